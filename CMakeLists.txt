@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.25)
+project(autotune VERSION 0.1.0 LANGUAGES C CXX)
+
+option(AUTOTUNE_BUILD_TESTS "Build the tests" ON)
+option(AUTOTUNE_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers
+                    $<$<BOOL:${AUTOTUNE_WERROR}>:-Werror>)
+
+include(GNUInstallDirs)
+include(cmake/Rooms.cmake)
+
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(Threads REQUIRED)
+
+add_subdirectory(runtime)
+add_subdirectory(codegen)
+add_subdirectory(tuner)
+add_subdirectory(driver)
+
+if(AUTOTUNE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

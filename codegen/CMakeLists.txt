@@ -1,0 +1,18 @@
+autotune_add_room(codegen)
+target_link_libraries(autotune_codegen PUBLIC autotune_runtime)
+
+# The headers that generated code includes are ordinary source, carried inside the tool.
+file(GLOB_RECURSE prelude CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/prelude prelude/*.h)
+set(paths ${PROJECT_SOURCE_DIR}/runtime/include/autotune/kernel_abi.h)
+set(entries "autotune/kernel_abi.h=${paths}")
+foreach(name IN LISTS prelude)
+  list(APPEND paths ${CMAKE_CURRENT_SOURCE_DIR}/prelude/${name})
+  string(APPEND entries "|${name}=${CMAKE_CURRENT_SOURCE_DIR}/prelude/${name}")
+endforeach()
+add_custom_command(
+  OUTPUT embedded_headers.cpp
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=embedded_headers.cpp "-DFILES=${entries}"
+          -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  DEPENDS ${paths} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  VERBATIM)
+target_sources(autotune_codegen PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded_headers.cpp)

@@ -1,0 +1,1 @@
+autotune_add_room(driver)

@@ -1,0 +1,28 @@
+// What an op takes and gives.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/base/dtype.h"
+#include "runtime/base/size.h"
+
+namespace autotune {
+
+struct TensorSpec {
+  std::string name;
+  DType dtype = DType::F32;
+  Shape shape;
+  Shape strides;            // in elements; always filled in
+  bool constant = false;    // an input that `prepare` may repack
+  std::optional<int> into;  // an output written over this input, whose shape and strides it has
+};
+
+struct Signature {
+  std::vector<Symbol> symbols;
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> outputs;
+};
+
+}  // namespace autotune

@@ -1,0 +1,17 @@
+find_package(doctest REQUIRED)
+
+# The tests' own code is not hot, and unoptimised it builds in half the time.
+set(CMAKE_CXX_FLAGS_RELEASE "-O0")
+
+add_library(test_main OBJECT test_main.cpp)
+target_link_libraries(test_main PUBLIC doctest::doctest)
+target_compile_definitions(test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+
+foreach(room runtime codegen tuner driver)
+  file(GLOB sources CONFIGURE_DEPENDS ${room}/*.cpp)
+  if(sources)
+    add_executable(${room}_tests ${sources})
+    target_link_libraries(${room}_tests PRIVATE autotune_${room} test_main)
+    add_test(NAME ${room} COMMAND ${room}_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  endif()
+endforeach()
