@@ -1,0 +1,36 @@
+// Judges a kernel's output. It works on plain memory, so the bounds may be shared between processes.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "codegen/reference/interpreter.h"
+
+namespace autotune::codegen {
+
+// The bytes of Expected::low and Expected::high, wherever they now are.
+struct Accepted {
+  DType dtype = DType::F32;
+  std::span<const std::int64_t> shape;
+  const void* low = nullptr;
+  const void* high = nullptr;
+};
+
+inline Accepted accepted(const Expected& expected) {
+  return {expected.low.dtype, expected.low.shape, expected.low.bytes.data(), expected.high.bytes.data()};
+}
+
+struct Comparison {
+  std::int64_t mismatches = 0;
+  std::string first;  // "[3, 17] is 0.25, expected 0.4999 to 0.5001"; empty without a mismatch
+};
+
+// `actual` is the output's first element, and `strides` count elements.
+Comparison compare(const Accepted& accepted, const void* actual, std::span<const std::int64_t> strides);
+
+// Sets each element to a value that compare() rejects, where there is one, so that an element which a kernel
+// skips is found whatever its dtype. The gaps between strided elements are left alone.
+void poison(const Accepted& accepted, void* output, std::span<const std::int64_t> strides);
+
+}  // namespace autotune::codegen

@@ -1,0 +1,28 @@
+// The reference: evaluates a graph in f64, and bounds what a correct kernel may answer instead.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "codegen/graph/graph.h"
+
+namespace autotune::codegen {
+
+// The accepted answers for one output, as dense tensors of its dtype and shape. A number x is accepted if
+// !(x < low) && x <= high, and NaN is accepted if low is NaN.
+struct Expected {
+  Tensor low;
+  Tensor high;
+  Tensor value;  // the f64 result, rounded once; empty unless asked for
+};
+
+struct InterpreterOptions {
+  bool keep_values = false;
+};
+
+// `inputs` are dense, in logical shape, one for each of the graph's inputs. Throws WorkFailed where a kernel
+// would return an error: an index out of range, or an integer division by zero.
+std::vector<Expected> interpret(const Graph& graph, const SymbolValues& sizes, std::span<const Tensor> inputs,
+                                const InterpreterOptions& options = {});
+
+}  // namespace autotune::codegen
