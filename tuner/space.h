@@ -1,0 +1,69 @@
+// The configs that a search may try. A space is described, never listed, so it may be of any size.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace autotune::tuner {
+
+using Value = std::variant<std::int64_t, double, bool, std::string>;
+using Config = std::map<std::string, Value>;
+
+// A config as the index of each knob's value, in the space's order of knobs.
+using Point = std::vector<std::uint32_t>;
+
+struct PointHash {
+  std::size_t operator()(const Point& point) const;
+};
+
+enum class KnobKind {
+  Variant,  // changing it costs a compile
+  Tiling,   // changing it is free
+};
+
+struct Knob {
+  std::string name;
+  KnobKind kind = KnobKind::Variant;
+  std::vector<Value> values;  // distinct, in any order
+  std::uint32_t initial = 0;  // the index of the default
+};
+
+using Constraint = std::function<bool(const Point&)>;
+
+class Space {
+ public:
+  Space() = default;
+  // Throws BadInput for a repeated name or value, or a knob with no values.
+  explicit Space(std::vector<Knob> knobs, std::vector<Constraint> constraints = {});
+
+  const std::vector<Knob>& knobs() const { return knobs_; }
+  double size() const;  // before the constraints
+  bool allows(const Point& point) const;
+  Point default_point() const;
+
+  Config config(const Point& point) const;
+  // Nothing if the config lacks a knob, or has a value that its knob does not offer.
+  std::optional<Point> point(const Config& config) const;
+  // For a config of another space: each knob takes its closest value, or its default if the config lacks it.
+  Point nearest_point(const Config& config) const;
+  // The point with every tiling knob at its default. Points that agree on it share a compile.
+  Point variant_of(Point point) const;
+
+ private:
+  std::vector<Knob> knobs_;
+  std::vector<Constraint> constraints_;
+};
+
+std::optional<double> as_number(const Value& value);  // a bool is 0 or 1
+std::string to_text(const Value& value);              // 4, 0.5, true, rows
+std::string to_text(const Config& config);            // BLOCK=256 UNROLL=4
+nlohmann::json config_to_json(const Config& config);
+Config config_from_json(const nlohmann::json& object);
+
+}  // namespace autotune::tuner
