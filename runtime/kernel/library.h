@@ -1,0 +1,50 @@
+// A kernel library, loaded into this process.
+#pragma once
+
+#include <autotune/kernel_abi.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace autotune {
+
+using KnobValues = std::map<std::string, std::int64_t>;
+
+// A filled tiling struct, and the memory that a run with it needs.
+struct Tiling {
+  std::vector<std::int64_t> words;
+  AutotuneKernelNeeds needs{};
+
+  const void* data() const { return words.data(); }
+};
+
+class KernelLibrary {
+ public:
+  // Throws WorkFailed if the file does not load, or has no descriptor of a known version. The system loader
+  // knows libraries by path: while one is loaded, another at the same path is not read.
+  explicit KernelLibrary(const std::string& path);
+  ~KernelLibrary();
+  KernelLibrary(const KernelLibrary&) = delete;
+  KernelLibrary& operator=(const KernelLibrary&) = delete;
+
+  const AutotuneKernelDescriptor& descriptor() const { return *descriptor_; }
+
+  // The values of the knobs that the library reads, in its order. Throws WorkFailed if `config` lacks one.
+  std::vector<std::int64_t> ordered_knobs(const KnobValues& config) const;
+
+  // `symbols` are in the op's order. Throws WorkFailed if the library refuses them.
+  Tiling tiling(std::span<const std::int64_t> symbols, const KnobValues& config) const;
+
+ private:
+  void* handle_ = nullptr;
+  const AutotuneKernelDescriptor* descriptor_ = nullptr;
+};
+
+// "an index is out of range", for AUTOTUNE_KERNEL_BAD_INDEX.
+const char* kernel_status_text(int status);
+
+}  // namespace autotune

@@ -1,0 +1,66 @@
+// The committed kernels of a store or a bundle. docs/store.md describes the layout.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/store/manifest.h"
+
+namespace autotune {
+
+// One bucket's result, with the contents of its files. `commit` fills in the checksums.
+struct Commit {
+  StoredOp op;
+  StoredBuild build;
+  Bucket bucket;
+  std::vector<std::string_view> libraries;  // one for each of the bucket's ranks
+  std::vector<std::string_view> values;     // of the inputs that ship with the op, as dense bytes
+  std::string alias;                        // a second name to find the op by: its C identifier
+};
+
+// Only a path: making one touches no file, and reading takes no lock.
+class Store {
+ public:
+  // If `root` is empty: $AUTOTUNE_HOME, $XDG_CACHE_HOME/autotune or ~/.cache/autotune. Throws Unavailable if
+  // none is set.
+  explicit Store(const std::string& root = "");
+
+  const std::string& root() const { return root_; }  // absolute
+  std::string database_path() const { return root_ + "/search.db"; }
+  // A bundle is a read-only store, marked by a bundle.json.
+  bool is_bundle() const;
+  // Makes the store's folder, private to its user. Throws Unavailable if it cannot be written.
+  void create() const;
+
+  std::vector<std::string> op_ids() const;
+  // The id that an op id, a name or an alias stands for. Throws BadInput if several ops share the alias.
+  std::optional<std::string> resolve(std::string_view id_or_name) const;
+
+  // Every manifest of the op that can be read. `notes` gets a line for each that cannot.
+  std::vector<Manifest> builds(const std::string& op_id, std::vector<std::string>* notes = nullptr) const;
+  // Those that this machine can run, best first: nearest to `threads`, then tuned on this model, then with
+  // the most features, then the latest.
+  std::vector<Manifest> runnable_builds(const std::string& op_id, std::string_view device, int threads,
+                                        std::vector<std::string>* notes = nullptr) const;
+  // Nothing if it is absent or damaged. Throws Unavailable if it is of a later format.
+  std::optional<Manifest> build(const std::string& op_id, const std::string& build_id) const;
+
+  std::string library_path(const Manifest& manifest, const RankedKernel& kernel) const;
+  std::string value_path(const std::string& op_id, const std::string& checksum) const;
+  // Whether the bucket's libraries and the op's values are all there, and match their checksums.
+  bool is_intact(const Manifest& manifest, const Bucket& bucket) const;
+
+  // Adds the bucket to its build, in place of one tuned at the same sizes, and points the op's names at it.
+  // A provisional bucket does not replace an intact final one. Safe beside readers and other writers: after
+  // any failure they see the old result or the new. Returns the manifest as it now is. Throws Unavailable.
+  Manifest commit(Commit commit) const;
+  // Points a name and its alias at a committed op: for an op that is already there under another name.
+  void add_name(const std::string& op_id, std::string_view name, std::string_view alias) const;
+
+ private:
+  std::string root_;
+};
+
+}  // namespace autotune
