@@ -1,3 +1,19 @@
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
 autotune_add_room(runtime)
-target_include_directories(autotune_runtime PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-target_link_libraries(autotune_runtime PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+target_include_directories(
+  autotune_runtime
+  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> ${DLPACK_INCLUDE_DIR}
+  PRIVATE ${XXHASH_INCLUDE_DIR})
+target_link_libraries(autotune_runtime PUBLIC nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_definitions(autotune_runtime PRIVATE AUTOTUNE_VERSION_TEXT="${PROJECT_VERSION}")
+target_compile_options(autotune_runtime PRIVATE -ffunction-sections -fdata-sections -fno-semantic-interposition)
+
+# base/fmt_library.cpp stands in for libfmt.
+if(fmt_VERSION_MAJOR EQUAL 9)
+  target_include_directories(autotune_runtime SYSTEM
+                             PUBLIC $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
+else()
+  target_link_libraries(autotune_runtime PUBLIC fmt::fmt-header-only)
+endif()
