@@ -11,6 +11,12 @@ namespace autotune::codegen {
 // "model.layers.0/AddRMSNorm" gives "model_layers_0_add_rms_norm". Different names may give one identifier.
 std::string snake_case_identifier(std::string_view name);
 
+// Whether a size expression can spell the name.
+bool is_symbol_name(std::string_view name);
+
+// ASCII letters in lower case, and the rest as it is.
+std::string ascii_lower(std::string_view text);
+
 // A name for a message: in single quotes, with control characters escaped, and cut if it is long.
 std::string quote_name(std::string_view name);
 

@@ -1,0 +1,236 @@
+// Type promotion, broadcasting, sources and pointwise ops.
+#include <algorithm>
+#include <cmath>
+
+#include "codegen/graph/builder.h"
+#include "codegen/graph/elements.h"
+#include "runtime/base/error.h"
+
+namespace autotune::codegen {
+namespace {
+
+DType wider_type(DType a, DType b) {
+  if (a > b) std::swap(a, b);  // DType runs from widest to narrowest
+  if (a == DType::F16 && b == DType::BF16) return DType::F32;
+  if (a == DType::I8 && b == DType::U8) return DType::I16;
+  return a;
+}
+
+int type_category(DType dtype) { return is_float(dtype) ? 2 : is_integer(dtype) ? 1 : 0; }
+
+DType default_type(const Value& x) { return x.is_number() && is_float(x.dtype()) ? DType::F32 : x.dtype(); }
+
+DType float_type(DType dtype) { return is_float(dtype) ? dtype : DType::F32; }
+
+DType pair_type(const Value& a, const Value& b) { return result_type(std::vector{a, b}); }
+
+}  // namespace
+
+DType result_type(std::span<const Value> operands) {
+  std::optional<DType> tiers[3];
+  for (const Value& operand : operands) {
+    auto& tier = tiers[operand.is_number() ? 2 : operand.rank() == 0 ? 1 : 0];
+    tier = wider_type(tier.value_or(DType::Bool), default_type(operand));
+  }
+  std::optional<DType> result;
+  for (const auto& tier : tiers) {
+    if (tier && (!result || type_category(*tier) > type_category(*result))) result = tier;
+  }
+  return result.value_or(DType::F32);
+}
+
+Shape GraphBuilder::common_shape(std::span<const Value> operands) const {
+  Shape shape;  // from the last dimension backwards
+  std::vector<const Value*> set_by;
+  for (const Value& operand : operands) {
+    shape.resize(std::max(shape.size(), operand.shape().size()), 1);
+    set_by.resize(shape.size());
+    for (int i = 0; i < operand.rank(); ++i) {
+      const Size& size = operand.shape()[operand.rank() - 1 - i];
+      if (size == 1 || size == shape[i]) continue;
+      if (shape[i] != 1) {
+        bad_input("{} and {} do not broadcast: their sizes at dim {} are {} and {}", set_by[i]->describe(),
+                  operand.describe(), -1 - i, shape[i].str(), size.str());
+      }
+      shape[i] = size;
+      set_by[i] = &operand;
+    }
+  }
+  std::ranges::reverse(shape);
+  return shape;
+}
+
+Value GraphBuilder::tensor(const Value& x) { return x.is_number() ? promote(x, default_type(x)) : x; }
+
+Value GraphBuilder::promote(const Value& x, DType dtype) {
+  NodeId node = x.node_;
+  if (x.is_number()) {
+    node = is_float(x.dtype()) ? emit({.op = Op::Constant, .real = x.real_}, DType::F64).node_
+                               : emit({.op = Op::SizeValue, .size = x.integer_}, DType::I64).node_;
+  } else if (x.dtype() == dtype) {
+    return x;
+  }
+  return emit({.op = Op::Convert, .shape = x.shape(), .args = {node}}, dtype);
+}
+
+Value GraphBuilder::rounded(const Value& x) {
+  if (compute_type(x.dtype()) == x.dtype()) return x;
+  const Op rounding = x.dtype() == DType::F16 ? Op::RoundToF16 : Op::RoundToBf16;
+  return emit({.op = rounding, .shape = x.shape(), .args = {x.node_}}, x.dtype());
+}
+
+Value GraphBuilder::cast(const Value& x, DType dtype) { return rounded(promote(x, dtype)); }
+
+// Arithmetic wraps a number that is too large for an integer type; an op that stores the number refuses it.
+Value GraphBuilder::fitting(const Value& x, DType dtype) {
+  if (x.is_number() && is_integer(dtype) && x.integer_.constant()) {
+    const double number =
+        is_float(x.dtype()) ? std::trunc(x.real_) : static_cast<double>(*x.integer_.constant());
+    const auto [lowest, highest] = finite_limits(dtype);
+    if (!(number >= (dtype == DType::U8 ? -highest : lowest) && number <= highest)) {
+      bad_input("{} does not fit {}", x.describe(), dtype_name(dtype));
+    }
+  }
+  return promote(x, dtype);
+}
+
+Value GraphBuilder::arange(const Size& end) {
+  check_sizes({end});
+  return emit({.op = Op::Iota, .shape = {end}}, DType::I64);
+}
+
+Value GraphBuilder::full(const Shape& shape, const Value& number, std::optional<DType> dtype) {
+  if (number.rank() != 0) bad_input("the value to fill with must be a number, not {}", number.describe());
+  check_sizes(shape);
+  return expand(rounded(fitting(number, dtype.value_or(default_type(number)))), shape);
+}
+
+// The operands have their final types already.
+Value GraphBuilder::pointwise(Op op, DType dtype, std::vector<Value> operands) {
+  Node node{.op = op, .shape = common_shape(operands)};
+  for (Value& operand : operands) {
+    if (operand.shape() != node.shape) operand = expand(operand, node.shape);
+    node.args.push_back(operand.node_);
+  }
+  return emit(std::move(node), dtype);
+}
+
+Value GraphBuilder::unary(Op op, const Value& x) {
+  const DType dtype = default_type(x);
+  switch (op) {
+    case Op::Neg:
+      if (dtype == DType::Bool) bad_input("{} cannot be negated; use logical_not", x.describe());
+      return pointwise(op, dtype, {tensor(x)});
+    case Op::Abs:
+    case Op::Sign:
+      return dtype == DType::Bool ? tensor(x) : pointwise(op, dtype, {tensor(x)});
+    case Op::Floor:
+    case Op::Ceil:
+    case Op::Round:
+    case Op::Trunc:
+      return is_float(dtype) ? pointwise(op, dtype, {tensor(x)}) : tensor(x);
+    case Op::IsNan:
+      return is_float(dtype) ? pointwise(op, DType::Bool, {tensor(x)}) : full(x.shape(), false);
+    case Op::Not:
+      return pointwise(op, DType::Bool, {promote(x, DType::Bool)});
+    default:
+      if (op < Op::Sqrt || op > Op::Sigmoid) bad_input("{} is not a unary op", op_name(op));
+      return pointwise(op, float_type(dtype), {promote(x, float_type(dtype))});
+  }
+}
+
+Value GraphBuilder::on_bools(Op op, const Value& a, const Value& b) {
+  switch (op) {
+    case Op::Add:
+    case Op::Maximum:
+      return binary(Op::Or, a, b);
+    case Op::Mul:
+    case Op::Minimum:
+      return binary(Op::And, a, b);
+    case Op::Eq:
+      return unary(Op::Not, binary(Op::Xor, a, b));
+    case Op::Ne:
+      return binary(Op::Xor, a, b);
+    case Op::Lt:
+      return binary(Op::And, unary(Op::Not, a), b);
+    case Op::Le:
+      return binary(Op::Or, unary(Op::Not, a), b);
+    default:
+      bad_input("{} and {} are both bool, which this op does not take; cast one of them{}", a.describe(),
+                b.describe(), op == Op::Sub ? ", or use logical_xor" : "");
+  }
+}
+
+Value GraphBuilder::binary(Op op, const Value& a, const Value& b) {
+  if (op < Op::Add || op > Op::Xor) bad_input("{} is not a binary op", op_name(op));
+  const std::vector operands{a, b};
+  common_shape(operands);  // a clash is reported while the operands still have their names and types
+  DType dtype = op >= Op::And ? DType::Bool : result_type(operands);
+  if (op == Op::Div) dtype = float_type(dtype);
+  if (dtype == DType::Bool && op < Op::And) return on_bools(op, a, b);
+  if (op == Op::Pow) return power(a, b);
+  return pointwise(op, op >= Op::Eq ? DType::Bool : dtype, {promote(a, dtype), promote(b, dtype)});
+}
+
+Value GraphBuilder::power(const Value& base, const Value& exponent) {
+  const DType dtype = pair_type(base, exponent);
+  if (!is_float(dtype) && exponent.is_number() && exponent.integer_.upper() < 0) {
+    bad_input("{} is an integer, so it cannot be raised to a negative power, {}; cast it first",
+              base.describe(), exponent.describe());
+  }
+  const Value y = fitting(exponent, dtype);
+  const Value x = expand(promote(base, dtype), common_shape(std::vector{base, exponent}));
+  if (const Node* constant = nodes_.filling(y.node_)) {
+    const double number = is_float(dtype) ? constant->real : static_cast<double>(constant->integer);
+    if (number == 0) return full(x.shape(), 1, dtype);
+    if (number == 1) return expand(x, x.shape());
+    if (number == 2) return mul(x, x);
+    if (number == 3) return mul(mul(x, x), x);
+    // These differ from pow at -0 and -inf, so PyTorch takes them only for a plain number.
+    if (number == 0.5 && exponent.is_number()) return unary(Op::Sqrt, x);
+    if (number == -0.5 && exponent.is_number()) return unary(Op::Rsqrt, x);
+    if (number == -1 && is_float(dtype)) return reciprocal(x);
+    if (number == -2 && is_float(dtype) && exponent.is_number()) return reciprocal(mul(x, x));
+  }
+  return pointwise(Op::Pow, dtype, {x, y});
+}
+
+Value GraphBuilder::trunc_divide(const Value& a, const Value& b) {
+  if (is_float(pair_type(a, b))) return unary(Op::Trunc, div(a, b));
+  const Value remainder = binary(Op::Fmod, a, b);
+  const DType dtype = remainder.dtype();
+  return binary(Op::FloorDiv, sub(promote(a, dtype), remainder), promote(b, dtype));
+}
+
+Value GraphBuilder::reciprocal(const Value& x) { return div(1, x); }
+
+Value GraphBuilder::where(const Value& condition, const Value& a, const Value& b) {
+  if (condition.dtype() != DType::Bool && condition.dtype() != DType::U8) {
+    bad_input("the condition, {}, must be bool", condition.describe());
+  }
+  common_shape(std::vector{condition, a, b});
+  const DType dtype = pair_type(a, b);
+  return pointwise(Op::Where, dtype, {promote(condition, DType::Bool), fitting(a, dtype), fitting(b, dtype)});
+}
+
+Value GraphBuilder::clamp(const Value& x, const std::optional<Value>& low, const std::optional<Value>& high) {
+  if (!low && !high) bad_input("it needs a low or a high bound");
+  std::vector operands{x};
+  if (low) operands.push_back(*low);
+  if (high) operands.push_back(*high);
+  common_shape(operands);
+  const DType dtype = result_type(operands);
+  const auto bound = [&](const Value& value) {
+    if (!value.is_number() || !is_integer(dtype) || dtype == DType::I64) return promote(value, dtype);
+    // A bound past the type's range must not wrap into it.
+    const auto [lowest, highest] = finite_limits(dtype);
+    const Size kept = max(value.integer_, static_cast<std::int64_t>(lowest));
+    return promote(min(kept, static_cast<std::int64_t>(highest)), dtype);
+  };
+  Value result = promote(x, dtype);
+  if (low) result = binary(Op::Maximum, result, bound(*low));
+  if (high) result = binary(Op::Minimum, result, bound(*high));
+  return result;
+}
+
+}  // namespace autotune::codegen

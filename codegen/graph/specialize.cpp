@@ -1,0 +1,56 @@
+#include "codegen/graph/specialize.h"
+
+#include <algorithm>
+
+#include "codegen/graph/names.h"
+#include "codegen/graph/node_table.h"
+#include "runtime/base/error.h"
+
+namespace autotune::codegen {
+namespace {
+
+void check_symbol_values(const std::vector<Symbol>& symbols, const SymbolValues& values) {
+  for (const auto& [name, value] : values) {
+    const auto symbol = std::ranges::find(symbols, name, &Symbol::name);
+    if (symbol == symbols.end()) {
+      std::vector<std::string_view> names(symbols.size());
+      std::ranges::transform(symbols, names.begin(), &Symbol::name);
+      bad_input("the op has no symbol {}{}", quote_name(name), did_you_mean(name, names));
+    }
+    if (value < symbol->min || value > symbol->max) {
+      bad_input("{}={} is outside the symbol's range, {} to {}", name, value, symbol->min, symbol->max);
+    }
+  }
+}
+
+}  // namespace
+
+Graph specialize(const Graph& graph, const SymbolValues& values) {
+  check_symbol_values(graph.signature.symbols, values);
+  const auto substitute = [&](Shape& shape) {
+    for (Size& size : shape) size = size.substitute(values);
+  };
+  Graph result{.name = graph.name, .signature = graph.signature, .input_data = graph.input_data};
+  std::erase_if(result.signature.symbols, [&](const Symbol& symbol) { return values.contains(symbol.name); });
+  for (auto* specs : {&result.signature.inputs, &result.signature.outputs}) {
+    for (TensorSpec& spec : *specs) {
+      substitute(spec.shape);
+      substitute(spec.strides);
+    }
+  }
+
+  NodeTable table;
+  std::vector<NodeId> moved;
+  for (Node node : graph.nodes) {
+    substitute(node.shape);
+    node.size = node.size.substitute(values);
+    for (NodeId& arg : node.args) arg = moved[arg];
+    moved.push_back(table.add(std::move(node)));
+  }
+  std::vector<NodeId> results = graph.results;
+  for (NodeId& id : results) id = moved[id];
+  table.move_into(result, results);
+  return result;
+}
+
+}  // namespace autotune::codegen
