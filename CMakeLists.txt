@@ -18,6 +18,9 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers
                     $<$<BOOL:${AUTOTUNE_WERROR}>:-Werror>)
 
+# Clang 19 reports a deprecated call inside libstdc++ 12's own stable_sort.
+add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
+
 include(GNUInstallDirs)
 include(cmake/Rooms.cmake)
 
