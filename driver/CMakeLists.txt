@@ -1,1 +1,2 @@
 autotune_add_room(driver)
+target_link_libraries(autotune_driver PUBLIC autotune_codegen)

@@ -33,4 +33,12 @@ Comparison compare(const Accepted& accepted, const void* actual, std::span<const
 // skips is found whatever its dtype. The gaps between strided elements are left alone.
 void poison(const Accepted& accepted, void* output, std::span<const std::int64_t> strides);
 
+// Whether element `index` of `data` is accepted at this row-major position.
+bool accepts(const Accepted& accepted, std::int64_t position, const void* data, std::int64_t index);
+
+// For reports.
+double element_value(DType dtype, const void* data, std::int64_t index);
+std::string element_text(DType dtype, const void* data, std::int64_t index);
+std::string index_text(std::span<const std::int64_t> shape, std::int64_t position);  // "[3, 17]"
+
 }  // namespace autotune::codegen

@@ -1,0 +1,250 @@
+#include "codegen/reference/matrix_product.h"
+
+#include <cstring>
+
+#include "codegen/reference/reductions.h"
+#include "codegen/reference/summation.h"
+
+namespace autotune::codegen::reference {
+namespace {
+
+constexpr std::int64_t kLanes = 4, kTileRows = 4, kTileColumns = 3;
+constexpr std::int64_t kRowPanelElements = 64 << 10;    // stays in L2
+constexpr std::int64_t kColumnPanelElements = 4 << 20;  // bounds the memory
+
+// What the error bound needs to know of a row of the left operand, or a column of the right.
+struct LineSummary {
+  double norm = 0;         // of the centres
+  double radius_norm = 0;  // of their distances to the ends
+  double repeats = 0;      // the share of the centres that occur more than once
+  bool nan = false, anything = false, negative = false;
+};
+
+// Where the lines lie in an operand.
+struct LineLayout {
+  std::int64_t first, count, line_stride, element_stride;
+};
+
+// T is double, or std::uint64_t for integers, which wrap.
+template <typename T>
+struct Panel {
+  std::int64_t pitch = 0;  // the depth, padded with zeros
+  std::vector<T> centres;
+  std::vector<LineSummary> lines;
+
+  std::int64_t count() const { return static_cast<std::int64_t>(lines.size()); }
+  // A tile that hangs over the edge repeats the last line.
+  const T* line(std::int64_t index) const { return centres.data() + std::min(index, count() - 1) * pitch; }
+};
+
+// The norms are still squared afterwards.
+void take(Cell cell, double& centre, LineSummary& line) {
+  const Real x = cell.real;
+  centre = x.is_point() ? x.low : x.low / 2 + x.high / 2;
+  const double radius = std::max(x.high - centre, centre - x.low);
+  line.norm += centre * centre;
+  line.radius_norm += radius * radius;
+  line.nan |= x.is_nan();
+  line.anything |= x.may_be_nan();
+  line.negative |= x.low < 0;
+}
+
+void take(Cell cell, std::uint64_t& centre, LineSummary& line) {
+  centre = cell.whole.low;
+  const auto value = static_cast<double>(cell.whole.low);
+  const auto radius = static_cast<double>(cell.whole.high - centre);
+  line.norm += value * value;
+  line.radius_norm += radius * radius;
+}
+
+template <typename T>
+void load_panel(const std::function<Cells(Positions)>& operand, const LineLayout& layout, std::int64_t depth,
+                Panel<T>& panel) {
+  // Square-ish blocks read well whichever way the operand lies in memory.
+  constexpr std::int64_t kLines = 16, kSteps = 64;
+  panel.pitch = (depth + kLanes - 1) / kLanes * kLanes;
+  panel.centres.resize(layout.count * panel.pitch);
+  panel.lines.assign(layout.count, {});
+  Dims positions;
+  for (std::int64_t first = 0; first < layout.count; first += kLines) {
+    const std::int64_t last = std::min(first + kLines, layout.count);
+    for (std::int64_t start = 0; start < depth; start += kSteps) {
+      const std::int64_t steps = std::min(kSteps, depth - start);
+      positions.resize((last - first) * steps);
+      for (std::int64_t line = first, i = 0; line < last; ++line) {
+        for (std::int64_t k = start; k < start + steps; ++k) {
+          positions[i++] = layout.first + line * layout.line_stride + k * layout.element_stride;
+        }
+      }
+      const Cells cells = operand(positions);
+      for (std::int64_t line = first, i = 0; line < last; ++line) {
+        LineSummary summary = panel.lines[line];
+        T* centres = panel.centres.data() + line * panel.pitch + start;
+        for (std::int64_t k = 0; k < steps; ++k) take(cells[i++], centres[k], summary);
+        panel.lines[line] = summary;
+      }
+    }
+  }
+  RepeatFinder finder;
+  for (std::int64_t line = 0; line < layout.count; ++line) {
+    LineSummary& summary = panel.lines[line];
+    summary.norm = std::sqrt(summary.norm);
+    summary.radius_norm = std::sqrt(summary.radius_norm);
+    if constexpr (std::is_floating_point_v<T>) {
+      std::int64_t repeats = 0;
+      const T* centres = panel.line(line);
+      for (std::int64_t k = 0; k < depth; ++k)
+        repeats += finder.seen(centres[k]) || (k > 0 && centres[k] == centres[k - 1]);
+      summary.repeats = static_cast<double>(repeats) / static_cast<double>(std::max<std::int64_t>(depth, 1));
+    }
+  }
+}
+
+// Writes the dot product of each row with each column, row-major.
+template <typename T>
+[[gnu::always_inline]] inline void dot_tiles(const Panel<T>& rows, const Panel<T>& columns, T* dots) {
+  using Vector [[gnu::vector_size(kLanes * sizeof(T))]] = T;
+  for (std::int64_t column = 0; column < columns.count(); column += kTileColumns) {
+    for (std::int64_t row = 0; row < rows.count(); row += kTileRows) {
+      Vector sums[kTileRows][kTileColumns] = {};
+      const T *left[kTileRows], *right[kTileColumns];
+      for (int i = 0; i < kTileRows; ++i) left[i] = rows.line(row + i);
+      for (int j = 0; j < kTileColumns; ++j) right[j] = columns.line(column + j);
+      for (std::int64_t k = 0; k < rows.pitch; k += kLanes) {
+#pragma GCC unroll 4
+        for (int i = 0; i < kTileRows; ++i) {
+#pragma GCC unroll 3
+          for (int j = 0; j < kTileColumns; ++j) {
+            Vector a, b;
+            std::memcpy(&a, left[i] + k, sizeof a);
+            std::memcpy(&b, right[j] + k, sizeof b);
+            sums[i][j] += a * b;
+          }
+        }
+      }
+#pragma GCC unroll 4
+      for (int i = 0; i < kTileRows; ++i) {
+#pragma GCC unroll 3
+        for (int j = 0; j < kTileColumns; ++j) {
+          if (row + i >= rows.count() || column + j >= columns.count()) continue;
+          const Vector sum = sums[i][j];
+          dots[(row + i) * columns.count() + column + j] = (sum[0] + sum[1]) + (sum[2] + sum[3]);
+        }
+      }
+    }
+  }
+}
+
+#ifdef __x86_64__
+template <typename T>
+[[gnu::target("avx2,fma")]] void dot_tiles_avx2(const Panel<T>& rows, const Panel<T>& columns, T* dots) {
+  dot_tiles(rows, columns, dots);
+}
+#endif
+
+template <typename T>
+void dot_products(const Panel<T>& rows, const Panel<T>& columns, T* dots) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+    return dot_tiles_avx2(rows, columns, dots);
+#endif
+  dot_tiles(rows, columns, dots);
+}
+
+// By Cauchy and Schwarz, how far the operands' own uncertainty can move a dot product.
+double inherited_error(const LineSummary& a, const LineSummary& b) {
+  return a.radius_norm * (b.norm + b.radius_norm) + a.norm * b.radius_norm;
+}
+
+// Nothing where an infinity or an overflow is in reach, which norms cannot describe.
+std::optional<Cell> bound_dot(const ProductProblem& problem, double dot, const LineSummary& a,
+                              const LineSummary& b) {
+  if (a.anything || b.anything) return Cell{.real = a.nan || b.nan ? kOnlyNan : kAnything};
+  const Precision precision = problem.precision;
+  const auto depth = static_cast<double>(problem.depth);
+  const double inherited = inherited_error(a, b), total = a.norm * b.norm + inherited;
+  if (!(total < precision.greatest() / 2)) return std::nullopt;
+  const double net = std::fabs(dot) + inherited;
+  double error = inherited + total * precision.unit();
+  error += sum_error({depth, (total + net) / 2, net, total * std::min(a.repeats, b.repeats)}, precision);
+  // Dot instructions flush denormal operands and results; in f64, the squares behind a norm underflow.
+  const double unseen = precision.single() ? precision.least_normal() : std::sqrt(precision.least_normal());
+  error += depth * (2 * precision.least_normal() + unseen * (a.norm + b.norm));
+  return Cell{.real = {a.negative || b.negative ? dot - error : std::max(dot - error, 0.0), dot + error}};
+}
+
+std::optional<Cell> bound_dot(const ProductProblem& problem, std::uint64_t dot, const LineSummary& a,
+                              const LineSummary& b) {
+  const double error = std::ceil(inherited_error(a, b) * (1 + 0x1p-20));
+  if (error > 0x1p62) return Cell{.whole = whole_range(problem.dtype)};
+  const auto reach = static_cast<std::int64_t>(error);
+  return Cell{.whole = wrap(problem.dtype, Int128{dot} - reach, Int128{dot} + reach)};
+}
+
+Cell dot_term_by_term(const ProductProblem& problem, std::int64_t left_first, std::int64_t right_first) {
+  constexpr std::int64_t kSteps = 1024;
+  const auto sum = make_chain_sum(problem.depth, problem.precision);
+  for (std::int64_t start = 0; start < problem.depth; start += kSteps) {
+    Dims left, right;
+    for (std::int64_t k = start; k < std::min(start + kSteps, problem.depth); ++k) {
+      left.push_back(left_first + k);
+      right.push_back(right_first + k * problem.columns);
+    }
+    Cells terms = problem.left(left);
+    const Cells factors = problem.right(right);
+    for (std::size_t k = 0; k < terms.size(); ++k) {
+      terms[k].real = problem.precision.within(multiply(terms[k].real, factors[k].real), 1);
+    }
+    sum->add(terms);
+  }
+  return sum->finish();
+}
+
+template <typename T>
+void multiply_panels(const ProductProblem& problem, Tensor& low, Tensor& high) {
+  const std::int64_t rows = problem.rows, depth = problem.depth, columns = problem.columns;
+  const std::int64_t line_size = std::max<std::int64_t>(depth, 1);
+  const std::int64_t row_block = std::clamp<std::int64_t>(kRowPanelElements / line_size, kTileRows, 64);
+  // When all rows fit one panel, wide column panels save nothing and only leave the cache.
+  const std::int64_t column_elements = rows <= row_block ? kRowPanelElements : kColumnPanelElements;
+  const std::int64_t column_block = std::clamp<std::int64_t>(column_elements / line_size, 16, 4096);
+  Panel<T> left, right;
+  std::vector<T> dots;
+  Cells cells;
+  for (std::int64_t batch = 0; batch < problem.batch; ++batch) {
+    for (std::int64_t column = 0; column < columns; column += column_block) {
+      const std::int64_t right_first = batch * depth * columns + column;
+      load_panel(problem.right, {right_first, std::min(column_block, columns - column), 1, columns}, depth,
+                 right);
+      for (std::int64_t row = 0; row < rows; row += row_block) {
+        const std::int64_t left_first = (batch * rows + row) * depth;
+        if (rows > row_block || column == 0) {
+          load_panel(problem.left, {left_first, std::min(row_block, rows - row), depth, 1}, depth, left);
+        }
+        dots.resize(left.count() * right.count());
+        dot_products(left, right, dots.data());
+        cells.resize(right.count());
+        for (std::int64_t i = 0; i < left.count(); ++i) {
+          for (std::int64_t j = 0; j < right.count(); ++j) {
+            const auto cell = bound_dot(problem, dots[i * right.count() + j], left.lines[i], right.lines[j]);
+            cells[j] = cell ? *cell : dot_term_by_term(problem, left_first + i * depth, right_first + j);
+          }
+          store_cells(cells, (batch * rows + row + i) * columns + column, low, high);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void multiply_matrices(const ProductProblem& problem, Tensor& low, Tensor& high) {
+  if (low.count() == 0) return;
+  if (is_float(problem.dtype)) {
+    multiply_panels<double>(problem, low, high);
+  } else {
+    multiply_panels<std::uint64_t>(problem, low, high);
+  }
+}
+
+}  // namespace autotune::codegen::reference

@@ -1,0 +1,37 @@
+// Pointwise primitives on intervals. Each result holds every answer that a correct kernel may give.
+#pragma once
+
+#include <span>
+
+#include "codegen/graph/graph.h"
+#include "codegen/reference/interval.h"
+
+namespace autotune::codegen::reference {
+
+struct Operands {
+  DType dtype;  // of the first operand
+  const Cell* a;
+  const Cell* b;
+  const Cell* c;
+};
+
+// Where the first operand is a float, except Convert.
+void apply_real(const Node& node, const Operands& operands, Precision precision, std::span<Cell> out);
+// Where the first operand is an integer or a bool, except Convert.
+void apply_whole(const Node& node, const Operands& operands, std::span<Cell> out);
+void apply_convert(const Node& node, const Operands& operands, std::span<Cell> out);
+
+// A bool that is `certainly` true, `possibly` true, or false.
+inline Whole truth(bool certainly, bool possibly) { return {certainly, possibly}; }
+
+// For Eq, Ne, Lt and Le, between intervals without NaN.
+template <typename Interval>
+Whole compare_intervals(Op op, Interval a, Interval b) {
+  if (op == Op::Lt) return truth(a.high < b.low, a.low < b.high);
+  if (op == Op::Le) return truth(a.high <= b.low, a.low <= b.high);
+  const bool same = a.is_point() && b.is_point() && a.low == b.low;
+  const bool overlap = a.low <= b.high && b.low <= a.high;
+  return op == Op::Eq ? truth(same, overlap) : truth(!overlap, !same);
+}
+
+}  // namespace autotune::codegen::reference

@@ -1,0 +1,119 @@
+#include "codegen/reference/pointwise.h"
+#include "runtime/base/error.h"
+
+namespace autotune::codegen::reference {
+namespace {
+
+bool spans_zero(Whole x) { return x.low <= 0 && x.high >= 0; }
+
+Int128 quotient_of(Int128 a, Int128 b, bool floored) {
+  return a / b - (floored && a % b != 0 && (a < 0) != (b < 0));
+}
+
+// FloorDiv, Remainder or Fmod.
+Whole divide_wholes(const Node& node, Whole a, Whole b) {
+  if (b.is_point() && b.low == 0) fail(ErrorKind::WorkFailed, "integer division by zero in '{}'", node.label);
+  if (spans_zero(b)) return whole_range(node.dtype);
+  const bool floored = node.op != Op::Fmod;
+  const auto [low, high] =
+      std::minmax({quotient_of(a.low, b.low, floored), quotient_of(a.low, b.high, floored),
+                   quotient_of(a.high, b.low, floored), quotient_of(a.high, b.high, floored)});
+  if (node.op == Op::FloorDiv) return wrap(node.dtype, low, high);
+  if (b.is_point() && low == high) return wrap(node.dtype, a.low - low * b.low, a.high - low * b.low);
+  const std::int64_t most = b.low > 0 ? b.high - 1 : -(b.low + 1);
+  if (floored) return b.low > 0 ? Whole{0, most} : Whole{-most, 0};
+  return {a.low < 0 ? -most : 0, a.high > 0 ? most : 0};
+}
+
+Whole whole_power(DType type, Whole base, Whole exponent) {
+  if (!base.is_point() || !exponent.is_point()) return whole_range(type);
+  if (exponent.low < 0) {
+    const std::int64_t result = base.low == 1 ? 1 : base.low != -1 ? 0 : exponent.low % 2 == 0 ? 1 : -1;
+    return {result, result};
+  }
+  std::uint64_t result = 1, factor = base.low;
+  for (std::int64_t bits = exponent.low; bits != 0; bits >>= 1, factor *= factor) {
+    if (bits & 1) result *= factor;
+  }
+  return wrap(type, result, result);
+}
+
+Whole whole_magnitude(DType type, Whole x) {
+  return wrap(type, std::max({Int128{0}, Int128{x.low}, -Int128{x.high}}),
+              std::max(-Int128{x.low}, Int128{x.high}));
+}
+
+Whole whole_sign(Whole x) { return {(x.low > 0) - (x.low < 0), (x.high > 0) - (x.high < 0)}; }
+
+Whole truncate(DType type, Real x) {
+  const Whole range = whole_range(type);
+  const double low = std::trunc(x.low), high = std::trunc(x.high);
+  // 2^63 - 1 is not a double, so the test is against the integer after the range.
+  const bool fits = low >= static_cast<double>(range.low) && high < static_cast<double>(range.high) + 1;
+  return fits ? Whole{static_cast<std::int64_t>(low), static_cast<std::int64_t>(high)} : range;
+}
+
+Cell convert(DType from, DType to, Cell x) {
+  if (is_float(from)) {
+    const Real real = x.real;
+    if (to == DType::F64) return x;
+    if (to == DType::F32) return {.real = {static_cast<float>(real.low), static_cast<float>(real.high)}};
+    if (to != DType::Bool) return {.whole = truncate(to, real)};
+    if (real.may_be_nan()) return {.whole = truth(real.is_nan(), true)};
+    return {.whole = compare_intervals(Op::Ne, real, Real{0, 0})};
+  }
+  const Whole whole = x.whole;
+  if (to == DType::F64) return {.real = {static_cast<double>(whole.low), static_cast<double>(whole.high)}};
+  if (to == DType::F32) return {.real = {static_cast<float>(whole.low), static_cast<float>(whole.high)}};
+  return {.whole = to == DType::Bool ? compare_intervals(Op::Ne, whole, Whole{0, 0})
+                                     : wrap(to, whole.low, whole.high)};
+}
+
+}  // namespace
+
+void apply_convert(const Node& node, const Operands& operands, std::span<Cell> out) {
+  for (std::size_t i = 0; i < out.size(); ++i) out[i] = convert(operands.dtype, node.dtype, operands.a[i]);
+}
+
+void apply_whole(const Node& node, const Operands& operands, std::span<Cell> out) {
+  const DType type = node.dtype;
+  const Cell* second = operands.b ? operands.b : operands.a;
+  const auto each = [&](auto function) {
+    for (std::size_t i = 0; i < out.size(); ++i)
+      out[i].whole = function(operands.a[i].whole, second[i].whole);
+  };
+
+  // clang-format off
+  switch (node.op) {
+    case Op::Neg: return each([=](Whole x, Whole) { return wrap(type, -Int128{x.high}, -Int128{x.low}); });
+    case Op::Abs: return each([=](Whole x, Whole) { return whole_magnitude(type, x); });
+    case Op::Sign: return each([](Whole x, Whole) { return whole_sign(x); });
+    case Op::Not: return each([](Whole x, Whole) { return Whole{1 - x.high, 1 - x.low}; });
+    case Op::Add:
+      return each([=](Whole a, Whole b) { return wrap(type, Int128{a.low} + b.low, Int128{a.high} + b.high); });
+    case Op::Sub:
+      return each([=](Whole a, Whole b) { return wrap(type, Int128{a.low} - b.high, Int128{a.high} - b.low); });
+    case Op::Mul: return each([=](Whole a, Whole b) { return multiply(type, a, b); });
+    case Op::FloorDiv: case Op::Remainder: case Op::Fmod:
+      return each([&](Whole a, Whole b) { return divide_wholes(node, a, b); });
+    case Op::Pow: return each([=](Whole a, Whole b) { return whole_power(type, a, b); });
+    case Op::Maximum: case Op::Or:
+      return each([](Whole a, Whole b) { return Whole{std::max(a.low, b.low), std::max(a.high, b.high)}; });
+    case Op::Minimum: case Op::And:
+      return each([](Whole a, Whole b) { return Whole{std::min(a.low, b.low), std::min(a.high, b.high)}; });
+    case Op::Xor: return each([](Whole a, Whole b) { return compare_intervals(Op::Ne, a, b); });
+    case Op::Eq: case Op::Ne: case Op::Lt: case Op::Le:
+      return each([&](Whole a, Whole b) { return compare_intervals(node.op, a, b); });
+    case Op::Where:
+      for (std::size_t i = 0; i < out.size(); ++i) {
+        const Whole condition = operands.a[i].whole;
+        out[i] = condition.is_point() ? (condition.low ? operands.b : operands.c)[i]
+                                      : hull(type, operands.b[i], operands.c[i]);
+      }
+      return;
+    default: internal_error("the reference has no {} on integers", op_name(node.op));
+  }
+  // clang-format on
+}
+
+}  // namespace autotune::codegen::reference

@@ -1,0 +1,207 @@
+#include "codegen/reference/sample_needs.h"
+
+#include "codegen/reference/index_map.h"
+
+namespace autotune::codegen::reference {
+namespace {
+
+constexpr Real kNotNegative{0, kInfinity};
+
+Real type_limits(DType type) {
+  if (is_float(type)) return kAnyNumber;
+  return {static_cast<double>(whole_range(type).low), static_cast<double>(whole_range(type).high)};
+}
+
+bool covers(Real outer, Real inner) { return outer.low <= inner.low && inner.high <= outer.high; }
+
+// Whether the node's elements are just some of its first operand's, or close to them.
+bool passes_values_on(Op op) {
+  return (is_layout(op) && op != Op::Cat) || op == Op::Gather || op == Op::Convert || op == Op::RoundToF16 ||
+         op == Op::RoundToBf16;
+}
+
+class NeedAnalysis {
+ public:
+  NeedAnalysis(const Graph& graph, const SymbolValues& sizes)
+      : graph_(graph), sizes_(sizes), needs_(graph.nodes.size()) {
+    for (const Node& node : graph.nodes) {
+      const Real known = natural_bounds(node);
+      bounds_.push_back(known.low <= known.high ? known : kAnyNumber);
+    }
+  }
+
+  std::vector<SampleNeed> run() {
+    std::vector<SampleNeed> inputs(graph_.signature.inputs.size());
+    for (auto id = static_cast<NodeId>(needs_.size()); id-- > 0;) {
+      const Node& node = graph_.nodes[id];
+      if (node.op == Op::Input) inputs[node.input] = needs_[id];
+      if (node.args.empty()) continue;
+      pass_down(node, needs_[id]);
+      demand(node);
+    }
+    return inputs;
+  }
+
+ private:
+  double size_of(NodeId id, int dim) const {
+    return static_cast<double>(graph_.nodes[id].shape[dim].evaluate(sizes_));
+  }
+
+  double terms_of(const Node& reduction) const {
+    double terms = 1;
+    for (int dim : reduction.dims) terms *= size_of(reduction.args[0], dim);
+    return std::max(terms, 1.0);
+  }
+
+  // What the node stays within, whatever the samples are.
+  Real natural_bounds(const Node& node) const {
+    const Real a = node.args.empty() ? kAnyNumber : bounds_[node.args[0]];
+    const Real b = node.args.size() < 2 ? kAnyNumber : bounds_[node.args[1]];
+    const auto exactly = [](auto value) {
+      return Real{static_cast<double>(value), static_cast<double>(value)};
+    };
+    if (node.dtype == DType::Bool) return {0, 1};
+    if (passes_values_on(node.op)) return a;
+    // clang-format off
+    switch (node.op) {
+      case Op::Input: {
+        const auto& range = graph_.input_data[node.input].range;
+        return range ? Real{range->low, range->high} : node.dtype == DType::U8 ? kNotNegative : kAnyNumber;
+      }
+      case Op::Constant: return is_float(node.dtype) ? exactly(node.real) : exactly(node.integer);
+      case Op::SizeValue: return exactly(node.size.evaluate(sizes_));
+      case Op::Iota: return {0, static_cast<double>(node.shape[0].evaluate(sizes_) - 1)};
+      case Op::Neg: return {-a.high, -a.low};
+      case Op::Abs: case Op::Sqrt: case Op::Rsqrt: case Op::Exp: return kNotNegative;
+      case Op::Sigmoid: return {0, 1};
+      case Op::Sin: case Op::Cos: case Op::Tanh: case Op::Erf: case Op::Sign: return {-1, 1};
+      case Op::Add: return {a.low + b.low, a.high + b.high};
+      case Op::Sub: return {a.low - b.high, a.high - b.low};
+      case Op::Mul:
+        if (a.is_finite() && b.is_finite()) return multiply(a, b);
+        return node.args[0] == node.args[1] || (a.low >= 0 && b.low >= 0) ? kNotNegative : kAnyNumber;
+      case Op::Div: case Op::FloorDiv: case Op::Matmul: return a.low >= 0 && b.low >= 0 ? kNotNegative : kAnyNumber;
+      case Op::Pow: return a.low >= 0 || (b.is_point() && std::fmod(b.low, 2) == 0) ? kNotNegative : kAnyNumber;
+      case Op::Maximum: return {std::max(a.low, b.low), std::max(a.high, b.high)};
+      case Op::Minimum: return {std::min(a.low, b.low), std::min(a.high, b.high)};
+      case Op::Where: return hull(b, bounds_[node.args[2]]);
+      case Op::Sum: case Op::Prod: return a.low >= 0 ? kNotNegative : kAnyNumber;
+      case Op::Amax: case Op::Amin: return a;
+      default: return kAnyNumber;
+    }
+    // clang-format on
+  }
+
+  void limit(NodeId id, Real limits, bool index = false) {
+    if (!(limits.low <= limits.high) || covers(limits, bounds_[id])) return;
+    SampleNeed& need = needs_[id];
+    const Real both{std::max(need.limits.low, limits.low), std::min(need.limits.high, limits.high)};
+    // Limits clash where a `where` picks between uses, as in wrapping a negative index.
+    need.limits = both.low <= both.high ? both : limits.high > need.limits.high ? limits : need.limits;
+    need.index |= index;
+  }
+
+  // What the node itself asks of its operands.
+  void demand(const Node& node) {
+    const NodeId a = node.args[0], b = node.args.back();
+    // clang-format off
+    switch (node.op) {
+      case Op::Sqrt: case Op::Rsqrt: case Op::Log: return limit(a, kNotNegative);
+      case Op::Log1p: return limit(a, {-1, kInfinity});
+      case Op::Gather: return limit(b, {0, size_of(a, node.dims[0]) - 1}, true);
+      case Op::Prod: needs_[a].factors = std::max(needs_[a].factors, 1.0) * terms_of(node); return;
+      case Op::Amax: needs_[a].truth = std::min(0.5, 0.7 / terms_of(node)); return;
+      case Op::Amin: needs_[a].truth = 1 - std::min(0.5, 0.7 / terms_of(node)); return;
+      case Op::FloorDiv: case Op::Remainder: case Op::Fmod: needs_[b].divisor |= is_integer(node.dtype); return;
+      case Op::Convert:
+        if (node.dtype == DType::U8 && is_float(graph_.nodes[a].dtype)) limit(a, type_limits(node.dtype));
+        return;
+      case Op::Pow:
+        if (is_integer(node.dtype)) return limit(b, {0, 5});
+        if (!bounds_[b].is_point() || std::floor(bounds_[b].low) != bounds_[b].low) limit(a, kNotNegative);
+        return;
+      case Op::Matmul:
+        needs_[b].scale = 1 / std::sqrt(std::max(size_of(a, static_cast<int>(node.shape.size()) - 1), 1.0));
+        return;
+      default: return;
+    }
+    // clang-format on
+  }
+
+  // Turns what is asked of the node into what is asked of its operands.
+  void pass_down(const Node& node, const SampleNeed& need) {
+    const auto same = [&](NodeId id) {
+      SampleNeed& operand = needs_[id];
+      limit(id, need.limits, need.index);
+      operand.factors = std::max(operand.factors, need.factors);
+      operand.scale = std::min(operand.scale, need.scale);
+      if (need.truth != 0.5) operand.truth = need.truth;
+    };
+    const std::size_t first_value = node.op == Op::Where ? 1 : 0;
+    const std::size_t end_value = node.op == Op::Gather ? 1 : node.args.size();
+    for (std::size_t i = first_value; i < end_value; ++i) {
+      needs_[node.args[i]].divisor |= need.divisor;
+      if (passes_values_on(node.op) || node.op == Op::Cat || node.op == Op::Where) same(node.args[i]);
+    }
+    if (!covers(need.limits, kAnyNumber)) invert(node, need.limits, need.index);
+  }
+
+  void invert(const Node& node, Real goal, bool index) {
+    const NodeId a = node.args[0], b = node.args.back();
+    const auto ask = [&](NodeId id, Real limits) { limit(id, limits, index); };
+    const auto divided = [&](double by) { return multiply(goal, Real{1 / by, 1 / by}); };
+    const auto is_factor = [&](NodeId id) { return bounds_[id].is_point() && bounds_[id].low != 0; };
+    const Real x = bounds_[a], y = bounds_[b];
+    // clang-format off
+    switch (node.op) {
+      case Op::Floor: case Op::Ceil: case Op::Round: case Op::Trunc: case Op::Amax: case Op::Amin:
+        return ask(a, goal);
+      case Op::Neg: return ask(a, {-goal.high, -goal.low});
+      case Op::Abs: return ask(a, {-goal.high, goal.high});
+      case Op::Sum: return ask(a, divided(terms_of(node)));
+      case Op::Maximum: case Op::Minimum:
+        // A clamp meets one side of the goal by itself, and should see data on both.
+        if (node.op == Op::Maximum && std::max(x.low, y.low) >= goal.low) goal.low = -kInfinity;
+        if (node.op == Op::Minimum && std::min(x.high, y.high) <= goal.high) goal.high = kInfinity;
+        ask(a, goal);
+        return ask(b, goal);
+      case Op::Add:
+        if (y.is_finite()) return ask(a, {goal.low - y.low, goal.high - y.high});
+        if (x.is_finite()) return ask(b, {goal.low - x.low, goal.high - x.high});
+        ask(a, divided(2));
+        return ask(b, divided(2));
+      case Op::Sub:
+        if (y.is_finite()) return ask(a, {goal.low + y.high, goal.high + y.low});
+        if (x.is_finite()) ask(b, {x.high - goal.high, x.low - goal.low});
+        return;
+      case Op::Mul:
+        if (is_factor(b)) return ask(a, divided(y.low));
+        if (is_factor(a)) return ask(b, divided(x.low));
+        if (a == b) return ask(a, {-std::sqrt(goal.high), std::sqrt(goal.high)});
+        if (goal.low < -1) return;
+        ask(a, {0, std::sqrt(goal.high)});
+        return ask(b, {0, std::sqrt(goal.high)});
+      case Op::Div: case Op::FloorDiv:
+        if (is_factor(b)) return ask(a, multiply(goal, y));
+        if (goal.low < -1) return;
+        ask(a, {0, goal.high});
+        return ask(b, kNotNegative);
+      case Op::Fmod: if (goal.low >= 0) ask(a, kNotNegative); return;
+      default: return;
+    }
+    // clang-format on
+  }
+
+  const Graph& graph_;
+  const SymbolValues& sizes_;
+  std::vector<Real> bounds_;
+  std::vector<SampleNeed> needs_;
+};
+
+}  // namespace
+
+std::vector<SampleNeed> sample_needs(const Graph& graph, const SymbolValues& sizes) {
+  return NeedAnalysis(graph, sizes).run();
+}
+
+}  // namespace autotune::codegen::reference

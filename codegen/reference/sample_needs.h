@@ -1,0 +1,21 @@
+// Works out, from how a graph uses each input, what its sample data should look like.
+#pragma once
+
+#include "codegen/graph/graph.h"
+#include "codegen/reference/interval.h"
+
+namespace autotune::codegen::reference {
+
+struct SampleNeed {
+  Real limits = kAnyNumber;
+  bool index = false;    // it picks elements, so it should cover its limits evenly
+  bool divisor = false;  // of integers
+  double factors = 0;    // this many of its elements are multiplied together
+  double scale = 1;      // keeps a matrix product near 1, where activations are not saturated
+  double truth = 0.5;    // how often a bool is true
+};
+
+// One for each input. These are good guesses: the caller checks the indices and divisors that result.
+std::vector<SampleNeed> sample_needs(const Graph& graph, const SymbolValues& sizes);
+
+}  // namespace autotune::codegen::reference
