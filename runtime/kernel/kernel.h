@@ -1,0 +1,82 @@
+// A callable op: it checks a call's tensors, picks the bucket and runs its library.
+#pragma once
+
+#include <autotune/runtime.h>
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/kernel/parameter.h"
+#include "runtime/kernel/program.h"
+#include "runtime/kernel/symbol_solver.h"
+
+namespace autotune {
+
+// Its methods may be called from any threads at once. After a thread's first call at some sizes, a run at
+// those sizes allocates nothing and takes no lock. A wrong argument throws BadInput before anything is
+// written.
+class Kernel {
+ public:
+  // `names`, if given, is the op's signature as the caller spells it; equal ops may differ in their names.
+  Kernel(std::shared_ptr<const Program> program, int threads, const Signature* names = nullptr);
+  ~Kernel();
+  Kernel(const Kernel&) = delete;
+  Kernel& operator=(const Kernel&) = delete;
+
+  const Program& program() const { return *program_; }
+  const Signature& signature() const { return signature_; }
+  int threads() const { return threads_; }
+
+  // The inputs that a call passes, as indices into the signature: all that are neither shipped nor prepared.
+  const std::vector<int>& passed_inputs() const { return passed_; }
+  const Parameter& input(std::size_t position) const { return parameters_[passed_[position]]; }
+  const Parameter& output(std::size_t index) const { return parameters_[signature_.inputs.size() + index]; }
+  // The position in a call of the input that an output overwrites, or -1.
+  int overwritten_input(std::size_t output) const;
+
+  // Checks the inputs' types and layouts, and writes the value of each symbol.
+  void infer_symbols(std::span<const DLTensor> inputs, const AutotuneRunOptions& options,
+                     std::int64_t* symbols) const;
+  std::size_t workspace_bytes(std::span<const std::int64_t> symbols) const;
+
+  // Throws WorkFailed if the kernel reports an error.
+  void run(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs,
+           const AutotuneRunOptions& options) const;
+
+  // `constants` are the passed inputs that are marked constant, in order. Their memory must outlive the
+  // result.
+  std::unique_ptr<Kernel> prepare(std::span<const DLTensor> constants,
+                                  const AutotuneRunOptions& options) const;
+
+ private:
+  struct BoundTensor;
+  struct Packs;
+  struct Frame;
+  class FrameLease;
+
+  void bind(int input, const DLTensor& tensor);
+  void plan_packing(const AutotuneRunOptions& options);
+  [[noreturn]] void refuse_count(std::size_t inputs) const;
+  void gather(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs,
+              const AutotuneRunOptions& options, Frame& frame) const;
+  void check_overlap(const Frame& frame) const;
+  const Route& find_route(const std::int64_t* symbols) const;
+  const Tiling& find_tiling(const Route& route, const std::int64_t* symbols, Tiling& scratch) const;
+  const void* packed_constants(const Route& route, const Tiling& tiling, void* const* args,
+                               const AutotuneKernelContext& context) const;
+  AutotuneKernelContext context(const AutotuneRunOptions& options) const;
+
+  std::shared_ptr<const Program> program_;
+  Signature signature_;
+  int threads_;
+  int device_type_;
+  std::vector<Parameter> parameters_;  // the inputs, then the outputs
+  SymbolSolver solver_;
+  std::vector<int> passed_;
+  std::vector<std::shared_ptr<const BoundTensor>> bound_;
+  std::unique_ptr<Packs> packs_;  // null until every constant input is bound
+};
+
+}  // namespace autotune

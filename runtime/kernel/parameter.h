@@ -1,0 +1,91 @@
+// One input or output of an op, and the checks that a caller's tensor must pass to stand for it.
+#pragma once
+
+#include <autotune/runtime.h>
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/base/signature.h"
+#include "runtime/kernel/size_formula.h"
+
+namespace autotune {
+
+// The addresses that a tensor spans. It is empty if the tensor is.
+struct Extent {
+  std::uintptr_t begin = 0;
+  std::uintptr_t end = 0;
+
+  bool meets(const Extent& other) const { return begin < other.end && other.begin < end; }
+};
+
+inline char* first_element(const DLTensor& tensor) {
+  return reinterpret_cast<char*>(reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset);
+}
+
+inline std::int64_t stride_of(const DLTensor& tensor, int dim) {
+  if (tensor.strides != nullptr) return tensor.strides[dim];
+  std::uint64_t stride = 1;
+  for (int inner = dim + 1; inner < tensor.ndim; ++inner) stride *= tensor.shape[inner];
+  return static_cast<std::int64_t>(stride);
+}
+
+// False only if the tensors surely share no byte. Views that interleave, such as the two halves of each row,
+// are told apart.
+bool may_share_bytes(const DLTensor& a, const DLTensor& b);
+
+// Every check throws BadInput.
+class Parameter {
+ public:
+  Parameter(const TensorSpec& spec, std::span<const Symbol> symbols, bool is_output);
+
+  struct Dimension {
+    SizeFormula size;
+    SizeFormula stride;
+  };
+
+  const TensorSpec& spec() const { return spec_; }
+  const std::vector<Dimension>& dimensions() const { return dimensions_; }
+  std::string label() const;  // "input 'x'"
+
+  // The dtype and the rank. After it, the tensor's shape is safe to read.
+  void check_type(const DLTensor& tensor) const {
+    if (tensor.ndim != ndim_ || tensor.dtype.code != dtype_.code || tensor.dtype.bits != dtype_.bits ||
+        tensor.dtype.lanes != 1 || (ndim_ > 0 && tensor.shape == nullptr)) {
+      refuse_type(tensor);
+    }
+  }
+
+  // The shape and the strides. The stride of a dimension of one element, or of an empty tensor, is free.
+  Extent check_layout(const DLTensor& tensor, const std::int64_t* symbols) const;
+
+  // The device and the address.
+  void check_memory(const DLTensor& tensor, const Extent& extent, int device_type) const {
+    const auto address = reinterpret_cast<std::uintptr_t>(first_element(tensor));
+    if (tensor.device.device_type != device_type || tensor.data == nullptr || (address & (bytes_ - 1)) != 0) {
+      check_unusual_memory(tensor, extent, device_type);
+    }
+  }
+
+  // Fills in the dtype, the rank, the shape, and the strides unless they are null.
+  void describe(const std::int64_t* symbols, DLTensor& tensor) const;
+
+  [[noreturn]] void refuse_shape(const DLTensor& tensor, const std::string& because) const;
+
+ private:
+  [[noreturn]] void refuse_type(const DLTensor& tensor) const;
+  [[noreturn]] void refuse_layout(const DLTensor& tensor, const std::int64_t* symbols) const;
+  void check_unusual_memory(const DLTensor& tensor, const Extent& extent, int device_type) const;
+
+  DLDataType dtype_;
+  int ndim_;
+  int bytes_;
+  std::vector<Dimension> dimensions_;
+  TensorSpec spec_;
+  std::vector<std::string> symbol_names_;
+  bool is_output_;
+};
+
+}  // namespace autotune

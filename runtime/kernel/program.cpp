@@ -1,0 +1,126 @@
+#include "runtime/kernel/program.h"
+
+#include <cstring>
+#include <map>
+#include <optional>
+
+#include "runtime/base/hash.h"
+#include "runtime/store/manifest_json.h"
+#include "runtime/system/files.h"
+
+namespace autotune {
+namespace {
+
+std::string read_verified(const std::string& path, const std::string& checksum) {
+  auto bytes = try_read_file(path);
+  if (!bytes) fail(ErrorKind::WorkFailed, "{} is missing or cannot be read", path);
+  if (hash_text(*bytes) != checksum)
+    fail(ErrorKind::WorkFailed, "{} is damaged: its checksum is wrong", path);
+  return std::move(*bytes);
+}
+
+class ProgramLoader {
+ public:
+  ProgramLoader(const Store& store, const Manifest& manifest, std::vector<std::string>& notes)
+      : store_(store), manifest_(manifest), notes_(notes) {}
+
+  // Null if no bucket can be served.
+  std::shared_ptr<Program> load(int rank) {
+    auto program = std::make_shared<Program>(Program{{manifest_.op, manifest_.build, {}, manifest_.updated}});
+    for (const Bucket& bucket : manifest_.buckets) {
+      if (auto route = first_route(bucket, rank - 1)) {
+        program->manifest.buckets.push_back(bucket);
+        program->routes.push_back(std::move(*route));
+      }
+    }
+    if (program->routes.empty()) return nullptr;
+    try {
+      program->values = load_values();
+    } catch (const Error& error) {
+      notes_.emplace_back(error.what());
+      return nullptr;
+    }
+    return program;
+  }
+
+ private:
+  std::optional<Route> first_route(const Bucket& bucket, int from) {
+    if (from >= std::ssize(bucket.ranking)) {
+      notes_.push_back(fmt::format("build {} has no rank {}: its ranking ends at {}", manifest_.build.id,
+                                   from + 1, bucket.ranking.size()));
+    }
+    for (int rank = from; rank < std::ssize(bucket.ranking); ++rank) {
+      try {
+        return load_route(bucket, rank);
+      } catch (const Error& error) {
+        notes_.push_back(fmt::format("rank {}: {}", rank + 1, error.what()));
+      }
+    }
+    return std::nullopt;
+  }
+
+  Route load_route(const Bucket& bucket, int rank) {
+    const RankedKernel& kernel = bucket.ranking[rank];
+    auto& library = libraries_[kernel.checksum];
+    if (!library) {
+      const std::string path = store_.library_path(manifest_, kernel);
+      read_verified(path, kernel.checksum);
+      library = std::make_shared<KernelLibrary>(path);
+    }
+    const KnobValues config = integer_knobs(kernel.config);
+    return {library, library->ordered_knobs(config), library->tiling(bucket.tuned_at, config), rank};
+  }
+
+  std::vector<AlignedBuffer> load_values() const {
+    const StoredOp& op = manifest_.op;
+    std::vector<AlignedBuffer> values;
+    for (const std::string& checksum : op.values) {
+      const TensorSpec& spec =
+          op.signature.inputs[op.signature.inputs.size() - op.values.size() + values.size()];
+      const std::string bytes = read_verified(store_.value_path(op.id, checksum), checksum);
+      if (element_count(spec.shape) * byte_size(spec.dtype) != std::ssize(bytes)) {
+        fail(ErrorKind::WorkFailed, "the stored value of '{}' does not fit its shape", spec.name);
+      }
+      std::memcpy(values.emplace_back(bytes.size() + 1).data(), bytes.data(), bytes.size());
+    }
+    return values;
+  }
+
+  const Store& store_;
+  const Manifest& manifest_;
+  std::vector<std::string>& notes_;
+  std::map<std::string, std::shared_ptr<const KernelLibrary>> libraries_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Program> load_program(const Store& store, std::string_view id_or_name,
+                                            const ProgramRequest& request) {
+  std::vector<std::string> notes;
+  const auto op_id = store.resolve(id_or_name);
+  // A commit removes the libraries that it replaces, perhaps just after we read the manifest that lists them.
+  constexpr int kAttempts = 8;
+  for (int attempt = 1; op_id && attempt <= kAttempts; ++attempt) {
+    notes.clear();
+    bool replaced = false;
+    for (const Manifest& manifest : store.runnable_builds(*op_id, request.device, request.threads, &notes)) {
+      const std::size_t notes_before = notes.size();
+      const auto program = ProgramLoader(store, manifest, notes).load(request.rank);
+      if (notes.size() > notes_before && attempt < kAttempts) {
+        const auto now = store.build(*op_id, manifest.build.id);
+        replaced = now && now->updated != manifest.updated;
+        if (replaced) break;
+      }
+      if (!program) continue;
+      program->notes = std::move(notes);
+      return program;
+    }
+    if (!replaced) break;
+  }
+  std::string message = fmt::format("{} has no kernel for '{}'", store.root(), id_or_name);
+  message += notes.empty() ? ": tune it first" : " that can run here:";
+  for (const std::string& note : notes) message += "\n  " + note;
+  throw NotFoundError(message);
+}
+
+}  // namespace autotune

@@ -1,0 +1,47 @@
+// One build of an op, loaded: a library for each bucket, and the values that ship with it. It never changes.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/base/aligned_buffer.h"
+#include "runtime/base/error.h"
+#include "runtime/kernel/library.h"
+#include "runtime/store/store.h"
+
+namespace autotune {
+
+class NotFoundError : public Error {
+ public:
+  explicit NotFoundError(const std::string& message) : Error(ErrorKind::WorkFailed, message) {}
+};
+
+// What serves one bucket.
+struct Route {
+  std::shared_ptr<const KernelLibrary> library;
+  std::vector<std::int64_t> knobs;  // in the library's order
+  Tiling tiling;                    // at the sizes that the bucket was tuned at
+  int rank = 0;                     // its index in the bucket's ranking
+};
+
+struct Program {
+  Manifest manifest;                  // without the buckets that could not be loaded
+  std::vector<Route> routes;          // one for each bucket
+  std::vector<AlignedBuffer> values;  // one for each of manifest.op.values
+  std::vector<std::string> notes;     // what was passed over, and why
+};
+
+struct ProgramRequest {
+  std::string device = "cpu";
+  int threads = 1;
+  int rank = 1;
+};
+
+// Loads the best build that this machine can run. A library that is damaged or does not load gives way to the
+// next rank, and a build with none left to the next build. Throws NotFoundError, which says why.
+std::shared_ptr<const Program> load_program(const Store& store, std::string_view id_or_name,
+                                            const ProgramRequest& request);
+
+}  // namespace autotune
