@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(autotune VERSION 0.1.0 LANGUAGES C CXX)
 
 option(AUTOTUNE_BUILD_TESTS "Build the tests" ON)
+option(AUTOTUNE_BUILD_PYTHON "Build the Python package; needs nanobind and NumPy" OFF)
 option(AUTOTUNE_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -32,6 +33,11 @@ add_subdirectory(runtime)
 add_subdirectory(codegen)
 add_subdirectory(tuner)
 add_subdirectory(driver)
+include(cmake/Install.cmake)
+
+if(AUTOTUNE_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(AUTOTUNE_BUILD_TESTS)
   enable_testing()

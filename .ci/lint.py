@@ -1,0 +1,82 @@
+"""Runs clang-format, clang-tidy, ruff and mypy. `./dev lint [PATHS]` sets up and calls it."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build"
+CPP_SUFFIXES = {".h", ".c", ".cpp", ".cu", ".cuh"}
+
+Job = tuple[str, list[str]]
+
+
+def project_files(within: list[Path]) -> list[Path]:
+    found = []
+    for folder, subfolders, names in os.walk(ROOT):
+        if Path(folder) == ROOT:
+            subfolders[:] = [s for s in subfolders if s == ".ci" or not s.startswith((".", "build", "dist"))]
+        if "pyvenv.cfg" in names:
+            subfolders.clear()
+            continue
+        found += [Path(folder, name) for name in names]
+    return sorted(path for path in found if any(path.is_relative_to(place) for place in within))
+
+
+def compile_flags(entry: dict[str, str]) -> tuple[str, ...]:
+    words = shlex.split(entry["command"])
+    return tuple(words[1 : words.index("-o")])
+
+
+def tidy_jobs(files: list[Path]) -> list[Job]:
+    """One job for each folder and target: most of clang-tidy's time goes on the headers that files share."""
+    units: dict[tuple[Path, str, tuple[str, ...]], list[Path]] = defaultdict(list)
+    seen: set[Path] = set()
+    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        source = Path(entry["file"])
+        if source in files and source not in seen:
+            seen.add(source)
+            target = entry["command"].split("CMakeFiles/")[-1].split(".dir/")[0]
+            units[source.parent, target + source.suffix, compile_flags(entry)].append(source)
+
+    (BUILD / "lint").mkdir(exist_ok=True)
+    jobs = []
+    largest_first = sorted(units.items(), key=lambda unit: -sum(path.stat().st_size for path in unit[1]))
+    for number, ((folder, target, flags), sources) in enumerate(largest_first):
+        unit = BUILD / "lint" / f"{number}_{target}"
+        unit.write_text("".join(f'#include "{source}"\n' for source in sources))
+        command = ["clang-tidy-19", "--quiet", f"--config-file={ROOT}/.clang-tidy", str(unit), "--", *flags]
+        # Warnings are the compiler's job, and some depend on a file being the main one.
+        jobs.append((f"clang-tidy {folder.relative_to(ROOT)}", [*command, "-w"]))
+    return jobs
+
+
+def run_job(job: Job) -> bool:
+    label, command = job
+    result = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    print(f"{result.stdout}FAILED {label}" if result.returncode else f"ok     {label}", flush=True)
+    return result.returncode == 0
+
+
+def main() -> int:
+    files = project_files([Path(argument).resolve() for argument in sys.argv[1:]] or [ROOT])
+    cpp = [str(path) for path in files if path.suffix in CPP_SUFFIXES]
+    python = [str(path) for path in files if path.suffix in {".py", ".pyi"}]
+    jobs = tidy_jobs(files)
+    if cpp:
+        jobs.append(("clang-format", ["clang-format-19", "--dry-run", "--Werror", *cpp]))
+    if python:
+        jobs.append(("ruff check", [sys.executable, "-m", "ruff", "check", *python]))
+        jobs.append(("ruff format", [sys.executable, "-m", "ruff", "format", "--check", *python]))
+        jobs.append(("mypy", [sys.executable, "-m", "mypy"]))
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return 0 if all(list(pool.map(run_job, jobs))) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

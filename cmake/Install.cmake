@@ -1,0 +1,28 @@
+# Installs the runtime library, its headers, and the files that CMake and pkg-config find it by. Everything
+# is found by relative paths, so the prefix may be chosen at install time, or moved afterwards.
+include(CMakePackageConfigHelpers)
+
+install(TARGETS autotune_runtime_shared EXPORT autotune LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(DIRECTORY runtime/include/autotune DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(FILES ${DLPACK_INCLUDE_DIR}/dlpack/dlpack.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/autotune/dlpack)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/autotune)
+install(EXPORT autotune NAMESPACE autotune:: FILE autotune-targets.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(package/autotune-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES cmake/autotune-config.cmake ${PROJECT_BINARY_DIR}/package/autotune-config-version.cmake
+        DESTINATION ${package_folder})
+
+file(RELATIVE_PATH headers_from_pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(cmake/autotune.pc.in package/autotune.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/package/autotune.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+# What `cmake --install` needs: the library, and every program of driver/.
+add_custom_target(product)
+add_dependencies(product autotune_runtime_shared)
+get_directory_property(driver_targets DIRECTORY driver BUILDSYSTEM_TARGETS)
+foreach(target IN LISTS driver_targets)
+  get_target_property(type ${target} TYPE)
+  if(type STREQUAL EXECUTABLE)
+    add_dependencies(product ${target})
+  endif()
+endforeach()
