@@ -133,7 +133,7 @@ def test_mul_sigmoid_error(library):
 
 @pytest.mark.parametrize("name", ["sin", "cos", "tanh", "erf", "sigmoid"])
 def test_bounded_functions_stay_within_one(library, name):
-    x = np.linspace(-20, 20, 1 << 20, dtype=np.float32)
+    x = np.concatenate([np.linspace(-20, 20, 1 << 18), np.arange(1 << 16) * (np.pi / 2)]).astype(np.float32)
     assert np.abs(evaluate(library, name, "f32", x)).max() == 1
 
 

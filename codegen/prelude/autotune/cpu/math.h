@@ -181,7 +181,8 @@ AT_INLINE vec<f32, N> sine_wave(vec<f32, N> x) {
   constexpr f64 kHigh = 0x1.921fb544p+1, kLow = kPi - kHigh + kPiRest;
   const vec<f32, N> r = convert<f32>(convert<f64>(a) - convert<f64>(n) * kHigh - convert<f64>(n) * kLow);
 #endif
-  const vec<f32, N> wave = fma(r * r * r, polynomial(r * r, kSine), r);
+  // Rounding could carry a crest just past 1.
+  const vec<f32, N> wave = at_most(at_least(fma(r * r * r, polynomial(r * r, kSine), r), -1), 1);
   vec<u32, N> flip = (vec<u32, N>)sum << 31;
   if constexpr (!Cosine) flip ^= (vec<u32, N>)x & 0x80000000u;
   const auto result = (vec<f32, N>)((vec<u32, N>)wave ^ flip);
