@@ -1,0 +1,295 @@
+// Batched matrix products over functions that the generator writes. docs/products.md describes the schedule.
+//
+//   a(batch, row, k, count)                  loads a vector of A, with its prologue; or, if the layout has
+//   a(batch, row)                            `a_in_place`, gives the address of a row
+//   b(batch, column, k, count)               loads a vector of B, with its prologue
+//   b_address(batch, column, k)              where most of B's bytes come from, or null
+//   c_address(batch, row, column)            where the result goes, or null
+//   finish(batch, row, column, count, sums)  the epilogue, once for each vector of C, along its columns
+//
+// Addresses are also asked for past the edges, and only prefetched there. `count` is never 0. T is the type
+// of the sums, and S that of a packed element of B.
+#pragma once
+
+#include "autotune/cpu/product_tile.h"
+
+namespace at {
+namespace detail {
+
+struct Span {
+  i64 begin;
+  i64 end;
+};
+
+// The part-th of `parts` even runs of whole units.
+AT_INLINE Span part_of(i64 total, i64 unit, i64 part, i64 parts) {
+  const i64 units = ceil_div(total, unit);
+  return {units * part / parts * unit, min(total, units * (part + 1) / parts * unit)};
+}
+
+// One batch's operand, with elements as they are packed.
+template <ProductLayout L, bool AlongDepth, class Operand>
+AT_INLINE auto operand_of_batch(Operand operand, i64 batch, i64 depth) {
+  const auto plain = [=](i64 side, i64 k, i64 count) AT_LAMBDA { return operand(batch, side, k, count); };
+  if constexpr (L.pairs)
+    return paired<L.lanes, AlongDepth>(plain, depth);
+  else
+    return plain;
+}
+
+template <ProductLayout L, class T, class S, class A, class B, class BAddress, class CAddress, class Finish>
+struct ProductTask {
+  static constexpr int N = L.lanes;
+  static constexpr i64 kWidth = L.tile_columns();
+
+  const ProductPlan& plan;
+  char* scratch;
+  const S* prepared;
+  A a;
+  B b;
+  BAddress b_address;
+  CAddress c_address;
+  Finish finish;
+
+  // The block in hand.
+  i64 batch = 0;
+  i64 first_row = 0;
+  i64 rows = 0;
+
+  AT_INLINE void run_piece(i64 piece) {
+    const i64 parts = plan.row_parts * plan.column_parts;
+    batch = piece / parts;
+    const Span all_rows =
+        part_of(plan.sizes.rows, L.tile_rows, piece % parts / plan.column_parts, plan.row_parts);
+    const Span columns = part_of(plan.sizes.columns, kWidth, piece % plan.column_parts, plan.column_parts);
+    AT_KEEP_LOOP
+    for (first_row = all_rows.begin; first_row < all_rows.end; first_row += plan.block.rows) {
+      rows = min(plan.block.rows, all_rows.end - first_row);
+      if constexpr (!L.a_in_place) {
+        pack_rows<L>(operand_of_batch<L, L.a_along_depth>(a, batch, plan.sizes.depth), first_row, rows,
+                     plan.depth, (T*)scratch, plan.a_stride);
+      }
+      if constexpr (L.form == ProductForm::Dots)
+        run_dots(columns);
+      else
+        run_blocks(columns);
+    }
+  }
+
+  AT_INLINE static void prefetch_past(const void* p) {
+    if constexpr (L.prefetch_bytes > 0) prefetch((const char*)p + L.prefetch_bytes);
+  }
+
+  template <int Rows>
+  AT_INLINE void find_rows(i64 row, i64 k, const T* (&found)[Rows]) const {
+    AT_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      if constexpr (L.a_in_place)
+        found[r] = (const T*)a(batch, first_row + row + r) + k;
+      else
+        found[r] = (const T*)scratch + (row + r) * plan.a_stride + k;
+    }
+  }
+
+  AT_INLINE void run_blocks(Span columns) const {
+    const auto range_at = [&](i64 column, i64 k) AT_LAMBDA -> PanelRange {
+      return {column, min(plan.block.columns, columns.end - column), k,
+              min(plan.block.depth, plan.depth - k)};
+    };
+    PanelRange range = range_at(columns.begin, 0);
+    AT_KEEP_LOOP
+    while (range.columns > 0) {
+      const bool deeper = range.k + range.depth < plan.depth;
+      const PanelRange next =
+          deeper ? range_at(range.column, range.k + range.depth) : range_at(range.column + range.columns, 0);
+      if constexpr (L.form == ProductForm::Direct) {
+        run_direct(range);
+      } else {
+        const bool more = next.columns > 0;
+        run_panels(range,
+                   look_ahead(more ? batch : batch + 1, more ? next : range_at(columns.begin, 0), range));
+      }
+      range = next;
+    }
+  }
+
+  AT_INLINE i64 prepared_stride() const { return round_up(plan.depth, N) * kWidth; }
+
+  AT_INLINE const S* prepared_at(i64 of_batch, PanelRange range) const {
+    const i64 panel = of_batch * ceil_div(plan.sizes.columns, kWidth) + range.column / kWidth;
+    return prepared + panel * prepared_stride() + range.k * kWidth;
+  }
+
+  // Spreads the fetching of `next` over the work on `current`.
+  AT_INLINE Lookahead look_ahead(i64 next_batch, PanelRange next, PanelRange current) const {
+    // One tile of rows reads prepared panels once and in order, which the hardware follows best alone.
+    if (next_batch == plan.sizes.batches || (prepared && rows <= L.tile_rows)) return {};
+    Lookahead ahead;
+    if (prepared) {
+      constexpr i64 kBytes = sizeof(S);
+      ahead = {(const char*)prepared_at(next_batch, next), next.depth * kWidth * kBytes,
+               prepared_stride() * kBytes, ceil_div(next.columns, kWidth)};
+    } else {
+      constexpr i64 kPerElement = L.pairs ? 2 : 1;
+      const i64 k = next.k * kPerElement, depth = next.depth * kPerElement;
+      const auto* corner = (const char*)b_address(next_batch, next.column, k);
+      const i64 across = (const char*)b_address(next_batch, next.column + 1, k) - corner;
+      const i64 down = (const char*)b_address(next_batch, next.column, k + 1) - corner;
+      const i64 step = L.b_along_depth ? down : across;
+      if (step <= 0 || step > 16) return {};
+      if constexpr (L.b_along_depth)
+        ahead = {corner, depth * down, across, next.columns};
+      else
+        ahead = {corner, next.columns * across, down, depth};
+    }
+    const i64 turns =
+        ceil_div(rows, L.tile_rows) * ceil_div(current.columns, kWidth) * (current.depth / kChunk);
+    ahead.lines_per_turn = ceil_div(ahead.runs * ceil_div(ahead.run_bytes, 64), max(1, turns));
+    return ahead;
+  }
+
+  // Each tile of A's rows stays in L1 while it crosses the block's panels.
+  AT_INLINE void run_panels(PanelRange range, Lookahead ahead) const {
+    const i64 stride = prepared ? prepared_stride() : plan.block.depth * kWidth;
+    const S* panels = prepared ? prepared_at(batch, range) : (const S*)(scratch + plan.b_offset);
+    if (!prepared) {
+      pack_panels<L>(operand_of_batch<L, L.b_along_depth>(b, batch, plan.sizes.depth), range, (S*)panels,
+                     stride);
+    }
+    for_row_tiles<L>(rows, [&](auto height, i64 row) AT_LAMBDA {
+      const S* panel = panels;
+      AT_KEEP_LOOP
+      for (i64 c = 0; c < range.columns; c += kWidth, panel += stride) {
+        run_tile<height.value>(row, c, range, ahead, [&](i64 k, int v) AT_LAMBDA {
+          const S* p = panel + k * kWidth + v * N;
+          if (v * N * sizeof(S) % 64 == 0) prefetch_past(p);
+          return load<N>(p);
+        });
+      }
+    });
+  }
+
+  // Each strip of B stays in L1 while the rows, which are few, pass it.
+  AT_INLINE void run_direct(PanelRange range) const {
+    Lookahead none;
+    const auto strip = [&](i64 c, i64 columns) AT_LAMBDA {
+      const auto load_b = [&](i64 k, int v) AT_LAMBDA {
+        // A vector past the edge repeats the first, and is never finished.
+        const i64 offset = v * N < columns ? v * N : 0;
+        if (v * N * sizeof(S) % 64 == 0)
+          prefetch_past(b_address(batch, range.column + c + offset, range.k + k));
+        return b(batch, range.column + c + offset, range.k + k, min(N, columns - offset));
+      };
+      for_row_tiles<L>(
+          rows, [&](auto height, i64 row) AT_LAMBDA { run_tile<height.value>(row, c, range, none, load_b); });
+    };
+    i64 c = 0;
+    AT_KEEP_LOOP
+    for (; c + kWidth <= range.columns; c += kWidth) strip(c, kWidth);
+    if (!L.whole_panels && c < range.columns) strip(c, plan.sizes.columns % kWidth);
+  }
+
+  template <int Rows, class LoadB>
+  AT_INLINE void run_tile(i64 row, i64 c, PanelRange range, Lookahead& ahead, LoadB load_b) const {
+    const T* a_rows[Rows];
+    find_rows(row, range.k, a_rows);
+    T* partial = (T*)(scratch + plan.sums_offset) + row * plan.block.columns + c * Rows;
+    alignas(64) T whole[Rows * kWidth];
+    const bool last = range.k + range.depth == plan.depth;
+    if constexpr (L.prefetch_rows) prefetch_rows<Rows>(row, c, range, last);
+    multiply_tile<L>(a_rows, load_b, range.depth, ahead, range.k > 0 ? partial : nullptr,
+                     last ? whole : partial);
+    if (last) finish_tile<kWidth>(row, Rows, range.column + c, whole);
+  }
+
+  // A shallow tile is over before the hardware notices its rows: those of C, and the next ones of A.
+  template <int Rows>
+  AT_INLINE void prefetch_rows(i64 row, i64 c, PanelRange range, bool last) const {
+    constexpr i64 kLine = 64 / sizeof(T);
+    AT_KEEP_LOOP
+    for (i64 r = first_row + row; r < first_row + row + Rows; ++r) {
+      if (last) {
+        for (i64 v = 0; v < kWidth; v += kLine) prefetch_write(c_address(batch, r, range.column + c + v));
+      }
+      if constexpr (L.a_in_place) {
+        if (c > 0) continue;
+        for (i64 line = 0; line < 4; ++line) prefetch((const T*)a(batch, r + Rows) + range.k + line * kLine);
+      }
+    }
+  }
+
+  template <int Width>
+  AT_INLINE void finish_tile(i64 row, int height, i64 column, const T* sums) const {
+    const i64 columns = L.whole_panels ? Width : min(Width, plan.sizes.columns - column);
+    AT_KEEP_LOOP
+    for (int r = 0; r < height; ++r, sums += Width) {
+      if (columns == Width) {
+        for (int c = 0; c < Width; c += N)
+          finish(batch, first_row + row + r, column + c, N, read<N>(sums + c));
+      } else {
+        AT_KEEP_LOOP
+        for (int c = 0; c < columns; c += N) {
+          finish(batch, first_row + row + r, column + c, min(N, columns - c), read<N>(sums + c));
+        }
+      }
+    }
+  }
+
+  AT_INLINE void run_dots(Span columns) const {
+    constexpr int kSums = AT_REGISTER_BYTES == 64 ? 24 : 12;
+    AT_KEEP_LOOP
+    for (i64 column = columns.begin; column < columns.end; column += N) {
+      const i64 count = L.whole_panels ? N : min(N, columns.end - column);
+      for_row_tiles<L>(rows, [&](auto height, i64 row) AT_LAMBDA {
+        constexpr int kRows = height.value;
+        constexpr int kColumns = min(N, kRows * 8 <= kSums ? 8 : kRows * 4 <= kSums ? 4 : 2);
+        const T* a_rows[kRows];
+        find_rows(row, 0, a_rows);
+        alignas(64) T sums[kRows * N] = {};
+        AT_KEEP_LOOP
+        for (i64 first = 0; first < count; first += kColumns) {
+          const auto load_b = [&](int c, i64 k, i64 lanes) AT_LAMBDA {
+            const i64 at = column + (L.whole_panels ? first + c : min(first + c, count - 1));
+            prefetch_past(b_address(batch, at, k));
+            return b(batch, at, k, lanes);
+          };
+          dot_tile<L, kColumns>(a_rows, load_b, plan.depth, sums + first);
+        }
+        finish_tile<N>(row, kRows, column, sums);
+      });
+    }
+  }
+};
+
+}  // namespace detail
+
+// Runs one of plan.tasks tasks. `prepared` is what prepare_product() wrote, or null.
+template <ProductLayout L, class T, class S, class A, class B, class BAddress, class CAddress, class Finish>
+AT_INLINE void run_product(const ProductPlan& plan, i64 task, void* workspace, const void* prepared, A a, B b,
+                           BAddress b_address, CAddress c_address, Finish finish) {
+  detail::ProductTask<L, T, S, A, B, BAddress, CAddress, Finish> state{
+      plan,  (char*)workspace + task * plan.task_bytes, (const S*)prepared, a, b, b_address, c_address,
+      finish};
+  const detail::Span pieces = detail::part_of(plan.pieces(), 1, task, plan.tasks);
+  AT_KEEP_LOOP
+  for (i64 piece = pieces.begin; piece < pieces.end; ++piece) state.run_piece(piece);
+}
+
+// Packs one of `tasks` shares of B. The result depends on the layout and B's sizes, but not on the blocks.
+template <ProductLayout L, class S, class B>
+AT_INLINE void prepare_product(const ProductSizes& sizes, i64 task, i64 tasks, void* prepared, B b) {
+  constexpr i64 kWidth = L.tile_columns();
+  const i64 depth = L.packed_depth(sizes.depth);
+  const i64 stride = round_up(depth, L.lanes) * kWidth;
+  const i64 panels = ceil_div(sizes.columns, kWidth);
+  const detail::Span share = detail::part_of(sizes.batches * panels, 1, task, tasks);
+  AT_KEEP_LOOP
+  for (i64 panel = share.begin; panel < share.end; ++panel) {
+    const i64 column = panel % panels * kWidth;
+    detail::pack_panels<L>(detail::operand_of_batch<L, L.b_along_depth>(b, panel / panels, sizes.depth),
+                           {column, min(kWidth, sizes.columns - column), 0, depth},
+                           (S*)prepared + panel * stride, stride);
+  }
+}
+
+}  // namespace at
