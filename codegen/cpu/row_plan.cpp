@@ -1,0 +1,150 @@
+#include "codegen/cpu/row_plan.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace autotune::codegen::cpu {
+namespace {
+
+// By KEEP: the least that recomputing a value must cost for it to be kept.
+constexpr int kWorthKeeping[] = {std::numeric_limits<int>::max(), 8, 3};
+constexpr std::int64_t kScratchMultiple = 64;
+
+class RowPlanner {
+ public:
+  RowPlanner(StagePrinter& printer, VarId slot) : p_(printer), ir_(printer.ir), slot_(slot) {}
+
+  RowPlan plan() {
+    for (const Pass& pass : list_passes(p_.stage)) add(pass);
+    add_prefetches();
+    return {std::move(passes_), p_.stage.row_stores};
+  }
+
+ private:
+  void add(const Pass& pass) {
+    RowPass planned{loop_order(p_.stage, pass, p_.schedule.lanes()), pass.reductions};
+    for (const ValueId id : pass.reductions)
+      planned.body.accumulations.push_back({"", ir_[id].op, ir_[id].args[0]});
+    for (const Store& store : pass.stores) {
+      // An output is written by the first pass that has it, unless that would spoil an input.
+      const auto earlier =
+          p_.buffers[store.buffer].in_place ? std::nullopt : computed_in(store.value, planned);
+      if (earlier) {
+        passes_[*earlier].body.stores.push_back(rewriters_[*earlier].store(store));
+      } else {
+        planned.body.stores.push_back(store);
+      }
+    }
+    if (planned.body.roots().empty()) return;
+
+    Rewriter& rewriter = rewriters_.emplace_back(ir_);
+    std::set<ValueId> seen;
+    for (const ValueId root : planned.body.roots()) reuse_earlier_work(root, planned, rewriter, seen);
+    planned.body = planned.body.rewritten(rewriter);
+    passes_.push_back(std::move(planned));
+  }
+
+  // The earlier pass that computes this value in the same order.
+  std::optional<int> computed_in(ValueId id, const RowPass& pass) const {
+    const auto entry = first_pass_.find({id, pass.vars});
+    if (entry == first_pass_.end() || entry->second == passes_.size()) return std::nullopt;
+    return entry->second;
+  }
+
+  bool varies(ValueId id, const RowPass& pass) const { return contains(ir_[id].vars, pass.vars.back()); }
+
+  // Stops counting at `enough`.
+  int recompute_cost(ValueId id, const RowPass& pass, int enough) const {
+    if (!varies(id, pass)) return 0;
+    if (kept_.contains({id, pass.vars})) return 1;
+    int cost = value_cost(ir_, id, pass.vars.back(), p_.schedule.lanes());
+    for (const ValueId operand : ir_.operands(id)) {
+      if (cost < enough) cost += recompute_cost(operand, pass, enough - cost);
+    }
+    return cost;
+  }
+
+  void reuse_earlier_work(ValueId id, const RowPass& pass, Rewriter& rewriter, std::set<ValueId>& seen) {
+    if (!varies(id, pass) || !seen.insert(id).second) return;
+    const int keep = p_.schedule.value(kKeep);
+    if (const auto earlier = computed_in(id, pass); earlier && keep > 0) {
+      const int enough = kWorthKeeping[keep];
+      if (!kept_.contains({id, pass.vars}) && recompute_cost(id, pass, enough) >= enough)
+        keep_value(id, *earlier);
+      if (const auto load = kept_.find({id, pass.vars}); load != kept_.end()) {
+        rewriter.replace_value(id, load->second);
+        return;
+      }
+    }
+    first_pass_.try_emplace({id, pass.vars}, passes_.size());
+    for (const ValueId operand : ir_.operands(id)) reuse_earlier_work(operand, pass, rewriter, seen);
+  }
+
+  void keep_value(ValueId id, int pass) {
+    const std::vector<VarId>& vars = passes_[pass].vars;
+    Index index;
+    for (const VarId var : vars) index = index * ir_.end(var) + Index::of(var);
+    const Size pitch =
+        floor_div(ir_.count(vars) + (kScratchMultiple - 1), kScratchMultiple) * kScratchMultiple;
+    index = index + Index::of(slot_) * pitch;
+    const BufferId buffer = p_.add_scratch(ir_.label(id), ir_[id].dtype, pitch * ir_.end(slot_));
+    passes_[pass].body.stores.push_back({buffer, index, rewriters_[pass].value(id)});
+    kept_[{id, vars}] = ir_.load(buffer, ir_[id].dtype, index, ir_.truth(true));
+  }
+
+  // Memory idles while a pass computes from cache, so the dearest pass fetches for the others: the next row
+  // for the first, and this row's outputs for the last.
+  void add_prefetches() {
+    if (passes_.empty()) return;
+    const auto cost = [&](const RowPass& pass) {
+      Pass plain{.vars = pass.vars};
+      for (const ValueId root : pass.body.roots()) plain.stores.push_back({.value = root});
+      return pass_cost(ir_, plain, pass.vars.back(), p_.schedule.lanes());
+    };
+    RowPass& dearest = *std::ranges::max_element(passes_.rbegin(), passes_.rend(), {}, cost);
+    std::set<BufferId> fetched;
+    for (RowPass& pass : passes_) {
+      const VarId axis = pass.vars.back();
+      std::vector<Store> loads = p_.loads_of(pass.body.roots());
+      std::erase_if(loads, [&](const Store& load) { return !fetched.insert(load.buffer).second; });
+      pass.body.append({.prefetches = p_.prefetches_for(kPrefetch, loads, axis)});
+
+      const bool writes_last = &pass == &passes_.back() && dearest.vars == pass.vars;
+      (writes_last ? dearest : pass)
+          .body.append({.prefetches = p_.prefetches_for(kPrefetchOut, pass.body.stores, axis)});
+
+      if (passes_.size() == 1 || p_.stage.outer.empty()) continue;
+      RowPass& fetcher = &dearest == &pass ? passes_.back() : dearest;
+      if (fetcher.vars != pass.vars || &fetcher == &pass) continue;
+      for (Prefetch prefetch : p_.prefetches_for(kPrefetchRow, loads, axis)) {
+        const Size row_stride = prefetch.index.scale_of(p_.stage.outer.back());
+        prefetch.index = prefetch.index + Index(row_stride * ir_.end(slot_));
+        if (row_stride != 0) fetcher.body.prefetches.push_back(prefetch);
+      }
+    }
+  }
+
+  StagePrinter& p_;
+  Ir& ir_;
+  VarId slot_;
+  std::vector<RowPass> passes_;
+  std::vector<Rewriter> rewriters_;  // for each pass, from the stage's values to its own
+  std::map<std::pair<ValueId, std::vector<VarId>>, int> first_pass_;
+  std::map<std::pair<ValueId, std::vector<VarId>>, ValueId> kept_;
+};
+
+}  // namespace
+
+RowPlan RowPlan::rewritten(Rewriter& rewriter) const {
+  RowPlan copy = *this;
+  for (RowPass& pass : copy.passes) {
+    pass.body = pass.body.rewritten(rewriter);
+    for (ValueId& id : pass.reductions) id = rewriter.value(id);
+  }
+  rewriter.rewrite(copy.row_stores);
+  return copy;
+}
+
+RowPlan plan_row(StagePrinter& printer, VarId slot) { return RowPlanner(printer, slot).plan(); }
+
+}  // namespace autotune::codegen::cpu

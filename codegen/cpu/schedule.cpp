@@ -1,0 +1,184 @@
+// Which knobs an op has, and their analytic defaults.
+#include "codegen/cpu/schedule.h"
+
+#include <algorithm>
+#include <bit>
+#include <set>
+
+#include "codegen/cpu/stage_form.h"
+
+namespace autotune::codegen::cpu {
+namespace {
+
+// In the model's instructions: less work than this is quicker than waking a second thread.
+constexpr double kWorthThreads = 12000;
+
+// What the op's stages have between them.
+struct Traits {
+  std::set<Form> forms;
+  bool has_second_form = false;
+  bool has_rows = false;
+  bool has_several_passes = false;
+  bool has_moving_mask = false;
+  bool has_conditions = false;
+  bool has_narrow_data = false;
+  bool has_output_vectors = false;
+  int widest_value_bytes = 1;
+  std::int64_t largest_buffer_bytes = 0;
+
+  void add(const Program& program, int lanes) {
+    for (const Stage& stage : program.stages) {
+      const std::vector<StageForm> ranked = rank_forms(stage, program.buffers, lanes);
+      const std::vector<Pass> passes = list_passes(stage);
+      has_second_form |= ranked.size() > 1;
+      for (const StageForm& form : ranked) {
+        forms.insert(form.form);
+        has_rows |= form.form == Form::Rows ? !stage.outer.empty()
+                                            : form.form == Form::Pointwise && stage.outer.size() > 1;
+        has_several_passes |= form.form == Form::Rows && passes.size() > 1;
+      }
+      for (const ValueId id : stage.values()) {
+        const Value& value = stage.ir[id];
+        if (value.dtype != DType::Bool)
+          widest_value_bytes = std::max(widest_value_bytes, byte_size(value.dtype));
+        has_conditions |= value.kind == Kind::IsNegative;
+        has_moving_mask |= value.kind == Kind::IsNegative && value.vars.size() > 1;
+      }
+      for (const Store& access : stage.accesses()) {
+        const Buffer& buffer = program.buffers[access.buffer];
+        has_narrow_data |= byte_size(buffer.dtype) < 4;
+        largest_buffer_bytes = std::max(largest_buffer_bytes, buffer.span.upper() * byte_size(buffer.dtype));
+      }
+      for (const Store& store : passes.empty() ? stage.row_stores : stage.inner_stores) {
+        has_output_vectors |= program.buffers[store.buffer].role == BufferRole::Output;
+      }
+    }
+  }
+};
+
+// The figures that the defaults follow, at the sizes being tuned.
+struct Workload {
+  double cost = 0;
+  double bytes = 0;
+  std::int64_t row_length = 1;  // of the dearest stage
+  std::int64_t columns = 1;
+  std::int64_t column_groups = 1;
+  bool is_pointwise = false;
+
+  Workload(const Program& program, int lanes, const SymbolValues& sizes) {
+    const auto at_sizes = [&](const Size& size) {
+      return std::max<std::int64_t>(size.substitute(sizes).upper(), 1);
+    };
+    double dearest = -1;
+    for (const Stage& stage : program.stages) {
+      const StageForm form = rank_forms(stage, program.buffers, lanes)[0];
+      const double share = static_cast<double>(at_sizes(stage.points())) /
+                           static_cast<double>(std::max<std::int64_t>(stage.points().upper(), 1));
+      cost += form.cost * share;
+      if (form.cost * share <= dearest) continue;
+      dearest = form.cost * share;
+      const std::int64_t rows = at_sizes(stage.ir.count(stage.outer));
+      is_pointwise = form.form == Form::Pointwise;
+      columns = form.axis < 0 ? 1 : at_sizes(stage.ir.end(form.axis));
+      column_groups = rows / columns;
+      row_length = is_pointwise ? columns : at_sizes(stage.points()) / rows;
+    }
+    for (const Buffer& buffer : program.buffers) {
+      if (buffer.role == BufferRole::Temporary) continue;
+      bytes += static_cast<double>(at_sizes(buffer.span)) * byte_size(buffer.dtype);
+    }
+  }
+};
+
+class KnobList {
+ public:
+  // The default is the listed value nearest to `wanted` from below.
+  void add(KnobKind kind, std::string_view name, std::vector<std::int64_t> values, std::int64_t wanted) {
+    std::ranges::sort(values);
+    values.erase(std::unique(values.begin(), values.end()), values.end());
+    const auto above = std::ranges::upper_bound(values, wanted);
+    const std::int64_t initial = above == values.begin() ? values.front() : *(above - 1);
+    knobs.push_back({std::string(name), kind, std::move(values), initial});
+  }
+  void variant(std::string_view name, std::vector<std::int64_t> values, std::int64_t wanted) {
+    add(KnobKind::Variant, name, std::move(values), wanted);
+  }
+  void tiling(std::string_view name, std::vector<std::int64_t> values, std::int64_t wanted) {
+    add(KnobKind::Tiling, name, std::move(values), wanted);
+  }
+
+  std::vector<Knob> knobs;
+};
+
+}  // namespace
+
+Lowerings lower_for_cpu(const Graph& graph, int threads) {
+  LoweringOptions options{.splits = threads, .fewest_unsplit_rows = 2 * threads};
+  Lowerings programs{lower(graph, options)};
+  if (threads > 1 && programs.split.stages.size() > 1) {
+    options.split_columns = false;
+    Program unsplit = lower(graph, options);
+    if (unsplit.stages.size() != programs.split.stages.size()) programs.unsplit = std::move(unsplit);
+  }
+  return programs;
+}
+
+std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target, int threads,
+                             const SymbolValues& sizes) {
+  const std::int64_t native = target.vector_bytes / 4;
+  Traits traits;
+  traits.add(programs.split, native);
+  if (programs.unsplit) traits.add(*programs.unsplit, native);
+  const Workload work(programs.split, native, sizes);
+  const bool leaves_l1 = traits.largest_buffer_bytes >= target.l1_bytes;
+  const bool leaves_l2 = work.bytes > static_cast<double>(target.l2_bytes * threads);
+  const bool has_row_loops = traits.forms.contains(Form::Rows) || traits.forms.contains(Form::Pointwise);
+
+  KnobList list;
+  const std::int64_t lanes = target.vector_bytes / std::min(traits.widest_value_bytes, 4);
+  std::vector<std::int64_t> widths{native, lanes, traits.has_narrow_data ? 2 * native : native};
+  if (native > 8) widths.push_back(native / 2);
+  list.variant(kLanes, widths, lanes);
+  list.variant(kUnroll, {1, 2, 4, 8}, target.vector_registers >= 32 ? 4 : 2);
+  if (traits.has_rows) {
+    const bool is_short = !work.is_pointwise && work.row_length <= 8 * native && !traits.has_conditions;
+    list.variant(kRows, {1, 2, 4}, is_short ? 2 : 1);
+  }
+  if (traits.has_several_passes) {
+    const std::int64_t row_bytes = work.row_length * 4;
+    const std::int64_t keep = row_bytes > target.l2_bytes / 2 ? 0 : row_bytes > target.l1_bytes / 2 ? 1 : 2;
+    list.variant(kKeep, {0, 1, 2}, traits.has_moving_mask ? std::min<std::int64_t>(keep, 1) : keep);
+  }
+  if (traits.has_output_vectors && leaves_l1) {
+    list.variant(kStream, {0, 1}, work.bytes > static_cast<double>(target.l3_bytes) ? 1 : 0);
+  }
+  if (traits.has_second_form) list.variant(kForm, {0, 1}, 0);
+  if (programs.unsplit) list.variant(kSplitColumns, {0, 1}, 1);
+  if (traits.has_moving_mask) list.variant(kSplitMasks, {0, 1}, work.row_length >= 8 * native ? 1 : 0);
+
+  std::vector<std::int64_t> tasks{1};
+  if (threads > 1)
+    tasks = {1, (threads + 3) / 4, (threads + 1) / 2, threads, 2 * threads, 4 * threads, 8 * threads};
+  list.tiling(kTasks, tasks, work.cost < kWorthThreads ? 1 : threads);
+  if (leaves_l1 && has_row_loops) {
+    list.tiling(kPrefetch, {0, 256, 512, 1024, 2048, 4096, 8192}, 0);
+    if (traits.has_output_vectors) list.tiling(kPrefetchOut, {0, 512, 2048, 8192}, 0);
+  }
+  if (leaves_l1 && (traits.has_several_passes || traits.forms.contains(Form::Columns))) {
+    list.tiling(kPrefetchRow, {0, 1, 2}, leaves_l2 && traits.has_several_passes ? 2 : 0);
+  }
+  if (traits.forms.contains(Form::Columns)) {
+    const std::int64_t tiles = (threads + work.column_groups - 1) / work.column_groups;
+    const auto columns = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(work.columns)) / tiles;
+    list.tiling(kColumns, {16, 32, 64, 128, 192, 256, 384, 512, 1024, 2048, 4096},
+                std::min<std::int64_t>(columns, 2048));
+    list.tiling(kBlock, {4, 8, 16, 32, 64, 256}, 8);
+  }
+  if (traits.forms.contains(Form::Transposed)) {
+    list.tiling(kTileHeight, {16, 32, 64, 128, 256, 512, 1024}, 128);
+    list.tiling(kTileWidth, {16, 32, 64, 128, 256, 512}, 64);
+  }
+  return list.knobs;
+}
+
+}  // namespace autotune::codegen::cpu

@@ -1,0 +1,175 @@
+#include "codegen/cpu/stage_form.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "codegen/emit/value_printer.h"
+#include "codegen/lower/graph_facts.h"
+
+namespace autotune::codegen::cpu {
+namespace {
+
+constexpr int kLoopCost = 6;
+constexpr int kHorizontalCost = 12;
+constexpr int kTransposedLoadCost = 7;
+constexpr double kWorthATrial = 2.5;
+
+int access_cost(const Ir& ir, const Index& index, VarId axis, int lanes) {
+  const auto stride = ir.stride(index, axis);
+  if (!stride) return 3 * lanes;
+  const std::int64_t step = stride->constant().value_or(kWidestShuffledStride + 1);
+  if (step == 0 || step == 1) return 1;
+  if (step == -1) return 2;
+  return step > 0 && step <= kWidestShuffledStride ? static_cast<int>(step) : 2 * lanes;
+}
+
+double typical(const Size& size) { return static_cast<double>(std::max<std::int64_t>(size.upper(), 1)); }
+
+// What one element costs in a loop along `axis` whose steps cost `step_cost`.
+double element_cost(const Ir& ir, VarId axis, int step_cost, int lanes) {
+  const std::int64_t extent = std::max<std::int64_t>(ir.end(axis).upper(), 1);
+  const std::int64_t steps = (extent + lanes - 1) / lanes;
+  return (static_cast<double>(steps) * step_cost + kLoopCost) / static_cast<double>(extent);
+}
+
+double row_cost(const Stage& stage, const std::vector<Pass>& passes, int lanes) {
+  double cost = 1;
+  for (const Pass& pass : passes) {
+    const VarId axis = loop_order(stage, pass, lanes).back();
+    cost += typical(stage.ir.count(pass.vars)) *
+                element_cost(stage.ir, axis, pass_cost(stage.ir, pass, axis, lanes), lanes) +
+            static_cast<double>(pass.reductions.size()) * kHorizontalCost;
+  }
+  return cost + pass_cost(stage.ir, {.vars = stage.outer, .stores = stage.row_stores}, -1, 1);
+}
+
+// The transposition that saves most, if one saves anything.
+StageForm best_pointwise_form(const Stage& stage, const std::vector<Buffer>& buffers, VarId axis, int lanes) {
+  const Ir& ir = stage.ir;
+  const int plain = pass_cost(ir, {.stores = stage.row_stores}, axis, lanes);
+  StageForm best{Form::Pointwise, axis, -1, static_cast<double>(plain)};
+  const std::vector<ValueId> values = stage.values();
+  for (const VarId source : stage.outer) {
+    StageForm tiled{Form::Transposed, axis, source, static_cast<double>(plain)};
+    const double used = std::min(1.0, typical(ir.end(source)) / lanes);
+    for (const ValueId id : values) {
+      if (!is_transposable(ir, ir[id], tiled, buffers)) continue;
+      tiled.cost += kTransposedLoadCost / used - value_cost(ir, id, axis, lanes);
+    }
+    if (tiled.cost < best.cost) best = tiled;
+  }
+  best.cost = element_cost(ir, axis, static_cast<int>(best.cost), lanes);
+  return best;
+}
+
+}  // namespace
+
+std::vector<ValueId> Pass::roots(const Ir& ir) const {
+  std::vector<ValueId> all;
+  all.reserve(reductions.size() + stores.size());
+  for (const ValueId id : reductions) all.push_back(ir[id].args[0]);
+  for (const Store& store : stores) all.push_back(store.value);
+  return all;
+}
+
+std::vector<Pass> list_passes(const Stage& stage) {
+  const Ir& ir = stage.ir;
+  std::map<ValueId, int> depth;  // the passes that must come before a value is known
+  std::map<std::pair<int, VarSet>, std::vector<ValueId>> groups;
+  for (const ValueId id : stage.values()) {
+    int deepest = 0;
+    for (const ValueId operand : ir.operands(id)) deepest = std::max(deepest, depth[operand]);
+    if (ir[id].kind == Kind::Reduce) groups[{deepest++, ir[id].over}].push_back(id);
+    depth[id] = deepest;
+  }
+  std::vector<Pass> passes;
+  passes.reserve(groups.size() + 1);
+  for (const auto& [key, reductions] : groups) passes.push_back({key.second, reductions});
+  if (!stage.inner.empty()) passes.push_back({as_set(stage.inner), {}, stage.inner_stores});
+  return passes;
+}
+
+int value_cost(const Ir& ir, ValueId id, VarId axis, int lanes) {
+  const Value& value = ir[id];
+  switch (value.kind) {
+    case Kind::Constant:
+    case Kind::Reduce:
+      return 0;
+    case Kind::Load:
+      return access_cost(ir, value.index, axis, lanes);
+    case Kind::Apply:
+      return op_cost(value.op, value.dtype);
+    case Kind::Call:
+      return value.function == "fma" ? 1 : op_cost(Op::Exp, value.dtype);
+    default:
+      return 2;
+  }
+}
+
+int pass_cost(const Ir& ir, const Pass& pass, VarId axis, int lanes) {
+  const VarSet moving = unite(as_set(pass.vars), {axis});
+  auto cost = static_cast<int>(pass.reductions.size());
+  for (const ValueId id : ir.cone(pass.roots(ir), false)) {
+    if (intersects(ir[id].vars, moving)) cost += value_cost(ir, id, axis, lanes);
+  }
+  // A scattered store is worse than a scattered load.
+  for (const Store& store : pass.stores) cost += access_cost(ir, store.index, axis, lanes) * 3 / 2;
+  return cost;
+}
+
+void sort_by_stride(const Stage& stage, std::vector<VarId>& vars) {
+  const std::vector<Store> accesses = stage.accesses();
+  const auto key = [&](VarId var) {
+    for (const Store& access : accesses) {
+      const Size scale = access.index.scale_of(var);
+      if (scale != 0) return std::pair(-std::max(scale.upper(), -scale.lower()), var);
+    }
+    return std::pair(std::int64_t{0}, var);
+  };
+  std::ranges::sort(vars, {}, key);
+}
+
+std::vector<VarId> loop_order(const Stage& stage, const Pass& pass, int lanes) {
+  std::vector<VarId> vars = pass.vars;
+  if (vars.size() == 1) return vars;
+  sort_by_stride(stage, vars);
+  const auto cost = [&](VarId axis) {
+    return element_cost(stage.ir, axis, pass_cost(stage.ir, pass, axis, lanes), lanes);
+  };
+  const auto best = std::ranges::min_element(vars, {}, cost);
+  std::rotate(best, best + 1, vars.end());
+  return vars;
+}
+
+bool is_transposable(const Ir& ir, const Value& value, const StageForm& form,
+                     const std::vector<Buffer>& buffers) {
+  if (value.kind != Kind::Load || ir.known_truth(value.args[0]) != true) return false;
+  if (buffers[value.buffer].dtype == DType::Bool || !ir.operands(value.index).empty()) return false;
+  const auto stride = ir.stride(value.index, form.axis);
+  return stride && *stride != 0 && *stride != 1 && ir.stride(value.index, form.source_axis) == Size(1);
+}
+
+std::vector<StageForm> rank_forms(const Stage& stage, const std::vector<Buffer>& buffers, int lanes) {
+  const Ir& ir = stage.ir;
+  const std::vector<Pass> passes = list_passes(stage);
+  std::vector<StageForm> forms;
+  if (!passes.empty() || stage.outer.empty()) forms.push_back({.cost = row_cost(stage, passes, lanes)});
+  for (const VarId axis : stage.outer) {
+    if (passes.empty()) {
+      forms.push_back(best_pointwise_form(stage, buffers, axis, lanes));
+      continue;
+    }
+    double cost = element_cost(ir, axis, pass_cost(ir, {.stores = stage.row_stores}, axis, lanes), lanes);
+    for (const Pass& pass : passes) {
+      cost += typical(ir.count(pass.vars)) * element_cost(ir, axis, pass_cost(ir, pass, axis, lanes), lanes);
+    }
+    forms.push_back({Form::Columns, axis, -1, cost});
+  }
+  std::ranges::sort(forms, {}, [](const StageForm& form) { return std::pair(form.cost, -form.axis); });
+  forms.resize(forms.size() > 1 && forms[1].cost < kWorthATrial * forms[0].cost ? 2 : 1);
+  for (StageForm& form : forms) form.cost *= typical(ir.count(stage.outer));
+  return forms;
+}
+
+}  // namespace autotune::codegen::cpu

@@ -1,0 +1,49 @@
+// Which axis a stage's vectors lie along, from a model of what each access would cost.
+#pragma once
+
+#include "codegen/lower/program.h"
+
+namespace autotune::codegen::cpu {
+
+// Reductions that share a loop nest, or the stores that end a row.
+struct Pass {
+  std::vector<VarId> vars;
+  std::vector<ValueId> reductions;
+  std::vector<Store> stores;
+
+  std::vector<ValueId> roots(const Ir& ir) const;
+};
+
+// A row's passes, each after those that it needs.
+std::vector<Pass> list_passes(const Stage& stage);
+
+enum class Form : std::uint8_t {
+  Rows,        // each pass has vectors along one of its own axes
+  Pointwise,   // no passes; vectors along `axis`
+  Transposed,  // as Pointwise, with some loads brought through tiles transposed in registers
+  Columns,     // vectors along the outer `axis`, so that each lane reduces a row of its own
+};
+
+struct StageForm {
+  Form form = Form::Rows;
+  VarId axis = -1;
+  VarId source_axis = -1;  // along which the transposed loads are contiguous
+  double cost = 0;         // roughly, instructions
+};
+
+// The best form, then at most one other that is near enough to be worth a trial.
+std::vector<StageForm> rank_forms(const Stage& stage, const std::vector<Buffer>& buffers, int lanes);
+
+// The pass's variables from the outermost loop to the one that its vectors lie along.
+std::vector<VarId> loop_order(const Stage& stage, const Pass& pass, int lanes);
+// Puts the variables that move furthest in memory first.
+void sort_by_stride(const Stage& stage, std::vector<VarId>& vars);
+
+bool is_transposable(const Ir& ir, const Value& value, const StageForm& form,
+                     const std::vector<Buffer>& buffers);
+
+// The instructions that one vector of a value takes when the lanes lie along `axis`.
+int value_cost(const Ir& ir, ValueId id, VarId axis, int lanes);
+int pass_cost(const Ir& ir, const Pass& pass, VarId axis, int lanes);
+
+}  // namespace autotune::codegen::cpu

@@ -1,0 +1,43 @@
+// The tiling struct, the host function that fills it, and the library's descriptor.
+#pragma once
+
+#include "codegen/emit/spelling.h"
+#include "codegen/generator.h"
+
+namespace autotune::codegen {
+
+// A field of the tiling struct. `value` is a source expression over the symbols, knobs and earlier fields.
+struct TilingField {
+  std::string name;
+  std::string value;
+};
+
+struct HostPlan {
+  std::string name;
+  // The tiling knobs and their values. The values reach the source only when frozen.
+  std::vector<std::pair<std::string, std::int64_t>> knobs;
+  bool frozen = false;
+  std::vector<TilingField> fields;
+  std::string workspace_bytes = "0";
+  std::string packed_bytes = "0";
+  bool has_prepare = false;
+
+  // Adds a field at the workspace's end, and returns the expression for its offset.
+  std::string reserve_workspace(const std::string& field, const std::string& bytes);
+};
+
+// "tiling.tile_rows" for TILE_ROWS.
+std::string knob_field(std::string_view knob);
+// The heads of NAME_run and NAME_prepare, which the kernel source defines.
+std::string run_signature(const std::string& name);
+std::string prepare_signature(const std::string& name);
+
+std::string print_tiling_header(const HostPlan& plan, const SizeSpelling& sizes);
+std::string print_host_source(const HostPlan& plan, const SizeSpelling& sizes);
+
+// Gives each temporary that a stage uses a place in the workspace, sharing places between temporaries of
+// one size that are never live together. Returns the expression for each one's offset.
+std::map<BufferId, std::string> place_temporaries(const Program& program, const SizeSpelling& sizes,
+                                                  HostPlan& plan);
+
+}  // namespace autotune::codegen

@@ -1,0 +1,165 @@
+#include "codegen/lower/graph_facts.h"
+
+#include <algorithm>
+
+namespace autotune::codegen {
+namespace {
+
+// Bounds a stage's size, and with it the compiler's time and our recursion.
+constexpr int kDeepestStage = 96;
+// A broadcast value that costs this much is computed once instead of in every row.
+constexpr int kCostlyToRepeat = 8;
+
+bool is_step(const Node& node) {
+  switch (node.op) {
+    case Op::Convert:
+      return !is_float(node.dtype);
+    case Op::Sign:
+    case Op::Floor:
+    case Op::Ceil:
+    case Op::Round:
+    case Op::Trunc:
+    case Op::FloorDiv:
+    case Op::Remainder:
+    case Op::Fmod:
+    case Op::Eq:
+    case Op::Ne:
+    case Op::Lt:
+    case Op::Le:
+    case Op::Argmax:
+    case Op::Argmin:
+      return true;
+    default:
+      return false;
+  }
+}
+
+}  // namespace
+
+int op_cost(Op op, DType dtype) {
+  switch (op) {
+    case Op::Div:
+    case Op::Sqrt:
+    case Op::Rsqrt:
+      return 8;
+    case Op::Exp:
+    case Op::Erf:
+      return 10;
+    case Op::Expm1:
+    case Op::Log:
+    case Op::Log1p:
+    case Op::Tanh:
+    case Op::Sigmoid:
+      return 16;
+    case Op::Sin:
+    case Op::Cos:
+      return 24;
+    case Op::Pow:
+    case Op::FloorDiv:
+    case Op::Remainder:
+    case Op::Fmod:
+      return 40;
+    case Op::Maximum:
+    case Op::Minimum:
+      return is_float(dtype) ? 2 : 1;
+    default:
+      return is_pointwise(op) ? 1 : 0;
+  }
+}
+
+GraphFacts::GraphFacts(const Graph& graph)
+    : graph_(graph), uses_(graph.nodes.size()), feeds_step_(graph.nodes.size()) {
+  for (const NodeId result : graph.results) ++uses_[result];
+  for (auto id = static_cast<NodeId>(graph.nodes.size()) - 1; id >= 0; --id) {
+    for (const NodeId arg : node(id).args) {
+      ++uses_[arg];
+      if (feeds_step_[id] || is_step(node(id))) feeds_step_[arg] = true;
+    }
+  }
+}
+
+NodeId GraphFacts::unexpanded(NodeId id) const { return node(id).op == Op::Expand ? node(id).args[0] : id; }
+
+std::optional<int> GraphFacts::sole_use_operand(NodeId id, Op op) const {
+  if (!is_float(node(id).dtype) || feeds_step_[id]) return std::nullopt;
+  for (const int side : {1, 0}) {
+    const NodeId arg = node(id).args[side];
+    if (node(arg).op == op && uses_[arg] == 1) return side;
+  }
+  return std::nullopt;
+}
+
+std::optional<int> GraphFacts::contracted_operand(NodeId id) const {
+  if (node(id).op != Op::Add && node(id).op != Op::Sub) return std::nullopt;
+  return sole_use_operand(id, Op::Mul);
+}
+
+std::optional<int> GraphFacts::sigmoid_operand(NodeId id) const {
+  return node(id).op == Op::Mul ? sole_use_operand(id, Op::Sigmoid) : std::nullopt;
+}
+
+bool GraphFacts::divides_by_reciprocal(NodeId id) const {
+  const Node& division = node(id);
+  if (division.op != Op::Div || division.dtype != DType::F32 || feeds_step_[id]) return false;
+  // A mean divides once for each row, and should be exact for a constant row.
+  if (is_reduction(node(division.args[0]).op)) return false;
+  const Node& divisor = node(division.args[1]);
+  if (divisor.op != Op::Expand) return false;
+  const Node& source = node(divisor.args[0]);
+  return is_reduction(source.op) || !repeats_across_rows(divisor);
+}
+
+bool GraphFacts::is_below_maximum(NodeId id) const {
+  if (node(id).op != Op::Sub) return false;
+  const Node& subtrahend = node(unexpanded(node(id).args[1]));
+  return subtrahend.op == Op::Amax && subtrahend.args[0] == node(id).args[0];
+}
+
+bool GraphFacts::is_normaliser(NodeId id) const {
+  const Node& sum = node(unexpanded(id));
+  if (sum.op != Op::Sum || node(sum.args[0]).op != Op::Exp) return false;
+  const NodeId exponent = node(sum.args[0]).args[0];
+  return is_below_maximum(exponent) && node(unexpanded(node(exponent).args[1])).dims == sum.dims;
+}
+
+// True when the operand varies along the innermost dimension, so that no inner loop can hoist it.
+bool GraphFacts::repeats_across_rows(const Node& expand) const {
+  const Shape& from = node(expand.args[0]).shape;
+  for (auto dim = std::ssize(from) - 1; dim >= 0; --dim) {
+    if (expand.shape[dim] != 1) return from[dim] != 1;
+  }
+  return false;
+}
+
+std::vector<bool> GraphFacts::nodes_worth_storing() const {
+  const std::size_t count = graph_.nodes.size();
+  std::vector<bool> stored(count);
+  std::vector<int> depth(count);
+  std::vector<int> cost(count);  // of the dearest path back to memory or to a reduction
+  std::vector<bool> follows_reduction(count);
+  for (NodeId id = 0; id < count; ++id) {
+    const Node& current = node(id);
+    if (current.op == Op::Expand && repeats_across_rows(current)) {
+      // What follows a reduction is left to the choice of whether to fuse that reduction.
+      const NodeId source = current.args[0];
+      if (cost[source] >= kCostlyToRepeat && !follows_reduction[source]) stored[source] = true;
+    }
+    for (const NodeId arg : current.args) {
+      if (stored[arg]) continue;
+      depth[id] = std::max(depth[id], depth[arg] + 1);
+      if (current.op != Op::Expand) {
+        cost[id] = std::max(cost[id], cost[arg]);
+        if (follows_reduction[arg]) follows_reduction[id] = true;
+      }
+    }
+    cost[id] += op_cost(current.op, current.dtype);
+    if (is_reduction(current.op)) follows_reduction[id] = true;
+    // A product or a sigmoid may vanish into its user, and a stored broadcast would waste memory.
+    const bool can_cut = current.op != Op::Expand && current.op != Op::Sigmoid &&
+                         (current.op != Op::Mul || depth[id] > kDeepestStage + 2);
+    if (depth[id] > kDeepestStage && can_cut) stored[id] = true;
+  }
+  return stored;
+}
+
+}  // namespace autotune::codegen

@@ -1,0 +1,197 @@
+// Cuts a graph into stages and orders them.
+#include "codegen/lower/lower.h"
+
+#include <algorithm>
+
+#include "codegen/lower/stage_builder.h"
+#include "codegen/lower/stage_passes.h"
+
+namespace autotune::codegen {
+namespace {
+
+constexpr int kMostAxisSplits = 24;
+constexpr int kMostJoinAttempts = 16;
+constexpr int kMostRefinements = 3;
+
+Size span_of(const TensorSpec& tensor) {
+  if (element_count(tensor.shape) == 0) return 0;
+  Size span = 1;
+  for (std::size_t dim = 0; dim < tensor.shape.size(); ++dim) {
+    span = span + (tensor.shape[dim] - 1) * tensor.strides[dim];
+  }
+  return span;
+}
+
+class Planner {
+ public:
+  Planner(const Graph& graph, const LoweringOptions& options)
+      : graph_(graph),
+        facts_(graph),
+        context_{graph, facts_, options, facts_.nodes_worth_storing()},
+        deferred_(graph.results.size()) {}
+
+  // A stage may find that a node must be stored after others have computed it for themselves. That is right
+  // but wasteful, so the plan is made again with what was learnt.
+  Program plan() {
+    for (int round = 0;; ++round) {
+      const std::vector<bool> stored_before = context_.stored;
+      std::vector<Stage> stages = build_stages();
+      const bool settled = context_.stored == stored_before || round >= kMostRefinements;
+      if (!defer_unsafe_overwrites(stages) && settled) return {context_.buffers, std::move(stages)};
+    }
+  }
+
+ private:
+  const Signature& signature() const { return graph_.signature; }
+  BufferId output_buffer(int output) const {
+    return signature().outputs[output].into.value_or(static_cast<int>(signature().inputs.size()) + output);
+  }
+  Placement output_placement(int output) const {
+    return {graph_.results[output], output_buffer(output), signature().outputs[output].strides};
+  }
+
+  // Gives every node a temporary, which costs nothing unless a stage uses it. A stored node that is also a
+  // plain output lives in that output instead.
+  void assign_buffers() {
+    context_.buffers.clear();
+    context_.home.clear();
+    for (const TensorSpec& input : signature().inputs) {
+      context_.buffers.push_back(
+          {BufferRole::Input, input.name, input.dtype, span_of(input), input.constant});
+    }
+    for (const TensorSpec& output : signature().outputs) {
+      context_.buffers.push_back({BufferRole::Output, output.name, output.dtype, span_of(output)});
+      if (output.into) context_.buffers[*output.into].in_place = true;
+    }
+    for (const Node& node : graph_.nodes) {
+      context_.home.push_back(static_cast<BufferId>(context_.buffers.size()));
+      context_.buffers.push_back({BufferRole::Temporary, node.label, node.dtype, element_count(node.shape)});
+    }
+    for (int output = 0; output < graph_.results.size(); ++output) {
+      const TensorSpec& spec = signature().outputs[output];
+      const NodeId result = graph_.results[output];
+      if (context_.stored[result] && !spec.into && spec.dtype == graph_.nodes[result].dtype &&
+          spec.strides == row_major_strides(spec.shape)) {
+        context_.home[result] = output_buffer(output);
+      }
+    }
+  }
+
+  // Builds the stage of `leader`, and moves into it those of `others` that share its work.
+  Stage build_stage(const Placement& leader, std::vector<Placement>& others) {
+    std::map<Size, Size> splits;
+    while (true) {
+      StageBuilder builder(context_, splits, leader, splits.size() < kMostAxisSplits);
+      std::vector<Placement> left;
+      int attempts = 0;
+      for (const Placement& other : others) {
+        if (attempts++ < kMostJoinAttempts && !builder.split_wish()) {
+          if (StageBuilder joined = builder; joined.join(other)) {
+            builder = std::move(joined);
+            continue;
+          }
+        }
+        left.push_back(other);
+      }
+      if (const auto& wish = builder.split_wish()) {
+        splits[wish->extent] = wish->inner;
+        continue;
+      }
+      for (const NodeId id : builder.newly_stored()) context_.stored[id] = true;
+      others = std::move(left);
+      return std::move(builder).finish();
+    }
+  }
+
+  // Builds from the outputs back, and returns the stages in the order that they run.
+  std::vector<Stage> build_stages() {
+    assign_buffers();
+    std::set<BufferId> wanted;
+    std::vector<Placement> copies;
+    std::vector<Placement> outputs;
+    for (int output = 0; output < graph_.results.size(); ++output) {
+      const Placement placement = output_placement(output);
+      if (element_count(signature().outputs[output].shape) == 0) continue;
+      if (context_.home[placement.node] == placement.buffer) {
+        wanted.insert(placement.buffer);
+      } else {
+        (deferred_[output] ? copies : outputs).push_back(placement);
+      }
+    }
+    // The largest result leads, since smaller ones can ride along with its rows.
+    std::ranges::sort(outputs, std::greater(), [&](const Placement& output) {
+      return std::tuple(element_count(graph_.nodes[output.node].shape).upper(), output.node, output.buffer);
+    });
+
+    std::vector<Stage> stages;
+    const auto add = [&](const Placement& leader, std::vector<Placement>& others) {
+      const Stage& stage = stages.emplace_back(build_stage(leader, others));
+      for (const Store& access : stage.accesses()) wanted.insert(access.buffer);
+    };
+    std::vector<Placement> nothing;
+    for (const Placement& copy : copies) add(copy, nothing);
+    while (!outputs.empty()) {
+      const Placement leader = outputs.front();
+      outputs.erase(outputs.begin());
+      add(leader, outputs);
+    }
+    for (auto id = static_cast<NodeId>(graph_.nodes.size()) - 1; id >= 0; --id) {
+      if (!wanted.contains(context_.home[id])) continue;
+      add({id, context_.home[id], row_major_strides(graph_.nodes[id].shape)}, nothing);
+    }
+    std::ranges::reverse(stages);
+    return stages;
+  }
+
+  // Writing over an input is safe when no later stage reads it, and the writing stage reads only the element
+  // that it is about to replace. Any other such output goes through a temporary and is copied last.
+  bool defer_unsafe_overwrites(const std::vector<Stage>& stages) {
+    std::map<BufferId, int> writers;
+    for (int output = 0; output < graph_.results.size(); ++output) {
+      if (signature().outputs[output].into && !deferred_[output]) writers[output_buffer(output)] = output;
+    }
+    bool changed = false;
+    std::set<BufferId> overwritten;
+    for (const Stage& stage : stages) {
+      std::map<BufferId, Index> written;
+      for (const Store& store : stage.stores()) written[store.buffer] = store.index;
+      for (const Store& access : stage.accesses()) {
+        if (!writers.contains(access.buffer)) continue;
+        const auto write = written.find(access.buffer);
+        if (overwritten.contains(access.buffer) ||
+            (write != written.end() && write->second != access.index)) {
+          const int output = writers[access.buffer];
+          deferred_[output] = context_.stored[graph_.results[output]] = changed = true;
+        }
+      }
+      for (const auto& [buffer, index] : written) overwritten.insert(buffer);
+    }
+    return changed;
+  }
+
+  const Graph& graph_;
+  GraphFacts facts_;
+  PlanContext context_;
+  std::vector<bool> deferred_;
+};
+
+}  // namespace
+
+Program lower(const Graph& graph, const LoweringOptions& options) {
+  Program planned = Planner(graph, options).plan();
+  Program program{std::move(planned.buffers)};
+  for (Stage& stage : planned.stages) {
+    merge_axes(stage);
+    unroll_short_axes(stage, options.longest_unrolled_axis);
+    if (stage.wants_split) {
+      if (auto partial = split_reductions(stage, options.splits, program.buffers)) {
+        program.stages.push_back(std::move(*partial));
+        unroll_short_axes(stage, options.longest_unrolled_axis);
+      }
+    }
+    program.stages.push_back(std::move(stage));
+  }
+  return program;
+}
+
+}  // namespace autotune::codegen

@@ -1,0 +1,21 @@
+// From a graph to stages. The same lowering serves every back end.
+#pragma once
+
+#include "codegen/lower/program.h"
+
+namespace autotune::codegen {
+
+struct LoweringOptions {
+  // A long reduction with too few rows to share out is split into this many parts, in a fixed order.
+  std::int64_t splits = 1;
+  std::int64_t fewest_unsplit_rows = 0;
+  std::int64_t fewest_split_points = 1 << 16;
+  // Also split reductions down columns, so that each part reads memory in order.
+  bool split_columns = true;
+  // Axes and reductions up to this long, where they would be innermost, are written out in full.
+  std::int64_t longest_unrolled_axis = 8;
+};
+
+Program lower(const Graph& graph, const LoweringOptions& options);
+
+}  // namespace autotune::codegen

@@ -1,0 +1,40 @@
+#include "codegen/lower/program.h"
+
+namespace autotune::codegen {
+
+std::vector<Store> Stage::stores() const {
+  std::vector<Store> all = inner_stores;
+  all.insert(all.end(), row_stores.begin(), row_stores.end());
+  return all;
+}
+
+std::vector<ValueId> Stage::values() const {
+  std::vector<ValueId> roots;
+  for (const Store& store : stores()) roots.push_back(store.value);
+  return ir.cone(roots, true);
+}
+
+std::vector<ValueId> Stage::reductions() const {
+  std::vector<ValueId> found = values();
+  std::erase_if(found, [&](ValueId id) { return ir[id].kind != Kind::Reduce; });
+  return found;
+}
+
+std::vector<Store> Stage::accesses() const {
+  std::vector<Store> all = stores();
+  for (const ValueId id : values()) {
+    if (ir[id].kind == Kind::Load) all.push_back({ir[id].buffer, ir[id].index, id});
+  }
+  return all;
+}
+
+Size Stage::points() const {
+  Size longest = ir.count(inner);
+  for (const ValueId id : reductions()) {
+    const Size length = ir.count(ir[id].over);
+    if (length.upper() > longest.upper()) longest = length;
+  }
+  return ir.count(outer) * longest;
+}
+
+}  // namespace autotune::codegen

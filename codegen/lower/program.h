@@ -1,0 +1,63 @@
+// A lowered op: buffers, and the loop nests that fill them in order.
+#pragma once
+
+#include "codegen/lower/ir.h"
+
+namespace autotune::codegen {
+
+enum class BufferRole : std::uint8_t {
+  Input,
+  Output,
+  Temporary,  // in the workspace, between stages
+  Scratch,    // private to one task of one stage
+};
+
+struct Buffer {
+  BufferRole role = BufferRole::Input;
+  std::string label;  // raw text
+  DType dtype = DType::F32;
+  Size span;              // in elements, from the first to one past the last
+  bool constant = false;  // an input that `prepare` may repack
+  bool in_place = false;  // an input that an output is written over
+};
+
+struct Store {
+  BufferId buffer = 0;
+  Index index;
+  ValueId value = 0;
+};
+
+// One loop nest. Each point of `outer` is a row, independent of all others. A row computes its reductions,
+// each of which depends on the whole of `outer` and may use earlier ones, then `inner_stores` at each point
+// of `inner`, then `row_stores`. A stage with no reduction has no `inner`.
+//
+// Where a reduction walks a row as `inner` does, it uses the same variables, so work that they share is
+// the same value. Where stores write in place, all of a point's loads must come before its stores.
+struct Stage {
+  Ir ir;
+  std::vector<VarId> outer;
+  std::vector<VarId> inner;
+  std::vector<Store> inner_stores;
+  std::vector<Store> row_stores;
+  bool wants_split = false;  // its reductions are too long, for too few rows, to leave to one thread each
+  // Its one reduction is a `matmul`: a Sum over a Mul of the two operands. It has no `inner`.
+  bool is_product = false;
+
+  std::vector<Store> stores() const;
+  // Every value in use, operands first.
+  std::vector<ValueId> values() const;
+  std::vector<ValueId> reductions() const;
+  // The stores, and each load as a Store whose value is the load.
+  std::vector<Store> accesses() const;
+  // The points that its longest pass visits.
+  Size points() const;
+};
+
+struct Program {
+  // The op's inputs and outputs, as the kernel's arguments number them; then temporaries. An output that
+  // goes `into` an input is stored through that input's buffer.
+  std::vector<Buffer> buffers;
+  std::vector<Stage> stages;
+};
+
+}  // namespace autotune::codegen

@@ -1,0 +1,38 @@
+// Substitution of loop variables and values.
+#pragma once
+
+#include <map>
+
+#include "codegen/lower/program.h"
+
+namespace autotune::codegen {
+
+// Rebuilds values with the replacements made, simplifying again. Replacements are not rewritten themselves.
+class Rewriter {
+ public:
+  explicit Rewriter(Ir& ir) : ir_(ir) {}
+
+  Rewriter& replace_var(VarId var, Index index);
+  Rewriter& replace_value(ValueId value, ValueId replacement);
+  // A reduction normally hides its own variables. This replaces them too.
+  Rewriter& rebind_reductions();
+
+  ValueId value(ValueId id);
+  Index index(const Index& index);
+  Store store(const Store& store) { return {store.buffer, index(store.index), value(store.value)}; }
+  void rewrite(std::vector<Store>& stores);
+
+ private:
+  Index atom(AtomId id);
+  VarSet vars(const VarSet& old_vars);
+  ValueId rebuild(const Value& old);
+
+  Ir& ir_;
+  VarSet replaced_vars_;
+  bool replaces_values_ = false;
+  bool rebinds_ = false;
+  std::map<AtomId, Index> atoms_;
+  std::map<ValueId, ValueId> values_;
+};
+
+}  // namespace autotune::codegen

@@ -1,0 +1,214 @@
+// What each primitive means in the loop IR.
+#include <algorithm>
+#include <cmath>
+#include <iterator>
+#include <limits>
+
+#include "autotune/kernel_abi.h"
+#include "codegen/lower/stage_builder.h"
+
+namespace autotune::codegen {
+namespace {
+
+VarSet without(const VarSet& all, const VarSet& removed) {
+  VarSet rest;
+  std::ranges::set_difference(all, removed, std::back_inserter(rest));
+  return rest;
+}
+
+// Finds the best value first and then its first position, so that both passes are plain reductions.
+ValueId position_of_best(Ir& ir, Op op, ValueId value, const Index& position, const VarSet& over,
+                         const VarSet& row) {
+  const ValueId best = ir.reduce(op == Op::Argmax ? Op::Amax : Op::Amin, value, over, row);
+  ValueId is_best = ir.apply(Op::Eq, DType::Bool, {value, best});
+  if (is_float(ir[value].dtype)) {
+    is_best = ir.apply(Op::Or, DType::Bool, {is_best, ir.apply(Op::IsNan, DType::Bool, {value})});
+  }
+  const DType type =
+      ir.count(over).upper() < std::numeric_limits<std::int32_t>::max() ? DType::I32 : DType::I64;
+  const ValueId here = ir.apply(Op::Convert, type, {ir.from_index(position)});
+  const ValueId candidate = ir.apply(Op::Where, type, {is_best, here, ir.identity(Op::Amin, type)});
+  return ir.apply(Op::Convert, DType::I64, {ir.reduce(Op::Amin, candidate, over, row)});
+}
+
+}  // namespace
+
+ValueId StageBuilder::compute(NodeId id, const Position& position, ValueId guard) {
+  const Node& current = node(id);
+  if (is_pointwise(current.op)) return pointwise(id, position, guard);
+  if (is_reduction(current.op)) return reduction(current, position);
+  if (is_layout(current.op)) return layout(current, position, guard);
+  switch (current.op) {
+    case Op::Input:
+      return ir().load(current.input, current.dtype,
+                       ir().ravel(position, context_->graph.signature.inputs[current.input].strides), guard);
+    case Op::Constant:
+      return is_float(current.dtype) ? ir().constant(current.dtype, current.real)
+                                     : ir().integer(current.dtype, current.integer);
+    case Op::SizeValue:
+      return ir().from_index(current.size);
+    case Op::Iota:
+      return ir().from_index(position[0]);
+    case Op::Gather:
+      return gather(current, position, guard);
+    default:
+      return product(current, position);
+  }
+}
+
+ValueId StageBuilder::pointwise(NodeId id, const Position& position, ValueId guard) {
+  const Node& current = node(id);
+  const GraphFacts& facts = context_->facts;
+  const DType dtype = current.dtype;
+  const auto operand = [&](NodeId of, int side) { return pull(node(of).args[side], position, guard); };
+
+  if (const auto side = facts.contracted_operand(id); side && !facts.sigmoid_operand(current.args[*side])) {
+    const NodeId factors = current.args[*side];
+    std::vector<ValueId> args{operand(factors, 0), operand(factors, 1), operand(id, 1 - *side)};
+    ValueId& subtracted = args[*side == 1 ? 1 : 2];
+    if (current.op == Op::Sub) subtracted = ir().apply(Op::Neg, dtype, {subtracted});
+    return ir().call("fma", std::move(args));
+  }
+  if (const auto side = facts.sigmoid_operand(id); side && dtype == DType::F32) {
+    return ir().call("mul_sigmoid", {operand(id, 1 - *side), operand(current.args[*side], 0)});
+  }
+
+  std::vector<ValueId> args;
+  args.reserve(current.args.size());
+  for (const NodeId arg : current.args) args.push_back(pull(arg, position, guard));
+  if (current.op == Op::Exp && dtype == DType::F32 && facts.is_below_maximum(current.args[0])) {
+    return ir().call("exp_nonpositive", std::move(args));
+  }
+  if (facts.divides_by_reciprocal(id)) return divide_by_reciprocal(id, args[0], args[1]);
+
+  const ValueId value = ir().apply(current.op, dtype, args);
+  const bool divides = current.op == Op::FloorDiv || current.op == Op::Remainder || current.op == Op::Fmod;
+  if (!divides || is_float(dtype) || (ir()[args[1]].kind == Kind::Constant && ir()[args[1]].integer != 0)) {
+    return value;
+  }
+  const ValueId by_zero = ir().apply(Op::Eq, DType::Bool, {args[1], ir().integer(dtype, 0)});
+  return ir().require(value, ir().apply(Op::And, DType::Bool, {guard, by_zero}),
+                      AUTOTUNE_KERNEL_DIVISION_BY_ZERO);
+}
+
+ValueId StageBuilder::divide_by_reciprocal(NodeId id, ValueId dividend, ValueId divisor) {
+  constexpr double kTiny = 0x1p-100;
+  constexpr double kRescale = 0x1p32;
+  const auto number = [&](double value) { return ir().constant(DType::F32, value); };
+  const auto apply = [&](Op op, std::vector<ValueId> args) {
+    return ir().apply(op, op == Op::Lt ? DType::Bool : DType::F32, std::move(args));
+  };
+  if (ir()[divisor].kind == Kind::Constant) {
+    const double value = ir()[divisor].real();
+    const bool is_moderate = std::abs(value) > kTiny && std::abs(value) < 1 / kTiny;
+    return is_moderate ? apply(Op::Mul, {dividend, number(1 / value)}) : apply(Op::Div, {dividend, divisor});
+  }
+  if (!context_->facts.is_normaliser(node(id).args[1])) {
+    // Scaling both sides by a power of two keeps the reciprocal of any divisor in range.
+    const ValueId magnitude = apply(Op::Abs, {divisor});
+    const ValueId if_not_tiny =
+        apply(Op::Where, {apply(Op::Lt, {number(1 / kTiny), magnitude}), number(1 / kRescale), number(1)});
+    const ValueId scale =
+        apply(Op::Where, {apply(Op::Lt, {magnitude, number(kTiny)}), number(kRescale), if_not_tiny});
+    dividend = apply(Op::Mul, {dividend, scale});
+    divisor = apply(Op::Mul, {divisor, scale});
+  }
+  return apply(Op::Mul, {dividend, apply(Op::Div, {number(1), divisor})});
+}
+
+ValueId StageBuilder::layout(const Node& view, Position position, ValueId guard) {
+  if (view.op == Op::Cat) return concatenate(view, view.args, 0, position, guard);
+  const Shape& from = node(view.args[0]).shape;
+  if (view.op == Op::Reshape) {
+    position = ir().unravel(ir().ravel(position, row_major_strides(view.shape)), from);
+  } else if (view.op == Op::Permute) {
+    const Position permuted = position;
+    for (std::size_t dim = 0; dim < from.size(); ++dim) position[view.dims[dim]] = permuted[dim];
+  } else if (view.op == Op::Slice) {
+    position[view.dims[0]] = position[view.dims[0]] * view.step + view.size;
+  }
+  for (std::size_t dim = 0; dim < from.size(); ++dim) {
+    if (from[dim] == 1) position[dim] = Index();
+  }
+  return pull(view.args[0], position, guard);
+}
+
+ValueId StageBuilder::concatenate(const Node& cat, std::span<const NodeId> parts, const Size& start,
+                                  const Position& position, ValueId guard) {
+  const int dim = cat.dims[0];
+  if (parts.size() == 1) {
+    Position within = position;
+    within[dim] = node(parts[0]).shape[dim] == 1 ? Index() : position[dim] - start;
+    return pull(parts[0], within, guard);
+  }
+  const auto first = parts.first(parts.size() / 2);
+  Size middle = start;
+  for (const NodeId part : first) middle = middle + node(part).shape[dim];
+  const ValueId before = ir().is_negative(position[dim] - middle);
+  const ValueId after = ir().apply(Op::Not, DType::Bool, {before});
+  const auto where_also = [&](ValueId condition) {
+    return ir().apply(Op::And, DType::Bool, {guard, condition});
+  };
+  return ir().apply(Op::Where, cat.dtype,
+                    {before, concatenate(cat, first, start, position, where_also(before)),
+                     concatenate(cat, parts.subspan(first.size()), middle, position, where_also(after))});
+}
+
+ValueId StageBuilder::gather(const Node& gather, Position position, ValueId guard) {
+  const auto logic = [&](Op op, std::vector<ValueId> args) {
+    return ir().apply(op, DType::Bool, std::move(args));
+  };
+  const int dim = gather.dims[0];
+  const Size& extent = node(gather.args[0]).shape[dim];
+  const ValueId index = pull(gather.args[1], position, guard);
+  const ValueId zero = ir().integer(DType::I64, 0);
+  const ValueId outside =
+      logic(Op::Or, {logic(Op::Lt, {index, zero}), logic(Op::Le, {ir().from_index(extent), index})});
+
+  // A bad index reads element 0 instead, if there is one.
+  const ValueId safe = ir().apply(Op::Where, DType::I64, {outside, zero, index});
+  position[dim] = extent == 1 ? Index() : ir().index_from(safe, extent);
+  const ValueId has_elements = ir().is_negative(Index() - extent);
+  const ValueId value = pull(gather.args[0], position, logic(Op::And, {guard, has_elements}));
+  return ir().require(value, logic(Op::And, {guard, outside}), AUTOTUNE_KERNEL_BAD_INDEX);
+}
+
+ValueId StageBuilder::reduction(const Node& reduction, Position position) {
+  const Node& source = node(reduction.args[0]);
+  if (element_count(source.shape) == 0) return ir().identity(reduction.op, reduction.dtype);
+  VarSet row;
+  for (const Index& index : position) row = unite(row, ir().vars(index));
+  row_ = row;
+  if (is_wide(reduction)) stage_.wants_split = true;
+
+  VarSet taken = row;
+  for (auto dim = reduction.dims.rbegin(); dim != reduction.dims.rend(); ++dim) {
+    position[*dim] = reduced_position(source.shape[*dim], taken);
+  }
+  ++reduction_depth_;
+  const ValueId body = pull(reduction.args[0], position, ir().truth(true));
+  --reduction_depth_;
+  const VarSet over = without(taken, row);
+  if (reduction.op == Op::Argmax || reduction.op == Op::Argmin) {
+    return position_of_best(ir(), reduction.op, body, position[reduction.dims[0]], over, row);
+  }
+  return ir().reduce(reduction.op, body, over, row);
+}
+
+ValueId StageBuilder::product(const Node& matmul, const Position& position) {
+  const Size& depth = node(matmul.args[0]).shape.back();
+  if (depth == 0) return ir().constant(matmul.dtype, 0);
+  row_ = axes_;
+  stage_.is_product = true;
+
+  VarSet taken = axes_;
+  Position left = position;
+  Position right = position;
+  left.back() = right[right.size() - 2] = reduced_position(depth, taken);
+  const ValueId always = ir().truth(true);
+  const ValueId body = ir().apply(Op::Mul, matmul.dtype,
+                                  {pull(matmul.args[0], left, always), pull(matmul.args[1], right, always)});
+  return ir().reduce(Op::Sum, body, without(taken, axes_), axes_);
+}
+
+}  // namespace autotune::codegen
