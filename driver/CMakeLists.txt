@@ -1,2 +1,46 @@
-autotune_add_room(driver)
-target_link_libraries(autotune_driver PUBLIC autotune_codegen)
+option(AUTOTUNE_CLANG_WORKER "Build the Clang worker; without it, kernels go to the system's compiler" ON)
+set(AUTOTUNE_LLVM_ROOT /usr/lib/llvm-19 CACHE PATH "Where LLVM, Clang and LLD 19 are installed")
+
+autotune_add_room(driver EXCLUDE "^(cli|workers)/")
+target_link_libraries(autotune_driver PUBLIC autotune_codegen autotune_tuner)
+
+# Committed kernels go stale when any file that shapes their code changes.
+file(GLOB_RECURSE generator_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/codegen/*.cpp ${PROJECT_SOURCE_DIR}/codegen/*.h)
+list(FILTER generator_files EXCLUDE REGEX "/codegen/(graph|reference)/")
+list(APPEND generator_files ${CMAKE_CURRENT_SOURCE_DIR}/op/graph_op.cpp ${CMAKE_CURRENT_SOURCE_DIR}/target.cpp)
+list(JOIN generator_files "|" joined_files)
+add_custom_command(
+  OUTPUT generator_identity.cpp
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=generator_identity.cpp "-DFILES=${joined_files}"
+          -P ${PROJECT_SOURCE_DIR}/cmake/HashSources.cmake
+  DEPENDS ${generator_files} ${PROJECT_SOURCE_DIR}/cmake/HashSources.cmake
+  VERBATIM)
+target_sources(autotune_driver PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generator_identity.cpp)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+find_package(CLI11 REQUIRED)
+add_executable(autotune ${cli_sources})
+target_link_libraries(autotune PRIVATE autotune_driver CLI11::CLI11)
+target_compile_definitions(autotune PRIVATE AUTOTUNE_VERSION="${PROJECT_VERSION}")
+# Nothing in the commands is hot, and their JSON and option parsing are slow to optimise.
+target_compile_options(autotune PRIVATE $<$<CONFIG:Release>:-O0>)
+install(TARGETS autotune RUNTIME DESTINATION bin)
+
+function(autotune_add_worker name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE autotune_driver)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/autotune
+                                           INSTALL_RPATH_USE_LINK_PATH ON)
+  add_dependencies(autotune ${name})
+  install(TARGETS ${name} RUNTIME DESTINATION libexec/autotune)
+endfunction()
+
+file(GLOB worker_sources CONFIGURE_DEPENDS workers/*.cpp)
+autotune_add_worker(autotune-worker ${worker_sources})
+
+set(llvm_version "")
+if(AUTOTUNE_CLANG_WORKER)
+  add_subdirectory(workers/clang)
+endif()
+target_compile_definitions(autotune_driver PRIVATE AUTOTUNE_LLVM_VERSION="${llvm_version}")
+target_link_options(autotune PRIVATE -Wl,--unresolved-symbols=ignore-all) # until the generator and the search land

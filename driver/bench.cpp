@@ -1,0 +1,157 @@
+#include "driver/bench.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "driver/measure/floor.h"
+#include "driver/measure/locks.h"
+#include "driver/measure/op_problem.h"
+#include "runtime/base/error.h"
+
+namespace autotune::driver {
+namespace {
+
+constexpr int kBenchRounds = 25;
+constexpr int kUsualIterations = 1000;
+constexpr double kUsualNanoseconds = 2e9;
+constexpr int kFloorsKept = 2;
+// After another kernel has run, it takes this long for the threads to wake and the caches to settle.
+constexpr double kSettleNanoseconds = 3e5;
+
+struct Entrant {
+  Kernel kernel;
+  std::string label;
+  double estimate_ns = 0;
+  std::vector<double> rounds_ns;
+};
+
+Measured summarise_rounds(std::vector<double> values) {
+  std::ranges::sort(values);
+  const auto count = static_cast<double>(values.size());
+  // The order statistics that hold the median with 95% confidence.
+  const auto outside =
+      static_cast<std::size_t>(std::max(0.0, std::floor((count - 1.96 * std::sqrt(count)) / 2)));
+  const std::size_t last = values.size() - 1;
+  return {(values[last / 2] + values[(last + 1) / 2]) / 2, values[outside], values[last - outside]};
+}
+
+double paired_ratio(const Entrant& entrant, const Entrant& base) {
+  std::vector<double> ratios(entrant.rounds_ns.size());
+  std::ranges::transform(entrant.rounds_ns, base.rounds_ns, ratios.begin(), std::divides());
+  return summarise_rounds(ratios).time_ns;
+}
+
+double time_entrant(Testbed& testbed, const Entrant& entrant, int warmup_calls, int calls) {
+  const tuner::Timing timing = testbed.time(entrant.kernel, {warmup_calls, calls, 1});
+  if (!timing.verdict.ok())
+    fail(ErrorKind::WorkFailed, "{} failed: {}", entrant.label, timing.verdict.message);
+  return std::max(timing.samples_ns.front(), 1e-3);
+}
+
+int settling_calls(const Entrant& entrant) {
+  if (entrant.estimate_ns > 100 * kSettleNanoseconds) return 0;
+  return 2 + static_cast<int>(kSettleNanoseconds / std::max(entrant.estimate_ns, 10.0));
+}
+
+void run_rounds(Testbed& testbed, std::vector<Entrant>& entrants, int iterations, int most_rounds,
+                std::mt19937_64& random) {
+  std::vector<Entrant*> order;
+  for (Entrant& entrant : entrants) order.emplace_back(&entrant)->rounds_ns.clear();
+  const int rounds = std::min(iterations, most_rounds);
+  for (int round = 0; round < rounds; ++round) {
+    const int calls = iterations / rounds + (round < iterations % rounds ? 1 : 0);
+    std::ranges::shuffle(order, random);
+    for (Entrant* entrant : order) {
+      entrant->estimate_ns = time_entrant(testbed, *entrant, settling_calls(*entrant), calls);
+      entrant->rounds_ns.push_back(entrant->estimate_ns);
+    }
+  }
+}
+
+void sort_by_time(std::span<Entrant> entrants) {
+  std::ranges::sort(entrants, {},
+                    [](const Entrant& entrant) { return summarise_rounds(entrant.rounds_ns).time_ns; });
+}
+
+std::vector<Entrant> quickest_floors(Testbed& testbed, const std::vector<FloorLoop>& loops,
+                                     std::mt19937_64& random) {
+  constexpr int kHeats = 5;
+  std::vector<Entrant> floors;
+  for (const FloorLoop& loop : loops) {
+    Entrant& floor = floors.emplace_back(Entrant{loop.kernel, loop.description});
+    floor.estimate_ns = time_entrant(testbed, floor, 1, 1);
+  }
+  run_rounds(testbed, floors, kHeats * std::max(1, settling_calls(floors.front())), kHeats, random);
+  sort_by_time(floors);
+  floors.resize(std::min<std::size_t>(floors.size(), kFloorsKept));
+  return floors;
+}
+
+}  // namespace
+
+BenchResult bench(const Op& op, const Settings& settings, const BenchOptions& options) {
+  if (options.configs.empty() || options.iterations.value_or(1) < 1 || options.prerun_calls < 0) {
+    bad_input("a benchmark takes at least one config and one iteration");
+  }
+  Builder builder(op, settings);
+  require_runnable(builder.target());
+  const SymbolValues sizes = choose_sizes(op.signature(), options.dims);
+  std::vector<ChosenKernel> chosen;
+  for (const ConfigChoice& choice : options.configs) {
+    const ChosenKernel& one = chosen.emplace_back(choose_kernel(builder, sizes, choice));
+    if (one.threads != builder.settings().threads) {
+      settings.note(fmt::format("{} was tuned for {} thread(s), and runs on {}", one.origin, one.threads,
+                                builder.settings().threads));
+    }
+  }
+
+  const WaitingLock quiet_machine = lock_machine(settings);
+  build_chosen(builder, chosen, shipped_tiling_mode(builder));
+  const bool with_floor = options.with_floor && !find_compiler().program.empty();
+  const std::vector<FloorLoop> loops =
+      with_floor ? build_floor_loops(builder, sizes) : std::vector<FloorLoop>();
+  const std::unique_ptr<Testbed> testbed = Testbed::with_samples(builder, sizes, options.seed);
+
+  std::vector<Entrant> entrants;
+  double slowest_ns = 0;
+  for (const ChosenKernel& one : chosen) {
+    const tuner::Verdict verdict = testbed->verify(one.kernel, Testbed::Rigour::Quick);
+    if (!verdict.ok()) {
+      fail(ErrorKind::WorkFailed, "{} with {}: {}: {}", op.info().identifier, one.origin,
+           tuner::status_name(verdict.status), verdict.message);
+    }
+    Entrant& entrant = entrants.emplace_back(Entrant{one.kernel, one.origin});
+    entrant.estimate_ns = time_entrant(*testbed, entrant, options.prerun_calls, 1);
+    slowest_ns = std::max(slowest_ns, entrant.estimate_ns);
+  }
+  std::mt19937_64 random(options.seed);
+  if (with_floor) std::ranges::move(quickest_floors(*testbed, loops, random), std::back_inserter(entrants));
+
+  const Work work = op.work(sizes);
+  BenchResult result{builder.target().name,
+                     builder.settings().threads,
+                     sizes,
+                     std::accumulate(work.bytes.begin(), work.bytes.end(), std::int64_t{0}),
+                     work.product_flops,
+                     options.iterations.value_or(static_cast<int>(
+                         std::clamp<double>(kUsualNanoseconds / slowest_ns, 5, kUsualIterations)))};
+  run_rounds(*testbed, entrants, result.iterations, kBenchRounds, random);
+
+  const std::span<Entrant> floors = std::span(entrants).subspan(chosen.size());
+  sort_by_time(floors);
+  if (with_floor) {
+    result.floor = summarise_rounds(floors.front().rounds_ns);
+    result.floor_loop = floors.front().label;
+  }
+  for (std::size_t i = 0; i < chosen.size(); ++i) {
+    result.configs.push_back({chosen[i].kernel.config, chosen[i].origin, chosen[i].folder,
+                              summarise_rounds(entrants[i].rounds_ns),
+                              paired_ratio(entrants[i], entrants.front()),
+                              with_floor ? paired_ratio(entrants[i], floors.front()) : 0});
+  }
+  return result;
+}
+
+}  // namespace autotune::driver

@@ -1,0 +1,186 @@
+#include "driver/choose_kernel.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <cstring>
+#include <random>
+
+#include "codegen/graph/names.h"
+#include "driver/buckets.h"
+#include "runtime/base/error.h"
+#include "runtime/system/files.h"
+
+namespace autotune::driver {
+namespace {
+
+bool read_numbered(std::string_view word, std::string_view prefix, std::uint64_t& number) {
+  if (!word.starts_with(prefix)) return false;
+  const auto [end, error] = std::from_chars(word.data() + prefix.size(), word.data() + word.size(), number);
+  return error == std::errc() && end == word.data() + word.size();
+}
+
+tuner::Config random_config(const tuner::Space& space, std::uint64_t seed) {
+  std::mt19937_64 random(seed);
+  for (int attempt = 0; attempt < 100000; ++attempt) {
+    tuner::Point point;
+    for (const tuner::Knob& knob : space.knobs()) point.push_back(random() % knob.values.size());
+    if (space.allows(point)) return space.config(point);
+  }
+  fail(ErrorKind::WorkFailed, "found no config that meets the constraints");
+}
+
+void override_knob(const tuner::Space& space, const std::string& name, const std::string& text,
+                   tuner::Config& config) {
+  const auto knob = std::ranges::find(space.knobs(), name, &tuner::Knob::name);
+  std::vector<std::string> offered;
+  if (knob == space.knobs().end()) {
+    for (const tuner::Knob& other : space.knobs()) offered.push_back(other.name);
+    bad_input("the op has no knob {}; its knobs are: {}", codegen::quote_name(name),
+              fmt::join(offered, ", "));
+  }
+  for (const tuner::Value& value : knob->values) {
+    if (offered.emplace_back(tuner::to_text(value)) == text) {
+      config[name] = value;
+      return;
+    }
+  }
+  bad_input("{} cannot be {}; its values are: {}", name, codegen::quote_name(text), fmt::join(offered, ", "));
+}
+
+std::vector<Manifest> usable_builds(const Builder& builder, const Store& store) {
+  const Settings& settings = builder.settings();
+  const std::string& op_id = builder.op().info().id;
+  std::vector<Manifest> builds;
+  if (auto exact = store.build(op_id, builder.build_id())) builds.push_back(std::move(*exact));
+  // Another build would ignore the options that were asked for.
+  if (!store.is_bundle() && (settings.force_unknown || !settings.compile_options.empty())) return builds;
+  std::vector<std::string> notes;
+  for (Manifest& other : store.runnable_builds(op_id, builder.target().device, settings.threads, &notes)) {
+    const bool target_fits = settings.target.empty() || other.build.target == builder.target().name;
+    if (target_fits && other.build.id != builder.build_id()) builds.push_back(std::move(other));
+  }
+  if (builds.empty()) {
+    for (const std::string& note : notes) settings.note(note);
+  }
+  return builds;
+}
+
+}  // namespace
+
+ConfigChoice parse_config_choice(std::string_view text) {
+  using Kind = ConfigChoice::Kind;
+  ConfigChoice choice{.kind = Kind::Default};
+  for (std::size_t start = 0; start <= text.size();) {
+    const std::string_view word = text.substr(start, text.find_first_of(", ", start) - start);
+    if (const std::size_t equals = word.find('='); equals != std::string_view::npos) {
+      choice.overrides[std::string(word.substr(0, equals))] = word.substr(equals + 1);
+    } else if (start == 0 && (word == "best" || word == "default")) {
+      choice.kind = word == "best" ? Kind::Best : Kind::Default;
+    } else if (start == 0 && read_numbered(word, "rank:", choice.number) && choice.number > 0) {
+      choice.kind = Kind::Rank;
+    } else if (start == 0 && read_numbered(word, "random:", choice.number)) {
+      choice.kind = Kind::Random;
+    } else if (start == 0 || !word.empty()) {
+      bad_input("{} is not a config: use best, default, rank:N (from 1), random:SEED or KNOB=VALUE,...",
+                codegen::quote_name(text));
+    }
+    start += word.size() + 1;
+  }
+  return choice;
+}
+
+std::optional<TuneResult> find_committed(const Builder& builder, const SymbolValues& sizes) {
+  const Store store(builder.settings().store);
+  const Op& op = builder.op();
+  for (const Manifest& manifest : usable_builds(builder, store)) {
+    const Bucket& bucket = find_bucket(manifest.buckets, in_symbol_order(op.signature(), sizes));
+    if (store.is_intact(manifest, bucket)) return read_result(store, manifest, bucket);
+    builder.settings().note(fmt::format("a committed kernel of {} is damaged; `autotune tune` makes it again",
+                                        op.info().identifier));
+  }
+  if (store.is_bundle()) {
+    fail(ErrorKind::WorkFailed, "the bundle {} has no kernel of {} that runs here", store.root(),
+         op.info().identifier);
+  }
+  return std::nullopt;
+}
+
+ChosenKernel choose_kernel(Builder& builder, const SymbolValues& sizes, const ConfigChoice& choice) {
+  using Kind = ConfigChoice::Kind;
+  const std::string& name = builder.op().info().identifier;
+  const bool wants_committed = choice.kind == Kind::Best || choice.kind == Kind::Rank;
+  if ((!wants_committed || !choice.overrides.empty()) && Store(builder.settings().store).is_bundle()) {
+    fail(ErrorKind::WorkFailed, "a bundle compiles nothing, so its configs are only best and rank:N");
+  }
+  const std::optional<TuneResult> committed = wants_committed ? find_committed(builder, sizes) : std::nullopt;
+  const std::uint64_t rank = choice.kind == Kind::Rank ? choice.number : 1;
+  if (choice.kind == Kind::Rank && !committed) {
+    fail(ErrorKind::WorkFailed, "{} has no committed ranking: run `autotune tune` first", name);
+  }
+  if (committed && rank > committed->top.size()) {
+    fail(ErrorKind::WorkFailed, "{} has no rank {}: its committed ranking ends at {}", name, rank,
+         committed->top.size());
+  }
+
+  ChosenKernel chosen{.threads = builder.settings().threads};
+  if (committed) {
+    const RankedResult& ranked = committed->top[rank - 1];
+    chosen = {{ranked.library, ranked.config}, fmt::format("rank:{}", rank), committed->threads};
+    if (choice.overrides.empty()) return chosen;
+  }
+  builder.warm_up();
+  const tuner::Space space = builder.space(sizes);
+  if (committed) {
+    chosen = {{"", space.config(space.nearest_point(chosen.kernel.config))},
+              chosen.origin,
+              builder.settings().threads};
+  } else if (choice.kind == Kind::Random) {
+    chosen.kernel.config = random_config(space, choice.number);
+    chosen.origin = fmt::format("random:{}", choice.number);
+  } else {
+    chosen.kernel.config = space.config(space.default_point());
+    chosen.origin = "default";
+  }
+  for (const auto& [knob, text] : choice.overrides) {
+    override_knob(space, knob, text, chosen.kernel.config);
+    chosen.origin += fmt::format(",{}={}", knob, text);
+  }
+  if (!choice.overrides.empty() && !space.allows(*space.point(chosen.kernel.config))) {
+    bad_input("{} breaks a constraint", tuner::to_text(chosen.kernel.config));
+  }
+  return chosen;
+}
+
+void build_chosen(Builder& builder, std::span<ChosenKernel> kernels, codegen::TilingMode mode) {
+  std::vector<Kernel*> unbuilt;
+  std::vector<tuner::Config> configs;
+  for (ChosenKernel& chosen : kernels) {
+    if (chosen.kernel.library.empty()) configs.push_back(unbuilt.emplace_back(&chosen.kernel)->config);
+  }
+  if (configs.empty()) return;
+  // Before compiling, so that sources which fail can be read.
+  for (ChosenKernel& chosen : kernels) {
+    if (chosen.kernel.library.empty() && !builder.settings().output_path.empty()) {
+      chosen.folder = builder.keep_folder(chosen.kernel.config, mode);
+    }
+  }
+  const std::vector<Library> libraries = builder.build(configs, mode);
+  for (std::size_t i = 0; i < libraries.size(); ++i) {
+    if (!libraries[i].verdict.ok()) {
+      fail(ErrorKind::WorkFailed, "{} does not compile with {}:\n{}", builder.op().info().identifier,
+           tuner::to_text(configs[i]), libraries[i].verdict.message);
+    }
+    unbuilt[i]->library = libraries[i].path;
+  }
+}
+
+std::string read_library(const std::string& path) {
+  std::optional<std::string> bytes = try_read_file(path);
+  if (!bytes) fail(ErrorKind::Unavailable, "cannot read {}: {}", path, std::strerror(errno));
+  return std::move(*bytes);
+}
+
+}  // namespace autotune::driver

@@ -1,0 +1,110 @@
+#include <nlohmann/json.hpp>
+
+#include "driver/bench.h"
+#include "driver/cli/command.h"
+#include "driver/cli/print.h"
+#include "driver/op/read_op.h"
+#include "runtime/base/error.h"
+
+namespace autotune::cli {
+namespace {
+
+void print_bench_json(const std::string& name, const driver::BenchResult& result, driver::CacheMode cache) {
+  for (const driver::BenchedConfig& one : result.configs) {
+    nlohmann::ordered_json line = {{"name", name},
+                                   {"target", result.target},
+                                   {"threads", result.threads},
+                                   {"dims", result.sizes},
+                                   {"cache", cache == driver::CacheMode::Cold ? "cold" : "hot"},
+                                   {"origin", one.origin},
+                                   {"config", tuner::config_to_json(one.config)},
+                                   {"iterations", result.iterations},
+                                   {"time_ns", one.time.time_ns},
+                                   {"interval_ns", {one.time.low_ns, one.time.high_ns}},
+                                   {"over_first", one.over_first},
+                                   {"bytes", result.bytes},
+                                   {"gb_per_s", result.bytes / one.time.time_ns}};
+    if (result.product_flops > 0) line["gflop_per_s"] = result.product_flops / one.time.time_ns;
+    if (result.floor) {
+      line["floor_ns"] = result.floor->time_ns;
+      line["floor_loop"] = result.floor_loop;
+      line["over_floor"] = one.over_floor;
+    }
+    if (!one.folder.empty()) line["folder"] = one.folder;
+    print_json(line);
+  }
+}
+
+void print_bench_table(const std::string& name, const driver::BenchResult& result) {
+  print_line(fmt::format("{}{}{} on {}, {} thread{}: {:.3g} MB a call, {} calls", name,
+                         result.sizes.empty() ? "" : " at ", driver::sizes_text(result.sizes), result.target,
+                         result.threads, result.threads == 1 ? "" : "s", result.bytes / 1e6,
+                         result.iterations));
+  std::vector<std::vector<std::string>> rows = {
+      {"", "time", "95% interval", "GB/s", "GFLOP/s", "/ floor", "/ first", "config"}};
+  const auto add_row = [&](const std::string& label, const driver::Measured& time, double flops,
+                           double over_floor, double over_first, const std::string& config) {
+    const auto ratio = [](double value) { return value > 0 ? fmt::format("{:.2f}x", value) : ""; };
+    rows.push_back({label, time_text(time.time_ns), time_text(time.low_ns) + " - " + time_text(time.high_ns),
+                    fmt::format("{:.1f}", result.bytes / time.time_ns),
+                    flops > 0 ? fmt::format("{:.1f}", flops / time.time_ns) : "", ratio(over_floor),
+                    ratio(over_first), config});
+  };
+  for (const driver::BenchedConfig& one : result.configs) {
+    add_row(one.origin, one.time, result.product_flops, one.over_floor, one.over_first,
+            tuner::to_text(one.config));
+  }
+  if (result.floor) add_row("floor", *result.floor, 0, 0, 0, result.floor_loop);
+  for (auto& row : rows) {
+    if (result.configs.size() == 1) row.erase(row.begin() + 6);
+    if (!result.floor) row.erase(row.begin() + 5);
+    if (result.product_flops == 0) row.erase(row.begin() + 4);
+  }
+  print_table(rows, "l" + std::string(rows.front().size() - 2, 'r') + "l");
+  for (const driver::BenchedConfig& one : result.configs) {
+    if (!one.folder.empty()) print_line(fmt::format("  sources of {}: {}", one.origin, one.folder));
+  }
+}
+
+int bench_ops(const Arguments& arguments) {
+  const driver::Settings settings = settings_from(arguments);
+  driver::BenchOptions options{.dims = dims_from(arguments),
+                               .prerun_calls = arguments.integer("num-prerun").value_or(10),
+                               .iterations = arguments.integer("num-iterations", 1),
+                               .with_floor = !arguments.flag("no-floor"),
+                               .seed = arguments.seed()};
+  if (arguments.text("config")) options.configs.clear();
+  for (const std::string& text : arguments.texts("config"))
+    options.configs.push_back(driver::parse_config_choice(text));
+
+  for (const std::string& path : expand_folders(arguments.operands)) {
+    const auto op = driver::read_op(path);
+    show_status("timing " + op->info().identifier);
+    const driver::BenchResult result = driver::bench(*op, settings, options);
+    if (arguments.flag("json")) {
+      print_bench_json(op->info().identifier, result, settings.cache);
+    } else {
+      print_bench_table(op->info().identifier, result);
+    }
+  }
+  return 0;
+}
+
+}  // namespace
+
+Command bench_command() {
+  return {"bench",
+          "Time configs of an op, beside the machine's floor for it",
+          "OP",
+          1,
+          INT_MAX,
+          with_build_options({kConfigOption,
+                              {"num-prerun", "N", "untimed calls before the first round (default 10)"},
+                              {"num-iterations", "N", "timed calls (default 1000, or as many as take 2 s)"},
+                              {"no-floor", "", "time the configs alone"},
+                              {"seed", "S", "for the sample data and the order within rounds"},
+                              kCacheOption}),
+          bench_ops};
+}
+
+}  // namespace autotune::cli

@@ -1,0 +1,190 @@
+#include "driver/cli/command.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+
+#include "codegen/graph/names.h"
+#include "driver/cli/print.h"
+#include "runtime/base/error.h"
+#include "runtime/system/files.h"
+
+namespace autotune::cli {
+namespace {
+
+using codegen::quote_name;
+
+template <typename Number>
+std::optional<Number> parse_whole(std::string_view text) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) letter = std::tolower(static_cast<unsigned char>(letter));
+  return lower;
+}
+
+std::vector<std::string> words_of(std::string_view text, std::string_view separators) {
+  std::vector<std::string> words;
+  for (std::size_t start = 0;
+       (start = text.find_first_not_of(separators, start)) != std::string_view::npos;) {
+    start += words.emplace_back(text.substr(start, text.find_first_of(separators, start) - start)).size();
+  }
+  return words;
+}
+
+}  // namespace
+
+std::optional<bool> parse_boolean(std::string_view text) {
+  const std::string word = lower_case(text);
+  if (word == "true" || word == "1" || word == "yes" || word == "y") return true;
+  if (word == "false" || word == "0" || word == "no" || word == "n") return false;
+  return std::nullopt;
+}
+
+std::vector<std::string> Arguments::texts(std::string_view name) const {
+  const auto found = values.find(name);
+  return found == values.end() ? std::vector<std::string>() : found->second;
+}
+
+std::optional<std::string> Arguments::text(std::string_view name) const {
+  const std::vector<std::string> all = texts(name);
+  return all.empty() ? std::nullopt : std::optional(all.back());
+}
+
+bool Arguments::flag(std::string_view name) const {
+  const std::string given = text(name).value_or("false");
+  const std::optional<bool> value = parse_boolean(given);
+  if (!value) bad_input("--{} takes true or false, not {}", name, quote_name(given));
+  return *value;
+}
+
+std::optional<int> Arguments::integer(std::string_view name, int least, int most) const {
+  const auto given = text(name);
+  if (!given) return std::nullopt;
+  const auto value = parse_whole<int>(*given);
+  if (!value || *value < least || *value > most) {
+    bad_input("--{} takes a whole number from {} to {}, not {}", name, least, most, quote_name(*given));
+  }
+  return value;
+}
+
+std::optional<double> Arguments::number(std::string_view name) const {
+  const auto given = text(name);
+  if (!given) return std::nullopt;
+  const auto value = parse_whole<double>(*given);
+  if (!value || !std::isfinite(*value) || *value < 0) {
+    bad_input("--{} takes a number of 0 or more, not {}", name, quote_name(*given));
+  }
+  return value;
+}
+
+std::optional<double> Arguments::seconds(std::string_view name) const {
+  const auto given = text(name);
+  if (!given) return std::nullopt;
+  constexpr std::pair<std::string_view, double> kUnits[] = {
+      {"", 1}, {"s", 1}, {"ms", 1e-3}, {"us", 1e-6}, {"m", 60}, {"min", 60}, {"h", 3600}};
+  const std::string lower = lower_case(*given);
+  for (const auto& [unit, scale] : kUnits) {
+    if (!lower.ends_with(unit)) continue;
+    const auto value = parse_whole<double>(std::string_view(lower).substr(0, lower.size() - unit.size()));
+    if (value && std::isfinite(*value * scale) && *value >= 0) return *value * scale;
+  }
+  bad_input("--{} takes a time such as 10s, 500ms or 2m, not {}", name, quote_name(*given));
+}
+
+std::uint64_t Arguments::seed() const {
+  const std::string given = text("seed").value_or("0");
+  const auto value = parse_whole<std::uint64_t>(given);
+  if (!value) bad_input("--seed takes a whole number of 0 or more, not {}", quote_name(given));
+  return *value;
+}
+
+std::vector<Option> with_build_options(std::vector<Option> options) {
+  options.insert(
+      options.end(),
+      {
+          {"target", "TARGET", "cpu (this machine's, the default), or cpu:x86-64 with -v2, -v3 or -v4"},
+          {"threads", "N", "threads for the kernel (default: the cores that this process may use)"},
+          {"dim", "NAME=N", "a symbol's value"},
+          {"force-unknown", "", "keep a static op's sizes and tiling as run-time values"},
+          {"timeout", "TIME", "the limit for one call of a candidate"},
+          {"output-path", "DIR", "keep the build folders here"},
+          {"compile-options", "FLAGS", "more flags for the compiler"},
+      });
+  return options;
+}
+
+driver::Settings settings_from(const Arguments& arguments) {
+  driver::Settings settings{.store = arguments.text("store").value_or(""),
+                            .target = arguments.text("target").value_or(""),
+                            .threads = arguments.integer("threads", 1, 1024).value_or(0),
+                            .force_unknown = arguments.flag("force-unknown"),
+                            .timeout_seconds = arguments.seconds("timeout"),
+                            .output_path = arguments.text("output-path").value_or(""),
+                            .cancelled = interrupted,
+                            .on_note = print_note};
+  if (settings.timeout_seconds == 0) bad_input("--timeout must be more than 0");
+  const std::string cache = lower_case(arguments.text("cache").value_or("hot"));
+  if (cache != "hot" && cache != "cold") bad_input("--cache takes hot or cold, not {}", quote_name(cache));
+  settings.cache = cache == "cold" ? driver::CacheMode::Cold : driver::CacheMode::Hot;
+  for (const std::string& flags : arguments.texts("compile-options")) {
+    std::ranges::move(words_of(flags, " \t\n"), std::back_inserter(settings.compile_options));
+  }
+  return settings;
+}
+
+driver::Dims dims_from(const Arguments& arguments) {
+  driver::Dims dims;
+  for (const std::string& given : arguments.texts("dim")) {
+    std::string symbol;
+    for (const std::string& word : words_of(given, ", ")) {
+      const std::size_t equals = word.rfind('=');
+      if (equals != std::string::npos) symbol = word.substr(0, equals);
+      const auto value = parse_whole<std::int64_t>(std::string_view(word).substr(equals + 1));
+      if (symbol.empty() || !value) bad_input("--dim takes NAME=N, as in T=512, not {}", quote_name(given));
+      dims[symbol].push_back(*value);
+    }
+  }
+  return dims;
+}
+
+void refuse_to_overwrite(const std::string& output, const std::vector<std::string>& sources) {
+  struct stat written{};
+  if (stat(output.c_str(), &written) != 0 || !S_ISREG(written.st_mode)) return;
+  for (const std::string& source : sources) {
+    struct stat read{};
+    if (stat(source.c_str(), &read) == 0 && read.st_dev == written.st_dev && read.st_ino == written.st_ino) {
+      bad_input("the output would overwrite {}", source);
+    }
+  }
+}
+
+std::vector<std::string> expand_folders(const std::vector<std::string>& paths) {
+  const auto is_folder = [](const std::string& path) {
+    struct stat status{};
+    return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
+  };
+  std::vector<std::string> files;
+  for (const std::string& path : paths) {
+    if (!is_folder(path)) {
+      files.push_back(path);
+      continue;
+    }
+    const std::size_t before = files.size();
+    for (const std::string& name : list_folder(path)) {
+      if (name.starts_with('.') || !(name.ends_with(".json") || name.ends_with(".onnx"))) continue;
+      files.push_back(path + (path.ends_with('/') ? "" : "/") + name);
+    }
+    if (files.size() == before) bad_input("{} is a folder with no .json or .onnx file", path);
+  }
+  return files;
+}
+
+}  // namespace autotune::cli

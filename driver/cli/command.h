@@ -1,0 +1,82 @@
+// A command is a table of options and a function. Only parse.cpp knows the parser.
+#pragma once
+
+#include <climits>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "driver/buckets.h"
+#include "driver/op/read_op.h"
+#include "driver/settings.h"
+
+namespace autotune::cli {
+
+struct Option {
+  std::string_view name;   // "num-prerun"; also read with underscores
+  std::string_view value;  // its placeholder in the help; empty for a flag, which also takes true or false
+  std::string_view help;
+};
+
+// An option may be given many times: texts() has every value, and the others read the last. They throw
+// BadInput, naming the option.
+struct Arguments {
+  std::vector<std::string> operands;
+  std::map<std::string, std::vector<std::string>, std::less<>> values;
+
+  std::vector<std::string> texts(std::string_view name) const;
+  std::optional<std::string> text(std::string_view name) const;
+  bool flag(std::string_view name) const;
+  std::optional<int> integer(std::string_view name, int least = 0, int most = INT_MAX) const;
+  std::optional<double> number(std::string_view name) const;   // finite, and not negative
+  std::optional<double> seconds(std::string_view name) const;  // "10", "500ms", "2m"
+  std::uint64_t seed() const;                                  // --seed, or 0
+};
+
+std::optional<bool> parse_boolean(std::string_view text);
+
+struct Command {
+  std::string_view name;
+  std::string_view summary;
+  std::string_view operand;  // "OP"
+  int least_operands = 0;
+  int most_operands = 0;
+  std::vector<Option> options;  // beside --store and --json, which every command takes
+  // Returns the exit code. An autotune::Error is printed, and its kind gives the code.
+  int (*run)(const Arguments&) = nullptr;
+};
+
+// Adds what settings_from() and dims_from() read: --target, --threads, --dim, --timeout and the like.
+std::vector<Option> with_build_options(std::vector<Option> options);
+// Ctrl-C cancels, and notes go to standard error.
+driver::Settings settings_from(const Arguments& arguments);
+driver::Dims dims_from(const Arguments& arguments);
+
+inline constexpr Option kConfigOption{"config", "CONFIG",
+                                      "best (the default), default, rank:N, random:SEED or KNOB=VALUE,..."};
+inline constexpr Option kCacheOption{"cache", "hot|cold",
+                                     "cold rotates timed calls through more buffers than the caches hold"};
+
+// A folder stands for its .json and .onnx files, in order of name.
+std::vector<std::string> expand_folders(const std::vector<std::string>& paths);
+
+// The tensors of each FILE or NAME=FILE. One that has no name is kept under the empty name.
+driver::GivenInputs read_inputs(const std::vector<std::string>& words);
+
+// Throws BadInput if `output` is one of the files that the command reads.
+void refuse_to_overwrite(const std::string& output, const std::vector<std::string>& sources);
+
+bool interrupted();
+
+// In the order of the help. Each is defined in the file of its name.
+Command tune_command();
+Command compile_command();
+Command run_command();
+Command bench_command();
+Command show_command();
+Command doctor_command();
+
+}  // namespace autotune::cli

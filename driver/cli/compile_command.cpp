@@ -1,0 +1,74 @@
+#include <sys/stat.h>
+
+#include <nlohmann/json.hpp>
+
+#include "driver/cli/command.h"
+#include "driver/cli/print.h"
+#include "driver/compile.h"
+#include "driver/op/read_op.h"
+#include "runtime/base/error.h"
+#include "runtime/system/files.h"
+
+namespace autotune::cli {
+namespace {
+
+void write_library(const std::string& path, const std::string& bytes) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0 || S_ISREG(status.st_mode)) {
+    if (const std::size_t slash = path.rfind('/'); slash != std::string::npos && slash > 0) {
+      make_folders(path.substr(0, slash), Access::Umask);
+    }
+    return publish_file(path, bytes, Access::Umask);
+  }
+  if (S_ISDIR(status.st_mode)) bad_input("--output-file {} is a folder", path);
+  // A device or a pipe, which a rename would replace.
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "wbe"), std::fclose);
+  if (!file || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() ||
+      std::fflush(file.get()) != 0) {
+    fail(ErrorKind::Unavailable, "cannot write {}: {}", path, std::strerror(errno));
+  }
+}
+
+int compile_op(const Arguments& arguments) {
+  const driver::Settings settings = settings_from(arguments);
+  const std::optional<std::string> output = arguments.text("output-file");
+  if (!output && settings.output_path.empty())
+    bad_input("compile needs --output-file FILE, or --output-path DIR for the sources");
+  const driver::ConfigChoice choice = driver::parse_config_choice(arguments.text("config").value_or("best"));
+  const auto op = driver::read_op(arguments.operands.front());
+  if (output) refuse_to_overwrite(*output, arguments.operands);
+  const driver::Compiled compiled = driver::compile(*op, settings, choice, dims_from(arguments));
+  const std::string path = output.value_or(fmt::format("{}/{}.so", compiled.folder, op->info().identifier));
+  if (!output && compiled.folder.empty())
+    bad_input("a bundle has no sources, so compile needs --output-file FILE");
+  write_library(path, compiled.library);
+
+  if (arguments.flag("json")) {
+    nlohmann::ordered_json line = {{"name", op->info().identifier},
+                                   {"op_id", op->info().id},
+                                   {"target", compiled.target},
+                                   {"threads", compiled.threads},
+                                   {"origin", compiled.origin},
+                                   {"config", tuner::config_to_json(compiled.config)},
+                                   {"library", path}};
+    if (!compiled.folder.empty()) line["folder"] = compiled.folder;
+    print_json(line);
+  } else {
+    print_line(fmt::format("{}: {} for {} ({}: {})", path, op->info().identifier, compiled.target,
+                           compiled.origin, tuner::to_text(compiled.config)));
+    if (!compiled.folder.empty()) print_line("sources: " + compiled.folder);
+  }
+  return 0;
+}
+
+}  // namespace
+
+Command compile_command() {
+  return {
+      "compile", "Build the best known config, or the default, with no timing",
+      "OP",      1,
+      1,         with_build_options({{"output-file", "FILE", "the shared library to write"}, kConfigOption}),
+      compile_op};
+}
+
+}  // namespace autotune::cli

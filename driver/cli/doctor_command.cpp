@@ -1,0 +1,143 @@
+#include <dlfcn.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+
+#include "driver/cli/command.h"
+#include "driver/cli/print.h"
+#include "driver/run.h"
+#include "runtime/base/error.h"
+#include "runtime/system/cpu.h"
+#include "runtime/system/thread_pool.h"
+#include "tuner/log.h"
+
+namespace autotune::cli {
+namespace {
+
+struct Finding {
+  std::string topic;
+  bool ok = true;
+  std::string detail;
+  std::string remedy;
+  bool required = true;
+};
+
+Finding examine_cpu() {
+  const CpuInfo& cpu = host_cpu();
+  return {"cpu", true,
+          fmt::format("{}, {} usable cores, {}-bit vectors; {}", cpu.model, usable_cores(),
+                      driver::parse_target("cpu").cpu.vector_bytes * 8, fmt::join(cpu.features, " "))};
+}
+
+Finding examine_compiler() {
+  const driver::CompilerInfo compiler = driver::find_compiler();
+  const char* remedy =
+      "install libclang-19-dev libclang-cpp19-dev llvm-19-dev liblld-19-dev, and build autotune again";
+  if (compiler.program.empty()) return {"clang", false, "no Clang worker, and no c++ on PATH", remedy};
+  if (!compiler.built_in)
+    return {"clang", false, "not in use; compiling with " + compiler.program, remedy, false};
+  return {"clang", true, fmt::format("{}, in {}", compiler.identity, compiler.program)};
+}
+
+Finding examine_pipeline(driver::Settings settings) {
+  try {
+    const driver::ScratchFolder empty_store;
+    settings.store = empty_store.path();
+    const auto op = driver::parse_op(R"({"inputs": [{"name": "x", "dtype": "u8", "shape": [1]}],
+        "nodes": [{"name": "y", "op": "add", "args": ["x", "x"]}], "outputs": ["y"]})",
+                                     "doctor");
+    const driver::RunResult result = driver::run(*op, settings, {{"x", {DType::U8, {1}, {std::byte{21}}}}});
+    if (result.outputs.front().tensor.bytes.front() != std::byte{42})
+      fail(ErrorKind::Internal, "a test kernel is wrong");
+    return {"workers", true, "compiled and ran a test kernel"};
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Interrupted) throw;
+    return {"workers", false, error.what(),
+            "they must be installed, and $TMPDIR must allow writing and executing"};
+  }
+}
+
+Finding examine_threads() {
+  const char* path = thread_runtime_path();
+  if (path == nullptr)
+    return {"threads", false, "no OpenMP runtime, so kernels use one thread", "install libgomp1", false};
+  return {"threads", true, path};
+}
+
+Finding examine_library(const char* topic, std::initializer_list<const char*> names, const char* remedy) {
+  for (const char* name : names) {
+    if (dlopen(name, RTLD_LAZY | RTLD_LOCAL) != nullptr) {
+      return {topic, true, fmt::format("{} is there, but this release has no CUDA back end", name)};
+    }
+  }
+  return {topic, false, "not found; CPU targets do not need it", remedy, false};
+}
+
+Finding examine_store(const std::string& root) {
+  const char* remedy = "give --store DIR, or set AUTOTUNE_HOME, to a folder that can be written";
+  try {
+    const Store store(root);
+    if (store.is_bundle())
+      return {"store", true,
+              fmt::format("{}: a read-only bundle of {} ops", store.root(), store.op_ids().size())};
+    std::string existing = store.root();
+    struct stat status{};
+    while (stat(existing.c_str(), &status) != 0 && existing.size() > 1)
+      existing.resize(std::max<std::size_t>(existing.rfind('/'), 1));
+    if (!S_ISDIR(status.st_mode) || access(existing.c_str(), W_OK | X_OK) != 0) {
+      return {"store", false, store.root() + " cannot be written", remedy};
+    }
+    if (existing != store.root()) return {"store", true, store.root() + ": will be made by the first search"};
+    const std::size_t searches =
+        tuner::Log(store.database_path(), tuner::Log::Access::Read).subjects().size();
+    return {"store", true,
+            fmt::format("{}: {} ops committed, {} searches logged", store.root(), store.op_ids().size(),
+                        searches)};
+  } catch (const Error& error) {
+    return {"store", false, error.what(), remedy};
+  }
+}
+
+int examine(const Arguments& arguments) {
+  const driver::Settings settings = settings_from(arguments);
+  const Finding findings[] = {
+      examine_cpu(),
+      examine_compiler(),
+      examine_pipeline(settings),
+      examine_threads(),
+      examine_library("nvrtc", {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"},
+                      "it comes with the CUDA toolkit"),
+      examine_library("gpu", {"libcuda.so.1"}, "libcuda.so.1 comes with NVIDIA's driver"),
+      examine_store(settings.store),
+  };
+  bool usable = true;
+  nlohmann::ordered_json report;
+  std::vector<std::vector<std::string>> rows;
+  for (const Finding& finding : findings) {
+    usable &= finding.ok || !finding.required;
+    report[finding.topic] = {{"ok", finding.ok}, {"detail", finding.detail}};
+    rows.push_back({finding.topic,
+                    finding.ok         ? "ok"
+                    : finding.required ? "FAILED"
+                                       : "absent",
+                    finding.detail});
+    if (finding.ok) continue;
+    report[finding.topic]["remedy"] = finding.remedy;
+    rows.push_back({"", "", finding.remedy});
+  }
+  report["ok"] = usable;
+  report["version"] = AUTOTUNE_VERSION;
+  arguments.flag("json") ? print_json(report) : print_table(rows, "lll");
+  return usable ? 0 : 3;
+}
+
+}  // namespace
+
+Command doctor_command() {
+  return {"doctor", "Say what was found on this machine, and how to mend what was not",      "",     0,
+          0,        {{"target", "TARGET", "build and run the test kernel for this target"}}, examine};
+}
+
+}  // namespace autotune::cli

@@ -1,0 +1,73 @@
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "driver/cli/parse.h"
+#include "driver/cli/print.h"
+#include "runtime/base/error.h"
+
+namespace autotune::cli {
+namespace {
+
+std::vector<Command> all_commands() {
+  return {
+      tune_command(),     //
+      compile_command(),  //
+      run_command(),      //
+      bench_command(),    //
+      show_command(),     //
+      doctor_command(),   //
+  };
+}
+
+constexpr int kExitInterrupted = 130;
+volatile std::sig_atomic_t interrupt_seen = 0;
+
+// The work gets a moment to stop by itself. Being cut off is safe too: the store survives it, and the
+// workers remove the build folder.
+void catch_interrupts() {
+  struct sigaction action{};
+  action.sa_handler = [](int number) {
+    if (number == SIGALRM) _exit(kExitInterrupted);
+    if (interrupt_seen == 0) alarm(2);
+    interrupt_seen = 1;
+  };
+  for (const int number : {SIGINT, SIGTERM, SIGALRM}) sigaction(number, &action, nullptr);
+}
+
+int run_command_line(const std::vector<std::string>& words) {
+  try {
+    const std::vector<Command> commands = all_commands();
+    const std::optional<Invocation> invocation = parse_command_line(commands, words);
+    const int code = invocation ? invocation->command->run(invocation->arguments) : 0;
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+      fail(ErrorKind::Unavailable, "cannot write to standard output");
+    return code;
+  } catch (const Error& error) {
+    const ErrorKind kind = interrupted() ? ErrorKind::Interrupted : error.kind();
+    if (kind == ErrorKind::Interrupted) {
+      print_note(error.kind() == kind ? error.what() : "interrupted");
+      return kExitInterrupted;
+    }
+    print_note(fmt::format("{}: {}", kind == ErrorKind::Internal ? "internal error" : "error", error.what()));
+    return kind == ErrorKind::BadInput ? 2 : kind == ErrorKind::Unavailable ? 3 : 1;
+  } catch (const std::bad_alloc&) {
+    print_note("error: out of memory");
+    return 3;
+  } catch (const std::exception& error) {
+    print_note(fmt::format("internal error: {}", error.what()));
+    return 1;
+  }
+}
+
+}  // namespace
+
+bool interrupted() { return interrupt_seen != 0; }
+
+}  // namespace autotune::cli
+
+int main(int argc, char** argv) {
+  autotune::cli::catch_interrupts();
+  return autotune::cli::run_command_line({argv + 1, argv + argc});
+}

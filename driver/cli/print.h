@@ -1,0 +1,29 @@
+// What commands write: results to standard output, all else to standard error.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace autotune::driver {
+struct TuneResult;
+}
+
+namespace autotune::cli {
+
+void print_line(std::string_view text);
+void print_json(const nlohmann::ordered_json& object);  // on one line
+// `alignment` has an 'l' or an 'r' for each column.
+void print_table(const std::vector<std::vector<std::string>>& rows, std::string_view alignment);
+// As a heading and a table, or as JSON.
+void print_result(const driver::TuneResult& result, bool json);
+
+void print_note(const std::string& text);
+// One line that the next replaces, and that anything else printed erases. Only on a terminal.
+void show_status(std::string_view text);
+bool shows_status();
+
+std::string time_text(double nanoseconds);  // "1.20 ms"
+
+}  // namespace autotune::cli

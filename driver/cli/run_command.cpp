@@ -1,0 +1,88 @@
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+
+#include "codegen/graph/names.h"
+#include "driver/cli/command.h"
+#include "driver/cli/print.h"
+#include "driver/run.h"
+#include "runtime/base/error.h"
+
+namespace autotune::cli {
+namespace {
+
+int run_op(const Arguments& arguments) {
+  const driver::Settings settings = settings_from(arguments);
+  const std::optional<std::string> output = arguments.text("output");
+  if (!output) bad_input("run needs --output FILE");
+  refuse_to_overwrite(*output, arguments.operands);
+  const driver::ConfigChoice choice = driver::parse_config_choice(arguments.text("config").value_or("best"));
+  driver::GivenInputs inputs = read_inputs(arguments.texts("input"));
+  const auto op = driver::read_op(arguments.operands.front(), inputs);
+
+  const driver::RunResult result =
+      driver::run(*op, settings, std::move(inputs), choice, dims_from(arguments));
+  driver::write_tensor_file(*output, result.outputs);
+
+  nlohmann::ordered_json outputs = nlohmann::ordered_json::array();
+  for (const auto& [name, tensor] : result.outputs) {
+    outputs.push_back({{"name", name}, {"dtype", dtype_name(tensor.dtype)}, {"shape", tensor.shape}});
+    if (arguments.flag("json")) continue;
+    print_line(fmt::format("{}: {} {} {}", *output, codegen::quote_name(name), dtype_name(tensor.dtype),
+                           shape_text({tensor.shape.begin(), tensor.shape.end()})));
+  }
+  if (arguments.flag("json")) {
+    print_json({{"name", op->info().identifier},
+                {"dims", result.sizes},
+                {"origin", result.origin},
+                {"config", tuner::config_to_json(result.config)},
+                {"file", *output},
+                {"outputs", outputs}});
+  }
+  return 0;
+}
+
+}  // namespace
+
+driver::GivenInputs read_inputs(const std::vector<std::string>& words) {
+  driver::GivenInputs inputs;
+  for (const std::string& word : words) {
+    // Names and paths may both hold '=', so the split is the first that leaves a file.
+    std::size_t equals = access(word.c_str(), F_OK) == 0 ? std::string::npos : word.find('=');
+    for (std::size_t at = equals; at != std::string::npos; at = word.find('=', at + 1)) {
+      if (access(word.c_str() + at + 1, F_OK) != 0) continue;
+      equals = at;
+      break;
+    }
+    const std::string path = word.substr(equals + 1);
+    std::vector<driver::NamedTensor> tensors = driver::read_tensor_file(path);
+    if (equals != std::string::npos) {
+      const std::string name = word.substr(0, equals);
+      if (tensors.size() > 1) std::erase_if(tensors, [&](const auto& tensor) { return tensor.name != name; });
+      if (tensors.empty()) bad_input("{} has no tensor {}", path, codegen::quote_name(name));
+      tensors.front().name = name;
+    }
+    for (auto& [name, tensor] : tensors) {
+      if (!inputs.emplace(name, std::move(tensor)).second) {
+        if (name.empty()) bad_input("{} does not name its tensor: give it as NAME={}", path, path);
+        bad_input("input {} is given twice", codegen::quote_name(name));
+      }
+    }
+  }
+  return inputs;
+}
+
+Command run_command() {
+  return {
+      "run",
+      "Run an op once on tensors from files",
+      "OP",
+      1,
+      1,
+      with_build_options({{"input", "[NAME=]FILE", "a .safetensors file of named tensors, or NAME=FILE.npy"},
+                          {"output", "FILE", "the .safetensors file to write, or a .npy file for one output"},
+                          kConfigOption}),
+      run_op};
+}
+
+}  // namespace autotune::cli

@@ -1,0 +1,34 @@
+#include "driver/compile.h"
+
+#include "driver/measure/op_problem.h"
+
+namespace autotune::driver {
+
+Compiled compile(const Op& op, const Settings& settings, const ConfigChoice& choice, const Dims& dims) {
+  Settings for_one_target = settings;
+  const bool from_bundle = Store(settings.store).is_bundle();
+  if (settings.target.empty() && !from_bundle) for_one_target.target = "cpu";
+  Builder builder(op, for_one_target);
+  const SymbolValues sizes = choose_sizes(op.signature(), dims);
+  const auto mode = settings.force_unknown ? codegen::TilingMode::Runtime : codegen::TilingMode::Frozen;
+
+  ChosenKernel chosen = choose_kernel(builder, sizes, choice);
+  const bool other_threads = settings.threads != 0 && chosen.threads != settings.threads;
+  // A kept folder must hold the sources of the very library that is returned.
+  const bool keeps_folder = !settings.output_path.empty() && !from_bundle;
+  if (!from_bundle && (other_threads || keeps_folder || mode != shipped_tiling_mode(builder))) {
+    const tuner::Space space = builder.space(sizes);
+    chosen = {{"", space.config(space.nearest_point(chosen.kernel.config))},
+              chosen.origin,
+              builder.settings().threads};
+  }
+  build_chosen(builder, {&chosen, 1}, mode);
+  return {read_library(chosen.kernel.library),
+          chosen.kernel.config,
+          chosen.origin,
+          builder.target().name,
+          chosen.threads,
+          chosen.folder};
+}
+
+}  // namespace autotune::driver

@@ -1,0 +1,25 @@
+// Builds one config of an op, with no search and no timing.
+#pragma once
+
+#include <string>
+
+#include "driver/buckets.h"
+#include "driver/choose_kernel.h"
+
+namespace autotune::driver {
+
+struct Compiled {
+  std::string library;  // the bytes of a shared library with the kernel ABI
+  tuner::Config config;
+  std::string origin;  // of the config: "rank:1", "default"...
+  std::string target;
+  int threads = 1;
+  std::string folder;  // the build folder, if one was kept
+};
+
+// The library serves the symbols' whole ranges; `dims` only picks the sizes that its config suits. Its tiling
+// knobs are compiled in, unless the settings say force_unknown or the store is a bundle.
+Compiled compile(const Op& op, const Settings& settings, const ConfigChoice& choice = {},
+                 const Dims& dims = {});
+
+}  // namespace autotune::driver

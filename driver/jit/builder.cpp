@@ -1,0 +1,137 @@
+#include "driver/jit/builder.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "driver/jit/generator_identity.h"
+#include "runtime/base/error.h"
+#include "runtime/base/hash.h"
+#include "runtime/system/cpu.h"
+
+namespace autotune::driver {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+constexpr std::size_t kMaxDiagnosticsBytes = 4000;
+
+std::string hash_of_build(const codegen::Sources& sources, const std::vector<std::string>& flags) {
+  Hasher hasher;
+  hasher.add(sources.tiling_header).add(sources.host).add(sources.device);
+  for (const std::string& flag : flags) hasher.add(flag);
+  return hasher.hex();
+}
+
+}  // namespace
+
+Builder::Builder(const Op& op, Settings settings)
+    : op_(op),
+      settings_(std::move(settings)),
+      target_(parse_target(settings_.target)),
+      compiler_(find_compiler()) {
+  if (settings_.threads < 0 || settings_.threads > kMaxThreads) {
+    bad_input("threads must be from 1 to {}, not {}", kMaxThreads, settings_.threads);
+  }
+  if (settings_.threads == 0) settings_.threads = std::min(usable_cores(), kMaxThreads);
+
+  Hasher hasher;
+  hasher.add(op.info().id).add(target_.name).add(target_.architecture).add(host_cpu().model);
+  hasher.add(generator_identity()).add(compiler_.identity);
+  hasher.add(fmt::format("{} {} {}", settings_.threads, settings_.force_unknown,
+                         settings_.cache == CacheMode::Cold));
+  for (const std::string& feature : target_.features) hasher.add(feature);
+  for (const std::string& option : settings_.compile_options) hasher.add(option);
+  build_id_ = hasher.hex();
+}
+
+Builder::~Builder() = default;
+
+const KernelSource& Builder::source() {
+  if (!source_)
+    source_ = op_.kernel_source(target_, {op_.info().identifier, settings_.threads, settings_.force_unknown});
+  return *source_;
+}
+
+tuner::Space Builder::space(const SymbolValues& sizes) { return source().space(sizes); }
+
+const std::string& Builder::scratch_folder() {
+  if (!scratch_) scratch_ = std::make_unique<ScratchFolder>();
+  return scratch_->path();
+}
+
+Builder::Toolchain& Builder::toolchain() {
+  if (!toolchain_) {
+    toolchain_ = std::make_unique<Toolchain>(
+        Toolchain{CompilerPool(compiler_, scratch_folder()), write_embedded_headers(scratch_folder())});
+  }
+  return *toolchain_;
+}
+
+std::vector<std::string> Builder::with_target_flags(std::vector<std::string> flags) const {
+  flags.insert(flags.end(), {"-fPIC", "-fvisibility=hidden", "-fno-stack-protector"});
+  flags.insert(flags.end(), target_.compiler_flags.begin(), target_.compiler_flags.end());
+  flags.insert(flags.end(), settings_.compile_options.begin(), settings_.compile_options.end());
+  return flags;
+}
+
+std::vector<Library> Builder::build(std::span<const tuner::Config> configs, codegen::TilingMode mode) {
+  warm_up();
+  std::vector<codegen::Sources> sources;
+  for (const tuner::Config& config : configs) sources.push_back(source().sources(config, mode));
+  return build(sources, source().compiler_flags());
+}
+
+std::vector<Library> Builder::build(std::span<const codegen::Sources> sources,
+                                    const std::vector<std::string>& flags) {
+  std::vector<std::string> all_flags = with_target_flags(flags);
+  all_flags.push_back("-I" + toolchain().include_folder);
+
+  std::vector<std::string> hashes;
+  std::vector<std::string> new_hashes;
+  std::vector<CompileJob> jobs;
+  for (const codegen::Sources& one : sources) {
+    const std::string& hash = hashes.emplace_back(hash_of_build(one, flags));
+    if (libraries_.contains(hash) || std::ranges::count(new_hashes, hash) > 0) continue;
+    new_hashes.push_back(hash);
+    const std::string folder = scratch_folder() + "/" + hash;
+    CompileJob& job = jobs.emplace_back(CompileJob{.library = folder + ".so"});
+    for (const std::string& unit : write_sources(folder, op_.info().identifier, one)) {
+      job.units.push_back({unit, unit + ".o", all_flags});
+    }
+  }
+
+  const std::vector<CompileResult> results = toolchain().compilers.compile(jobs, settings_.cancelled);
+  for (std::size_t i = 0; i < jobs.size(); ++i) {
+    Library& library = libraries_[new_hashes[i]];
+    if (results[i].ok) {
+      library.path = jobs[i].library;
+      continue;
+    }
+    // A full disk is no fault of the config's, and must not be logged as one.
+    write_build_file(scratch_folder() + "/space", std::string(1 << 16, '\0'));
+    std::string message = results[i].diagnostics.substr(0, kMaxDiagnosticsBytes);
+    const std::string folder = scratch_folder() + "/" + new_hashes[i] + "/";
+    for (std::size_t at = 0; (at = message.find(folder, at)) != std::string::npos;)
+      message.erase(at, folder.size());
+    message.erase(message.find_last_not_of('\n') + 1);
+    library.verdict = {tuner::Status::Compile, message};
+  }
+
+  std::vector<Library> libraries;
+  libraries.reserve(hashes.size());
+  for (const std::string& hash : hashes) libraries.push_back(libraries_.at(hash));
+  return libraries;
+}
+
+std::string Builder::keep_folder(const tuner::Config& config, codegen::TilingMode mode) {
+  const codegen::Sources sources = source().sources(config, mode);
+  const std::vector<std::string> flags = with_target_flags(source().compiler_flags());
+  const std::string hash = Hasher().add(op_.info().id).add(hash_of_build(sources, flags)).hex();
+  std::string folder = fmt::format("{}/{}-{:.12}", settings_.output_path, op_.info().identifier, hash);
+  write_sources(folder, op_.info().identifier, sources);
+  write_embedded_headers(folder);
+  write_build_file(folder + "/compile_flags.txt", fmt::format("{}\n-Iinclude\n", fmt::join(flags, "\n")));
+  return folder;
+}
+
+}  // namespace autotune::driver

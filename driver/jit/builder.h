@@ -1,0 +1,74 @@
+// Turns configs of one op into libraries.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "driver/jit/compilers.h"
+#include "driver/jit/folders.h"
+#include "driver/op/op.h"
+#include "driver/settings.h"
+#include "tuner/problem.h"
+
+namespace autotune::driver {
+
+struct Library {
+  tuner::Verdict verdict;
+  std::string path;  // valid while the builder lives
+};
+
+// Making one is cheap: the generator, the temporary folder and the compilers come on first use. The op must
+// outlive it.
+class Builder {
+ public:
+  Builder(const Op& op, Settings settings);
+  ~Builder();
+
+  const Op& op() const { return op_; }
+  const Settings& settings() const { return settings_; }  // with `threads` filled in
+  const Target& target() const { return target_; }
+  // The op id with everything else that decides the code or its speed.
+  const std::string& build_id() const { return build_id_; }
+
+  tuner::Space space(const SymbolValues& sizes);
+
+  // Lets a compiler load while the caller does something else.
+  void warm_up() { toolchain(); }
+
+  // One library for each config. Sources that were seen before are not compiled again.
+  std::vector<Library> build(std::span<const tuner::Config> configs, codegen::TilingMode mode);
+  // The same for sources that do not come from the op.
+  std::vector<Library> build(std::span<const codegen::Sources> sources,
+                             const std::vector<std::string>& flags);
+
+  // Writes a build folder that stands alone under `output_path`, and returns its path. Its name holds a hash
+  // of its contents, so that ops with one identifier never share files.
+  std::string keep_folder(const tuner::Config& config, codegen::TilingMode mode);
+
+  const std::string& scratch_folder();
+
+ private:
+  struct Toolchain {
+    CompilerPool compilers;
+    std::string include_folder;
+  };
+
+  const KernelSource& source();
+  Toolchain& toolchain();
+  std::vector<std::string> with_target_flags(std::vector<std::string> flags) const;
+
+  const Op& op_;
+  Settings settings_;
+  Target target_;
+  CompilerInfo compiler_;
+  std::string build_id_;
+  std::unique_ptr<KernelSource> source_;
+  std::unique_ptr<ScratchFolder> scratch_;
+  std::unique_ptr<Toolchain> toolchain_;      // after the folder, so that it stops first
+  std::map<std::string, Library> libraries_;  // by the hash of their sources
+};
+
+}  // namespace autotune::driver

@@ -1,0 +1,36 @@
+// Build folders, temporary or kept.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "codegen/generator.h"
+
+namespace autotune::driver {
+
+// A private folder under $TMPDIR, removed with this object. Throws Unavailable.
+class ScratchFolder {
+ public:
+  ScratchFolder();
+  ~ScratchFolder();
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+// Makes the missing folders and does not sync: what it writes can be made again. Throws Unavailable.
+void write_build_file(const std::string& path, std::string_view text);
+
+// Writes host/ and device/ under `folder`, and returns the paths of the files to compile.
+std::vector<std::string> write_sources(const std::string& folder, const std::string& identifier,
+                                       const codegen::Sources& sources);
+
+// Writes the headers that generated code includes under `folder`/include, and returns that path.
+std::string write_embedded_headers(const std::string& folder);
+
+}  // namespace autotune::driver

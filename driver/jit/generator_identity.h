@@ -1,0 +1,8 @@
+#pragma once
+
+namespace autotune::driver {
+
+// A hash of the generator's own sources, taken when the tool was built.
+const char* generator_identity();
+
+}  // namespace autotune::driver

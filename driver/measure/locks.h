@@ -1,0 +1,28 @@
+// Locks among processes and threads, whose waits can be cancelled.
+#pragma once
+
+#include <string>
+
+#include "driver/settings.h"
+
+namespace autotune::driver {
+
+// Ends with its holder, however that ends.
+class WaitingLock {
+ public:
+  // Notes `waiting_note` if it has to wait. A file that cannot be locked gives no lock and no error: two
+  // searches at once are slower and noisier, but the store stays sound.
+  WaitingLock(const std::string& path, const Settings& settings, const std::string& waiting_note);
+  ~WaitingLock();
+  WaitingLock(const WaitingLock&) = delete;
+  WaitingLock& operator=(const WaitingLock&) = delete;
+
+ private:
+  int descriptor_ = -1;
+};
+
+// Held by whatever times kernels on this machine, whichever user or store it works for.
+// $AUTOTUNE_TIMING_LOCK names another file.
+WaitingLock lock_machine(const Settings& settings);
+
+}  // namespace autotune::driver

@@ -1,0 +1,79 @@
+// What the run worker is asked, and what it answers.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "runtime/base/dtype.h"
+#include "tuner/problem.h"
+
+namespace autotune::driver {
+
+// The worker's exit code when it caught a kernel writing to an input.
+inline constexpr int kExitWroteInput = 86;
+
+// Offsets point into the shared file, at dense tensors.
+struct Operand {
+  std::string label;  // for messages: "input 'x'"
+  DType dtype = DType::F32;
+  std::vector<std::int64_t> shape;
+  std::vector<std::int64_t> strides;
+  int into = -1;
+  std::int64_t data_offset = 0;  // an input's values, or where an output's are returned
+  std::int64_t low_offset = -1;  // an output's accepted bounds, if there are any
+  std::int64_t high_offset = -1;
+
+  void fields(auto& visit) {
+    visit(label, dtype, shape, strides, into, data_offset, low_offset, high_offset);
+  }
+};
+
+// The first request to a worker. The answer is why it failed, or empty.
+struct RunSetup {
+  std::vector<Operand> operands;  // inputs first
+  std::size_t input_count = 0;
+  std::vector<std::int64_t> symbols;
+  int threads = 1;
+  std::int64_t rotation_bytes = 0;  // timed calls rotate through at least this much; 0 for a hot cache
+
+  void fields(auto& visit) { visit(operands, input_count, symbols, threads, rotation_bytes); }
+};
+
+// Where each tensor lies between its guard pages.
+enum class Placement {
+  Aligned,  // as an allocator would put it, with guard zones on both sides
+  Front,    // its first byte follows a guard page
+  Back,     // a guard page follows it, and it has no more than element alignment
+};
+
+struct RunRequest {
+  std::string library;
+  std::vector<std::string> knob_names;
+  std::vector<std::int64_t> knob_values;
+
+  // With no samples, the kernel runs once, and all that it did is checked.
+  int samples = 0;
+  int calls_per_sample = 1;
+  int warmup_calls = 0;
+
+  Placement placement = Placement::Aligned;
+  bool prepare = false;
+  bool return_outputs = false;
+
+  void fields(auto& visit) {
+    visit(library, knob_names, knob_values, samples, calls_per_sample, warmup_calls, placement, prepare,
+          return_outputs);
+  }
+};
+
+struct RunReply {
+  tuner::Status status = tuner::Status::Ok;
+  std::string message;
+  std::vector<double> samples_ns;  // of a checked run: its one call
+  bool can_prepare = false;
+
+  void fields(auto& visit) { visit(status, message, samples_ns, can_prepare); }
+};
+
+}  // namespace autotune::driver

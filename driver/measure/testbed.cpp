@@ -1,0 +1,168 @@
+#include "driver/measure/testbed.h"
+
+#include <malloc.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "codegen/graph/names.h"
+#include "driver/buckets.h"
+#include "driver/process/message.h"
+#include "runtime/system/cpu.h"
+
+namespace autotune::driver {
+namespace {
+
+constexpr double kSetupTimeoutSeconds = 600;
+constexpr double kFirstCallTimeoutSeconds = 300;
+constexpr double kMinCallTimeoutSeconds = 2;
+constexpr double kSlowestMemoryBytesPerSecond = 50e6;
+constexpr std::int64_t kMaxRotationBytes = 256 << 20;
+
+Operand operand_for(std::string_view role, const TensorSpec& spec, const SymbolValues& sizes) {
+  return {fmt::format("{} {}", role, codegen::quote_name(spec.name)), spec.dtype, evaluate(spec.shape, sizes),
+          evaluate(spec.strides, sizes), spec.into.value_or(-1)};
+}
+
+std::int64_t dense_bytes(const Operand& operand) {
+  std::int64_t bytes = byte_size(operand.dtype);
+  for (const std::int64_t size : operand.shape) bytes *= size;
+  return bytes;
+}
+
+}  // namespace
+
+Testbed::Testbed(Builder& builder, const SymbolValues& sizes, std::vector<Tensor> inputs,
+                 std::vector<codegen::Expected> expected)
+    : settings_(builder.settings()),
+      worker_({require_worker(kWorkerProgram), "run", builder.scratch_folder(), shared_.descriptor()}) {
+  const Signature& signature = builder.op().signature();
+  // Each tensor is freed as soon as it is shared.
+  const auto share = [&](Tensor tensor) { return shared_.append(tensor.bytes); };
+  for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
+    Operand& operand = setup_.operands.emplace_back(operand_for("input", signature.inputs[i], sizes));
+    if (inputs.at(i).bytes.size() != dense_bytes(operand))
+      internal_error("{} has the wrong size", operand.label);
+    operand.data_offset = share(std::move(inputs[i]));
+  }
+  for (std::size_t i = 0; i < signature.outputs.size(); ++i) {
+    Operand& operand = setup_.operands.emplace_back(operand_for("output", signature.outputs[i], sizes));
+    operand.data_offset = shared_.reserve(dense_bytes(operand));
+    if (expected.empty()) continue;
+    operand.low_offset = share(std::move(expected[i].low));
+    operand.high_offset = share(std::move(expected[i].high));
+  }
+  setup_.input_count = signature.inputs.size();
+  setup_.symbols = in_symbol_order(signature, sizes);
+  setup_.threads = settings_.threads;
+  if (settings_.cache == CacheMode::Cold) {
+    const std::int64_t caches = host_cpu().l3_bytes + host_cpu().l2_bytes * settings_.threads;
+    setup_.rotation_bytes = std::min(3 * caches, kMaxRotationBytes);
+  }
+  overhead_seconds_ =
+      0.1 + (tensor_bytes(signature, sizes) + setup_.rotation_bytes) / kSlowestMemoryBytesPerSecond;
+}
+
+std::unique_ptr<Testbed> Testbed::with_samples(Builder& builder, const SymbolValues& sizes,
+                                               std::uint64_t seed) {
+  const double needed = 4 * tensor_bytes(builder.op().signature(), sizes);
+  const double memory = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * getpagesize();
+  if (needed > memory) {
+    fail(ErrorKind::Unavailable,
+         "checking this op takes about {:.1f} GB of memory, and the machine has {:.1f} GB", needed / 1e9,
+         memory / 1e9);
+  }
+  std::vector<Tensor> inputs = builder.op().sample_inputs(sizes, seed);
+  throw_if_cancelled(builder.settings().cancelled);
+  std::vector<codegen::Expected> expected = builder.op().expected(sizes, inputs);
+  auto testbed = std::make_unique<Testbed>(builder, sizes, std::move(inputs), std::move(expected));
+  malloc_trim(0);  // the reference's working memory
+  return testbed;
+}
+
+double Testbed::call_timeout() const {
+  if (settings_.timeout_seconds) return *settings_.timeout_seconds;
+  return first_call_seconds_ < 0 ? kFirstCallTimeoutSeconds
+                                 : std::max(kMinCallTimeoutSeconds, 20 * first_call_seconds_);
+}
+
+RunReply Testbed::ask(const Kernel& kernel, RunRequest request, double timeout_seconds) {
+  if (!worker_.running()) {
+    const WorkerReply reply = worker_.call(encode(setup_), kSetupTimeoutSeconds, settings_.cancelled);
+    if (reply.kind != WorkerReply::Kind::Answered || !reply.bytes.empty()) {
+      worker_.stop();
+      fail(ErrorKind::Unavailable, "the run worker could not start: {}", reply.failure());
+    }
+  }
+  request.library = kernel.library;
+  for (const auto& [name, value] : kernel.config) {
+    if (const auto number = tuner::as_number(value)) {
+      request.knob_names.push_back(name);
+      request.knob_values.push_back(std::holds_alternative<std::int64_t>(value)
+                                        ? std::get<std::int64_t>(value)
+                                        : static_cast<std::int64_t>(*number));
+    }
+  }
+  const WorkerReply reply =
+      worker_.call(encode(request), timeout_seconds + overhead_seconds_, settings_.cancelled);
+  if (reply.kind == WorkerReply::Kind::TimedOut) {
+    return {tuner::Status::Timeout, fmt::format("still running after {:.3g} s", timeout_seconds)};
+  }
+  if (reply.exit_code == kExitWroteInput) return {tuner::Status::Wrong, reply.printed};
+  if (reply.kind == WorkerReply::Kind::Died) return {tuner::Status::Crash, reply.failure()};
+
+  auto answer = decode<RunReply>(reply.bytes);
+  // A kernel that went wrong may have damaged the worker, and the next would get the blame.
+  if (answer.status != tuner::Status::Ok) worker_.stop();
+  return answer;
+}
+
+tuner::Verdict Testbed::verify(const Kernel& kernel, Rigour rigour) {
+  std::vector<Placement> placements = {Placement::Aligned};
+  if (rigour == Rigour::Thorough) placements.insert(placements.begin(), {Placement::Back, Placement::Front});
+  double slowest = 0;
+  for (const Placement placement : placements) {
+    for (const bool prepare : {false, true}) {
+      const RunReply reply = ask(kernel, {.placement = placement, .prepare = prepare}, call_timeout());
+      if (reply.status != tuner::Status::Ok) return {reply.status, reply.message};
+      const double seconds = reply.samples_ns.front() * 1e-9;
+      if (settings_.timeout_seconds && seconds > *settings_.timeout_seconds) {
+        return {tuner::Status::Timeout,
+                fmt::format("took {:.3g} s, and the limit is {:.3g} s", seconds, call_timeout())};
+      }
+      slowest = std::max(slowest, seconds);
+      if (!reply.can_prepare) break;
+    }
+  }
+  double& known = slowest_call_seconds_[kernel.library];
+  known = std::max(known, slowest);
+  if (first_call_seconds_ < 0) first_call_seconds_ = slowest;
+  return {};
+}
+
+tuner::Timing Testbed::time(const Kernel& kernel, const tuner::TimingPlan& plan) {
+  const RunRequest request{.samples = std::max(plan.samples, 1),
+                           .calls_per_sample = std::max(plan.calls_per_sample, 1),
+                           .warmup_calls = plan.warmup_calls,
+                           .prepare = true};
+  const double calls = plan.warmup_calls + static_cast<double>(request.samples) * request.calls_per_sample;
+  const auto known = slowest_call_seconds_.find(kernel.library);
+  const double one_call = known != slowest_call_seconds_.end() ? 10 * known->second : call_timeout();
+  RunReply reply = ask(kernel, request, call_timeout() + calls * one_call);
+  return {{reply.status, std::move(reply.message)}, std::move(reply.samples_ns)};
+}
+
+Execution Testbed::execute(const Kernel& kernel, Placement placement, bool prepare) {
+  const RunReply reply =
+      ask(kernel, {.placement = placement, .prepare = prepare, .return_outputs = true}, call_timeout());
+  Execution execution{{reply.status, reply.message}, {}, reply.can_prepare};
+  for (std::size_t i = setup_.input_count; execution.verdict.ok() && i < setup_.operands.size(); ++i) {
+    const Operand& operand = setup_.operands[i];
+    Tensor& output = execution.outputs.emplace_back(
+        Tensor{operand.dtype, operand.shape, std::vector<std::byte>(dense_bytes(operand))});
+    shared_.read(operand.data_offset, output.bytes);
+  }
+  return execution;
+}
+
+}  // namespace autotune::driver

@@ -1,0 +1,70 @@
+// What the pipeline needs of an op, whatever it was read from.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "codegen/generator.h"
+#include "codegen/reference/interpreter.h"
+#include "driver/target.h"
+#include "tuner/space.h"
+
+namespace autotune::driver {
+
+// An op's knobs and sources, for one target.
+class KernelSource {
+ public:
+  virtual ~KernelSource() = default;
+
+  virtual tuner::Space space(const SymbolValues& sizes) const = 0;
+  virtual codegen::Sources sources(const tuner::Config& config, codegen::TilingMode mode) const = 0;
+  virtual std::vector<std::string> compiler_flags() const = 0;
+};
+
+// The least that one call must do.
+struct Work {
+  std::vector<std::int64_t> bytes;  // read from each input, then written to each output
+  double product_flops = 0;         // of matrix products; other arithmetic is not counted
+};
+
+class Op {
+ public:
+  struct Info {
+    std::string name;        // raw text
+    std::string identifier;  // the name in C, and in files
+    std::string id;          // what is computed; no name is a part of it
+    std::string family;      // equal for ops that differ only in sizes
+    Signature signature;
+    // The values of the last inputs, which ship with the op and which callers do not pass.
+    std::vector<std::shared_ptr<const Tensor>> values;
+  };
+
+  explicit Op(Info info) : info_(std::move(info)) {}
+  virtual ~Op() = default;
+
+  const Info& info() const { return info_; }
+  const Signature& signature() const { return info_.signature; }
+
+  virtual std::unique_ptr<KernelSource> kernel_source(const Target& target,
+                                                      const codegen::GeneratorOptions& options) const = 0;
+  // Dense, one for each input.
+  virtual std::vector<Tensor> sample_inputs(const SymbolValues& sizes, std::uint64_t seed) const = 0;
+  virtual std::vector<codegen::Expected> expected(const SymbolValues& sizes,
+                                                  std::span<const Tensor> inputs) const = 0;
+  virtual Work work(const SymbolValues& sizes) const = 0;
+
+  // The op as a manifest holds it.
+  virtual std::string stored_source() const = 0;
+  // Null for an op that is not a graph.
+  virtual const codegen::Graph* graph() const { return nullptr; }
+
+ private:
+  Info info_;
+};
+
+std::unique_ptr<Op> make_graph_op(codegen::Graph graph);
+
+}  // namespace autotune::driver

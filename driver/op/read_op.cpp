@@ -1,0 +1,58 @@
+#include "driver/op/read_op.h"
+
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include "codegen/graph/read_json.h"
+#include "runtime/base/error.h"
+
+namespace autotune::driver {
+namespace {
+
+constexpr std::int64_t kMaxOpFileBytes = std::int64_t{2} << 30;  // protobuf's own limit
+constexpr std::int64_t kMaxOpStreamBytes = 256 << 20;
+
+std::string read_op_stream(std::FILE* file, const std::string& label) {
+  struct stat status{};
+  const bool regular = fstat(fileno(file), &status) == 0 && S_ISREG(status.st_mode);
+  const std::int64_t limit = regular ? kMaxOpFileBytes : kMaxOpStreamBytes;
+  std::string bytes;
+  char chunk[1 << 16];
+  while (const std::size_t count = std::fread(chunk, 1, sizeof chunk, file)) {
+    bytes.append(chunk, count);
+    if (std::max<std::int64_t>(status.st_size, bytes.size()) > limit) {
+      bad_input("{}: an op from a {} may have at most {} MiB", label, regular ? "file" : "stream",
+                limit >> 20);
+    }
+  }
+  if (std::ferror(file) != 0) {
+    fail(errno == EINTR ? ErrorKind::Interrupted : ErrorKind::BadInput, "{}: {}", label,
+         std::strerror(errno));
+  }
+  return bytes;
+}
+
+std::string file_stem(const std::string& path) {
+  const std::string name = path.substr(path.rfind('/') + 1);
+  return name.substr(0, name.rfind('.'));
+}
+
+}  // namespace
+
+std::unique_ptr<Op> parse_op(std::string_view bytes, const std::string& path, const GivenInputs& /*given*/) {
+  codegen::Graph graph = codegen::read_graph_json(bytes, path == "-" ? "standard input" : path);
+  if (graph.name.empty() && path != "-") graph.name = file_stem(path);
+  return make_graph_op(std::move(graph));
+}
+
+std::unique_ptr<Op> read_op(const std::string& path, const GivenInputs& given) {
+  if (path == "-") return parse_op(read_op_stream(stdin, "standard input"), path, given);
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
+  if (!file) bad_input("{}: {}", path, std::strerror(errno));
+  return parse_op(read_op_stream(file.get(), path), path, given);
+}
+
+}  // namespace autotune::driver

@@ -1,0 +1,22 @@
+// From a file to an op. The content says which format it is, never the file's name.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "driver/op/op.h"
+
+namespace autotune::driver {
+
+// Inputs that the user has already given, by name: a reader may need shape-like ones as constants.
+using GivenInputs = std::map<std::string, Tensor>;
+
+// `path` may be a pipe, or "-" for standard input. An op with no name takes its file's. Throws BadInput.
+std::unique_ptr<Op> read_op(const std::string& path, const GivenInputs& given = {});
+
+// `path` names the text in messages, and says where the files that it refers to are.
+std::unique_ptr<Op> parse_op(std::string_view bytes, const std::string& path, const GivenInputs& given = {});
+
+}  // namespace autotune::driver

@@ -1,0 +1,59 @@
+// What a search committed for one op at one bucket of sizes.
+#pragma once
+
+#include <cmath>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <vector>
+
+#include "runtime/store/store.h"
+#include "tuner/search.h"
+
+namespace autotune::driver {
+
+// The most that was asked of the searches behind a result. Asking for more resumes them.
+struct Effort {
+  int topn = 0;  // 0 is all
+  double budget_seconds = 0;
+  int trials = 0;
+};
+
+struct RankedResult {
+  tuner::Config config;
+  bool is_default = false;
+  double time_ns = 0;
+  double low_ns = 0;
+  double high_ns = 0;
+  std::string library;  // its path in the store
+  std::string folder;   // its build folder, if one was kept
+};
+
+struct TuneResult {
+  std::string name;  // the op's identifier
+  std::string op_id;
+  std::string key;  // the log's op_key
+  std::string target;
+  int threads = 1;
+  SymbolValues sizes;
+  bool cached = false;
+  bool provisional = false;
+
+  int trials = 0;
+  double seconds = 0;  // of the search, also when the result is cached
+  tuner::FailureCounts failed;
+  Effort effort;
+  tuner::Config default_config;
+  double default_ns = NAN;
+  std::vector<RankedResult> top;
+};
+
+// The fields of a result that a manifest has no place for, as its Bucket::details.
+std::string write_details(const TuneResult& result);
+TuneResult read_result(const Store& store, const Manifest& manifest, const Bucket& bucket);
+
+std::string config_text_for_manifest(const tuner::Config& config);
+
+// As `tune --json` prints it.
+nlohmann::ordered_json to_json(const TuneResult& result);
+
+}  // namespace autotune::driver

@@ -1,0 +1,227 @@
+#include "driver/tune.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <climits>
+
+#include "codegen/graph/names.h"
+#include "driver/choose_kernel.h"
+#include "driver/measure/locks.h"
+#include "driver/measure/op_problem.h"
+#include "runtime/base/error.h"
+#include "runtime/base/hash.h"
+#include "runtime/system/cpu.h"
+#include "runtime/system/files.h"
+#include "tuner/log.h"
+
+namespace autotune::driver {
+namespace {
+
+constexpr int kDefaultTopN = 5;
+constexpr double kDefaultBudgetSeconds = 10;
+
+int ranks_of(int topn) { return topn == 0 ? INT_MAX : topn; }
+
+bool asks_for_more_trials(const TuneOptions& options, const Effort& effort) {
+  return options.budget_seconds.value_or(0) > effort.budget_seconds ||
+         options.trials.value_or(0) > effort.trials;
+}
+
+bool answers(const TuneResult& result, const TuneOptions& options) {
+  return !options.force && !result.provisional && !result.top.empty() &&
+         !asks_for_more_trials(options, result.effort) &&
+         ranks_of(options.topn.value_or(1)) <= ranks_of(result.effort.topn);
+}
+
+void check_tune_options(const TuneOptions& options) {
+  if (options.topn.value_or(0) < 0) bad_input("topn must be 0 (all) or more, not {}", *options.topn);
+  if (options.trials.value_or(1) < 1) bad_input("trials must be 1 or more, not {}", *options.trials);
+  const double budget = options.budget_seconds.value_or(0);
+  if (!(budget >= 0) || std::isinf(budget))
+    bad_input("the budget must be a time of 0 or more, not {}", budget);
+  const std::vector<std::string> strategies = tuner::strategy_names();
+  if (std::ranges::count(strategies, options.strategy) == 0) {
+    bad_input("unknown strategy {}: use {}", codegen::quote_name(options.strategy),
+              fmt::join(strategies, ", "));
+  }
+}
+
+class Tuning {
+ public:
+  Tuning(const Op& op, const Settings& settings, const TuneOptions& options)
+      : op_(op), settings_(settings), options_(options), builder_(op, settings), store_(settings.store) {}
+
+  TuneResult tune(const SizeBucket& bucket) {
+    TuneResult result = store_.is_bundle() ? from_bundle(bucket) : from_store_or_search(bucket);
+    result.name = op_.info().identifier;
+    result.top.resize(std::min<std::size_t>(result.top.size(), ranks_of(options_.topn.value_or(0))));
+    if (!settings_.output_path.empty() && !store_.is_bundle()) {
+      for (RankedResult& ranked : result.top)
+        ranked.folder = builder_.keep_folder(ranked.config, shipped_tiling_mode(builder_));
+    }
+    return result;
+  }
+
+ private:
+  TuneResult from_bundle(const SizeBucket& bucket) {
+    if (options_.force) fail(ErrorKind::Unavailable, "{} is a bundle, which is read-only", store_.root());
+    return *find_committed(builder_, bucket.sizes);
+  }
+
+  TuneResult from_store_or_search(const SizeBucket& bucket) {
+    std::optional<TuneResult> known = committed(bucket);
+    if (known && answers(*known, options_)) return under_this_name(*known);
+
+    require_runnable(builder_.target());
+    store_.create();
+    make_folders(store_.root() + "/locks");
+    const WaitingLock only_search(
+        store_.root() + "/locks/" + key_of(bucket), settings_,
+        fmt::format("waiting for another process that is tuning {}", op_.info().identifier));
+    known = committed(bucket);
+    if (known && answers(*known, options_)) return under_this_name(*known);
+    return search(bucket, known);
+  }
+
+  std::string key_of(const SizeBucket& bucket) const {
+    Hasher hasher;
+    hasher.add(builder_.build_id());
+    for (const std::int64_t size : in_symbol_order(op_.signature(), bucket.sizes))
+      hasher.add(std::to_string(size));
+    return hasher.hex();
+  }
+
+  std::optional<TuneResult> committed(const SizeBucket& bucket) const {
+    const std::optional<Manifest> manifest = store_.build(op_.info().id, builder_.build_id());
+    if (!manifest) return std::nullopt;
+    const auto found = std::ranges::find(manifest->buckets, in_symbol_order(op_.signature(), bucket.sizes),
+                                         &Bucket::tuned_at);
+    if (found == manifest->buckets.end()) return std::nullopt;
+    TuneResult result = read_result(store_, *manifest, *found);
+    result.sizes = bucket.sizes;  // the op may have been committed with other names for its symbols
+    // Damaged files must be made again, with no more effort than before.
+    if (!store_.is_intact(*manifest, *found)) result.top.clear();
+    return result;
+  }
+
+  TuneResult under_this_name(const TuneResult& result) const {
+    try {
+      if (store_.resolve(op_.info().name) != op_.info().id)
+        store_.add_name(op_.info().id, op_.info().name, op_.info().identifier);
+    } catch (const Error&) {
+      return result;  // a read-only store still answers
+    }
+    return result;
+  }
+
+  tuner::SearchOptions search_options(const SizeBucket& bucket,
+                                      const std::optional<TuneResult>& known) const {
+    const bool finished_before = known && !known->provisional;
+    tuner::SearchOptions search{
+        .budget_seconds = options_.budget_seconds,
+        .trials = options_.trials,
+        .topn = options_.topn.value_or(finished_before ? known->effort.topn : kDefaultTopN),
+        .strategy = options_.strategy,
+        .seed = options_.seed};
+    if (finished_before && !options_.force && !asks_for_more_trials(options_, known->effort)) {
+      search.trials = std::max(known->trials, 1);  // only the final round is wanted again
+    } else if (!search.trials && !search.budget_seconds) {
+      search.budget_seconds = kDefaultBudgetSeconds;
+    }
+    const Op::Info& info = op_.info();
+    search.subject = {info.identifier,
+                      key_of(bucket),
+                      info.id,
+                      info.family,
+                      fmt::format("{} on {}", builder_.target().name, host_cpu().model),
+                      builder_.settings().threads};
+    for (const TensorSpec& input : info.signature.inputs) {
+      for (const Size& size : input.shape)
+        search.subject.sizes.push_back(static_cast<double>(size.evaluate(bucket.sizes)));
+    }
+    search.cancelled = settings_.cancelled;
+    if (options_.on_progress) {
+      search.on_progress = [this, &bucket](const tuner::Progress& progress) {
+        options_.on_progress(bucket.sizes, progress);
+      };
+    }
+    return search;
+  }
+
+  TuneResult search(const SizeBucket& bucket, const std::optional<TuneResult>& known) {
+    tuner::Log log(store_.database_path());
+    if (log.set_aside()) settings_.note("the log was damaged, and is now " + *log.set_aside());
+    tuner::SearchOptions options = search_options(bucket, known);
+    options.log = &log;
+
+    const WaitingLock quiet_machine = lock_machine(settings_);
+    OpProblem problem(builder_, bucket.sizes);
+    const tuner::SearchResult found = tuner::search(problem, options);
+
+    const Effort before = known ? known->effort : Effort{};
+    const TuneResult summary{
+        .key = options.subject.key,
+        .trials = found.trials,
+        .seconds = found.seconds,
+        .failed = found.failed,
+        .effort = {options.topn,
+                   std::max(before.budget_seconds, options.budget_seconds.value_or(found.seconds)),
+                   std::max({before.trials, options.trials.value_or(0), found.trials})},
+        .default_config = problem.space().config(problem.space().default_point()),
+        .default_ns = found.default_ns};
+    return commit(bucket, summary, found.top, problem);
+  }
+
+  TuneResult commit(const SizeBucket& bucket, const TuneResult& summary,
+                    const std::vector<tuner::Ranked>& top, const OpProblem& problem) const {
+    const Op::Info& info = op_.info();
+    const Target& target = builder_.target();
+    Commit commit{.op = {info.id, info.name, info.signature, op_.stored_source()},
+                  .build = {builder_.build_id(), target.device, target.name, target.architecture,
+                            target.features, host_cpu().model, builder_.settings().threads},
+                  .bucket = {.low = bucket.low,
+                             .high = bucket.high,
+                             .tuned_at = in_symbol_order(info.signature, bucket.sizes),
+                             .details = write_details(summary)},
+                  .alias = info.identifier};
+    std::vector<std::string> libraries;
+    for (const tuner::Ranked& ranked : top) {
+      libraries.push_back(read_library(problem.library(ranked.candidate.build)));
+      commit.bucket.ranking.push_back({"", config_text_for_manifest(ranked.candidate.config), ranked.time_ns,
+                                       ranked.low_ns, ranked.high_ns});
+    }
+    commit.libraries.assign(libraries.begin(), libraries.end());
+    for (const auto& value : info.values) {
+      commit.values.emplace_back(reinterpret_cast<const char*>(value->bytes.data()), value->bytes.size());
+    }
+    const std::vector<std::int64_t> tuned_at = commit.bucket.tuned_at;
+    const Manifest manifest = store_.commit(std::move(commit));
+    TuneResult result =
+        read_result(store_, manifest, *std::ranges::find(manifest.buckets, tuned_at, &Bucket::tuned_at));
+    result.sizes = bucket.sizes;
+    result.cached = false;
+    return result;
+  }
+
+  const Op& op_;
+  const Settings& settings_;
+  const TuneOptions& options_;
+  Builder builder_;  // one for all the buckets, which so share their compiles
+  Store store_;
+};
+
+}  // namespace
+
+std::vector<TuneResult> tune(const Op& op, const Settings& settings, const TuneOptions& options) {
+  check_tune_options(options);
+  Tuning tuning(op, settings, options);
+  std::vector<TuneResult> results;
+  for (const SizeBucket& bucket : plan_buckets(op.signature(), options.dims)) {
+    results.push_back(tuning.tune(bucket));
+    if (options.on_result) options.on_result(results.back());
+  }
+  return results;
+}
+
+}  // namespace autotune::driver

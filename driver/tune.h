@@ -1,0 +1,36 @@
+// Searches for an op's fastest kernels and commits them, unless the store already has the answer.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "driver/buckets.h"
+#include "driver/op/op.h"
+#include "driver/result.h"
+#include "driver/settings.h"
+
+namespace autotune::driver {
+
+struct TuneOptions {
+  // Each applies to every bucket. A committed result answers unless one is set, and is larger than it was.
+  std::optional<int> topn;               // 5 if not set; 0 is all
+  std::optional<double> budget_seconds;  // 10 if neither this nor `trials` is set
+  std::optional<int> trials;
+  bool force = false;
+
+  std::string strategy = "model";
+  std::uint64_t seed = 0;
+  Dims dims;
+
+  std::function<void(const SymbolValues& sizes, const tuner::Progress&)> on_progress;
+  std::function<void(const TuneResult&)> on_result;  // as soon as each bucket is committed
+};
+
+// One result for each bucket. After an interruption the trials so far are in the log, and the next call
+// resumes from them.
+std::vector<TuneResult> tune(const Op& op, const Settings& settings, const TuneOptions& options = {});
+
+}  // namespace autotune::driver

@@ -1,0 +1,54 @@
+// The run worker's own copy of an op's tensors, in their strided layouts.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "driver/measure/protocol.h"
+#include "driver/workers/guarded_buffer.h"
+
+namespace autotune::driver {
+
+// Inputs are read-only pages, unless an output goes into them. For a cold cache there are several copies of
+// everything; checked runs use the first.
+class Operands {
+ public:
+  // Reads the worker's shared file. Throws Unavailable.
+  explicit Operands(const RunSetup& setup);
+
+  int copies() const { return static_cast<int>(arguments_.size()); }
+  void* const* arguments(int copy) const { return arguments_[copy].data(); }
+  bool works_in_place() const;
+
+  void place(Placement placement);
+  // Refills the inputs that outputs go into.
+  void restore();
+  // Restores, and makes every output wrong.
+  void prepare_for_check();
+  // What is wrong with the outputs or the memory round them; empty if nothing is.
+  std::string check(bool return_outputs);
+
+ private:
+  struct Slot {
+    Operand operand;
+    std::int64_t count = 0;
+    std::int64_t extent_bytes = 0;
+    std::int64_t pitch = 0;  // from one copy to the next
+    bool overwritten = false;
+    std::unique_ptr<GuardedBuffer> buffer;  // null for an output that goes into an input
+  };
+
+  void load(Slot& input, int copy) const;
+  std::string check_gaps(const Slot& output, const Slot& owner) const;
+  Slot& owner_of(Slot& slot) { return slot.buffer ? slot : slots_[slot.operand.into]; }
+
+  const std::byte* shared_ = nullptr;
+  std::size_t input_count_;
+  std::vector<Slot> slots_;
+  std::vector<std::vector<void*>> arguments_;
+  std::optional<Placement> placement_;
+};
+
+}  // namespace autotune::driver

@@ -1,0 +1,54 @@
+#include "driver/workers/system_compiler.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstring>
+
+namespace autotune::driver {
+namespace {
+
+bool run_and_capture(std::vector<std::string> command, std::string& output) {
+  std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (std::string& argument : command) arguments.push_back(argument.data());
+  arguments.push_back(nullptr);
+
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) return false;
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+  pid_t pid = 0;
+  const int error = posix_spawn(&pid, arguments[0], &actions, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  close(ends[1]);
+
+  char chunk[4096];
+  for (ssize_t count = 0; (count = read(ends[0], chunk, sizeof chunk)) > 0;) output.append(chunk, count);
+  close(ends[0]);
+  if (error != 0) output += command[0] + ": " + std::strerror(error);
+  int status = 0;
+  return error == 0 && waitpid(pid, &status, 0) == pid && status == 0;
+}
+
+}  // namespace
+
+CompileResult run_system_compiler(const std::string& program, const CompileJob& job) {
+  CompileResult result;
+  std::vector<std::string> link = {program, "-shared", "-Wl,-z,defs,--as-needed", "-o", job.library};
+  for (const CompileUnit& unit : job.units) {
+    std::vector<std::string> compile = {program, "-pipe"};
+    compile.insert(compile.end(), unit.flags.begin(), unit.flags.end());
+    compile.insert(compile.end(), {"-c", unit.source, "-o", unit.object});
+    if (!run_and_capture(compile, result.diagnostics)) return result;
+    link.push_back(unit.object);
+  }
+  result.ok = run_and_capture(link, result.diagnostics);
+  return result;
+}
+
+}  // namespace autotune::driver
