@@ -18,7 +18,8 @@ class Database;
 
 // One call of search().
 struct Run {
-  std::int64_t id = 0;
+  std::string uid;  // the same in every log that it is merged into
+  Subject subject;
   std::string strategy;
   std::uint64_t seed = 0;
   double unix_time = 0;
@@ -35,28 +36,35 @@ class Log {
   // Write creates the file, and sets a damaged one aside. Read changes nothing, and takes a missing file
   // for an empty log. Both refuse a newer schema.
   explicit Log(const std::string& path, Access access = Access::Write);
+  // Reads a copy of a file's bytes.
+  struct Image {
+    std::string_view bytes;
+    std::string name;
+  };
+  explicit Log(const Image& image);
   ~Log();
 
-  // Where a damaged file was moved on opening, for the caller to tell the user.
+  // Where a damaged file was moved, for the caller to tell the user.
   const std::optional<std::string>& set_aside() const { return set_aside_; }
 
   std::vector<Subject> subjects() const;                    // oldest first
   std::vector<Trial> trials(const std::string& key) const;  // in the order that they ran
   std::vector<Run> runs(const std::string& key) const;
 
-  // The searches most like this one, closest first: stale builds of the op, other devices, the nearest
-  // sizes, then other ops with the same knobs.
-  std::vector<Prior> relatives(const Subject& subject, const Space& space, int limit) const;
-
-  // Each is one transaction.
-  Run begin_run(const Subject& subject, const Space& space, const std::string& strategy, std::uint64_t seed);
-  void record(const Run& run, std::span<const Trial> trials);  // also updates the run
+  // Adds or updates the run and the trials. A trial that names no run belongs to this one.
+  void record(const Run& run, std::span<const Trial* const> trials);
   int merge(const Log& other);  // adds the trials that this log lacks, and returns their count
   void erase(const std::string& key);
+  void compact();  // gives the room of erased trials back to the disk
 
  private:
-  std::unique_ptr<sqlite::Database> database_;
-  std::optional<std::string> set_aside_;
+  // Runs the work, and for a writer once more on a new file if the old one turns out to be damaged.
+  template <typename Work>
+  auto surviving_damage(const Work& work) const;
+
+  Access access_;
+  mutable std::optional<std::string> set_aside_;
+  mutable std::unique_ptr<sqlite::Database> database_;
 };
 
 }  // namespace autotune::tuner

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <set>
 
 #include "runtime/base/error.h"
@@ -63,6 +64,13 @@ Space::Space(std::vector<Knob> knobs, std::vector<Constraint> constraints)
   }
 }
 
+Space Space::of_points(std::vector<Knob> knobs, std::vector<Point> points) {
+  auto members = std::make_shared<const PointSet>(points.begin(), points.end());
+  Space space(std::move(knobs), {[members](const Point& point) { return members->contains(point); }});
+  space.listed_ = std::make_shared<const std::vector<Point>>(std::move(points));
+  return space;
+}
+
 double Space::size() const {
   double size = 1;
   for (const Knob& knob : knobs_) size *= static_cast<double>(knob.values.size());
@@ -71,6 +79,21 @@ double Space::size() const {
 
 bool Space::allows(const Point& point) const {
   return std::ranges::all_of(constraints_, [&](const Constraint& holds) { return holds(point); });
+}
+
+int Space::violations(const Point& point) const {
+  return std::ranges::count_if(constraints_, [&](const Constraint& holds) { return !holds(point); });
+}
+
+bool Space::advance(Point& point) const {
+  for (const KnobKind kind : {KnobKind::Tiling, KnobKind::Variant}) {
+    for (std::size_t k = knobs_.size(); k-- > 0;) {
+      if (knobs_[k].kind != kind) continue;
+      if (++point[k] < knobs_[k].values.size()) return true;
+      point[k] = 0;
+    }
+  }
+  return false;
 }
 
 Point Space::default_point() const {
@@ -113,6 +136,14 @@ Point Space::variant_of(Point point) const {
   return point;
 }
 
+std::vector<std::uint32_t> ascending_order(const Knob& knob) {
+  std::vector<std::uint32_t> order(knob.values.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {},
+                           [&](std::uint32_t i) { return as_number(knob.values[i]).value_or(INFINITY); });
+  return order;
+}
+
 std::optional<double> as_number(const Value& value) {
   if (const auto* integer = std::get_if<std::int64_t>(&value)) return static_cast<double>(*integer);
   if (const auto* real = std::get_if<double>(&value)) return *real;
@@ -132,28 +163,27 @@ std::string to_text(const Config& config) {
   return text;
 }
 
+nlohmann::json value_to_json(const Value& value) {
+  return std::visit([](const auto& held) { return nlohmann::json(held); }, value);
+}
+
+Value value_from_json(const nlohmann::json& value) {
+  if (value.is_boolean()) return value.get<bool>();
+  if (value.is_number_integer()) return value.get<std::int64_t>();
+  if (value.is_number()) return value.get<double>();
+  return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
 nlohmann::json config_to_json(const Config& config) {
   auto object = nlohmann::json::object();
-  for (const auto& entry : config) {
-    std::visit([&](const auto& held) { object[entry.first] = held; }, entry.second);
-  }
+  for (const auto& [name, value] : config) object[name] = value_to_json(value);
   return object;
 }
 
 Config config_from_json(const nlohmann::json& object) {
   if (!object.is_object()) bad_input("a config must be a JSON object, not {}", object.type_name());
   Config config;
-  for (const auto& [name, value] : object.items()) {
-    if (value.is_boolean()) {
-      config[name] = value.get<bool>();
-    } else if (value.is_number_integer()) {
-      config[name] = value.get<std::int64_t>();
-    } else if (value.is_number()) {
-      config[name] = value.get<double>();
-    } else {
-      config[name] = value.is_string() ? value.get<std::string>() : value.dump();
-    }
-  }
+  for (const auto& [name, value] : object.items()) config[name] = value_from_json(value);
   return config;
 }
 

@@ -4,9 +4,11 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
+#include <unordered_set>
 #include <variant>
 #include <vector>
 
@@ -21,6 +23,8 @@ using Point = std::vector<std::uint32_t>;
 struct PointHash {
   std::size_t operator()(const Point& point) const;
 };
+
+using PointSet = std::unordered_set<Point, PointHash>;
 
 enum class KnobKind {
   Variant,  // changing it costs a compile
@@ -41,11 +45,18 @@ class Space {
   Space() = default;
   // Throws BadInput for a repeated name or value, or a knob with no values.
   explicit Space(std::vector<Knob> knobs, std::vector<Constraint> constraints = {});
+  // A space that allows these distinct points and no others.
+  static Space of_points(std::vector<Knob> knobs, std::vector<Point> points);
 
   const std::vector<Knob>& knobs() const { return knobs_; }
   double size() const;  // before the constraints
   bool allows(const Point& point) const;
+  int violations(const Point& point) const;  // how many constraints it breaks
   Point default_point() const;
+  const std::vector<Point>* listed() const { return listed_.get(); }  // null unless made by of_points
+
+  // Steps to the next point, allowed or not, tiling knobs fastest. False on wrapping round to all zeros.
+  bool advance(Point& point) const;
 
   Config config(const Point& point) const;
   // Nothing if the config lacks a knob, or has a value that its knob does not offer.
@@ -58,11 +69,17 @@ class Space {
  private:
   std::vector<Knob> knobs_;
   std::vector<Constraint> constraints_;
+  std::shared_ptr<const std::vector<Point>> listed_;
 };
+
+// The indices of a knob's values, with numbers in ascending order before any strings.
+std::vector<std::uint32_t> ascending_order(const Knob& knob);
 
 std::optional<double> as_number(const Value& value);  // a bool is 0 or 1
 std::string to_text(const Value& value);              // 4, 0.5, true, rows
 std::string to_text(const Config& config);            // BLOCK=256 UNROLL=4
+nlohmann::json value_to_json(const Value& value);
+Value value_from_json(const nlohmann::json& value);  // a list or an object becomes its JSON text
 nlohmann::json config_to_json(const Config& config);
 Config config_from_json(const nlohmann::json& object);
 

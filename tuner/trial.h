@@ -19,6 +19,7 @@ struct Subject {
   std::string target;  // the device
   int threads = 1;
   std::vector<double> sizes;  // the tensors' extents, in an order that is the same within a family
+  std::vector<Knob> knobs;    // search() fills these in
 };
 
 enum class Stage { Search, Final };
@@ -26,6 +27,7 @@ enum class Stage { Search, Final };
 constexpr std::string_view stage_name(Stage stage) { return stage == Stage::Search ? "search" : "final"; }
 
 struct Trial {
+  std::string run;  // the uid of the run that made it; empty until it is read from a log
   Stage stage = Stage::Search;
   Config config;
   bool is_default = false;

@@ -1,0 +1,23 @@
+// Opens search.db: its schema, its version, and what happens to a damaged file.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "tuner/sqlite.h"
+
+namespace autotune::tuner {
+
+std::unique_ptr<sqlite::Database> open_log_to_read(const std::string& path);
+std::unique_ptr<sqlite::Database> open_log_image(std::string_view bytes, const std::string& name);
+
+// If the file is damaged, moves it, puts its new path in `set_aside`, and starts another.
+std::unique_ptr<sqlite::Database> open_log_to_write(const std::string& path,
+                                                    std::optional<std::string>& set_aside);
+
+// The same, but it checks every page first: for damage that shows only once the file is in use.
+std::unique_ptr<sqlite::Database> replace_damaged_log(const std::string& path,
+                                                      std::optional<std::string>& set_aside);
+
+}  // namespace autotune::tuner

@@ -1,0 +1,147 @@
+#include "tuner/model/kernel.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace autotune::tuner {
+namespace {
+
+constexpr double kInitialLength = 1.5;
+constexpr double kInitialNoise = 0.01;
+constexpr float kOffsetVariance = 0;
+constexpr float kSlopeVariance = 1;
+constexpr double kWeightSpread = 1.5;
+constexpr double kNoiseSpread = 2;
+constexpr double kFitSteps = 8;
+constexpr double kLeastNoise = 1e-3;
+
+float squared_gap(float a, float b) { return std::min((a - b) * (a - b), 1.0F); }
+
+// e^-x for x >= 0, as a power of a short series: it vectorises, and is within 1e-6 where it matters.
+float decay(float x) {
+  const float t = x / 8;
+  float y =
+      1 / (1 + t * (1 + t * (1 / 2.0F + t * (1 / 6.0F + t * (1 / 24.0F + t * (1 / 120.0F + t / 720.0F))))));
+  for (int i = 0; i < 3; ++i) y = std::max(y * y, 1e-12F);
+  return y;
+}
+
+float matern(float squared_distance) {
+  const float r = std::sqrt(3 * squared_distance);
+  return (1 + r) * decay(r);
+}
+
+float squared_distance(const Kernel& kernel, const Features& a, const Features& b) {
+  float sum = 0;
+  for (std::size_t f = 0; f < a.size(); ++f) sum += kernel.weights[f] * squared_gap(a[f], b[f]);
+  return sum;
+}
+
+void covariances(const Kernel& kernel, const Features& a, const float* block, float* out) {
+  std::array<float, kLanes> sums{};
+  for (std::size_t f = 0; f < a.size(); ++f) {
+    for (std::size_t i = 0; i < kLanes; ++i)
+      sums[i] += kernel.weights[f] * squared_gap(a[f], block[f * kLanes + i]);
+  }
+  const float offset = kOffsetVariance;
+  for (float& sum : sums) sum = matern(sum) + offset;
+  for (std::size_t f = a.size() - kernel.trends; f < a.size(); ++f) {
+    const float slope = kSlopeVariance * a[f];
+    for (std::size_t i = 0; i < kLanes; ++i) sums[i] += slope * block[f * kLanes + i];
+  }
+  std::ranges::copy(sums, out);
+}
+
+// Gauss-Jordan in place, which needs no pivoting on a positive definite matrix.
+void invert(std::vector<double>& matrix, std::size_t n) {
+  std::vector<double> pivot_row(n);
+  for (std::size_t p = 0; p < n; ++p) {
+    const double scale = 1 / matrix[p * n + p];
+    matrix[p * n + p] = 1;
+    for (std::size_t j = 0; j < n; ++j) pivot_row[j] = matrix[p * n + j] *= scale;
+    for (std::size_t i = 0; i < n; ++i) {
+      if (i == p) continue;
+      double* row = &matrix[i * n];
+      const double factor = row[p];
+      row[p] = 0;
+      for (std::size_t j = 0; j < n; ++j) row[j] -= factor * pivot_row[j];
+    }
+  }
+}
+
+// Of the log likelihood, with the signal's variance at its best: by each weight's logarithm, then the
+// noise's.
+std::vector<double> likelihood_gradient(const Kernel& kernel, std::span<const Features> points,
+                                        std::span<const double> targets) {
+  const std::size_t n = points.size();
+  std::vector<double> inverse(n * n);
+  for (std::size_t i = 0; i < n; ++i) {
+    for (std::size_t j = 0; j <= i; ++j)
+      inverse[i * n + j] = inverse[j * n + i] = kernel.between(points[i], points[j]);
+    inverse[i * n + i] += kernel.noise;
+  }
+  invert(inverse, n);
+  std::vector<double> alpha(n);
+  double variance = 1e-9;
+  for (std::size_t i = 0; i < n; ++i) {
+    for (std::size_t j = 0; j < n; ++j) alpha[i] += inverse[i * n + j] * targets[j];
+    variance += alpha[i] * targets[i] / n;
+  }
+
+  std::vector<double> gradient(kernel.weights.size() + 1);
+  for (std::size_t i = 0; i < n; ++i) {
+    const auto sensitivity = [&](std::size_t j) {
+      return alpha[i] * alpha[j] / variance - inverse[i * n + j];
+    };
+    gradient.back() += sensitivity(i) * kernel.noise / 2;
+    for (std::size_t j = 0; j < i; ++j) {
+      const double factor =
+          -1.5 * sensitivity(j) * decay(std::sqrt(3 * squared_distance(kernel, points[i], points[j])));
+      for (std::size_t f = 0; f < kernel.weights.size(); ++f)
+        gradient[f] += factor * kernel.weights[f] * squared_gap(points[i][f], points[j][f]);
+    }
+  }
+  return gradient;
+}
+
+}  // namespace
+
+Kernel Kernel::initial(std::size_t features, std::size_t trends) {
+  // Random points lie further apart in more dimensions; lengths that grow with them keep neighbours
+  // informative.
+  const float weight = 10 / (kInitialLength * kInitialLength * std::max<std::size_t>(features, 4));
+  return {std::vector<float>(features, weight), static_cast<float>(kInitialNoise), trends};
+}
+
+float Kernel::between(const Features& a, const Features& b) const {
+  float covariance = matern(squared_distance(*this, a, b)) + kOffsetVariance;
+  for (std::size_t f = a.size() - trends; f < a.size(); ++f) covariance += kSlopeVariance * a[f] * b[f];
+  return covariance;
+}
+
+void Kernel::between(const Features& a, const float* block, float* out) const {
+  covariances(*this, a, block, out);
+}
+
+// Resilient propagation: it follows only the gradient's signs, so a few steps are safe at any scale.
+void fit_kernel(Kernel& kernel, std::span<const Features> points, std::span<const double> targets) {
+  const Kernel prior = Kernel::initial(kernel.weights.size(), kernel.trends);
+  std::vector<double> moves(kernel.weights.size() + 1);
+  for (int step = 0; step < kFitSteps; ++step) {
+    const std::vector<double> gradient = likelihood_gradient(kernel, points, targets);
+    for (std::size_t p = 0; p < moves.size(); ++p) {
+      const bool is_noise = p == kernel.weights.size();
+      float& value = is_noise ? kernel.noise : kernel.weights[p];
+      const double spread = is_noise ? kNoiseSpread : kWeightSpread;
+      const double slope =
+          gradient[p] - std::log(value / (is_noise ? prior.noise : prior.weights[p])) / (spread * spread);
+      const double length = step == 0 ? 0.4 : std::abs(moves[p]) * (slope * moves[p] > 0 ? 1.2 : 0.5);
+      moves[p] = std::copysign(length, slope);
+      value *= std::exp(moves[p]);
+    }
+    kernel.noise = std::max<float>(kernel.noise, kLeastNoise);
+  }
+}
+
+}  // namespace autotune::tuner

@@ -1,0 +1,36 @@
+// Recorded searches in files: Kernel Tuner's caches, T4 results, and every form of our own log.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tuner/trial.h"
+
+namespace autotune::tuner {
+
+// The trials of one op. Its subject's knobs are empty unless the file declares them.
+struct Recording {
+  Subject subject;
+  std::vector<Trial> trials;
+};
+
+// A file's bytes ("-" is standard input), unzipped if need be, and UTF-16 turned into UTF-8. Throws BadInput.
+std::string read_log_bytes(const std::string& path);
+
+// The content says which format it is. Returns one recording for each op, and throws BadInput if there is
+// none.
+std::vector<Recording> parse_recordings(std::string_view bytes, const std::string& source_name);
+// The same for a file, or for a store's folder.
+std::vector<Recording> read_recordings(const std::string& path);
+
+// Whether this is a search.db, or a folder, which may hold one.
+bool is_database_path(const std::string& path);
+// Whether these bytes are lines of CONFIG # TIME, and no other format.
+bool is_text_log(std::string_view bytes);
+
+// One trial for each config: its search's, in the order of the search. A config that ever failed is a
+// failure.
+std::vector<Trial> distinct_trials(std::vector<Trial> trials);
+
+}  // namespace autotune::tuner

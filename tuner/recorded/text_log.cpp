@@ -1,0 +1,118 @@
+#include "tuner/recorded/text_log.h"
+
+#include <algorithm>
+#include <charconv>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "runtime/base/error.h"
+#include "tuner/recorded/recording.h"
+
+namespace autotune::tuner {
+namespace {
+
+constexpr std::string_view kFailureText = "1.79769e+308";
+constexpr double kFailureTime = 1e308;
+constexpr std::string_view kBlanks = " \t\r\n\x1a";
+
+std::string_view trim_blanks(std::string_view text) {
+  const std::size_t first = text.find_first_not_of(kBlanks);
+  return first == std::string_view::npos ? ""
+                                         : text.substr(first, text.find_last_not_of(kBlanks) + 1 - first);
+}
+
+// NaN for a failure. Nothing for a number with more after it: "1,5" or "3 ms" must not be read as 1 or 3.
+std::optional<double> parse_logged_time(std::string_view text) {
+  if (text.starts_with('+')) text.remove_prefix(1);
+  double time = NAN;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), time);
+  if (error != std::errc() || !std::isfinite(time)) return NAN;
+  if (end != text.data() + text.size()) return std::nullopt;
+  return time > 0 && time < kFailureTime ? time : NAN;
+}
+
+}  // namespace
+
+std::vector<LogLine> parse_text_log(std::string_view text, const std::string& source_name) {
+  std::vector<LogLine> lines;
+  const char newline = text.find('\n') == std::string_view::npos ? '\r' : '\n';
+  for (int number = 1; !text.empty(); ++number) {
+    const std::size_t length = std::min(text.find(newline), text.size());
+    const std::string_view line = trim_blanks(text.substr(0, length));
+    text.remove_prefix(std::min(length + 1, text.size()));
+    if (line.empty() || line.starts_with('#')) continue;
+
+    const std::size_t mark = std::min(line.rfind('#'), line.size());
+    const std::string_view time_text = trim_blanks(line.substr(std::min(mark + 1, line.size())));
+    const auto time = parse_logged_time(time_text);
+    if (!time)
+      bad_input("{}:{}: the time '{}' must be a plain number, such as 1234.5, with no unit or comma",
+                source_name, number, time_text);
+    lines.push_back({std::string(trim_blanks(line.substr(0, mark))), *time, std::string(time_text)});
+  }
+  return lines;
+}
+
+std::string format_log_line(const LogLine& line) {
+  if (!line.ok()) return fmt::format("{} # {}", line.config, kFailureText);
+  return fmt::format("{} # {}", line.config,
+                     line.time_text.empty() ? fmt::format("{}", line.time) : line.time_text);
+}
+
+std::vector<LogLine> to_log_lines(const std::vector<Trial>& trials) {
+  std::vector<Trial> distinct = distinct_trials(trials);
+  std::ranges::stable_partition(distinct, [](const Trial& trial) { return !trial.is_default; });
+  std::vector<LogLine> lines;
+  lines.reserve(distinct.size());
+  for (const Trial& trial : distinct) {
+    lines.push_back(
+        {config_to_json(trial.config).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace),
+         trial.ok() ? trial.time_ns : NAN});
+  }
+  return lines;
+}
+
+Config parse_config_text(std::string_view text) {
+  if (text.starts_with('{')) {
+    const auto object = nlohmann::json::parse(text, nullptr, false);
+    if (!object.is_object()) bad_input("the config '{:.80}' is not valid JSON", text);
+    return config_from_json(object);
+  }
+  Config config;
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::string_view pair = rest.substr(0, rest.find_first_of(" \t,;"));
+    rest.remove_prefix(std::min(pair.size() + 1, rest.size()));
+    if (pair.empty()) continue;
+    const std::size_t equals = pair.find('=');
+    if (equals == std::string_view::npos)
+      bad_input("the config '{:.80}' is neither a JSON object nor NAME=VALUE pairs", text);
+    const auto value = nlohmann::json::parse(pair.substr(equals + 1), nullptr, false);
+    config[std::string(pair.substr(0, equals))] =
+        value.is_discarded() ? Value(std::string(pair.substr(equals + 1))) : value_from_json(value);
+  }
+  return config;
+}
+
+std::vector<LogLine> select_lines(const std::vector<LogLine>& lines, int topn) {
+  if (lines.empty()) return {};
+  std::set<std::string_view> excluded;  // a config that failed even once is not to be trusted
+  for (const LogLine& line : lines) {
+    if (!line.ok()) excluded.insert(line.config);
+  }
+  std::vector<const LogLine*> order{&lines.back()};
+  for (std::size_t i = 0; i + 1 < lines.size(); ++i) order.push_back(&lines[i]);
+  std::erase_if(order, [](const LogLine* line) { return !line->ok(); });
+  std::ranges::stable_sort(order, {}, &LogLine::time);
+
+  std::vector<LogLine> top;
+  for (const LogLine* line : order) {
+    if ((topn == 0 || top.size() < topn) && excluded.insert(line->config).second) top.push_back(*line);
+  }
+  return top;
+}
+
+std::string format_config_file(const LogLine& line, bool is_final) {
+  return fmt::format("{}\n{}\n", is_final ? 1 : 0, format_log_line(line));
+}
+
+}  // namespace autotune::tuner

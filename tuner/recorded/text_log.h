@@ -1,0 +1,36 @@
+// The two text forms: a log of CONFIG # TIME lines, and a config file. CONFIG is opaque here.
+#pragma once
+
+#include <cmath>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tuner/trial.h"
+
+namespace autotune::tuner {
+
+struct LogLine {
+  std::string config;
+  double time = NAN;      // NaN for a failure
+  std::string time_text;  // as it was written, if it was read
+
+  bool ok() const { return !std::isnan(time); }
+};
+
+// Blank lines, and lines that start with #, are skipped. Throws BadInput for a time that is ambiguous.
+std::vector<LogLine> parse_text_log(std::string_view text, const std::string& source_name);
+std::string format_log_line(const LogLine& line);  // with no newline
+
+// A line for each distinct config, in nanoseconds, with the default last.
+std::vector<LogLine> to_log_lines(const std::vector<Trial>& trials);
+
+// CONFIG as we write it, a JSON object, or as NAME=VALUE pairs. Throws BadInput.
+Config parse_config_text(std::string_view text);
+
+// The correct lines, fastest first, at most `topn` (0 is all). The last line is the default: it wins ties.
+std::vector<LogLine> select_lines(const std::vector<LogLine>& lines, int topn);
+
+std::string format_config_file(const LogLine& line, bool is_final);
+
+}  // namespace autotune::tuner

@@ -1,0 +1,202 @@
+#include "tuner/search.h"
+
+#include <algorithm>
+#include <climits>
+
+#include "runtime/base/error.h"
+#include "tuner/measure/final_round.h"
+#include "tuner/measure/pace.h"
+#include "tuner/measure/race.h"
+#include "tuner/relatives.h"
+#include "tuner/strategy/strategy.h"
+
+namespace autotune::tuner {
+namespace {
+
+constexpr int kRelativesUsed = 3;
+constexpr int kWidestBatch = 16;  // more proposals than this, with no result between them, are blind
+constexpr double kIdleCorePrice = 1e-12;
+// Trials in a group share the incumbent's visits, but are chosen without each other's results.
+constexpr std::size_t kGroupSize = 2;
+constexpr std::size_t kHurriedGroupSize = 5;
+
+class Search {
+ public:
+  Search(Problem& problem, const SearchOptions& options)
+      : space_(problem.space()),
+        options_(options),
+        random_(~options.seed),
+        ledger_(space_, options),
+        bench_(problem, ledger_, options.cancelled),
+        race_(bench_, ledger_, random_),
+        pace_(options, bench_, ledger_) {}
+
+  SearchResult run() {
+    start_strategy();
+    SearchResult result;
+    try {
+      explore();
+      result = conclude();
+    } catch (...) {
+      ledger_.save(false);
+      throw;
+    }
+    ledger_.save(true);
+    result.seconds = ledger_.seconds();
+    result.spent = ledger_.spent();
+    return result;
+  }
+
+ private:
+  void start_strategy() {
+    const Stopwatch stopwatch(ledger_, ledger_.spent().propose);
+    std::vector<Prior> priors = options_.priors;
+    if (options_.log != nullptr && options_.strategy == "model") {
+      std::ranges::move(find_relatives(*options_.log, ledger_.subject(), kRelativesUsed),
+                        std::back_inserter(priors));
+    }
+    strategy_ = make_strategy(options_.strategy, space_, options_.seed, priors);
+    for (const Entry& entry : ledger_.searched()) strategy_->observe(entry.point, entry.trial.time_ns);
+    if (ledger_.default_entry() == nullptr && space_.allows(space_.default_point())) {
+      strategy_->reserve(space_.default_point());
+      queue_.push_back(space_.default_point());
+    }
+  }
+
+  void explore() {
+    // The first trial runs however small the budget, so that there is something to commit.
+    while (ledger_.searched().empty() || (pace_.search_seconds_left() > 0 && !may_stop_early())) {
+      const Care care = pace_.is_hurried() ? Care::Hurried : Care::Normal;
+      const std::size_t group_size = care == Care::Hurried ? kHurriedGroupSize : kGroupSize;
+      while (queue_.size() < group_size && unbuilt_variants().empty() && enqueue(pace_.new_variant_price())) {
+      }
+      if (!unbuilt_variants().empty()) compile_batch();
+      if (queue_.empty()) return;
+      try_group(group_size, care);
+      ledger_.save_if_due();
+      report(Stage::Search);
+    }
+  }
+
+  // Whoever names a number of trials wants that many.
+  bool may_stop_early() const {
+    return !options_.trials && strategy_->may_stop_early() && pace_.has_stalled();
+  }
+
+  bool enqueue(double new_variant_price) {
+    if (ledger_.searched().size() + queue_.size() >= options_.trials.value_or(INT_MAX)) return false;
+    const Stopwatch stopwatch(ledger_, ledger_.spent().propose);
+    PointSet built = bench_.built_variants();
+    built.merge(unbuilt_variants());
+    auto point = strategy_->propose({new_variant_price, &built, &bench_.broken_variants()});
+    if (point) queue_.push_back(std::move(*point));
+    return point.has_value();
+  }
+
+  PointSet unbuilt_variants() const {
+    PointSet variants;
+    for (const Point& point : queue_) {
+      if (!bench_.is_built(point)) variants.insert(space_.variant_of(point));
+    }
+    return variants;
+  }
+
+  // One compile stops all timing, so every other core may as well compile too.
+  void compile_batch() {
+    if (!ledger_.searched().empty() && !pace_.can_afford_compile()) {
+      std::erase_if(queue_, [&](const Point& point) { return !bench_.is_built(point); });
+      return;
+    }
+    PointSet variants = unbuilt_variants();
+    const std::size_t width = std::min(bench_.compile_width(), kWidestBatch);
+    for (int misses = 0;
+         variants.size() < width && misses < strategy_->lookahead() && enqueue(kIdleCorePrice);) {
+      if (bench_.is_built(queue_.back()) || !variants.insert(space_.variant_of(queue_.back())).second)
+        ++misses;
+    }
+    bench_.compile_variants(queue_);
+  }
+
+  void try_group(std::size_t group_size, Care care) {
+    std::vector<Entry*> group;
+    std::vector<Entry*> verified;
+    double lean_seconds = 0;
+    while (group.size() < group_size && !queue_.empty() &&
+           (group.empty() || has_time_for(group.size() + 1))) {
+      group.push_back(&ledger_.add(queue_.front(), Stage::Search));
+      queue_.erase(queue_.begin());
+      if (!bench_.admit(*group.back())) continue;
+      verified.push_back(group.back());
+      lean_seconds += group.back()->trial.verify_seconds;
+    }
+    lean_seconds += race_.run(verified, care);
+    pace_.note_trials(group.size(), lean_seconds, race_.call_ns());
+    const Stopwatch stopwatch(ledger_, ledger_.spent().propose);
+    for (const Entry* entry : group) strategy_->observe(entry->point, entry->trial.time_ns);
+  }
+
+  bool has_time_for(std::size_t visits) const {
+    return pace_.search_seconds_left() > (std::isnan(race_.call_ns()) ? 0 : visits * race_.call_ns() * 1e-9);
+  }
+
+  void report(Stage stage) {
+    if (!options_.on_progress) return;
+    Progress progress{stage, ledger_.trials(), ledger_.failures(), ledger_.seconds()};
+    if (options_.budget_seconds)
+      progress.fraction = progress.seconds / std::max(*options_.budget_seconds, progress.seconds + 1e-9);
+    if (options_.trials)
+      progress.fraction =
+          std::clamp(1.0 * progress.trials / std::max(*options_.trials, 1), progress.fraction, 1.0);
+    if (const Entry* entry = ledger_.default_entry()) progress.default_ns = entry->trial.time_ns;
+    if (const Entry* best = ledger_.fastest()) {
+      progress.best_ns = best->trial.time_ns;
+      if (best->build >= 0) progress.best = best->candidate();
+    }
+    options_.on_progress(progress);
+  }
+
+  SearchResult conclude() {
+    if (ledger_.searched().empty()) bad_input("found no config that meets the constraints");
+    const std::vector<Entry*> leaders = race_.playoff(options_.topn, pace_.playoff_seconds());
+    report(Stage::Final);
+    const Stopwatch stopwatch(ledger_, ledger_.spent().final_round);
+    FinalRanking ranking =
+        run_final_round(bench_, ledger_, leaders, options_.topn, pace_.final_timing_seconds(), random_);
+    const FailureCounts failed = ledger_.failures();
+    if (ranking.top.empty()) {
+      const std::string first = ledger_.first_failure();
+      fail(ErrorKind::WorkFailed,
+           "no correct config among {} tried ({} compile, {} crash, {} timeout, {} wrong){}{}",
+           ledger_.trials(), failed.compile, failed.crash, failed.timeout, failed.wrong,
+           first.empty() ? "" : "\nfirst failure: ", first);
+    }
+    return {.top = std::move(ranking.top),
+            .default_ns = ranking.default_ns,
+            .trials = ledger_.trials(),
+            .resumed = ledger_.resumed(),
+            .failed = failed,
+            .exhausted = strategy_->is_exhausted(ledger_.trials())};
+  }
+
+  const Space& space_;
+  const SearchOptions& options_;
+  Random random_;
+  Ledger ledger_;
+  Bench bench_;
+  Race race_;
+  Pace pace_;
+  std::unique_ptr<Strategy> strategy_;
+  std::vector<Point> queue_;  // proposed, and not yet tried
+};
+
+}  // namespace
+
+SearchResult search(Problem& problem, const SearchOptions& options) {
+  if (options.topn < 0) bad_input("topn must be 0 or more, not {}", options.topn);
+  if (options.trials && *options.trials < 1) bad_input("trials must be 1 or more, not {}", *options.trials);
+  if (options.budget_seconds && !(*options.budget_seconds >= 0))
+    bad_input("the budget must be 0 seconds or more");
+  return Search(problem, options).run();
+}
+
+}  // namespace autotune::tuner

@@ -1,0 +1,106 @@
+#include "tuner/sqlite.h"
+
+#include <sqlite3.h>
+
+#include <cmath>
+#include <cstring>
+
+namespace autotune::tuner::sqlite {
+namespace {
+
+constexpr int kBusyTimeoutMs = 60'000;
+
+}  // namespace
+
+Database::Database(std::string path, bool create)
+    : path_(std::move(path)), handle_(nullptr, sqlite3_close_v2) {
+  // A reader opens for writing too where it may, since only then can it roll back a killed writer's journal.
+  const int flags = SQLITE_OPEN_READWRITE | (create ? SQLITE_OPEN_CREATE : 0);
+  // SQLite would take a relative path that starts with "file:" for a URI.
+  const std::string name = path_.starts_with("file:") ? "./" + path_ : path_;
+  sqlite3* handle = nullptr;
+  const int code = sqlite3_open_v2(name.c_str(), &handle, flags, nullptr);
+  handle_.reset(handle);
+  check(code);
+  sqlite3_busy_timeout(handle, kBusyTimeoutMs);
+  // An imported log is somebody else's file.
+  sqlite3_db_config(handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, nullptr);
+}
+
+Database::Database(std::string name, std::string_view image) : Database(":memory:", true) {
+  path_ = std::move(name);
+  auto* copy = static_cast<unsigned char*>(sqlite3_malloc64(image.size()));
+  if (copy == nullptr) throw std::bad_alloc();
+  std::memcpy(copy, image.data(), image.size());
+  check(sqlite3_deserialize(handle_.get(), "main", copy, image.size(), image.size(),
+                            SQLITE_DESERIALIZE_FREEONCLOSE | SQLITE_DESERIALIZE_READONLY));
+}
+
+void Database::check(int code) const {
+  if (code == SQLITE_OK || code == SQLITE_ROW || code == SQLITE_DONE) return;
+  const bool is_damage = code == SQLITE_CORRUPT || code == SQLITE_NOTADB;
+  throw Failure(fmt::format("cannot use the log {}: {}", path_, sqlite3_errmsg(handle_.get())), is_damage);
+}
+
+void Database::execute(const std::string& sql) {
+  check(sqlite3_exec(handle_.get(), sql.c_str(), nullptr, nullptr, nullptr));
+}
+
+int Database::changed_rows() const { return sqlite3_changes(handle_.get()); }
+
+Statement::Statement(const Database& database, std::string_view sql)
+    : database_(database), handle_(nullptr, sqlite3_finalize) {
+  sqlite3_stmt* handle = nullptr;
+  database.check(sqlite3_prepare_v2(database.handle_.get(), sql.data(), sql.size(), &handle, nullptr));
+  handle_.reset(handle);
+}
+
+void Statement::reset() { sqlite3_reset(handle_.get()); }
+
+bool Statement::step() {
+  const int code = sqlite3_step(handle_.get());
+  database_.check(code);
+  return code == SQLITE_ROW;
+}
+
+void Statement::bind_one(int index, std::int64_t value) {
+  database_.check(sqlite3_bind_int64(handle_.get(), index, value));
+}
+
+void Statement::bind_one(int index, double value) {
+  database_.check(sqlite3_bind_double(handle_.get(), index, value));
+}
+
+void Statement::bind_one(int index, std::string_view value) {
+  const char* text = value.empty() ? "" : value.data();
+  database_.check(sqlite3_bind_text(handle_.get(), index, text, value.size(), SQLITE_TRANSIENT));
+}
+
+std::int64_t Statement::integer(int column) const { return sqlite3_column_int64(handle_.get(), column); }
+
+double Statement::real(int column) const {
+  if (sqlite3_column_type(handle_.get(), column) == SQLITE_NULL) return NAN;
+  return sqlite3_column_double(handle_.get(), column);
+}
+
+std::string Statement::text(int column) const {
+  const auto* text = reinterpret_cast<const char*>(sqlite3_column_text(handle_.get(), column));
+  return text == nullptr ? "" : std::string(text, sqlite3_column_bytes(handle_.get(), column));
+}
+
+Transaction::Transaction(Database& database) : database_(database) { database.execute("BEGIN IMMEDIATE"); }
+
+Transaction::~Transaction() {
+  try {
+    if (!committed_) database_.execute("ROLLBACK");
+  } catch (
+      const Failure&) {  // NOLINT(bugprone-empty-catch): after some errors SQLite has rolled back already
+  }
+}
+
+void Transaction::commit() {
+  database_.execute("COMMIT");
+  committed_ = true;
+}
+
+}  // namespace autotune::tuner::sqlite
