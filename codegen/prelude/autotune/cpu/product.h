@@ -42,6 +42,7 @@ struct ProductTask {
   static constexpr int N = L.lanes;
   static constexpr i64 kWidth = L.tile_columns();
 
+  ProductSizes sizes;
   const ProductPlan& plan;
   char* scratch;
   const S* prepared;
@@ -56,18 +57,20 @@ struct ProductTask {
   i64 first_row = 0;
   i64 rows = 0;
 
+  AT_INLINE i64 depth() const { return L.packed_depth(sizes.depth); }
+  AT_INLINE i64 row_stride() const { return L.packed_row_bytes(sizes.depth) / sizeof(T); }
+
   AT_INLINE void run_piece(i64 piece) {
     const i64 parts = plan.row_parts * plan.column_parts;
     batch = piece / parts;
-    const Span all_rows =
-        part_of(plan.sizes.rows, L.tile_rows, piece % parts / plan.column_parts, plan.row_parts);
-    const Span columns = part_of(plan.sizes.columns, kWidth, piece % plan.column_parts, plan.column_parts);
+    const Span all_rows = part_of(sizes.rows, L.tile_rows, piece % parts / plan.column_parts, plan.row_parts);
+    const Span columns = part_of(sizes.columns, kWidth, piece % plan.column_parts, plan.column_parts);
     AT_KEEP_LOOP
-    for (first_row = all_rows.begin; first_row < all_rows.end; first_row += plan.block.rows) {
-      rows = min(plan.block.rows, all_rows.end - first_row);
+    for (first_row = all_rows.begin; first_row < all_rows.end; first_row += plan.block_rows) {
+      rows = min(plan.block_rows, all_rows.end - first_row);
       if constexpr (!L.a_in_place) {
-        pack_rows<L>(operand_of_batch<L, L.a_along_depth>(a, batch, plan.sizes.depth), first_row, rows,
-                     plan.depth, (T*)scratch, plan.a_stride);
+        pack_rows<L>(operand_of_batch<L, L.a_along_depth>(a, batch, sizes.depth), first_row, rows, depth(),
+                     (T*)scratch, row_stride());
       }
       if constexpr (L.form == ProductForm::Dots)
         run_dots(columns);
@@ -87,19 +90,18 @@ struct ProductTask {
       if constexpr (L.a_in_place)
         found[r] = (const T*)a(batch, first_row + row + r) + k;
       else
-        found[r] = (const T*)scratch + (row + r) * plan.a_stride + k;
+        found[r] = (const T*)scratch + (row + r) * row_stride() + k;
     }
   }
 
   AT_INLINE void run_blocks(Span columns) const {
     const auto range_at = [&](i64 column, i64 k) AT_LAMBDA -> PanelRange {
-      return {column, min(plan.block.columns, columns.end - column), k,
-              min(plan.block.depth, plan.depth - k)};
+      return {column, min(plan.block_columns, columns.end - column), k, min(plan.block_depth, depth() - k)};
     };
     PanelRange range = range_at(columns.begin, 0);
     AT_KEEP_LOOP
     while (range.columns > 0) {
-      const bool deeper = range.k + range.depth < plan.depth;
+      const bool deeper = range.k + range.depth < depth();
       const PanelRange next =
           deeper ? range_at(range.column, range.k + range.depth) : range_at(range.column + range.columns, 0);
       if constexpr (L.form == ProductForm::Direct) {
@@ -113,17 +115,17 @@ struct ProductTask {
     }
   }
 
-  AT_INLINE i64 prepared_stride() const { return round_up(plan.depth, N) * kWidth; }
+  AT_INLINE i64 prepared_stride() const { return round_up(depth(), N) * kWidth; }
 
   AT_INLINE const S* prepared_at(i64 of_batch, PanelRange range) const {
-    const i64 panel = of_batch * ceil_div(plan.sizes.columns, kWidth) + range.column / kWidth;
+    const i64 panel = of_batch * ceil_div(sizes.columns, kWidth) + range.column / kWidth;
     return prepared + panel * prepared_stride() + range.k * kWidth;
   }
 
   // Spreads the fetching of `next` over the work on `current`.
   AT_INLINE Lookahead look_ahead(i64 next_batch, PanelRange next, PanelRange current) const {
     // One tile of rows reads prepared panels once and in order, which the hardware follows best alone.
-    if (next_batch == plan.sizes.batches || (prepared && rows <= L.tile_rows)) return {};
+    if (next_batch == sizes.batches || (prepared && rows <= L.tile_rows)) return {};
     Lookahead ahead;
     if (prepared) {
       constexpr i64 kBytes = sizeof(S);
@@ -131,16 +133,16 @@ struct ProductTask {
                prepared_stride() * kBytes, ceil_div(next.columns, kWidth)};
     } else {
       constexpr i64 kPerElement = L.pairs ? 2 : 1;
-      const i64 k = next.k * kPerElement, depth = next.depth * kPerElement;
+      const i64 k = next.k * kPerElement, steps = next.depth * kPerElement;
       const auto* corner = (const char*)b_address(next_batch, next.column, k);
       const i64 across = (const char*)b_address(next_batch, next.column + 1, k) - corner;
       const i64 down = (const char*)b_address(next_batch, next.column, k + 1) - corner;
       const i64 step = L.b_along_depth ? down : across;
       if (step <= 0 || step > 16) return {};
       if constexpr (L.b_along_depth)
-        ahead = {corner, depth * down, across, next.columns};
+        ahead = {corner, steps * down, across, next.columns};
       else
-        ahead = {corner, next.columns * across, down, depth};
+        ahead = {corner, next.columns * across, down, steps};
     }
     const i64 turns =
         ceil_div(rows, L.tile_rows) * ceil_div(current.columns, kWidth) * (current.depth / kChunk);
@@ -150,11 +152,10 @@ struct ProductTask {
 
   // Each tile of A's rows stays in L1 while it crosses the block's panels.
   AT_INLINE void run_panels(PanelRange range, Lookahead ahead) const {
-    const i64 stride = prepared ? prepared_stride() : plan.block.depth * kWidth;
+    const i64 stride = prepared ? prepared_stride() : plan.block_depth * kWidth;
     const S* panels = prepared ? prepared_at(batch, range) : (const S*)(scratch + plan.b_offset);
     if (!prepared) {
-      pack_panels<L>(operand_of_batch<L, L.b_along_depth>(b, batch, plan.sizes.depth), range, (S*)panels,
-                     stride);
+      pack_panels<L>(operand_of_batch<L, L.b_along_depth>(b, batch, sizes.depth), range, (S*)panels, stride);
     }
     for_row_tiles<L>(rows, [&](auto height, i64 row) AT_LAMBDA {
       const S* panel = panels;
@@ -186,16 +187,16 @@ struct ProductTask {
     i64 c = 0;
     AT_KEEP_LOOP
     for (; c + kWidth <= range.columns; c += kWidth) strip(c, kWidth);
-    if (!L.whole_panels && c < range.columns) strip(c, plan.sizes.columns % kWidth);
+    if (!L.whole_panels && c < range.columns) strip(c, sizes.columns % kWidth);
   }
 
   template <int Rows, class LoadB>
   AT_INLINE void run_tile(i64 row, i64 c, PanelRange range, Lookahead& ahead, LoadB load_b) const {
     const T* a_rows[Rows];
     find_rows(row, range.k, a_rows);
-    T* partial = (T*)(scratch + plan.sums_offset) + row * plan.block.columns + c * Rows;
+    T* partial = (T*)(scratch + plan.sums_offset) + row * plan.block_columns + c * Rows;
     alignas(64) T whole[Rows * kWidth];
-    const bool last = range.k + range.depth == plan.depth;
+    const bool last = range.k + range.depth == depth();
     if constexpr (L.prefetch_rows) prefetch_rows<Rows>(row, c, range, last);
     multiply_tile<L>(a_rows, load_b, range.depth, ahead, range.k > 0 ? partial : nullptr,
                      last ? whole : partial);
@@ -220,7 +221,7 @@ struct ProductTask {
 
   template <int Width>
   AT_INLINE void finish_tile(i64 row, int height, i64 column, const T* sums) const {
-    const i64 columns = L.whole_panels ? Width : min(Width, plan.sizes.columns - column);
+    const i64 columns = L.whole_panels ? Width : min(Width, sizes.columns - column);
     AT_KEEP_LOOP
     for (int r = 0; r < height; ++r, sums += Width) {
       if (columns == Width) {
@@ -253,7 +254,7 @@ struct ProductTask {
             prefetch_past(b_address(batch, at, k));
             return b(batch, at, k, lanes);
           };
-          dot_tile<L, kColumns>(a_rows, load_b, plan.depth, sums + first);
+          dot_tile<L, kColumns>(a_rows, load_b, depth(), sums + first);
         }
         finish_tile<N>(row, kRows, column, sums);
       });
@@ -265,12 +266,14 @@ struct ProductTask {
 
 // Runs one of plan.tasks tasks. `prepared` is what prepare_product() wrote, or null.
 template <ProductLayout L, class T, class S, class A, class B, class BAddress, class CAddress, class Finish>
-AT_INLINE void run_product(const ProductPlan& plan, i64 task, void* workspace, const void* prepared, A a, B b,
-                           BAddress b_address, CAddress c_address, Finish finish) {
+AT_INLINE void run_product(const ProductSizes& sizes, const ProductPlan& plan, i64 task, void* workspace,
+                           const void* prepared, A a, B b, BAddress b_address, CAddress c_address,
+                           Finish finish) {
   detail::ProductTask<L, T, S, A, B, BAddress, CAddress, Finish> state{
-      plan,  (char*)workspace + task * plan.task_bytes, (const S*)prepared, a, b, b_address, c_address,
-      finish};
-  const detail::Span pieces = detail::part_of(plan.pieces(), 1, task, plan.tasks);
+      sizes,     plan,  (char*)workspace + task * plan.task_bytes, (const S*)prepared, a, b, b_address,
+      c_address, finish};
+  const detail::Span pieces =
+      detail::part_of(sizes.batches * plan.row_parts * plan.column_parts, 1, task, plan.tasks);
   AT_KEEP_LOOP
   for (i64 piece = pieces.begin; piece < pieces.end; ++piece) state.run_piece(piece);
 }

@@ -31,7 +31,14 @@ struct ProductLayout {
 
   constexpr i64 tile_columns() const { return i64(lanes) * tile_vectors; }
   constexpr i64 packed_depth(i64 depth) const { return pairs ? ceil_div(depth, 2) : depth; }
+  // Between packed rows of A. An odd number of cache lines spreads a tile's rows over the cache's sets.
+  constexpr i64 packed_row_bytes(i64 depth) const {
+    return (ceil_div(packed_depth(depth) * element_bytes, 64) | 1) * 64;
+  }
 };
+
+// The rows of B that the Direct form reads side by side. Hardware prefetchers follow this many streams.
+constexpr i64 kStreams = 8;
 
 struct ProductSizes {
   i64 batches = 1;
@@ -40,31 +47,42 @@ struct ProductSizes {
   i64 depth = 1;
 };
 
-// Upper bounds: a plan evens the blocks out and rounds them to whole tiles.
-struct ProductBlocks {
+// Upper bounds for the Panels form: a plan evens the blocks out and rounds them to whole tiles.
+struct ProductLimits {
   i64 rows = 1;
-  i64 columns = 1;
   i64 depth = 1;
+  i64 b_bytes = 1;
 };
 
 struct ProductPlan {
-  ProductSizes sizes;
-  i64 depth = 0;        // in packed elements, as is block.depth
-  ProductBlocks block;  // a block of B stays in L2 while a block of A's rows passes it
+  // A block of B stays in L2 while a block of A's rows passes it. The depth is in packed elements.
+  i64 block_rows = 1;
+  i64 block_columns = 1;
+  i64 block_depth = 1;
   // Each batch is cut into row_parts x column_parts pieces, and each task takes a run of pieces.
   i64 row_parts = 1;
   i64 column_parts = 1;
   i64 tasks = 1;
-  i64 a_stride = 0;  // between packed rows
   // A task's scratch memory holds packed rows of A, then a block of B, then partial sums.
   i64 b_offset = 0;
   i64 sums_offset = 0;
   i64 task_bytes = 0;
-  i64 prepared_bytes = 0;
 
-  constexpr i64 pieces() const { return sizes.batches * row_parts * column_parts; }
   constexpr i64 workspace_bytes() const { return tasks * task_bytes; }
 };
+
+constexpr i64 prepared_bytes(const ProductLayout& layout, const ProductSizes& sizes) {
+  const i64 depth = round_up(layout.packed_depth(sizes.depth), layout.lanes);
+  return round_up(sizes.batches * round_up(sizes.columns, layout.tile_columns()) * depth * layout.panel_bytes,
+                  64);
+}
+
+// At most `threads`, and few enough that each has `least` multiply-adds. Reading B counts as a few more rows.
+constexpr i64 useful_tasks(const ProductSizes& sizes, i64 least, i64 threads) {
+  const f64 shares =
+      f64(sizes.batches) * f64(sizes.rows + 2) * f64(sizes.columns) * f64(sizes.depth) / f64(least);
+  return max(1, shares < f64(threads) ? i64(shares) : threads);
+}
 
 namespace detail {
 
@@ -76,19 +94,20 @@ constexpr i64 even_block(i64 total, i64 limit, i64 unit) {
 
 // Picks the cut that leaves the busiest task least to do. Pieces side by side each read all of A's rows, and
 // pieces above one another each read all of B's columns; reading costs about as much as this many products.
-constexpr void share_out(ProductPlan& plan, const ProductLayout& layout, i64 threads) {
-  const i64 row_tiles = max(1, ceil_div(plan.sizes.rows, layout.tile_rows));
-  const i64 panels = max(1, ceil_div(plan.sizes.columns, layout.tile_columns()));
+constexpr void share_out(ProductPlan& plan, const ProductLayout& layout, const ProductSizes& sizes,
+                         i64 threads) {
+  const i64 row_tiles = max(1, ceil_div(sizes.rows, layout.tile_rows));
+  const i64 panels = max(1, ceil_div(sizes.columns, layout.tile_columns()));
   const f64 a_cost = layout.a_in_place ? 2 : 8;
   const f64 b_cost = 8;
   f64 least = -1;
   for (i64 across = 1; across <= min(threads, panels); ++across) {
-    const i64 choices[] = {1, ceil_div(threads, across * max(1, plan.sizes.batches)), threads / across};
+    const i64 choices[] = {1, ceil_div(threads, across * max(1, sizes.batches)), threads / across};
     for (const i64 choice : choices) {
       const i64 down = min(choice, row_tiles);
       const auto rows = f64(ceil_div(row_tiles, down) * layout.tile_rows);
       const auto columns = f64(ceil_div(panels, across) * layout.tile_columns());
-      const auto pieces = f64(ceil_div(plan.sizes.batches * down * across, threads));
+      const auto pieces = f64(ceil_div(sizes.batches * down * across, threads));
       const f64 cost = pieces * (rows * columns + rows * a_cost + columns * b_cost);
       if (least >= 0 && cost >= least) continue;
       least = cost;
@@ -96,40 +115,51 @@ constexpr void share_out(ProductPlan& plan, const ProductLayout& layout, i64 thr
       plan.column_parts = across;
     }
   }
-  plan.tasks = clamp(plan.pieces(), 1, threads);
+  plan.tasks = clamp(sizes.batches * plan.row_parts * plan.column_parts, 1, threads);
+}
+
+constexpr void choose_blocks(ProductPlan& plan, const ProductLayout& layout, const ProductSizes& sizes,
+                             const ProductLimits& limits) {
+  constexpr i64 kMostPackedRowBytes = 8 << 20;
+  constexpr i64 kL1Bytes = 32 << 10;
+  constexpr i64 kMostSumBytes = 128 << 10;
+  constexpr i64 kLongestSum = 1024;
+  const i64 width = layout.tile_columns();
+  const i64 depth = layout.packed_depth(sizes.depth);
+  const i64 rows_that_fit =
+      layout.a_in_place ? limits.rows : kMostPackedRowBytes / layout.packed_row_bytes(sizes.depth);
+  plan.block_rows =
+      even_block(ceil_div(sizes.rows, plan.row_parts), min(limits.rows, rows_that_fit), layout.tile_rows);
+
+  i64 most_columns = kMostSumBytes / (plan.block_rows * layout.element_bytes);
+  if (layout.form == ProductForm::Panels) {
+    plan.block_depth = even_block(depth, limits.depth, layout.lanes);
+    most_columns = limits.b_bytes / (plan.block_depth * layout.panel_bytes) / width * width;
+  } else {
+    // Walking down a strip of a large, wide B would touch a new page at each step.
+    const bool is_compact =
+        sizes.columns <= 2 * width || sizes.columns * depth * layout.element_bytes <= 2 * kL1Bytes;
+    plan.block_depth = layout.form == ProductForm::Dots ? max(1, depth) : is_compact ? kLongestSum : kStreams;
+  }
+  plan.block_columns = even_block(ceil_div(sizes.columns, plan.column_parts), most_columns, width);
 }
 
 }  // namespace detail
 
 constexpr ProductPlan plan_product(const ProductLayout& layout, const ProductSizes& sizes,
-                                   const ProductBlocks& limits, i64 threads) {
-  constexpr i64 kLine = 64;
-  constexpr i64 kMostPackedRowBytes = 8 << 20;
-  const i64 width = layout.tile_columns();
+                                   const ProductLimits& limits, i64 threads) {
   ProductPlan plan;
-  plan.sizes = sizes;
-  plan.depth = layout.packed_depth(sizes.depth);
-  detail::share_out(plan, layout, threads);
+  detail::share_out(plan, layout, sizes, threads);
+  detail::choose_blocks(plan, layout, sizes, limits);
 
-  // An odd number of lines spreads a tile's rows over the cache's sets.
-  const i64 row_bytes = (ceil_div(plan.depth * layout.element_bytes, kLine) | 1) * kLine;
-  plan.a_stride = row_bytes / layout.element_bytes;
-  const i64 most_rows = layout.a_in_place ? limits.rows : min(limits.rows, kMostPackedRowBytes / row_bytes);
-  plan.block.rows = detail::even_block(ceil_div(sizes.rows, plan.row_parts), most_rows, layout.tile_rows);
-  plan.block.columns = detail::even_block(ceil_div(sizes.columns, plan.column_parts), limits.columns, width);
-  plan.block.depth =
-      detail::even_block(plan.depth, limits.depth, layout.form == ProductForm::Panels ? layout.lanes : 1);
-
-  const i64 a_rows = layout.a_along_depth ? plan.block.rows : round_up(plan.block.rows, layout.lanes);
-  const i64 b_elements = layout.form == ProductForm::Panels ? plan.block.depth * plan.block.columns : 0;
-  const bool has_partial_sums = layout.form != ProductForm::Dots && plan.block.depth < plan.depth;
-  const i64 sums = has_partial_sums ? plan.block.rows * plan.block.columns : 0;
-  plan.b_offset = layout.a_in_place ? 0 : a_rows * row_bytes;
-  plan.sums_offset = plan.b_offset + round_up(b_elements * layout.panel_bytes, kLine);
-  plan.task_bytes = plan.sums_offset + round_up(sums * layout.element_bytes, kLine);
-  plan.prepared_bytes = round_up(sizes.batches * round_up(sizes.columns, width) *
-                                     round_up(plan.depth, layout.lanes) * layout.panel_bytes,
-                                 kLine);
+  const i64 a_rows = layout.a_along_depth ? plan.block_rows : round_up(plan.block_rows, layout.lanes);
+  const i64 b_elements = layout.form == ProductForm::Panels ? plan.block_depth * plan.block_columns : 0;
+  const i64 sums =
+      plan.block_depth < layout.packed_depth(sizes.depth) ? plan.block_rows * plan.block_columns : 0;
+  plan.b_offset = layout.a_in_place ? 0 : a_rows * layout.packed_row_bytes(sizes.depth);
+  plan.sums_offset = plan.b_offset + round_up(b_elements * layout.panel_bytes, 64);
+  // A spare page, so that one task's prefetcher never takes another's lines.
+  plan.task_bytes = plan.sums_offset + round_up(sums * layout.element_bytes, 64) + 4096;
   return plan;
 }
 

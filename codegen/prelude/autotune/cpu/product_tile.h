@@ -42,8 +42,6 @@ AT_INLINE vec<T, N> multiply_add(vec<T, N> a, vec<T, N> b, vec<T, N> sum) {
 
 // Steps in depth between two turns of the lookahead. Prefetches in larger bursts stall the tile.
 constexpr i64 kChunk = 4;
-// The rows of B that the Direct form reads side by side. Hardware prefetchers follow this many streams.
-constexpr i64 kStreams = 8;
 
 // Draws the next block of B, runs of bytes a stride apart, into the cache while this one is multiplied.
 struct Lookahead {
