@@ -109,7 +109,7 @@ class ColumnPrinter {
     Body body;  // its stores add each block's accumulators to scratch
     Body terms;
     for (const ValueId id : pass.reductions) {
-      const Value& whole = ir_[id];
+      const IrValue& whole = ir_[id];
       const bool widens =
           whole.op == Op::Sum && whole.dtype == DType::F32 && ir_.count(pass.vars).upper() > kLongestF32Sum;
       const DType dtype = widens ? DType::F64 : whole.dtype;

@@ -38,7 +38,7 @@ struct Traits {
         has_several_passes |= form.form == Form::Rows && passes.size() > 1;
       }
       for (const ValueId id : stage.values()) {
-        const Value& value = stage.ir[id];
+        const IrValue& value = stage.ir[id];
         if (value.dtype != DType::Bool)
           widest_value_bytes = std::max(widest_value_bytes, byte_size(value.dtype));
         has_conditions |= value.kind == Kind::IsNegative;

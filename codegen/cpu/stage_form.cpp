@@ -91,7 +91,7 @@ std::vector<Pass> list_passes(const Stage& stage) {
 }
 
 int value_cost(const Ir& ir, ValueId id, VarId axis, int lanes) {
-  const Value& value = ir[id];
+  const IrValue& value = ir[id];
   switch (value.kind) {
     case Kind::Constant:
     case Kind::Reduce:
@@ -142,7 +142,7 @@ std::vector<VarId> loop_order(const Stage& stage, const Pass& pass, int lanes) {
   return vars;
 }
 
-bool is_transposable(const Ir& ir, const Value& value, const StageForm& form,
+bool is_transposable(const Ir& ir, const IrValue& value, const StageForm& form,
                      const std::vector<Buffer>& buffers) {
   if (value.kind != Kind::Load || ir.known_truth(value.args[0]) != true) return false;
   if (buffers[value.buffer].dtype == DType::Bool || !ir.operands(value.index).empty()) return false;

@@ -39,7 +39,7 @@ std::vector<VarId> loop_order(const Stage& stage, const Pass& pass, int lanes);
 // Puts the variables that move furthest in memory first.
 void sort_by_stride(const Stage& stage, std::vector<VarId>& vars);
 
-bool is_transposable(const Ir& ir, const Value& value, const StageForm& form,
+bool is_transposable(const Ir& ir, const IrValue& value, const StageForm& form,
                      const std::vector<Buffer>& buffers);
 
 // The instructions that one vector of a value takes when the lanes lie along `axis`.

@@ -38,7 +38,7 @@ void print_transposed_stage(StagePrinter& p, const StageForm& form) {
   const int side = p.schedule.native_lanes();
   Rewriter staged(ir);
   for (const ValueId id : p.stage.values()) {
-    const Value& load = ir[id];
+    const IrValue& load = ir[id];
     if (!is_transposable(ir, load, form, p.buffers)) continue;
     const BufferId tile = p.add_scratch("tile", load.dtype, height * pitch);
     staged.replace_value(id, ir.load(tile, load.dtype, in_tile, ir.truth(true)));

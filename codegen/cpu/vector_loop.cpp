@@ -19,7 +19,7 @@ struct Boundary {
   bool true_below = true;
 };
 
-std::optional<Boundary> boundary_of(const Ir& ir, const Value& condition, VarId var) {
+std::optional<Boundary> boundary_of(const Ir& ir, const IrValue& condition, VarId var) {
   if (condition.kind != Kind::IsNegative) return std::nullopt;
   const auto stride = ir.stride(condition.index, var);
   if (stride == Size(1)) return Boundary{Index::of(var) - condition.index, true};

@@ -10,7 +10,7 @@ std::string ValuePrinter::address(BufferId buffer, const Index& index) {
   return index == Index() ? name : fmt::format("{} + ({})", name, this->index(index));
 }
 
-std::string ValuePrinter::load(const Value& load, int width) {
+std::string ValuePrinter::load(const IrValue& load, int width) {
   const ValueId guard = load.args[0];
   const bool guarded = ir_.known_truth(guard) != true;
   const std::optional<Size> stride = width == 1 ? Size(1) : ir_.stride(load.index, lanes().var);
@@ -35,7 +35,7 @@ std::string ValuePrinter::load(const Value& load, int width) {
 }
 
 // Reads whole groups of `stride` elements, if they are known to lie in the buffer.
-std::optional<std::string> ValuePrinter::load_by_shuffles(const Value& load, std::int64_t stride) {
+std::optional<std::string> ValuePrinter::load_by_shuffles(const IrValue& load, std::int64_t stride) {
   const auto offset = load.index.offset.constant();
   if (!offset) return std::nullopt;
   for (const std::int64_t phase : {(*offset % stride + stride) % stride, stride - 1}) {

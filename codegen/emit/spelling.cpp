@@ -43,7 +43,7 @@ std::string_view lane_type(DType dtype) {
   return dtype == DType::Bool ? "i32" : dtype_name(compute_type(dtype));
 }
 
-std::string literal(const Value& constant) {
+std::string literal(const IrValue& constant) {
   const std::string_view type = lane_type(constant.dtype);
   if (constant.dtype == DType::Bool) return constant.integer != 0 ? "-1" : "0";
   if (!is_float(constant.dtype)) {

@@ -16,7 +16,7 @@ std::string identifier(std::string_view label, std::string_view fallback, int nu
 std::string buffer_name(const Buffer& buffer, BufferId id);
 std::string_view stored_type(DType dtype);
 std::string_view lane_type(DType dtype);
-std::string literal(const Value& constant);
+std::string literal(const IrValue& constant);
 
 // A size known only at run time, as the source expression `code`.
 Size runtime_size(const std::string& code, std::int64_t low = 0, std::int64_t high = std::int64_t{1} << 48);

@@ -47,7 +47,7 @@ std::string ValuePrinter::as_width(ValueId id, int width) {
 
 const std::string& ValuePrinter::define(ValueId id) {
   if (const std::string* name = find(&Scope::values, id)) return *name;
-  const Value& entry = ir_[id];
+  const IrValue& entry = ir_[id];
   std::string name;
   if (entry.kind == Kind::Require) {
     std::string violated = value(entry.args[1]);
@@ -66,7 +66,7 @@ const std::string& ValuePrinter::define(ValueId id) {
 }
 
 std::string ValuePrinter::expression(ValueId id) {
-  const Value& entry = ir_[id];
+  const IrValue& entry = ir_[id];
   const int width = width_of(id);
   switch (entry.kind) {
     case Kind::Index:
@@ -87,10 +87,10 @@ std::string ValuePrinter::expression(ValueId id) {
   }
 }
 
-std::string ValuePrinter::applied(const Value& value, int width) {
+std::string ValuePrinter::applied(const IrValue& value, int width) {
   std::string function(value.kind == Kind::Call ? value.function : op_name(value.op));
   if (value.kind == Kind::Apply && value.op == Op::Convert) {
-    const Value& from = ir_[value.args[0]];
+    const IrValue& from = ir_[value.args[0]];
     const std::string_view to = lane_type(value.dtype);
     if (value.dtype == DType::Bool) {
       function = "to_bool";

@@ -58,14 +58,14 @@ class ValuePrinter {
   void list_missing(ValueId id, std::set<ValueId>& seen, std::vector<ValueId>& order) const;
   const std::string& define(ValueId id);
   std::string expression(ValueId id);
-  std::string applied(const Value& value, int width);
+  std::string applied(const IrValue& value, int width);
   std::string atom(AtomId id);
   std::string divisor(const Atom& division);
   bool fits_i32(const Index& index) const;
   std::string index_lanes(const Index& index, std::string_view type);
 
-  std::string load(const Value& load, int width);
-  std::optional<std::string> load_by_shuffles(const Value& load, std::int64_t stride);
+  std::string load(const IrValue& load, int width);
+  std::optional<std::string> load_by_shuffles(const IrValue& load, std::int64_t stride);
   bool store_interleaved(std::span<const Store> stores, std::size_t first, std::vector<bool>& done);
 
   Ir& ir_;

@@ -86,7 +86,7 @@ enum class Kind : std::uint8_t {
   Require,     // args[0], but the call fails with status `integer` where args[1] is true
 };
 
-struct Value {
+struct IrValue {
   Kind kind = Kind::Constant;
   Op op = Op::Constant;
   DType dtype = DType::F32;
@@ -100,7 +100,7 @@ struct Value {
   VarSet vars;
 
   double real() const;
-  friend auto operator<=>(const Value&, const Value&) = default;
+  friend auto operator<=>(const IrValue&, const IrValue&) = default;
 };
 
 // A division that would vanish if variables of this extent were split in two.
@@ -157,7 +157,7 @@ class Ir {
   std::vector<ValueId> cone(std::span<const ValueId> roots, bool enter_reductions) const;
 
   const Atom& atom(AtomId id) const { return atoms_[id]; }
-  const Value& operator[](ValueId id) const { return values_[id]; }
+  const IrValue& operator[](ValueId id) const { return values_[id]; }
   int value_count() const { return static_cast<int>(values_.size()); }
 
   // The first label that a value gets stays.
@@ -172,15 +172,15 @@ class Ir {
   Index division_atom(AtomKind kind, const Index& operand, const Size& divisor);
   void wish_for_split(const Index& operand, const Size& divisor);
   Index intern(Atom atom);
-  ValueId intern(Value value);
+  ValueId intern(IrValue value);
   std::optional<ValueId> fold_logic(Op op, const std::vector<ValueId>& args);
   std::optional<ValueId> fold_index_arithmetic(Op op, const std::vector<ValueId>& args);
 
   // Deques, so that a reference survives the building of further values.
   std::deque<Atom> atoms_;
-  std::deque<Value> values_;
+  std::deque<IrValue> values_;
   std::map<std::tuple<AtomKind, Index, Size, ValueId>, AtomId> atom_ids_;
-  std::map<Value, ValueId> value_ids_;
+  std::map<IrValue, ValueId> value_ids_;
   std::map<ValueId, std::string> labels_;
 };
 

@@ -47,7 +47,7 @@ VarSet Rewriter::vars(const VarSet& old_vars) {
 
 ValueId Rewriter::value(ValueId id) {
   if (const auto known = values_.find(id); known != values_.end()) return known->second;
-  const Value& old = ir_[id];
+  const IrValue& old = ir_[id];
   const bool may_change =
       rebinds_ || intersects(old.vars, replaced_vars_) || (replaces_values_ && old.kind != Kind::Reduce);
   if (!may_change || old.kind == Kind::Constant) return id;
@@ -56,7 +56,7 @@ ValueId Rewriter::value(ValueId id) {
   return values_[id] = result;
 }
 
-ValueId Rewriter::rebuild(const Value& old) {
+ValueId Rewriter::rebuild(const IrValue& old) {
   if (old.kind == Kind::Apply && old.op == Op::Where) {
     // Skipping the dead side keeps the splitting of a long `cat` linear.
     if (const auto taken = ir_.known_truth(value(old.args[0]))) return value(old.args[*taken ? 1 : 2]);

@@ -25,7 +25,7 @@ class Rewriter {
  private:
   Index atom(AtomId id);
   VarSet vars(const VarSet& old_vars);
-  ValueId rebuild(const Value& old);
+  ValueId rebuild(const IrValue& old);
 
   Ir& ir_;
   VarSet replaced_vars_;

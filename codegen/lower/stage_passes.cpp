@@ -89,7 +89,7 @@ void unroll_short_rows(Stage& stage, std::int64_t longest) {
 
   Rewriter unrolled(ir);
   for (const ValueId id : reductions) {
-    const Value& reduction = ir[id];
+    const IrValue& reduction = ir[id];
     std::optional<ValueId> total;
     for (Rewriter& point : each_point(ir, reduction.over, unrolled)) {
       const ValueId term = point.value(reduction.args[0]);
@@ -176,7 +176,7 @@ std::optional<Stage> split_reductions(Stage& stage, std::int64_t parts, std::vec
   piece.replace_var(cut, Index::of(part) * length + Index::of(within));
   Rewriter combined(ir);
   for (const ValueId id : reductions) {
-    const Value& whole = ir[id];
+    const IrValue& whole = ir[id];
     const auto buffer = static_cast<BufferId>(buffers.size());
     buffers.push_back({BufferRole::Temporary, "partial", whole.dtype, ir.count(partial.outer)});
     partial.row_stores.push_back(

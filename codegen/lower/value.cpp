@@ -20,9 +20,9 @@ std::int64_t largest_integer(DType dtype) {
 
 }  // namespace
 
-double Value::real() const { return std::bit_cast<double>(integer); }
+double IrValue::real() const { return std::bit_cast<double>(integer); }
 
-ValueId Ir::intern(Value value) {
+ValueId Ir::intern(IrValue value) {
   if (value.kind != Kind::Reduce) {
     value.vars = vars(value.index);
     for (const ValueId arg : value.args) value.vars = unite(value.vars, values_[arg].vars);
@@ -35,16 +35,16 @@ ValueId Ir::intern(Value value) {
 ValueId Ir::constant(DType dtype, double value) {
   if (!is_float(dtype)) return integer(dtype, static_cast<std::int64_t>(value));
   if (dtype == DType::F32) value = static_cast<float>(value);
-  return intern(Value{.dtype = dtype, .integer = std::bit_cast<std::int64_t>(value)});
+  return intern(IrValue{.dtype = dtype, .integer = std::bit_cast<std::int64_t>(value)});
 }
 
 ValueId Ir::integer(DType dtype, std::int64_t value) {
-  return intern(Value{.dtype = dtype, .integer = value});
+  return intern(IrValue{.dtype = dtype, .integer = value});
 }
 
 ValueId Ir::from_index(const Index& index) {
   if (index.terms.empty() && index.offset.constant()) return integer(DType::I64, *index.offset.constant());
-  return intern(Value{.kind = Kind::Index, .dtype = DType::I64, .index = index});
+  return intern(IrValue{.kind = Kind::Index, .dtype = DType::I64, .index = index});
 }
 
 ValueId Ir::is_negative(const Index& index) {
@@ -52,19 +52,20 @@ ValueId Ir::is_negative(const Index& index) {
     if (range->low.lower() >= 0) return truth(false);
     if (range->high.upper() < 0) return truth(true);
   }
-  return intern(Value{.kind = Kind::IsNegative, .dtype = DType::Bool, .index = index});
+  return intern(IrValue{.kind = Kind::IsNegative, .dtype = DType::Bool, .index = index});
 }
 
 ValueId Ir::load(BufferId buffer, DType dtype, const Index& index, ValueId guard) {
   if (known_truth(guard) == false) return constant(dtype, 0);
-  return intern(Value{.kind = Kind::Load, .dtype = dtype, .args = {guard}, .index = index, .buffer = buffer});
+  return intern(
+      IrValue{.kind = Kind::Load, .dtype = dtype, .args = {guard}, .index = index, .buffer = buffer});
 }
 
 ValueId Ir::apply(Op op, DType dtype, std::vector<ValueId> args) {
   if (op == Op::Convert && values_[args[0]].dtype == dtype) return args[0];
   if (const auto folded = fold_logic(op, args)) return *folded;
   if (const auto folded = fold_index_arithmetic(op, args)) return *folded;
-  return intern(Value{.kind = Kind::Apply, .op = op, .dtype = dtype, .args = std::move(args)});
+  return intern(IrValue{.kind = Kind::Apply, .op = op, .dtype = dtype, .args = std::move(args)});
 }
 
 std::optional<ValueId> Ir::fold_logic(Op op, const std::vector<ValueId>& args) {
@@ -73,7 +74,7 @@ std::optional<ValueId> Ir::fold_logic(Op op, const std::vector<ValueId>& args) {
     if (first) return args[*first ? 1 : 2];
   } else if (op == Op::Not) {
     if (first) return truth(!*first);
-    const Value& operand = values_[args[0]];
+    const IrValue& operand = values_[args[0]];
     if (operand.kind == Kind::IsNegative) return is_negative(Index(-1) - operand.index);
   } else if (op == Op::And || op == Op::Or) {
     const bool neutral = op == Op::And;
@@ -115,22 +116,22 @@ std::optional<ValueId> Ir::fold_index_arithmetic(Op op, const std::vector<ValueI
 
 ValueId Ir::call(std::string_view function, std::vector<ValueId> args) {
   const DType dtype = values_[args[0]].dtype;
-  return intern(Value{.kind = Kind::Call, .dtype = dtype, .args = std::move(args), .function = function});
+  return intern(IrValue{.kind = Kind::Call, .dtype = dtype, .args = std::move(args), .function = function});
 }
 
 ValueId Ir::reduce(Op op, ValueId body, VarSet over, VarSet row) {
   if (over.empty()) return body;
-  return intern(Value{.kind = Kind::Reduce,
-                      .op = op,
-                      .dtype = values_[body].dtype,
-                      .args = {body},
-                      .over = std::move(over),
-                      .vars = std::move(row)});
+  return intern(IrValue{.kind = Kind::Reduce,
+                        .op = op,
+                        .dtype = values_[body].dtype,
+                        .args = {body},
+                        .over = std::move(over),
+                        .vars = std::move(row)});
 }
 
 ValueId Ir::require(ValueId value, ValueId violated, int status) {
   if (known_truth(violated) == false) return value;
-  return intern(Value{
+  return intern(IrValue{
       .kind = Kind::Require, .dtype = values_[value].dtype, .args = {value, violated}, .integer = status});
 }
 
@@ -150,13 +151,13 @@ Op Ir::combiner(Op reduction, DType dtype) {
 }
 
 std::optional<bool> Ir::known_truth(ValueId value) const {
-  const Value& entry = values_[value];
+  const IrValue& entry = values_[value];
   if (entry.kind != Kind::Constant || entry.dtype != DType::Bool) return std::nullopt;
   return entry.integer != 0;
 }
 
 std::optional<Index> Ir::as_index(ValueId value) const {
-  const Value& entry = values_[value];
+  const IrValue& entry = values_[value];
   if (entry.dtype != DType::I64 || (entry.kind != Kind::Index && entry.kind != Kind::Constant)) {
     return std::nullopt;
   }
