@@ -5,6 +5,7 @@
 #include <bit>
 #include <set>
 
+#include "codegen/cpu/product_knobs.h"
 #include "codegen/cpu/stage_form.h"
 
 namespace autotune::codegen::cpu {
@@ -28,6 +29,7 @@ struct Traits {
 
   void add(const Program& program, int lanes) {
     for (const Stage& stage : program.stages) {
+      if (find_product(stage, program.buffers)) continue;
       const std::vector<StageForm> ranked = rank_forms(stage, program.buffers, lanes);
       const std::vector<Pass> passes = list_passes(stage);
       has_second_form |= ranked.size() > 1;
@@ -75,7 +77,7 @@ struct Workload {
       const double share = static_cast<double>(at_sizes(stage.points())) /
                            static_cast<double>(std::max<std::int64_t>(stage.points().upper(), 1));
       cost += form.cost * share;
-      if (form.cost * share <= dearest) continue;
+      if (form.cost * share <= dearest || find_product(stage, program.buffers)) continue;
       dearest = form.cost * share;
       const std::int64_t rows = at_sizes(stage.ir.count(stage.outer));
       is_pointwise = form.form == Form::Pointwise;
@@ -138,8 +140,10 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
   const std::int64_t lanes = target.vector_bytes / std::min(traits.widest_value_bytes, 4);
   std::vector<std::int64_t> widths{native, lanes, traits.has_narrow_data ? 2 * native : native};
   if (native > 8) widths.push_back(native / 2);
-  list.variant(kLanes, widths, lanes);
-  list.variant(kUnroll, {1, 2, 4, 8}, target.vector_registers >= 32 ? 4 : 2);
+  if (!traits.forms.empty()) {
+    list.variant(kLanes, widths, lanes);
+    list.variant(kUnroll, {1, 2, 4, 8}, target.vector_registers >= 32 ? 4 : 2);
+  }
   if (traits.has_rows) {
     const bool is_short = !work.is_pointwise && work.row_length <= 8 * native && !traits.has_conditions;
     list.variant(kRows, {1, 2, 4}, is_short ? 2 : 1);
@@ -178,6 +182,8 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
     list.tiling(kTileHeight, {16, 32, 64, 128, 256, 512, 1024}, 128);
     list.tiling(kTileWidth, {16, 32, 64, 128, 256, 512}, 64);
   }
+  for (Knob& knob : list_product_knobs(programs.split, target, threads, sizes))
+    list.knobs.push_back(std::move(knob));
   return list.knobs;
 }
 

@@ -38,6 +38,7 @@ class Schedule {
   }
   int lanes() const { return value(kLanes, native_lanes()); }
   int native_lanes() const { return target_.vector_bytes / 4; }
+  const Config& config() const { return config_; }
   const CpuTarget& target() const { return target_; }
   int threads() const { return threads_; }
 

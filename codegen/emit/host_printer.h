@@ -10,6 +10,7 @@ namespace autotune::codegen {
 struct TilingField {
   std::string name;
   std::string value;
+  std::string type = "i64";
 };
 
 struct HostPlan {
@@ -18,6 +19,9 @@ struct HostPlan {
   std::vector<std::pair<std::string, std::int64_t>> knobs;
   bool frozen = false;
   std::vector<TilingField> fields;
+  // What the fields need before the struct.
+  std::set<std::string> includes{"autotune/scalar.h"};
+  std::vector<std::string> declarations;
   std::string workspace_bytes = "0";
   std::string packed_bytes = "0";
   bool has_prepare = false;

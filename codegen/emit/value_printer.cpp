@@ -14,9 +14,9 @@ void ValuePrinter::open(std::string_view head) {
   scopes_.push_back({.lanes = lanes()});
 }
 
-void ValuePrinter::close() {
+void ValuePrinter::close(std::string_view tail) {
   scopes_.pop_back();
-  out_.close();
+  out_.close(tail);
 }
 
 const std::string* ValuePrinter::find(std::map<int, std::string> Scope::* names, int id) const {

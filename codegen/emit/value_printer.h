@@ -22,7 +22,7 @@ class ValuePrinter {
 
   // A block of source. Names, bindings and lanes set inside it end with it.
   void open(std::string_view head);
-  void close();
+  void close(std::string_view tail = "}");
   std::string fresh_name(std::string_view label) { return identifier(label, "t", name_count_++); }
 
   void bind_var(VarId var, std::string text) { scopes_.back().atoms[var] = std::move(text); }

@@ -1,0 +1,246 @@
+#include "codegen/cpu/product_knobs.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace autotune::codegen::cpu {
+namespace {
+
+constexpr int kTileCode = 100;
+constexpr int kTilesTried = 5;
+// A product with less than this share of the op's arithmetic keeps its defaults.
+constexpr double kLeastTunedShare = 0.1;
+
+// A product's sizes at the symbols' values being tuned.
+struct Extents {
+  std::int64_t batches, rows, columns, depth;
+
+  Extents(const Ir& ir, const ProductShape& shape, const SymbolValues& sizes) {
+    const auto count = [&](const Axis& axis) {
+      return std::max<std::int64_t>(ir.count(axis).substitute(sizes).upper(), 1);
+    };
+    batches = count(shape.batch);
+    rows = count(shape.rows);
+    columns = count(shape.columns);
+    depth = count(shape.depth);
+  }
+
+  // A thin product takes as long as one of a few rows, since it waits for B.
+  double work() const {
+    return static_cast<double>(batches) * static_cast<double>(rows + 4) * static_cast<double>(columns) *
+           static_cast<double>(depth);
+  }
+};
+
+// Cycles for one step in depth, on a core that starts two multiply-adds and two loads in each.
+double step_cycles(double rows, double vectors) {
+  constexpr double kLatency = 4;
+  constexpr double kL2CyclesPerVector = 2;
+  constexpr double kRowsWithoutConflict = 8;
+  if (rows == 0) return 0;
+  const double bound =
+      std::max({rows * vectors / 2, (rows + vectors) * 0.6, kLatency, vectors * kL2CyclesPerVector});
+  return bound + 0.2 + 0.05 * rows + 0.15 * vectors + 0.15 * std::max(0.0, rows - kRowsWithoutConflict);
+}
+
+// Tiles that fit the registers, the quickest first.
+std::vector<RegisterTile> rank_tiles(const Extents& size, int lanes, int registers, int threads) {
+  constexpr int kMostRows = 14;
+  constexpr int kMostVectors = 8;
+  std::vector<std::pair<double, int>> costs;
+  for (int vectors = 1; vectors <= kMostVectors && (vectors - 1) * lanes < size.columns; ++vectors) {
+    // Only the best height for each width, so that the candidates differ.
+    std::optional<std::pair<double, int>> best;
+    for (int rows = 1; rows <= std::min<std::int64_t>(kMostRows, size.rows); ++rows) {
+      if (rows * vectors + (rows > 1 ? vectors : 1) + 1 > registers) break;
+      double panels = std::ceil(static_cast<double>(size.columns) / (vectors * lanes));
+      if (size.batches < threads && size.rows < 8 * threads) panels = std::ceil(panels / threads);
+      const std::int64_t whole_tiles = size.rows / rows;
+      const double cycles = static_cast<double>(whole_tiles) * step_cycles(rows, vectors) +
+                            step_cycles(static_cast<double>(size.rows % rows), vectors);
+      const std::pair candidate(panels * cycles, rows * kTileCode + vectors);
+      if (!best || candidate < *best) best = candidate;
+    }
+    if (best) costs.push_back(*best);
+  }
+  std::ranges::sort(costs);
+  std::vector<RegisterTile> tiles;
+  for (const auto& [cost, code] : costs) {
+    if (tiles.size() < kTilesTried && cost < 1.5 * costs.front().first)
+      tiles.push_back({code / kTileCode, code % kTileCode});
+  }
+  return tiles;
+}
+
+bool is_sixteen_bit(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; }
+
+class ProductKnobs {
+ public:
+  ProductKnobs(const Ir& ir, const ProductShape& shape, const CpuTarget& target, int threads,
+               const SymbolValues& sizes)
+      : shape_(shape),
+        target_(target),
+        size_(ir, shape, sizes),
+        bytes_(byte_size(shape.dtype)),
+        tiles_(rank_tiles(size_, product_lanes(shape, target), target.vector_registers, threads)),
+        a_row_stride_(shape.a_row_stride.value_or(0).substitute(sizes).upper()) {}
+
+  std::vector<Knob> list() {
+    std::vector<std::int64_t> codes;
+    codes.reserve(tiles_.size());
+    for (const RegisterTile& tile : tiles_) codes.push_back(tile.rows * kTileCode + tile.vectors);
+    add(KnobKind::Variant, kProductTile, codes, codes.front());
+    add_packing();
+    if (shape_.a_row_stride) add_copy_rows();
+    add_prefetch();
+    add_blocks();
+    return std::move(knobs_);
+  }
+
+ private:
+  void add(KnobKind kind, std::string_view name, std::vector<std::int64_t> values, std::int64_t initial) {
+    values.push_back(initial);
+    std::ranges::sort(values);
+    values.erase(std::unique(values.begin(), values.end()), values.end());
+    knobs_.push_back({std::string(name), kind, std::move(values), initial});
+  }
+
+  double b_bytes() const {
+    return static_cast<double>(size_.columns) * static_cast<double>(size_.depth) * bytes_;
+  }
+  bool can_pair() const {
+    return target_.has_bf16_dot && target_.vector_bytes >= 32 && shape_.a.exact_type == DType::BF16 &&
+           shape_.b.exact_type == DType::BF16;
+  }
+
+  Packing default_packing() const {
+    const bool is_narrow = is_sixteen_bit(shape_.b.exact_type);
+    if (size_.rows <= most_thin_rows(shape_)) {
+      // A quantised weight is quicker to decode again than to read from wider panels.
+      const bool panels_are_larger = shape_.b.source_bytes < (is_narrow ? 2 : bytes_) && size_.rows <= 4;
+      if (!shape_.b_is_constant || panels_are_larger) return Packing::None;
+    }
+    if (can_pair()) return Packing::Pairs;
+    if (shape_.b_is_constant) return is_narrow && size_.rows <= 64 ? Packing::Narrow : Packing::Wide;
+    const bool is_ready = shape_.b.is_plain && !shape_.b.along_depth && !is_narrow;
+    return is_ready && b_bytes() <= static_cast<double>(target_.l1_bytes) ? Packing::None : Packing::Wide;
+  }
+
+  void add_packing() {
+    packing_ = default_packing();
+    std::vector<std::int64_t> values{static_cast<int>(Packing::Wide)};
+    const bool is_small = !shape_.b.along_depth && b_bytes() <= static_cast<double>(target_.l2_bytes) / 4;
+    if (size_.rows <= 32 || is_small) values.push_back(static_cast<int>(Packing::None));
+    if (is_sixteen_bit(shape_.b.exact_type)) values.push_back(static_cast<int>(Packing::Narrow));
+    if (can_pair()) values.push_back(static_cast<int>(Packing::Pairs));
+    add(KnobKind::Variant, kProductPack, values, static_cast<int>(packing_));
+  }
+
+  // Rows a multiple of 4 KB apart share one set of L1, and many of them evict one another.
+  void add_copy_rows() {
+    const bool conflict = a_row_stride_ * bytes_ % 4096 == 0 && tiles_.front().rows > 6;
+    const bool is_reused = size_.columns >= 256;
+    std::vector<std::int64_t> values{0};
+    if (size_.rows > 1 && size_.columns >= 64) values.push_back(1);
+    add(KnobKind::Variant, kProductCopyRows, values, conflict && is_reused ? 1 : 0);
+  }
+
+  // With one tile of rows, B comes straight from memory, and the more rows the less the core looks ahead.
+  void add_prefetch() {
+    const bool streams =
+        size_.rows > 1 && size_.rows <= tiles_.front().rows &&
+        b_bytes() * static_cast<double>(size_.batches) > static_cast<double>(target_.l2_bytes);
+    std::vector<std::int64_t> values{0, 512};
+    if (size_.rows <= 16) values.push_back(8192);
+    add(KnobKind::Variant, kProductPrefetch, values, !streams ? 0 : packing_ == Packing::None ? 512 : 8192);
+  }
+
+  void add_blocks() {
+    // Each list ends with the first value that covers the whole extent.
+    const auto add_doubling = [&](std::string_view name, std::int64_t least, std::int64_t most, double extent,
+                                  std::int64_t wanted) {
+      std::vector<std::int64_t> values{least};
+      while (values.back() < most && static_cast<double>(values.back()) < extent)
+        values.push_back(values.back() * 2);
+      const auto above = std::ranges::upper_bound(values, wanted);
+      add(KnobKind::Tiling, name, values, above == values.begin() ? least : *(above - 1));
+    };
+    // A quarter of L2 leaves room for the next block of B, and for the rows that pass.
+    const std::int64_t block_bytes = target_.l2_bytes / 4;
+    const std::int64_t width = std::int64_t{tiles_.front().vectors} * target_.vector_bytes;
+    // Packing reads B's rows in runs as wide as a block, and with few rows to share it that cost shows.
+    const bool wants_long_runs = !shape_.b_is_constant && !shape_.b.along_depth && size_.rows < 256;
+    const std::int64_t depth = block_bytes / std::max<std::int64_t>(wants_long_runs ? 1024 : 256, width);
+    const std::int64_t rows = shape_.b_is_constant ? 4 * target_.l2_bytes / (size_.depth * bytes_) : 1536;
+    add_doubling(kProductRows, 96, 3072, static_cast<double>(size_.rows), std::max<std::int64_t>(rows, 192));
+    add_doubling(kProductDepth, 128, 2048, static_cast<double>(size_.depth),
+                 std::min<std::int64_t>(depth, 1024));
+    add_doubling(kProductCache, 32, target_.l2_bytes >> 10, b_bytes() / 1024 * 1.5, block_bytes >> 10);
+  }
+
+  const ProductShape& shape_;
+  const CpuTarget& target_;
+  Extents size_;
+  int bytes_;
+  std::vector<RegisterTile> tiles_;
+  std::int64_t a_row_stride_;
+  Packing packing_ = Packing::Wide;
+  std::vector<Knob> knobs_;
+};
+
+}  // namespace
+
+std::string product_knob(std::string_view name, int product) {
+  return product == 0 ? std::string(name) : fmt::format("{}_{}", name, product + 1);
+}
+
+int product_lanes(const ProductShape& shape, const CpuTarget& target) {
+  return target.vector_bytes / byte_size(shape.dtype);
+}
+
+std::int64_t most_thin_rows(const ProductShape& shape) { return shape.b.along_depth ? 8 : 4; }
+
+ProductVariant thin_variant(const Ir& ir, const ProductShape& shape, const CpuTarget& target) {
+  Extents size(ir, shape, {});
+  size.rows = std::min(size.rows, most_thin_rows(shape));
+  const RegisterTile tile =
+      rank_tiles(size, product_lanes(shape, target), target.vector_registers, 1).front();
+  return {tile, Packing::None, false, size.rows > 1 ? 512 : 0};
+}
+
+ProductVariant read_product_variant(const Config& config, int product) {
+  const auto value = [&](std::string_view name) {
+    const auto entry = config.find(product_knob(name, product));
+    return entry == config.end() ? 0 : static_cast<int>(entry->second);
+  };
+  return {{value(kProductTile) / kTileCode, value(kProductTile) % kTileCode},
+          static_cast<Packing>(value(kProductPack)),
+          value(kProductCopyRows) != 0,
+          value(kProductPrefetch)};
+}
+
+std::vector<Knob> list_product_knobs(const Program& program, const CpuTarget& target, int threads,
+                                     const SymbolValues& sizes) {
+  std::vector<std::pair<double, std::vector<Knob>>> products;
+  double total_work = 0;
+  for (const Stage& stage : program.stages) {
+    const auto shape = find_product(stage, program.buffers);
+    if (!shape) continue;
+    const double work = Extents(stage.ir, *shape, sizes).work();
+    products.emplace_back(work, ProductKnobs(stage.ir, *shape, target, threads, sizes).list());
+    total_work += work;
+  }
+  std::vector<Knob> knobs;
+  for (int product = 0; product < products.size(); ++product) {
+    for (Knob& knob : products[product].second) {
+      knob.name = product_knob(knob.name, product);
+      if (products[product].first < kLeastTunedShare * total_work) knob.values = {knob.initial};
+      knobs.push_back(std::move(knob));
+    }
+  }
+  return knobs;
+}
+
+}  // namespace autotune::codegen::cpu

@@ -1,0 +1,140 @@
+#include "codegen/cpu/product_shape.h"
+
+#include <algorithm>
+
+#include "codegen/cpu/stage_form.h"
+
+namespace autotune::codegen::cpu {
+namespace {
+
+constexpr std::int64_t kFewestProductColumns = 5;
+// Only ranks the axes of a load, so it need not be the target's.
+constexpr int kTypicalLanes = 16;
+
+bool is_static(const Ir& ir, const Index& index) {
+  return index.offset.constant() && std::ranges::all_of(index.terms, [&](const Term& term) {
+           const Atom& atom = ir.atom(term.atom);
+           return term.scale.constant() && atom.divisor.constant() && is_static(ir, atom.operand);
+         });
+}
+
+// Whether `prepare` could compute the value once for all calls.
+bool is_constant_value(const Ir& ir, ValueId root, const std::vector<Buffer>& buffers) {
+  const auto is_fixed = [&](ValueId id) {
+    const auto& value = ir[id];
+    const bool varies =
+        value.kind == Kind::Load && (!buffers[value.buffer].constant || buffers[value.buffer].in_place);
+    return !varies && is_static(ir, value.index);
+  };
+  return std::ranges::all_of(ir.cone({&root, 1}, false), is_fixed);
+}
+
+DType exact_type_of(const Ir& ir, ValueId id, const std::vector<Buffer>& buffers) {
+  const auto& value = ir[id];
+  if (value.kind == Kind::Load) return buffers[value.buffer].dtype;
+  if (value.kind == Kind::Apply && value.op == Op::RoundToF16) return DType::F16;
+  if (value.kind == Kind::Apply && value.op == Op::RoundToBf16) return DType::BF16;
+  return value.dtype;
+}
+
+ProductOperand describe_operand(const Ir& ir, ValueId root, const Axis& side, const Axis& depth,
+                                const std::vector<Buffer>& buffers) {
+  ProductOperand operand{.value = root, .exact_type = exact_type_of(ir, root, buffers)};
+  int depth_cost = 0;
+  int side_cost = 0;
+  std::int64_t most_elements = -1;
+  for (const ValueId id : ir.cone({&root, 1}, false)) {
+    const auto& value = ir[id];
+    if (value.kind != Kind::Load) continue;
+    depth_cost += value_cost(ir, id, depth.back(), kTypicalLanes);
+    if (!side.empty()) side_cost += value_cost(ir, id, side.back(), kTypicalLanes);
+    const std::int64_t elements = buffers[value.buffer].span.upper();
+    if (elements <= most_elements) continue;
+    most_elements = elements;
+    operand.source_bytes = byte_size(buffers[value.buffer].dtype);
+    operand.main_load = ir.operands(value.index).empty() ? std::optional(id) : std::nullopt;
+  }
+  operand.along_depth = side.empty() || depth_cost < side_cost;
+  operand.is_plain = operand.main_load == root && ir.known_truth(ir[root].args[0]) == true;
+  return operand;
+}
+
+// Puts the variables that move furthest in `index` first.
+void order_axis(Axis& axis, const Index& index) {
+  const auto reach = [&](VarId var) { return std::pair(-std::abs(index.scale_of(var).upper()), var); };
+  std::ranges::sort(axis, {}, reach);
+}
+
+// Vectors normally lie along the axis that the result is contiguous in. A narrow one would leave them half
+// empty, or make a large constant the operand that is never prepared.
+bool should_swap(const Ir& ir, const ProductShape& shape, const Index& result,
+                 const std::vector<Buffer>& buffers) {
+  const std::int64_t rows = ir.count(shape.rows).upper();
+  const std::int64_t columns = ir.count(shape.columns).upper();
+  const auto is_narrow = [&](std::int64_t side, std::int64_t other, ValueId other_operand) {
+    const bool other_is_weight =
+        other >= 64 && ir.count(shape.depth).upper() >= 128 && is_constant_value(ir, other_operand, buffers);
+    return side < other && side <= (other_is_weight ? 16 : 8);
+  };
+  if (is_narrow(columns, rows, shape.a.value)) return true;
+  if (is_narrow(rows, columns, shape.b.value)) return false;
+  const auto is_contiguous = [&](const Axis& axis) {
+    return !axis.empty() && result.scale_of(axis.back()) == 1;
+  };
+  return !is_contiguous(shape.columns) && (is_contiguous(shape.rows) || rows > columns);
+}
+
+}  // namespace
+
+bool walks_as_one(const Ir& ir, const Index& index, const Axis& axis) {
+  for (std::size_t at = 1; at < axis.size(); ++at) {
+    const auto major = ir.stride(index, axis[at - 1]);
+    const auto minor = ir.stride(index, axis[at]);
+    if (!major || !minor || *major != *minor * ir.end(axis[at])) return false;
+  }
+  return true;
+}
+
+std::optional<ProductShape> find_product(const Stage& stage, const std::vector<Buffer>& buffers) {
+  if (!stage.is_product || stage.row_stores.empty()) return std::nullopt;
+  const Ir& ir = stage.ir;
+  const std::vector<ValueId> reductions = stage.reductions();
+  if (reductions.size() != 1) return std::nullopt;
+  const auto& sum = ir[reductions[0]];
+  const auto& term = ir[sum.args[0]];
+  if (term.kind != Kind::Apply || term.op != Op::Mul || sum.over.empty() || byte_size(sum.dtype) < 4)
+    return std::nullopt;
+
+  ProductShape shape{
+      .sum = reductions[0], .dtype = sum.dtype, .a = {term.args[0]}, .b = {term.args[1]}, .depth = sum.over};
+  for (const VarId var : stage.outer) {
+    const bool in_a = contains(ir[shape.a.value].vars, var);
+    const bool in_b = contains(ir[shape.b.value].vars, var);
+    (!in_b ? shape.rows : in_a ? shape.batch : shape.columns).push_back(var);
+  }
+  const Index& result = stage.row_stores.front().index;
+  for (Axis* axis : {&shape.batch, &shape.rows, &shape.columns}) order_axis(*axis, result);
+  if (should_swap(ir, shape, result, buffers)) {
+    std::swap(shape.a, shape.b);
+    std::swap(shape.rows, shape.columns);
+  }
+  if (ir.count(shape.columns).upper() < kFewestProductColumns) return std::nullopt;
+
+  // The depth is walked in the order that B lies in memory.
+  if (const auto load = describe_operand(ir, shape.b.value, shape.columns, shape.depth, buffers).main_load) {
+    order_axis(shape.depth, ir[*load].index);
+  }
+  shape.a = describe_operand(ir, shape.a.value, shape.rows, shape.depth, buffers);
+  shape.b = describe_operand(ir, shape.b.value, shape.columns, shape.depth, buffers);
+
+  const Index& a_index = ir[shape.a.value].index;
+  if (shape.a.is_plain && walks_as_one(ir, a_index, shape.depth) &&
+      ir.stride(a_index, shape.depth.back()) == Size(1)) {
+    shape.a_row_stride = shape.rows.empty() ? Size(0) : a_index.scale_of(shape.rows.back());
+  }
+  shape.b_is_constant = is_constant_value(ir, shape.b.value, buffers) && ir.count(shape.batch).constant() &&
+                        ir.count(shape.columns).constant() && ir.count(shape.depth).constant();
+  return shape;
+}
+
+}  // namespace autotune::codegen::cpu

@@ -1,0 +1,43 @@
+// Recognises a stage as a batch of matrix products C = A B, and says how its operands can be read.
+#pragma once
+
+#include "codegen/lower/program.h"
+
+namespace autotune::codegen::cpu {
+
+// Loop variables that count as one dimension of the product, the last changing fastest.
+using Axis = std::vector<VarId>;
+
+struct ProductOperand {
+  ValueId value = 0;
+  bool along_depth = false;  // its vectors are cheapest along the depth
+  // The type that holds its values exactly: f16, bf16, or the product's own.
+  DType exact_type = DType::F32;
+  // The load that reads the most memory, if it follows the loops alone.
+  std::optional<ValueId> main_load;
+  int source_bytes = 4;   // of an element of that load
+  bool is_plain = false;  // it is that load and no more
+};
+
+// B is the operand whose own axis the vectors of C lie along, and may be either operand of the `matmul`.
+struct ProductShape {
+  ValueId sum = 0;
+  DType dtype = DType::F32;
+  ProductOperand a;
+  ProductOperand b;
+  Axis batch;
+  Axis rows;
+  Axis columns;
+  Axis depth;
+  // Set if A is plain and each of its rows is contiguous.
+  std::optional<Size> a_row_stride;
+  bool b_is_constant = false;
+};
+
+// Nothing for a stage that is not a product, or one so narrow both ways that a plain sum serves it better.
+std::optional<ProductShape> find_product(const Stage& stage, const std::vector<Buffer>& buffers);
+
+// Whether the index treats the axis as a single variable with the stride of its last.
+bool walks_as_one(const Ir& ir, const Index& index, const Axis& axis);
+
+}  // namespace autotune::codegen::cpu

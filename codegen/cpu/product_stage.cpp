@@ -1,0 +1,264 @@
+#include "codegen/cpu/product_stage.h"
+
+#include <algorithm>
+
+namespace autotune::codegen::cpu {
+namespace {
+
+// Multiply-adds that take about as long as waking a thread.
+constexpr std::int64_t kLeastProductsInTask = 1 << 16;
+
+// An axis, and the lambda's parameter that counts along it.
+struct Position {
+  const Axis& axis;
+  std::string_view parameter;
+};
+
+class ProductPrinter {
+ public:
+  ProductPrinter(StagePrinter& printer, const ProductShape& shape, const ProductVariant& variant)
+      : printer_(printer),
+        ir_(printer.ir),
+        print_(printer.print),
+        out_(printer.out),
+        shape_(shape),
+        variant_(variant),
+        lanes_(product_lanes(shape, printer.schedule.target())) {
+    ir_.records_split_wish = false;
+    if (is_dots()) {
+      const int most_rows = printer.schedule.target().vector_registers >= 32 ? 6 : 3;
+      const int tiles = (variant.tile.rows + most_rows - 1) / most_rows;
+      variant_.tile = {(variant.tile.rows + tiles - 1) / tiles, 1};
+    }
+  }
+
+  ProductSource print(int product, const std::string& name, HostPlan& host) {
+    const std::string layout = name + "_layout";
+    const std::string sizes = fmt::format("at::ProductSizes{{{}, {}, {}, {}}}", extent(shape_.batch),
+                                          extent(shape_.rows), extent(shape_.columns), extent(shape_.depth));
+    const auto knob = [&](std::string_view base) { return knob_field(product_knob(base, product)); };
+    host.includes.insert("autotune/cpu/product_plan.h");
+    host.declarations.push_back(
+        fmt::format("constexpr at::ProductLayout {}{{\n    {}}};", layout, layout_fields()));
+    host.fields.push_back(
+        {name,
+         fmt::format("at::plan_product({}, {}, {{{}, {}, {} * 1024}}, at::useful_tasks({}, {}, {}))", layout,
+                     sizes, knob(kProductRows), knob(kProductDepth), knob(kProductCache), sizes,
+                     kLeastProductsInTask, knob_field(kTasks)),
+         "at::ProductPlan"});
+    ProductSource source{.tasks = fmt::format("tiling.{}.tasks", name),
+                         .scratch_bytes = fmt::format("tiling.{}.workspace_bytes()", name)};
+
+    print_loader("load_b", shape_.b, {shape_.columns, "column"}, shape_.b.along_depth);
+    if (shape_.b_is_constant && variant_.packing != Packing::None) {
+      source.prepare =
+          out_.text() + fmt::format("at::prepare_product<{}, {}>({}, task, tasks, prepared, load_b);\n",
+                                    layout, panel_type(), sizes);
+      source.prepared_bytes = fmt::format("at::prepared_bytes({}, {})", layout, sizes);
+    }
+    print_a();
+    print_addresses();
+    print_finish();
+    out_.line("at::run_product<{}, {}, {}>({}, tiling.{}, task, scratch, {},", layout,
+              lane_type(shape_.dtype), panel_type(), sizes, name,
+              source.prepare.empty() ? "nullptr" : "prepared");
+    out_.write("                load_a, load_b, b_address, c_address, finish);");
+    source.run = out_.text();
+    return source;
+  }
+
+ private:
+  bool is_dots() const { return variant_.packing == Packing::None && shape_.b.along_depth; }
+  bool has_pairs() const { return variant_.packing == Packing::Pairs; }
+  std::string extent(const Axis& axis) const {
+    return printer_.sizes(printer_.sizes.extent(ir_.count(axis)));
+  }
+  std::optional<std::int64_t> known_extent(const Axis& axis) const {
+    return printer_.sizes.extent(ir_.count(axis)).constant();
+  }
+
+  std::string_view panel_type() const {
+    return variant_.packing == Packing::Narrow ? stored_type(shape_.b.exact_type) : lane_type(shape_.dtype);
+  }
+
+  bool a_in_place() const {
+    if (!shape_.a_row_stride || variant_.copy_rows) return false;
+    return has_pairs() ? known_extent(shape_.depth).value_or(1) % 2 == 0
+                       : shape_.a.exact_type == shape_.dtype;
+  }
+
+  bool outgrows_l2() const {
+    double bytes = 0;
+    for (const Store& access : printer_.stage.accesses()) {
+      const Buffer& buffer = printer_.buffers[access.buffer];
+      if (!buffer.constant) bytes += static_cast<double>(buffer.span.upper()) * byte_size(buffer.dtype);
+    }
+    return bytes > static_cast<double>(printer_.schedule.target().l2_bytes);
+  }
+
+  std::string layout_fields() const {
+    const RegisterTile& tile = variant_.tile;
+    const auto rows = known_extent(shape_.rows);
+    const auto columns = known_extent(shape_.columns);
+    const int bytes = byte_size(shape_.dtype);
+    const std::string_view form = variant_.packing != Packing::None ? "Panels"
+                                  : is_dots()                       ? "Dots"
+                                                                    : "Direct";
+    return fmt::format(
+        ".form = at::ProductForm::{}, .lanes = {}, .tile_rows = {}, .tile_vectors = {}, .edge_rows = {},\n"
+        "    .whole_panels = {}, .element_bytes = {}, .panel_bytes = {}, .pairs = {}, .a_in_place = {},\n"
+        "    .a_along_depth = {}, .b_along_depth = {}, .prefetch_bytes = {}, .prefetch_rows = {}",
+        form, lanes_, tile.rows, tile.vectors, rows ? *rows % tile.rows : -1,
+        columns && *columns % (std::int64_t{lanes_} * tile.vectors) == 0, bytes,
+        variant_.packing == Packing::Narrow ? 2 : bytes, has_pairs(), a_in_place(), shape_.a.along_depth,
+        shape_.b.along_depth, variant_.prefetch_bytes,
+        outgrows_l2() && ir_.count(shape_.rows).upper() > tile.rows);
+  }
+
+  void open_lambda(std::string_view name, std::string_view parameters, std::string_view result = "") {
+    print_.open(fmt::format("const auto {} = [=, &tiling, &status](i64 batch, {}) AT_LAMBDA{}", name,
+                            parameters, result));
+  }
+
+  void close_lambda() { print_.close("};"); }
+
+  bool all_walk_as_one(const std::vector<Store>& stores, const Axis& axis) const {
+    const auto walks = [&](const Index& index) { return walks_as_one(ir_, index, axis); };
+    return std::ranges::all_of(stores, [&](const Store& store) {
+      const std::vector<ValueId> cone = ir_.cone({&store.value, 1}, false);
+      return walks(store.index) &&
+             std::ranges::all_of(cone, [&](ValueId id) { return walks(ir_[id].index); });
+    });
+  }
+
+  void bind(const Position& position, const std::vector<Store>& stores) {
+    const Axis& axis = position.axis;
+    const bool as_one = all_walk_as_one(stores, axis);
+    for (std::size_t at = 0; at < axis.size(); ++at) {
+      std::string digit(position.parameter);
+      if (as_one) {
+        print_.bind_var(axis[at], at + 1 == axis.size() ? digit : "i64(0)");
+        continue;
+      }
+      // An empty tensor's addresses are still asked for, so no divisor may be 0.
+      const auto divisor = [&](const Size& size) { return printer_.sizes(max(size, 1)); };
+      digit = fmt::format("u64({})", digit);
+      if (at + 1 < axis.size()) digit += " / " + divisor(ir_.count(std::span(axis).subspan(at + 1)));
+      if (at > 0) digit += " % " + divisor(ir_.end(axis[at]));
+      print_.bind_var(axis[at], printer_.sizes(printer_.define("i", digit)));
+    }
+  }
+
+  // Lays the lanes along `position`. Where a vector could run past the end of the axis's last variable, the
+  // stores are rewritten in one variable for the whole axis, and each lane finds its own place.
+  void bind_lanes(const Position& position, std::vector<Store>& stores, bool starts_at_whole_vectors) {
+    const Axis& axis = position.axis;
+    const bool never_wraps =
+        starts_at_whole_vectors && ir_.end(axis.back()).constant().value_or(1) % lanes_ == 0;
+    if (never_wraps || all_walk_as_one(stores, axis)) {
+      bind(position, stores);
+      print_.set_lanes({axis.back(), lanes_, "count"});
+      return;
+    }
+    const VarId whole = ir_.new_var(ir_.count(axis));
+    Shape extents;
+    for (const VarId var : axis) extents.push_back(ir_.end(var));
+    const std::vector<Index> digits = ir_.unravel(Index::of(whole), extents);
+    Rewriter rewriter(ir_);
+    for (std::size_t at = 0; at < axis.size(); ++at) rewriter.replace_var(axis[at], digits[at]);
+    rewriter.rewrite(stores);
+    print_.bind_var(whole, std::string(position.parameter));
+    print_.set_lanes({whole, lanes_, "count"});
+  }
+
+  void print_loader(std::string_view name, const ProductOperand& operand, const Position& side,
+                    bool along_depth) {
+    const Position depth{shape_.depth, "k"};
+    std::vector<Store> result{{.value = operand.value}};
+    open_lambda(name, fmt::format("i64 {}, i64 k, i64 count", side.parameter));
+    bind({shape_.batch, "batch"}, result);
+    bind(along_depth ? side : depth, result);
+    bind_lanes(along_depth ? depth : side, result, along_depth || &side.axis == &shape_.columns);
+    out_.line("return {};", print_.as_width(result[0].value, lanes_));
+    close_lambda();
+  }
+
+  void print_address(std::string_view name, std::optional<Store> access,
+                     const std::vector<Position>& positions) {
+    std::vector<std::string> parameters;
+    parameters.reserve(positions.size());
+    for (const Position& position : positions)
+      parameters.push_back(fmt::format("i64 {}", position.parameter));
+    open_lambda(name, joined(parameters), " -> const void*");
+    if (access) {
+      access->value = ir_.truth(true);
+      // A variable that is not a parameter stands at its start.
+      for (const VarId var : ir_.vars(access->index)) print_.bind_var(var, "i64(0)");
+      bind({shape_.batch, "batch"}, {*access});
+      for (const Position& position : positions) bind(position, {*access});
+    }
+    out_.line("return {};", access ? print_.address(access->buffer, access->index) : "nullptr");
+    close_lambda();
+  }
+
+  std::optional<Store> main_access(const ProductOperand& operand) const {
+    if (!operand.main_load) return std::nullopt;
+    return Store{ir_[*operand.main_load].buffer, ir_[*operand.main_load].index};
+  }
+
+  void print_a() {
+    const Position rows{shape_.rows, "row"};
+    if (a_in_place()) {
+      print_address("load_a", main_access(shape_.a), {rows});
+    } else {
+      print_loader("load_a", shape_.a, rows, shape_.a.along_depth);
+    }
+  }
+
+  void print_addresses() {
+    print_address("b_address", main_access(shape_.b), {{shape_.columns, "column"}, {shape_.depth, "k"}});
+    print_address("c_address", printer_.stage.row_stores.front(),
+                  {{shape_.rows, "row"}, {shape_.columns, "column"}});
+  }
+
+  void print_finish() {
+    // The sums stand in as a load that depends on every axis, so that they stay a vector under any rewriting.
+    Index everywhere;
+    for (const Axis* axis : {&shape_.batch, &shape_.rows, &shape_.columns}) {
+      for (const VarId var : *axis) everywhere = everywhere * ir_.end(var) + Index::of(var);
+    }
+    const auto stand_in = static_cast<BufferId>(printer_.buffers.size());
+    std::vector<Store> stores = printer_.stage.row_stores;
+    Rewriter(ir_)
+        .replace_value(shape_.sum, ir_.load(stand_in, shape_.dtype, everywhere, ir_.truth(true)))
+        .rewrite(stores);
+
+    open_lambda("finish", fmt::format("i64 row, i64 column, i64 count, at::vec<{}, {}> sums",
+                                      lane_type(shape_.dtype), lanes_));
+    bind({shape_.batch, "batch"}, stores);
+    bind({shape_.rows, "row"}, stores);
+    bind_lanes({shape_.columns, "column"}, stores, true);
+    for (const ValueId id : ir_.cone(Body{stores}.roots(), false)) {
+      if (ir_[id].kind == Kind::Load && ir_[id].buffer == stand_in) print_.bind_value(id, "sums");
+    }
+    print_.store(stores, false);
+    close_lambda();
+  }
+
+  StagePrinter& printer_;
+  Ir& ir_;
+  ValuePrinter& print_;
+  SourceWriter& out_;
+  const ProductShape& shape_;
+  ProductVariant variant_;
+  int lanes_;
+};
+
+}  // namespace
+
+ProductSource print_product(StagePrinter& printer, const ProductShape& shape, const ProductVariant& variant,
+                            int product, const std::string& name, HostPlan& host) {
+  return ProductPrinter(printer, shape, variant).print(product, name, host);
+}
+
+}  // namespace autotune::codegen::cpu
