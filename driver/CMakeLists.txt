@@ -43,4 +43,3 @@ if(AUTOTUNE_CLANG_WORKER)
   add_subdirectory(workers/clang)
 endif()
 target_compile_definitions(autotune_driver PRIVATE AUTOTUNE_LLVM_VERSION="${llvm_version}")
-target_link_options(autotune PRIVATE -Wl,--unresolved-symbols=ignore-all) # until the generator and the search land

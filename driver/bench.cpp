@@ -1,7 +1,6 @@
 #include "driver/bench.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 #include <random>
 
@@ -9,6 +8,7 @@
 #include "driver/measure/locks.h"
 #include "driver/measure/op_problem.h"
 #include "runtime/base/error.h"
+#include "tuner/statistics.h"
 
 namespace autotune::driver {
 namespace {
@@ -27,20 +27,15 @@ struct Entrant {
   std::vector<double> rounds_ns;
 };
 
-Measured summarise_rounds(std::vector<double> values) {
-  std::ranges::sort(values);
-  const auto count = static_cast<double>(values.size());
-  // The order statistics that hold the median with 95% confidence.
-  const auto outside =
-      static_cast<std::size_t>(std::max(0.0, std::floor((count - 1.96 * std::sqrt(count)) / 2)));
-  const std::size_t last = values.size() - 1;
-  return {(values[last / 2] + values[(last + 1) / 2]) / 2, values[outside], values[last - outside]};
+Measured summarise_rounds(const std::vector<double>& values) {
+  const tuner::Interval interval = tuner::median_interval(values);
+  return {tuner::median(values), interval.low, interval.high};
 }
 
 double paired_ratio(const Entrant& entrant, const Entrant& base) {
   std::vector<double> ratios(entrant.rounds_ns.size());
   std::ranges::transform(entrant.rounds_ns, base.rounds_ns, ratios.begin(), std::divides());
-  return summarise_rounds(ratios).time_ns;
+  return tuner::median(ratios);
 }
 
 double time_entrant(Testbed& testbed, const Entrant& entrant, int warmup_calls, int calls) {
@@ -71,8 +66,7 @@ void run_rounds(Testbed& testbed, std::vector<Entrant>& entrants, int iterations
 }
 
 void sort_by_time(std::span<Entrant> entrants) {
-  std::ranges::sort(entrants, {},
-                    [](const Entrant& entrant) { return summarise_rounds(entrant.rounds_ns).time_ns; });
+  std::ranges::sort(entrants, {}, [](const Entrant& entrant) { return tuner::median(entrant.rounds_ns); });
 }
 
 std::vector<Entrant> quickest_floors(Testbed& testbed, const std::vector<FloorLoop>& loops,

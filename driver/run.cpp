@@ -2,59 +2,45 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "codegen/graph/names.h"
 #include "driver/measure/op_problem.h"
 #include "runtime/base/error.h"
+#include "runtime/kernel/dlpack_types.h"
+#include "runtime/kernel/symbol_solver.h"
 
 namespace autotune::driver {
 namespace {
 
-struct SizeEquation {
-  Size size;
-  std::int64_t value;
-};
-
-// Narrows each symbol's range by the equations in which it is the only unknown, until none narrows further.
-// Such a size grows or shrinks with its symbol in all but contrived cases, which the caller's check catches.
-void solve_symbols(const Signature& signature, const std::vector<SizeEquation>& equations,
-                   SymbolValues& sizes) {
-  for (bool progress = true; progress;) {
-    progress = false;
-    for (const Symbol& symbol : signature.symbols) {
-      if (sizes.contains(symbol.name)) continue;
-      std::int64_t low = symbol.min;
-      std::int64_t high = symbol.max;
-      for (const SizeEquation& equation : equations) {
-        const Size rest = equation.size.substitute(sizes);
-        if (rest.constant() || !rest.substitute({{symbol.name, symbol.max}}).constant()) continue;
-        const auto at = [&](std::int64_t value) { return rest.evaluate({{symbol.name, value}}); };
-        const std::int64_t sign = at(symbol.max) >= at(symbol.min) ? 1 : -1;
-        const auto first_reaching = [&](std::int64_t wanted) {
-          std::int64_t from = low;
-          for (std::int64_t to = high; from < to;) {
-            const std::int64_t middle = from + (to - from) / 2;
-            sign* at(middle) >= wanted ? to = middle : from = middle + 1;
-          }
-          return from;
-        };
-        low = first_reaching(sign * equation.value);
-        const std::int64_t past = first_reaching(sign * equation.value + 1);
-        high = std::max(low, at(past) == equation.value ? past : past - 1);
-      }
-      if (low == high) progress = sizes.emplace(symbol.name, low).second;
-    }
+// The runtime's own checks and inference, on a signature that is dense as the tensors are.
+SymbolValues check_and_infer(const Signature& signature, std::span<Tensor> tensors, const Dims& dims) {
+  std::vector<Parameter> parameters;
+  std::vector<DLTensor> views(tensors.size());
+  std::vector<const DLTensor*> addresses;
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    TensorSpec dense = signature.inputs[i];
+    dense.strides = row_major_strides(dense.shape);
+    views[i] = {.ndim = static_cast<int>(tensors[i].shape.size()),
+                .dtype = to_dlpack(tensors[i].dtype),
+                .shape = tensors[i].shape.data()};
+    parameters.emplace_back(dense, signature.symbols, false).check_type(views[i]);
+    addresses.push_back(&views[i]);
   }
-}
+  const SymbolValues asked = choose_sizes(signature, dims);
+  std::vector<std::int64_t> given;
+  for (const Symbol& symbol : signature.symbols)
+    given.push_back(dims.contains(symbol.name) ? asked.at(symbol.name) : AUTOTUNE_INFER);
+  std::vector<std::int64_t> low(given.size());
+  std::vector<std::int64_t> high(given.size());
+  SymbolSolver(signature.symbols, parameters).narrow(addresses.data(), given.data(), low.data(), high.data());
 
-std::string ranges_text(const Signature& signature, const SymbolValues& sizes) {
-  std::string text;
-  for (const Symbol& symbol : signature.symbols) {
-    text += fmt::format("; {} is from {} to {}, and taken as {}", symbol.name, symbol.min, symbol.max,
-                        sizes.at(symbol.name));
+  SymbolValues sizes;
+  for (std::size_t i = 0; i < low.size(); ++i) {
+    const std::string& name = signature.symbols[i].name;
+    if (low[i] != high[i]) bad_input("the inputs' shapes do not settle {0}: give it with --dim {0}=N", name);
+    sizes[name] = low[i];
   }
-  return text;
+  for (std::size_t i = 0; i < views.size(); ++i) parameters[i].check_layout(views[i], low.data());
+  return sizes;
 }
 
 }  // namespace
@@ -72,40 +58,15 @@ BoundInputs bind_inputs(const Op& op, GivenInputs given, const Dims& dims) {
     given_names.push_back(name.empty() ? "a tensor with no name" : codegen::quote_name(name));
 
   BoundInputs bound;
-  std::vector<SizeEquation> equations;
-  const auto refuse_shape = [](const TensorSpec& spec, const Tensor& tensor, const std::string& detail) {
-    bad_input("input {} has shape [{}], but the op takes {}{}", codegen::quote_name(spec.name),
-              fmt::join(tensor.shape, ", "), shape_text(spec.shape), detail);
-  };
   for (const TensorSpec& spec : passed) {
     const auto found = given.find(spec.name);
     if (found == given.end()) {
       bad_input("input {} is missing; {}", codegen::quote_name(spec.name),
                 given.empty() ? "none was given" : fmt::format("given: {}", fmt::join(given_names, ", ")));
     }
-    const Tensor& tensor = bound.tensors.emplace_back(std::move(found->second));
-    if (tensor.dtype != spec.dtype) {
-      bad_input("input {} is {}, but the op takes {}", codegen::quote_name(spec.name),
-                dtype_name(tensor.dtype), dtype_name(spec.dtype));
-    }
-    if (tensor.shape.size() != spec.shape.size()) refuse_shape(spec, tensor, "");
-    for (std::size_t dim = 0; dim < spec.shape.size(); ++dim)
-      equations.push_back({spec.shape[dim], tensor.shape[dim]});
+    bound.tensors.push_back(std::move(found->second));
   }
-
-  const SymbolValues asked = choose_sizes(signature, dims);
-  for (const auto& [name, values] : dims) bound.sizes[name] = asked.at(name);
-  solve_symbols(signature, equations, bound.sizes);
-  for (const Symbol& symbol : signature.symbols) {
-    if (!bound.sizes.contains(symbol.name)) {
-      bad_input("the inputs' shapes do not settle {0}: give it with --dim {0}=N", symbol.name);
-    }
-  }
-  for (std::size_t i = 0; i < passed.size(); ++i) {
-    if (evaluate(passed[i].shape, bound.sizes) != bound.tensors[i].shape) {
-      refuse_shape(passed[i], bound.tensors[i], ranges_text(signature, bound.sizes));
-    }
-  }
+  bound.sizes = check_and_infer(signature, bound.tensors, dims);
   for (const auto& value : op.info().values) bound.tensors.push_back(*value);
   return bound;
 }

@@ -30,6 +30,10 @@ CompilerInfo find_compiler() {
     return system_compiler_named(name);
   }
   if (auto worker = find_worker(kClangWorkerProgram)) return {true, *worker, "Clang " AUTOTUNE_LLVM_VERSION};
+  // Generated CPU kernels use Clang's vector types, so any Clang is better than the default compiler.
+  for (const char* name : {"clang++-19", "clang++"}) {
+    if (find_on_path(name)) return system_compiler_named(name);
+  }
   return system_compiler_named("c++");
 }
 

@@ -17,8 +17,8 @@ struct CompilerInfo {
   std::string identity;   // changes when the compiler does
 };
 
-// The Clang worker, or without it the system's `c++`. $AUTOTUNE_CXX names a compiler to use instead of
-// either. Starts nothing.
+// The Clang worker, or without it the system's `clang++` or `c++`. $AUTOTUNE_CXX names a compiler to use
+// instead of either. Starts nothing.
 CompilerInfo find_compiler();
 
 class CompilerPool {
