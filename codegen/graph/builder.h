@@ -35,6 +35,7 @@ class Value {
 
  private:
   friend class GraphBuilder;
+  friend class KnownValues;
   Value(NodeId node, DType dtype, Shape shape) : node_(node), dtype_(dtype), shape_(std::move(shape)) {}
 
   NodeId node_ = -1;
@@ -146,6 +147,8 @@ class GraphBuilder {
   bool always_at_most(const Size& a, const Size& b) const;
 
  private:
+  friend class KnownValues;
+
   Value emit(Node node, DType dtype);
   Value tensor(const Value& x);  // a number becomes a tensor of rank 0
   Value fitting(const Value& x, DType dtype);

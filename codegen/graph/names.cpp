@@ -7,7 +7,7 @@
 #include <numeric>
 #include <vector>
 
-#include "codegen/graph/digest.h"
+#include "runtime/base/hash.h"
 
 namespace autotune::codegen {
 namespace {
@@ -89,7 +89,7 @@ std::string snake_case_identifier(std::string_view name) {
   if (has_other_letters || words.size() > kLongestIdentifier) {
     words.resize(std::min(words.size(), kLongestIdentifier - 9));
     if (words.back() != '_') words += '_';
-    words += digest(name).substr(0, 8);
+    words += hash_text(name).substr(0, 8);
   }
   return words;
 }

@@ -6,7 +6,7 @@
 #include <bit>
 #include <map>
 
-#include "codegen/graph/digest.h"
+#include "runtime/base/hash.h"
 
 namespace autotune::codegen {
 namespace {
@@ -68,7 +68,7 @@ std::string op_id(const Graph& graph) {
                     sizes.spell(node.shape), node.input, std::bit_cast<std::uint64_t>(node.real),
                     node.integer, sizes.spell({node.size}), node.step, fmt::join(node.dims, ","));
     for (const NodeId arg : node.args) text += digests[arg];
-    digests.push_back(digest(text));
+    digests.push_back(hash_text(text));
   }
 
   const auto layout = [&](const TensorSpec& spec) {
@@ -81,7 +81,7 @@ std::string op_id(const Graph& graph) {
   for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
     text += fmt::format("input {} {}", layout(signature.inputs[i]), signature.inputs[i].constant);
     if (const auto& value = graph.input_data[i].value) {
-      text += digest({reinterpret_cast<const char*>(value->bytes.data()), value->bytes.size()});
+      text += hash_text({reinterpret_cast<const char*>(value->bytes.data()), value->bytes.size()});
     }
     text += '\n';
   }
@@ -90,7 +90,7 @@ std::string op_id(const Graph& graph) {
     text +=
         fmt::format("output {} {} {}\n", layout(output), output.into.value_or(-1), digests[graph.results[i]]);
   }
-  return digest(text);
+  return hash_text(text);
 }
 
 }  // namespace autotune::codegen

@@ -4,9 +4,9 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "codegen/graph/digest.h"
 #include "codegen/graph/json_fields.h"
 #include "codegen/graph/limits.h"
+#include "runtime/base/hash.h"
 
 namespace autotune::codegen {
 namespace {
@@ -115,7 +115,7 @@ void append_canonical(std::string& text, const nlohmann::ordered_json& value, in
 std::string checksum_of(const nlohmann::ordered_json& body) {
   std::string text;
   append_canonical(text, body, 0);
-  return digest(text);
+  return hash_text(text);
 }
 
 Graph read_body(const JsonFields& body, const std::vector<std::shared_ptr<const Tensor>>& values) {

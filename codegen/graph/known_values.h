@@ -1,0 +1,43 @@
+// The values of small tensors that are known before any call, such as the shapes that a model computes.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "codegen/graph/builder.h"
+
+namespace autotune::codegen {
+
+struct KnownElement {
+  Size integer;     // of an integer or a bool
+  double real = 0;  // of a float
+};
+
+class KnownValues {
+ public:
+  using Elements = std::vector<KnownElement>;  // row-major
+  // The contents of a caller's input, or null if they are not known.
+  using InputContents = std::function<const Tensor*(const std::string& name)>;
+
+  explicit KnownValues(const GraphBuilder& builder) : builder_(builder) {}
+
+  // Nothing if the value is large, needs an unknown input, or needs an op that shapes are not computed with.
+  std::optional<Elements> find(const Value& value, const InputContents& contents = {});
+
+ private:
+  std::optional<Elements> evaluate(const Node& node, const InputContents& contents) const;
+  std::optional<Elements> read_input(const Node& node, const InputContents& contents) const;
+  std::optional<Elements> rearrange(const Node& node) const;
+  std::optional<Elements> reduce(const Node& node) const;
+  std::optional<KnownElement> apply(Op op, DType from, DType to, const KnownElement& a,
+                                    const KnownElement& b) const;
+  std::optional<Size> on_integers(Op op, const Size& a, const Size& b) const;
+
+  const GraphBuilder& builder_;
+  std::map<NodeId, Elements> known_;
+};
+
+}  // namespace autotune::codegen

@@ -1,0 +1,26 @@
+# Gives `target` ONNX's protobuf classes, as "onnx_schema.pb.h".
+#
+# They are generated here, for protobuf's lite runtime, which is linked statically: the system's shared
+# libraries nearly double the time that the command takes to start. Their namespace is our own, so that they
+# cannot clash with a host's copy of ONNX.
+function(autotune_add_onnx_proto target)
+  find_program(AUTOTUNE_PROTOC protoc REQUIRED)
+  find_file(AUTOTUNE_ONNX_PROTO onnx/onnx.proto REQUIRED)
+  find_path(AUTOTUNE_PROTOBUF_INCLUDE google/protobuf/message_lite.h REQUIRED)
+  find_library(AUTOTUNE_PROTOBUF_LITE NAMES libprotobuf-lite.a protobuf-lite REQUIRED)
+
+  set(folder ${PROJECT_BINARY_DIR}/onnx_schema)
+  file(READ ${AUTOTUNE_ONNX_PROTO} schema)
+  string(REPLACE "package onnx;" "package autotune.onnx_schema;" schema "${schema}")
+  file(CONFIGURE OUTPUT ${folder}/onnx_schema.proto CONTENT "@schema@" @ONLY)
+  add_custom_command(
+    OUTPUT ${folder}/onnx_schema.pb.cc ${folder}/onnx_schema.pb.h
+    COMMAND ${AUTOTUNE_PROTOC} --cpp_out=lite:. onnx_schema.proto
+    DEPENDS ${folder}/onnx_schema.proto
+    WORKING_DIRECTORY ${folder}
+    VERBATIM)
+  set_source_files_properties(${folder}/onnx_schema.pb.cc PROPERTIES COMPILE_OPTIONS "-w;-O1")
+  target_sources(${target} PRIVATE ${folder}/onnx_schema.pb.cc ${folder}/onnx_schema.pb.h)
+  target_include_directories(${target} SYSTEM PRIVATE ${folder} ${AUTOTUNE_PROTOBUF_INCLUDE})
+  target_link_libraries(${target} PRIVATE ${AUTOTUNE_PROTOBUF_LITE})
+endfunction()

@@ -1,0 +1,213 @@
+// The only file that sees protobuf.
+#include <onnx_schema.pb.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstring>
+
+#include "codegen/graph/json_fields.h"
+#include "codegen/graph/limits.h"
+#include "codegen/graph/names.h"
+#include "driver/onnx/external_data.h"
+#include "driver/onnx/model.h"
+#include "driver/onnx/read_onnx.h"
+
+namespace autotune::driver {
+namespace onnx {
+namespace {
+
+namespace schema = onnx_schema;
+
+struct ElementType {
+  std::string_view name;
+  std::optional<DType> dtype;
+};
+
+// By ONNX's numbers, which run further than the schema that we are built with may.
+constexpr ElementType kElementTypes[] = {{"undefined"},
+                                         {"float", DType::F32},
+                                         {"uint8", DType::U8},
+                                         {"int8", DType::I8},
+                                         {"uint16"},
+                                         {"int16", DType::I16},
+                                         {"int32", DType::I32},
+                                         {"int64", DType::I64},
+                                         {"string"},
+                                         {"bool", DType::Bool},
+                                         {"float16", DType::F16},
+                                         {"double", DType::F64},
+                                         {"uint32"},
+                                         {"uint64"},
+                                         {"complex64"},
+                                         {"complex128"},
+                                         {"bfloat16", DType::BF16},
+                                         {"float8e4m3fn"},
+                                         {"float8e4m3fnuz"},
+                                         {"float8e5m2"},
+                                         {"float8e5m2fnuz"},
+                                         {"uint4"},
+                                         {"int4"},
+                                         {"float4e2m1"}};
+
+bool parse_message(google::protobuf::MessageLite& message, std::string_view bytes) {
+  return bytes.size() <= INT_MAX && message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
+}
+
+// A narrow type is stored in the low bytes of a wider field.
+template <typename Field>
+std::vector<std::byte> pack_field(const Field& field, std::size_t width) {
+  std::vector<std::byte> bytes(field.size() * width);
+  for (int i = 0; i < field.size(); ++i) std::memcpy(bytes.data() + i * width, &field.Get(i), width);
+  return bytes;
+}
+
+std::vector<std::byte> inline_contents(const schema::TensorProto& proto, DType dtype) {
+  if (!proto.raw_data().empty()) {
+    const auto* begin = reinterpret_cast<const std::byte*>(proto.raw_data().data());
+    return {begin, begin + proto.raw_data().size()};
+  }
+  if (dtype == DType::F64) return pack_field(proto.double_data(), 8);
+  if (dtype == DType::F32) return pack_field(proto.float_data(), 4);
+  if (dtype == DType::I64) return pack_field(proto.int64_data(), 8);
+  return pack_field(proto.int32_data(), byte_size(dtype));
+}
+
+Tensor load_tensor(const schema::TensorProto& proto, const std::optional<std::string>& folder) {
+  Tensor tensor{dtype_of_element(proto.data_type()), {proto.dims().begin(), proto.dims().end()}};
+  if (tensor.shape.size() > codegen::kMaxRank)
+    bad_input("its rank is above the limit of {}", codegen::kMaxRank);
+  const Shape shape(tensor.shape.begin(), tensor.shape.end());
+  std::int64_t size = byte_size(tensor.dtype);
+  for (const std::int64_t extent : tensor.shape) {
+    if (extent < 0 || __builtin_mul_overflow(size, extent, &size) || size > codegen::kMaxTensorBytes) {
+      bad_input("its shape, {}, is negative or past the limit of 2^40 bytes", shape_text(shape));
+    }
+  }
+  if (proto.data_location() == schema::TensorProto::EXTERNAL) {
+    std::map<std::string, std::string> entries;
+    for (const auto& entry : proto.external_data()) entries[entry.key()] = entry.value();
+    tensor.bytes = read_external_data(entries, folder, size);
+  } else {
+    tensor.bytes = inline_contents(proto, tensor.dtype);
+  }
+  if (tensor.bytes.size() != size) {
+    bad_input("it holds {} bytes, but {}{} needs {}", tensor.bytes.size(), dtype_name(tensor.dtype),
+              shape_text(shape), size);
+  }
+  if (tensor.dtype == DType::Bool) {
+    for (std::byte& flag : tensor.bytes) flag = std::byte{flag != std::byte{0}};
+  }
+  return tensor;
+}
+
+StoredTensor store_tensor(const schema::TensorProto& proto, const std::optional<std::string>& folder) {
+  try {
+    return {std::make_shared<const Tensor>(load_tensor(proto, folder))};
+  } catch (const Error& error) {
+    return {nullptr, error.what()};
+  }
+}
+
+Attribute load_attribute(const schema::AttributeProto& proto, const std::optional<std::string>& folder) {
+  Attribute attribute{{proto.ints().begin(), proto.ints().end()},
+                      {proto.floats().begin(), proto.floats().end()}};
+  // A writer for proto3 leaves zeros out, and then only the type tells.
+  if (proto.has_i() || proto.type() == schema::AttributeProto::INT) attribute.integers = {proto.i()};
+  if (proto.has_f() || proto.type() == schema::AttributeProto::FLOAT) attribute.reals = {proto.f()};
+  if (proto.has_s()) attribute.text = proto.s();
+  if (proto.has_t()) attribute.tensor = store_tensor(proto.t(), folder);
+  return attribute;
+}
+
+std::string own_domain_as_empty(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
+
+Node load_node(const schema::NodeProto& proto, const std::optional<std::string>& folder) {
+  Node node{proto.name(),
+            own_domain_as_empty(proto.domain()),
+            proto.op_type(),
+            {proto.input().begin(), proto.input().end()},
+            {proto.output().begin(), proto.output().end()}};
+  for (const auto& attribute : proto.attribute())
+    node.attributes[attribute.name()] = load_attribute(attribute, folder);
+  return node;
+}
+
+ValueInfo load_value_info(const schema::ValueInfoProto& proto) {
+  const auto& type = proto.type().tensor_type();
+  const bool is_tensor =
+      proto.type().has_tensor_type() || proto.type().value_case() == schema::TypeProto::VALUE_NOT_SET;
+  ValueInfo info{proto.name(), is_tensor, type.elem_type()};
+  if (!type.has_shape()) return info;
+  info.shape.emplace();
+  for (const auto& dim : type.shape().dim()) {
+    const bool is_number = dim.has_dim_value() && dim.dim_value() >= 0;
+    info.shape->push_back({is_number ? std::optional(dim.dim_value()) : std::nullopt, dim.dim_param()});
+  }
+  return info;
+}
+
+}  // namespace
+
+const std::shared_ptr<const Tensor>& StoredTensor::get() const {
+  if (!tensor) bad_input("{}", refusal);
+  return tensor;
+}
+
+DType dtype_of_element(std::int64_t element_type) {
+  if (element_type < 0 || element_type >= std::ssize(kElementTypes)) {
+    bad_input("the element type number {} is not supported", element_type);
+  }
+  const auto& [name, dtype] = kElementTypes[element_type];
+  if (!dtype) bad_input("the element type {} is not supported", name);
+  return *dtype;
+}
+
+int element_type_named(std::string_view name) {
+  const auto* found = std::ranges::find(kElementTypes, codegen::ascii_lower(name), &ElementType::name);
+  return found == std::end(kElementTypes) ? 0 : static_cast<int>(found - kElementTypes);
+}
+
+Model load_model(std::string_view bytes, const std::optional<std::string>& folder) {
+  schema::ModelProto proto;
+  if (!parse_message(proto, bytes))
+    bad_input("this starts like an ONNX model, but it is damaged or cut short");
+  if (!proto.has_graph()) bad_input("this is protobuf, but not an ONNX model: it has no graph");
+  schema::GraphProto& graph = *proto.mutable_graph();
+  if (graph.node_size() > codegen::kMaxNodes)
+    bad_input("there are more nodes than the limit of {}", codegen::kMaxNodes);
+
+  Model model{.name = graph.name(), .opset = proto.ir_version() < 3 ? 1 : 0};
+  for (const auto& import : proto.opset_import()) {
+    if (own_domain_as_empty(import.domain()).empty()) model.opset = import.version();
+  }
+  for (const auto& entry : proto.metadata_props()) model.metadata[entry.key()] = entry.value();
+  for (const auto& input : graph.input()) model.inputs.push_back(load_value_info(input));
+  for (const auto& output : graph.output()) model.outputs.push_back(load_value_info(output));
+  for (auto& initializer : *graph.mutable_initializer()) {
+    model.initializers[initializer.name()] = store_tensor(initializer, folder);
+    std::string().swap(*initializer.mutable_raw_data());  // weights are large: hold each once
+  }
+  for (const auto& sparse : graph.sparse_initializer()) {
+    model.initializers[sparse.values().name()] = {nullptr, "sparse tensors are not supported"};
+  }
+  for (const auto& node : graph.node()) model.nodes.push_back(load_node(node, folder));
+  return model;
+}
+
+}  // namespace onnx
+
+// Writers put fields in the order of their numbers: the IR's version or, failing that, the producer.
+bool looks_like_onnx(std::string_view bytes) {
+  return bytes.starts_with('\x08') || bytes.starts_with('\x12');
+}
+
+std::optional<std::pair<std::string, Tensor>> read_tensor_proto(std::string_view bytes,
+                                                                std::string_view origin) {
+  onnx_schema::TensorProto proto;
+  if (!onnx::parse_message(proto, bytes) || proto.data_type() == 0) return std::nullopt;
+  return std::pair(
+      proto.name(),
+      codegen::with_context([&] { return origin; }, [&] { return onnx::load_tensor(proto, std::nullopt); }));
+}
+
+}  // namespace autotune::driver

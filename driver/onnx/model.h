@@ -1,0 +1,71 @@
+// An ONNX model as plain data, with no trace of protobuf.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/base/tensor.h"
+
+namespace autotune::driver::onnx {
+
+// A tensor that cannot be read is an error only if the op needs it.
+struct StoredTensor {
+  std::shared_ptr<const Tensor> tensor;
+  std::string refusal;
+
+  const std::shared_ptr<const Tensor>& get() const;  // throws BadInput
+};
+
+// One number is held as a list of one.
+struct Attribute {
+  std::vector<std::int64_t> integers;
+  std::vector<double> reals;
+  std::optional<std::string> text;
+  std::optional<StoredTensor> tensor;
+};
+
+struct Node {
+  std::string name;
+  std::string domain;  // empty for ONNX's own
+  std::string op_type;
+  std::vector<std::string> inputs;  // an empty name leaves an optional one out
+  std::vector<std::string> outputs;
+  std::map<std::string, Attribute, std::less<>> attributes;
+};
+
+// A number, a name, or neither.
+struct Dimension {
+  std::optional<std::int64_t> size;
+  std::string name;
+};
+
+struct ValueInfo {
+  std::string name;
+  bool is_tensor = true;
+  int element_type = 0;  // ONNX's number for it; 0 if it is not declared
+  std::optional<std::vector<Dimension>> shape;
+};
+
+struct Model {
+  std::string name;
+  std::int64_t opset = 0;
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+  std::map<std::string, StoredTensor> initializers;
+  std::vector<Node> nodes;
+  std::map<std::string, std::string> metadata;
+};
+
+// Throws BadInput for a type that we lack, and names it.
+DType dtype_of_element(std::int64_t element_type);
+int element_type_named(std::string_view name);
+
+// External data is read from within `folder`, and refused if there is none. Throws BadInput.
+Model load_model(std::string_view bytes, const std::optional<std::string>& folder);
+
+}  // namespace autotune::driver::onnx

@@ -1,0 +1,51 @@
+// The translations of ONNX's ops, by family, and what they share.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "driver/onnx/translator.h"
+#include "runtime/base/error.h"
+
+namespace autotune::driver::onnx {
+
+using codegen::Op;
+using Axes = std::vector<std::int64_t>;
+
+struct Results {
+  Results(Value value) : values{std::move(value)} {}
+  Results(std::vector<Value> list) : values(std::move(list)) {}
+  std::vector<Value> values;
+};
+
+struct OpEntry {
+  std::string_view name;
+  int most_inputs;
+  Results (*translate)(Call&);
+};
+
+constexpr int kAnyNumber = 1 << 30;
+
+std::span<const OpEntry> pointwise_ops();
+std::span<const OpEntry> reduction_ops();
+std::span<const OpEntry> layout_ops();
+std::span<const OpEntry> indexing_ops();
+std::span<const OpEntry> product_ops();
+std::span<const OpEntry> normalisation_ops();
+
+// begin, begin + 1... up to but without end.
+Axes axis_range(std::int64_t begin, std::int64_t end);
+// The sizes of dimensions [begin, end).
+Shape sizes_of(const Value& x, int begin, int end);
+// The dimension of `x` that `axis` means. Unlike PyTorch, ONNX gives a tensor of rank 0 none.
+int resolve_axis(const Value& x, std::int64_t axis);
+void require_rank(const Value& x, int least, int most);
+// Reshapes a value of rank 1 so that it broadcasts along `axis` of a tensor of `rank`.
+Value along_axis(Call& c, const Value& vector, int axis, int rank);
+// `x` as a matrix, split before `axis`.
+Value flatten_at(Call& c, const Value& x, int axis);
+// Gather: the index takes the place of dimension `axis`, and a negative one counts from the end.
+Value take(Call& c, const Value& x, int axis, const Value& index);
+
+}  // namespace autotune::driver::onnx

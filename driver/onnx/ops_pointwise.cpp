@@ -1,0 +1,257 @@
+// Arithmetic, comparisons, casts, activations and quantisation.
+#include <cmath>
+#include <numbers>
+
+#include "codegen/graph/elements.h"
+#include "codegen/graph/names.h"
+#include "driver/onnx/ops.h"
+
+namespace autotune::driver::onnx {
+namespace {
+
+template <Op kOp>
+Results unary_op(Call& c) {
+  return c.b.promote(c.b.unary(kOp, c[0]), kOp == Op::IsNan || kOp == Op::Not ? DType::Bool : c[0].dtype());
+}
+
+// ONNX never promotes.
+void require_same_dtype(const Value& a, const Value& b) {
+  if (a.dtype() != b.dtype()) bad_input("{} and {} must have the same dtype", a.describe(), b.describe());
+}
+
+// Before opset 7 the second operand lines up at `axis`, not at the end.
+Value second_operand(Call& c) {
+  if (c.opset >= 7) return c[1];
+  c.ignore({"broadcast"});
+  if (!c.has("axis")) return c[1];
+  Shape shape = c[1].shape();
+  const int length = c[0].rank() - resolve_axis(c[0], c.integer("axis"));
+  shape.resize(std::max(length, c[1].rank()), 1);
+  return c.b.reshape(c[1], shape);
+}
+
+template <Op kOp, bool kSwapped = false>
+Results binary_op(Call& c) {
+  require_same_dtype(c[0], c[1]);
+  const Value second = second_operand(c);
+  if (kOp == Op::Div && !is_float(second.dtype())) return c.b.trunc_divide(c[0], second);
+  return kSwapped ? c.b.binary(kOp, second, c[0]) : c.b.binary(kOp, c[0], second);
+}
+
+template <Op kOp>
+Results variadic_op(Call& c) {
+  Value result = c[0];
+  for (std::size_t i = 1; i < c.input_count(); ++i) {
+    require_same_dtype(c[0], c[i]);
+    result = c.b.binary(kOp, result, c[i]);
+  }
+  return result;
+}
+
+Results pow_op(Call& c) {
+  const Value exponent = second_operand(c);
+  const DType dtype = c[0].dtype();
+  DType working = dtype;
+  if (!is_float(dtype) && exponent.dtype() != dtype)
+    working = is_float(exponent.dtype()) ? DType::F64 : DType::I64;
+  return c.b.promote(c.b.binary(Op::Pow, c.b.promote(c[0], working), c.b.promote(exponent, working)), dtype);
+}
+
+Results is_inf_op(Call& c) {
+  const bool positive = c.flag("detect_positive", true), negative = c.flag("detect_negative", true);
+  if (!positive && !negative) return c.b.full(c[0].shape(), false);
+  return c.b.binary(Op::Eq, positive && negative ? c.b.unary(Op::Abs, c[0]) : c[0],
+                    positive ? HUGE_VAL : -HUGE_VAL);
+}
+
+Results sign_op(Call& c) {
+  const Value sign = c.b.unary(Op::Sign, c[0]);
+  return is_float(sign.dtype()) ? c.b.where(c.b.unary(Op::IsNan, c[0]), c[0], sign) : sign;
+}
+
+Results clip_op(Call& c) {
+  const auto bound = [&](std::string_view attribute, std::size_t input) -> std::optional<Value> {
+    if (c.has_input(input)) return c.b.promote(c.b.reshape(c[input], {}), c[0].dtype());
+    return c.has(attribute) ? std::optional(c.b.promote(c.real(attribute, 0), c[0].dtype())) : std::nullopt;
+  };
+  const auto low = bound("min", 1), high = bound("max", 2);
+  return low || high ? c.b.clamp(c[0], low, high) : c[0];
+}
+
+Results cast_op(Call& c) {
+  c.ignore({"saturate", "round_mode"});  // they concern 8-bit floats
+  return c.b.cast(c[0],
+                  dtype_of_element(c.at("to").text ? element_type_named(c.text("to", "")) : c.integer("to")));
+}
+
+Results dropout_op(Call& c) {
+  c.ignore({"ratio", "seed", "is_test"});
+  const bool trains = c.has_input(2) && c.known_number(2).integer != 0;
+  if (trains && (!c.has_input(1) || c.known_number(1).real != 0))
+    bad_input("random dropout is not supported");
+  return std::vector{c[0], c.b.full(c[0].shape(), true, c.opset >= 10 ? DType::Bool : c[0].dtype())};
+}
+
+Value odd_extension(Call& c, const Value& of_magnitude) {
+  return c.b.where(c.b.lt(c[0], 0), c.b.unary(Op::Neg, of_magnitude), of_magnitude);
+}
+
+// exp(|x|) / 2, which stays finite for longer than exp(|x|).
+Value half_exp(Call& c) {
+  const Value root = c.b.unary(Op::Exp, c.b.mul(c.b.unary(Op::Abs, c[0]), 0.5));
+  return c.b.mul(c.b.mul(root, 0.5), root);
+}
+
+Results cosh_op(Call& c) { return c.b.add(half_exp(c), c.b.div(0.25, half_exp(c))); }
+
+// Past this, x * x may overflow, and adding 1 to it changes nothing.
+constexpr double kHugeArgument = 1e9;
+
+Value log_of_twice(Call& c, const Value& x) { return c.b.add(c.b.unary(Op::Log, x), std::numbers::ln2); }
+
+Results asinh_op(Call& c) {
+  const Value a = c.b.unary(Op::Abs, c[0]), square = c.b.mul(a, a);
+  const Value excess = c.b.add(a, c.b.div(square, c.b.add(c.b.unary(Op::Sqrt, c.b.add(square, 1)), 1)));
+  return odd_extension(c,
+                       c.b.where(c.b.gt(a, kHugeArgument), log_of_twice(c, a), c.b.unary(Op::Log1p, excess)));
+}
+
+Results acosh_op(Call& c) {
+  const Value t = c.b.sub(c[0], 1);
+  const Value root = c.b.mul(c.b.unary(Op::Sqrt, t), c.b.unary(Op::Sqrt, c.b.add(t, 2)));
+  return c.b.where(c.b.gt(t, kHugeArgument), log_of_twice(c, c[0]), c.b.unary(Op::Log1p, c.b.add(t, root)));
+}
+
+Results atanh_op(Call& c) {
+  const Value a = c.b.unary(Op::Abs, c[0]);
+  return odd_extension(c, c.b.mul(c.b.unary(Op::Log1p, c.b.div(c.b.add(a, a), c.b.sub(1, a))), 0.5));
+}
+
+Value below_zero(Call& c, const Value& negative_side) {
+  return c.b.where(c.b.lt(c[0], 0), negative_side, c[0]);
+}
+
+Value elu_of(Call& c, double alpha, const Value& argument) {
+  return below_zero(c, c.b.mul(c.b.unary(Op::Expm1, argument), alpha));
+}
+
+Value hard_sigmoid_of(Call& c, double alpha, double beta) {
+  return c.b.clamp(c.b.add(c.b.mul(c[0], alpha), beta), 0, 1);
+}
+
+Results prelu_op(Call& c) {
+  const bool per_channel = c.opset < 7 && c[1].rank() == 1 && c[0].rank() > 2;
+  return below_zero(c, c.b.mul(c[0], per_channel ? along_axis(c, c[1], 1, c[0].rank()) : c[1]));
+}
+
+Results gelu_op(Call& c) {
+  const std::string form = c.text("approximate", "none");
+  if (form != "none" && form != "tanh")
+    bad_input("approximate={} is not supported", codegen::quote_name(form));
+  return c.b.gelu(c[0], form == "tanh" ? codegen::GeluForm::Tanh : codegen::GeluForm::Erf);
+}
+
+Results shrink_op(Call& c) {
+  const double bias = c.real("bias", 0), limit = c.real("lambd", 0.5);
+  const Value above = c.b.where(c.b.gt(c[0], limit), c.b.sub(c[0], bias), 0);
+  return c.b.promote(c.b.where(c.b.lt(c[0], -limit), c.b.add(c[0], bias), above), c[0].dtype());
+}
+
+// A scale or a zero point: one number, one for each slice along `axis`, or one for each block.
+Value quantisation_parameter(Call& c, std::size_t input, DType dtype) {
+  const std::int64_t axis = c.integer("axis", 1), block = c.integer("block_size", 0);
+  const Value parameter = c.b.promote(c[input], dtype);
+  if (element_count(parameter.shape()) == 1) return c.b.reshape(parameter, {});
+  const int dim = resolve_axis(c[0], axis);
+  if (block <= 0) return along_axis(c, parameter, dim, c[0].rank());
+  return c.b.index_select(parameter, dim, c.b.binary(Op::FloorDiv, c.b.arange(c[0].shape()[dim]), block));
+}
+
+Value saturate_to(Call& c, const Value& x, DType dtype) {
+  const auto [lowest, highest] = codegen::finite_limits(dtype);
+  return c.b.cast(c.b.clamp(x, lowest, highest), dtype);
+}
+
+DType dtype_attribute(Call& c, std::string_view attribute, DType fallback) {
+  return c.integer(attribute, 0) == 0 ? fallback : dtype_of_element(c.integer(attribute));
+}
+
+Results quantize_op(Call& c) {
+  c.ignore({"saturate"});
+  const DType working = dtype_attribute(c, "precision", c[1].dtype());
+  const Value ratio =
+      c.b.cast(c.b.div(c.b.cast(c[0], working), quantisation_parameter(c, 1, working)), working);
+  Value steps = c.b.unary(Op::Round, ratio);
+  if (c.has_input(2)) steps = c.b.add(steps, quantisation_parameter(c, 2, working));
+  return saturate_to(c, steps, dtype_attribute(c, "output_dtype", c.has_input(2) ? c[2].dtype() : DType::U8));
+}
+
+Results dequantize_op(Call& c) {
+  const DType dtype = dtype_attribute(c, "output_dtype", c[1].dtype());
+  Value steps = c.b.promote(c[0], dtype);
+  if (c.has_input(2)) steps = c.b.sub(steps, quantisation_parameter(c, 2, dtype));
+  return c.b.mul(steps, quantisation_parameter(c, 1, dtype));
+}
+
+Results dynamic_quantize_op(Call& c) {
+  const Value low = c.b.binary(Op::Minimum, c.b.reduce(Op::Amin, c[0]), 0);
+  const Value width = c.b.sub(c.b.relu(c.b.reduce(Op::Amax, c[0])), low);
+  const Value scale = c.b.where(c.b.binary(Op::Eq, width, 0), 1, c.b.div(width, 255));
+  const Value zero = c.b.unary(Op::Round, c.b.clamp(c.b.div(c.b.unary(Op::Neg, low), scale), 0, 255));
+  const Value steps = c.b.add(c.b.unary(Op::Round, c.b.div(c[0], scale)), zero);
+  return std::vector{saturate_to(c, steps, DType::U8), scale, c.b.cast(zero, DType::U8)};
+}
+
+// clang-format off
+constexpr OpEntry kPointwiseOps[] = {
+    {"Abs", 1, unary_op<Op::Abs>}, {"Neg", 1, unary_op<Op::Neg>}, {"Sqrt", 1, unary_op<Op::Sqrt>},
+    {"Exp", 1, unary_op<Op::Exp>}, {"Log", 1, unary_op<Op::Log>}, {"Sin", 1, unary_op<Op::Sin>},
+    {"Cos", 1, unary_op<Op::Cos>}, {"Tanh", 1, unary_op<Op::Tanh>}, {"Erf", 1, unary_op<Op::Erf>},
+    {"Sigmoid", 1, unary_op<Op::Sigmoid>}, {"Floor", 1, unary_op<Op::Floor>}, {"Ceil", 1, unary_op<Op::Ceil>},
+    {"Round", 1, unary_op<Op::Round>}, {"IsNaN", 1, unary_op<Op::IsNan>}, {"Not", 1, unary_op<Op::Not>},
+    {"Sign", 1, sign_op}, {"IsInf", 1, is_inf_op},
+    {"Cosh", 1, cosh_op}, {"Asinh", 1, asinh_op}, {"Acosh", 1, acosh_op}, {"Atanh", 1, atanh_op},
+    {"Sinh", 1, [](Call& c) -> Results { return c.b.mul(c.b.unary(Op::Tanh, c[0]), cosh_op(c).values[0]); }},
+    {"Tan", 1, [](Call& c) -> Results { return c.b.div(c.b.unary(Op::Sin, c[0]), c.b.unary(Op::Cos, c[0])); }},
+    {"Reciprocal", 1, [](Call& c) -> Results { return c.b.reciprocal(c[0]); }},
+    {"Identity", 1, [](Call& c) -> Results { return c[0]; }},
+
+    {"Add", 2, binary_op<Op::Add>}, {"Sub", 2, binary_op<Op::Sub>}, {"Mul", 2, binary_op<Op::Mul>},
+    {"Div", 2, binary_op<Op::Div>}, {"Pow", 2, pow_op},
+    {"Mod", 2, [](Call& c) { return c.flag("fmod") ? binary_op<Op::Fmod>(c) : binary_op<Op::Remainder>(c); }},
+    {"And", 2, binary_op<Op::And>}, {"Or", 2, binary_op<Op::Or>}, {"Xor", 2, binary_op<Op::Xor>},
+    {"Equal", 2, binary_op<Op::Eq>}, {"Less", 2, binary_op<Op::Lt>}, {"LessOrEqual", 2, binary_op<Op::Le>},
+    {"Greater", 2, binary_op<Op::Lt, true>}, {"GreaterOrEqual", 2, binary_op<Op::Le, true>},
+    {"Max", kAnyNumber, variadic_op<Op::Maximum>}, {"Min", kAnyNumber, variadic_op<Op::Minimum>},
+    {"Sum", kAnyNumber, variadic_op<Op::Add>},
+    {"Mean", kAnyNumber, [](Call& c) -> Results { return c.b.div(variadic_op<Op::Add>(c).values[0], c.input_count()); }},
+    {"Where", 3, [](Call& c) -> Results { require_same_dtype(c[1], c[2]); return c.b.where(c[0], c[1], c[2]); }},
+    {"Clip", 3, clip_op}, {"Dropout", 3, dropout_op}, {"Cast", 1, cast_op},
+    {"CastLike", 2, [](Call& c) -> Results { c.ignore({"saturate", "round_mode"}); return c.b.cast(c[0], c[1].dtype()); }},
+
+    {"PRelu", 2, prelu_op}, {"Gelu", 1, gelu_op}, {"Shrink", 1, shrink_op},
+    {"Relu", 1, [](Call& c) -> Results { return c.b.relu(c[0]); }},
+    {"LeakyRelu", 1, [](Call& c) -> Results { return below_zero(c, c.b.mul(c[0], c.real("alpha", 0.01))); }},
+    {"ThresholdedRelu", 1, [](Call& c) -> Results { return c.b.where(c.b.gt(c[0], c.real("alpha", 1)), c[0], 0); }},
+    {"Elu", 1, [](Call& c) -> Results { return elu_of(c, c.real("alpha", 1), c[0]); }},
+    {"Celu", 1, [](Call& c) -> Results { return elu_of(c, c.real("alpha", 1), c.b.div(c[0], c.real("alpha", 1))); }},
+    {"Selu", 1, [](Call& c) -> Results {
+       return c.b.mul(elu_of(c, c.real("alpha", 1.67326319217681884765625), c[0]), c.real("gamma", 1.05070102214813232421875));
+     }},
+    {"HardSigmoid", 1, [](Call& c) -> Results { return hard_sigmoid_of(c, c.real("alpha", 0.2), c.real("beta", 0.5)); }},
+    {"HardSwish", 1, [](Call& c) -> Results { return c.b.mul(c[0], hard_sigmoid_of(c, 1.0 / 6, 0.5)); }},
+    {"Softplus", 1, [](Call& c) -> Results { return c.b.softplus(c[0], 1, 40); }},
+    {"Softsign", 1, [](Call& c) -> Results { return c.b.div(c[0], c.b.add(c.b.unary(Op::Abs, c[0]), 1)); }},
+    {"Mish", 1, [](Call& c) -> Results { return c.b.mul(c[0], c.b.unary(Op::Tanh, c.b.softplus(c[0]))); }},
+    {"Swish", 1, [](Call& c) -> Results { return c.b.mul(c[0], c.b.unary(Op::Sigmoid, c.b.mul(c[0], c.real("alpha", 1)))); }},
+
+    {"QuantizeLinear", 3, quantize_op}, {"DequantizeLinear", 3, dequantize_op},
+    {"DynamicQuantizeLinear", 1, dynamic_quantize_op},
+};
+// clang-format on
+
+}  // namespace
+
+std::span<const OpEntry> pointwise_ops() { return kPointwiseOps; }
+
+}  // namespace autotune::driver::onnx

@@ -1,0 +1,28 @@
+// An ONNX model as one op, and ONNX's tensor files.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "codegen/graph/graph.h"
+
+namespace autotune::driver {
+
+bool looks_like_onnx(std::string_view bytes);
+
+// `folder` is where the model's external data may be. Of the `given` inputs, those that decide a shape become
+// constants and leave the signature. A symbol's range grows to hold the given inputs and each of `sizes`.
+// Throws BadInput with the source's name, the node and the cause.
+codegen::Graph read_onnx(std::string_view bytes, std::string_view source_name,
+                         const std::optional<std::string>& folder,
+                         const std::map<std::string, Tensor>& given = {},
+                         const std::multimap<std::string, std::int64_t>& sizes = {});
+
+// A TensorProto's name and contents, or nothing if the bytes are something else. Throws BadInput.
+std::optional<std::pair<std::string, Tensor>> read_tensor_proto(std::string_view bytes,
+                                                                std::string_view origin);
+
+}  // namespace autotune::driver

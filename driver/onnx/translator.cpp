@@ -1,0 +1,220 @@
+#include "driver/onnx/translator.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "codegen/graph/json_fields.h"
+#include "codegen/graph/names.h"
+#include "driver/onnx/ops.h"
+
+namespace autotune::driver::onnx {
+namespace {
+
+using codegen::quote_name;
+
+const OpEntry* find_op_entry(const Node& node) {
+  if (!node.domain.empty()) return nullptr;
+  for (const auto family :
+       {pointwise_ops(), reduction_ops(), layout_ops(), indexing_ops(), product_ops(), normalisation_ops()}) {
+    if (const auto found = std::ranges::find(family, node.op_type, &OpEntry::name); found != family.end())
+      return &*found;
+  }
+  return nullptr;
+}
+
+std::vector<std::int64_t> fixed_integers(const Shape& sizes) {
+  std::vector<std::int64_t> integers;
+  for (const Size& size : sizes) {
+    if (!size.constant()) bad_input("{} must not depend on a symbol", shape_text(sizes));
+    integers.push_back(*size.constant());
+  }
+  return integers;
+}
+
+Shape integers_of(const codegen::KnownValues::Elements& elements) {
+  Shape sizes;
+  for (const codegen::KnownElement& element : elements) sizes.push_back(element.integer);
+  return sizes;
+}
+
+}  // namespace
+
+bool is_supported(const Node& node) { return find_op_entry(node) != nullptr; }
+
+void Translator::define(const std::string& name, const Value& value) {
+  if (!values_.try_emplace(name, value.named(name)).second)
+    bad_input("two values are named {}", quote_name(name));
+}
+
+const Value& Translator::value(const std::string& name) {
+  if (!values_.contains(name)) {
+    const auto initializer = model_.initializers.find(name);
+    if (initializer == model_.initializers.end()) bad_input("nothing defines the value {}", quote_name(name));
+    codegen::with_context([&] { return "initializer " + quote_name(name); },
+                          [&] { define(name, builder_.embed(name, initializer->second.get())); });
+  }
+  return values_.at(name);
+}
+
+void Translator::translate(const Node& node) {
+  const OpEntry* entry = find_op_entry(node);
+  if (!entry) bad_input("the ONNX op {} is not supported", quote_name(node.op_type));
+  if (node.outputs.empty()) return;
+  const std::string& label = node.outputs[0];
+  const auto context = [&] {
+    return fmt::format("node {} ({})", quote_name(node.name.empty() ? label : node.name), entry->name);
+  };
+  codegen::with_context(context, [&] {
+    if (node.inputs.size() > entry->most_inputs) {
+      bad_input("it takes at most {} inputs, not {}", entry->most_inputs, node.inputs.size());
+    }
+    builder_.set_label(label);
+    Call call(*this, node);
+    const std::vector<Value> results = entry->translate(call).values;
+    call.refuse_unread();
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+      if (node.outputs[i].empty()) continue;
+      if (i >= results.size()) bad_input("its output {} is not supported", quote_name(node.outputs[i]));
+      define(node.outputs[i], results[i]);
+    }
+  });
+}
+
+Call::Call(Translator& translator, const Node& node)
+    : b(translator.builder_), opset(translator.model_.opset), translator_(translator), node_(node) {
+  ignore({"consumed_inputs"});
+}
+
+const Value& Call::operator[](std::size_t i) {
+  if (!has_input(i)) bad_input("input {} is missing", i + 1);
+  return translator_.value(node_.inputs[i]);
+}
+
+std::vector<Value> Call::inputs() {
+  std::vector<Value> all{(*this)[0]};
+  for (std::size_t i = 1; i < input_count(); ++i) all.push_back((*this)[i]);
+  return all;
+}
+
+codegen::KnownValues::Elements Call::known(std::size_t i) {
+  const Value& value = (*this)[i];
+  std::string lacking;
+  auto elements = translator_.known_.find(value, [&](const std::string& name) {
+    const Tensor* tensor = translator_.contents_ ? translator_.contents_(name) : nullptr;
+    if (!tensor) lacking = name;
+    return tensor;
+  });
+  if (elements) return std::move(*elements);
+  if (lacking.empty()) bad_input("the values of {} must be known before the op runs", value.describe());
+  bad_input(
+      "the values of the input {} must be known before the op runs: give it with --input, or make it an "
+      "initializer",
+      quote_name(lacking));
+}
+
+Shape Call::known_sizes(std::size_t i) {
+  if (is_float((*this)[i].dtype())) bad_input("{} must hold integers", (*this)[i].describe());
+  return integers_of(known(i));
+}
+
+std::vector<std::int64_t> Call::known_integers(std::size_t i) { return fixed_integers(known_sizes(i)); }
+
+codegen::KnownElement Call::known_number(std::size_t i) {
+  const auto elements = known(i);
+  if (elements.size() != 1) bad_input("{} must hold one number", (*this)[i].describe());
+  return elements[0];
+}
+
+std::optional<Shape> Call::fixed_sizes(const Value& value) {
+  const auto elements = is_float(value.dtype()) ? std::nullopt : translator_.known_.find(value);
+  return elements ? std::optional(integers_of(*elements)) : std::nullopt;
+}
+
+const Attribute* Call::find(std::string_view attribute) {
+  const auto found = node_.attributes.find(attribute);
+  return found == node_.attributes.end() ? nullptr : *read_.insert(&found->second).first;
+}
+
+const Attribute& Call::at(std::string_view attribute) {
+  if (!has(attribute)) bad_input("the attribute '{}' is missing", attribute);
+  return *find(attribute);
+}
+
+std::int64_t Call::integer(std::string_view attribute) {
+  if (at(attribute).integers.size() != 1) bad_input("the attribute '{}' must be one integer", attribute);
+  return at(attribute).integers[0];
+}
+
+double Call::real(std::string_view attribute, double fallback) {
+  if (!has(attribute)) return fallback;
+  const Attribute& found = at(attribute);
+  if (found.reals.size() + found.integers.size() != 1)
+    bad_input("the attribute '{}' must be one number", attribute);
+  return found.reals.empty() ? static_cast<double>(found.integers[0]) : found.reals[0];
+}
+
+std::string Call::text(std::string_view attribute, std::string_view fallback) {
+  if (!has(attribute)) return std::string(fallback);
+  if (!at(attribute).text) bad_input("the attribute '{}' must be a string", attribute);
+  return *at(attribute).text;
+}
+
+std::optional<Shape> Call::sizes_from(std::string_view attribute, std::size_t input) {
+  if (has_input(input)) return known_sizes(input);
+  if (!has(attribute)) return std::nullopt;
+  const Attribute& found = at(attribute);
+  if (!found.reals.empty() || found.text || found.tensor)
+    bad_input("the attribute '{}' must hold integers", attribute);
+  return Shape(found.integers.begin(), found.integers.end());
+}
+
+codegen::Dims Call::integers_from(std::string_view attribute, std::size_t input) {
+  const auto sizes = sizes_from(attribute, input);
+  return sizes ? codegen::Dims(fixed_integers(*sizes)) : std::nullopt;
+}
+
+void Call::ignore(std::initializer_list<std::string_view> attributes) {
+  for (const std::string_view attribute : attributes) find(attribute);
+}
+
+Value Call::embed(std::shared_ptr<const Tensor> tensor) {
+  return b.embed(node_.outputs[0], std::move(tensor));
+}
+
+void Call::refuse_unread() const {
+  for (const auto& [name, attribute] : node_.attributes) {
+    if (!read_.contains(&attribute)) bad_input("the attribute {} is not supported", quote_name(name));
+  }
+}
+
+Axes axis_range(std::int64_t begin, std::int64_t end) {
+  Axes axes(std::max<std::int64_t>(end - begin, 0));
+  std::iota(axes.begin(), axes.end(), begin);
+  return axes;
+}
+
+Shape sizes_of(const Value& x, int begin, int end) {
+  return {x.shape().begin() + begin, x.shape().begin() + end};
+}
+
+int resolve_axis(const Value& x, std::int64_t axis) {
+  require_rank(x, 1, kAnyNumber);
+  return codegen::resolve_dim(x, axis);
+}
+
+void require_rank(const Value& x, int least, int most) {
+  if (x.rank() < least) bad_input("{} must have rank {} or more", x.describe(), least);
+  if (x.rank() > most) bad_input("{} must have rank {} or less", x.describe(), most);
+}
+
+Value along_axis(Call& c, const Value& vector, int axis, int rank) {
+  Shape shape(rank, 1);
+  shape[axis] = element_count(vector.shape());
+  return c.b.reshape(vector, shape);
+}
+
+Value flatten_at(Call& c, const Value& x, int axis) {
+  return c.b.reshape(x, {element_count(sizes_of(x, 0, axis)), element_count(sizes_of(x, axis, x.rank()))});
+}
+
+}  // namespace autotune::driver::onnx

@@ -1,0 +1,95 @@
+// Turns ONNX nodes, one at a time, into values of a GraphBuilder.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "codegen/graph/builder.h"
+#include "codegen/graph/known_values.h"
+#include "driver/onnx/model.h"
+
+namespace autotune::driver::onnx {
+
+using codegen::Value;
+
+bool is_supported(const Node& node);
+
+// It may take any part of a model's nodes: define() what they read from the rest, then translate() each.
+class Translator {
+ public:
+  // `contents` is asked for an input's values only when a shape depends on them.
+  Translator(const Model& model, codegen::GraphBuilder& builder, codegen::KnownValues::InputContents contents)
+      : model_(model), builder_(builder), known_(builder), contents_(std::move(contents)) {}
+
+  void define(const std::string& name, const Value& value);
+  // A defined value, or an initializer.
+  const Value& value(const std::string& name);
+  // Defines the node's outputs. Throws BadInput, naming the node.
+  void translate(const Node& node);
+
+ private:
+  friend class Call;
+
+  const Model& model_;
+  codegen::GraphBuilder& builder_;
+  codegen::KnownValues known_;
+  codegen::KnownValues::InputContents contents_;
+  std::map<std::string, Value> values_;
+};
+
+// One node, as its op's translation sees it. Every accessor throws BadInput for what is missing or mistyped.
+class Call {
+ public:
+  Call(Translator& translator, const Node& node);
+
+  codegen::GraphBuilder& b;
+  const std::int64_t opset;
+
+  std::size_t input_count() const { return node_.inputs.size(); }
+  std::size_t output_count() const { return node_.outputs.size(); }
+  bool has_input(std::size_t i) const { return i < input_count() && !node_.inputs[i].empty(); }
+  const Value& operator[](std::size_t i);
+  std::optional<Value> optional(std::size_t i) {
+    return has_input(i) ? std::optional((*this)[i]) : std::nullopt;
+  }
+  std::vector<Value> inputs();
+
+  // The contents of an input that decides a shape.
+  Shape known_sizes(std::size_t i);
+  std::vector<std::int64_t> known_integers(std::size_t i);
+  codegen::KnownElement known_number(std::size_t i);
+  // The contents of an integer value, if the model alone fixes them.
+  std::optional<Shape> fixed_sizes(const Value& value);
+
+  bool has(std::string_view attribute) { return find(attribute) != nullptr; }
+  std::int64_t integer(std::string_view attribute);
+  std::int64_t integer(std::string_view attribute, std::int64_t fallback) {
+    return has(attribute) ? integer(attribute) : fallback;
+  }
+  bool flag(std::string_view attribute, bool fallback = false) { return integer(attribute, fallback) != 0; }
+  double real(std::string_view attribute, double fallback);
+  std::string text(std::string_view attribute, std::string_view fallback);
+  const Attribute& at(std::string_view attribute);
+  // What was an attribute in early opsets and is an input in later ones.
+  std::optional<Shape> sizes_from(std::string_view attribute, std::size_t input);
+  codegen::Dims integers_from(std::string_view attribute, std::size_t input);
+  // Accepts attributes that have no bearing on the result.
+  void ignore(std::initializer_list<std::string_view> attributes);
+
+  Value embed(std::shared_ptr<const Tensor> tensor);
+
+  // An attribute that the translation never looked at might have changed the result.
+  void refuse_unread() const;
+
+ private:
+  const Attribute* find(std::string_view attribute);
+  codegen::KnownValues::Elements known(std::size_t i);
+
+  Translator& translator_;
+  const Node& node_;
+  std::set<const Attribute*> read_;
+};
+
+}  // namespace autotune::driver::onnx
