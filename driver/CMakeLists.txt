@@ -4,6 +4,9 @@ set(AUTOTUNE_LLVM_ROOT /usr/lib/llvm-19 CACHE PATH "Where LLVM, Clang and LLD 19
 autotune_add_room(driver EXCLUDE "^(cli|workers)/")
 target_link_libraries(autotune_driver PUBLIC autotune_codegen autotune_tuner)
 
+include(onnx/OnnxProto.cmake)
+autotune_add_onnx_proto(autotune_driver)
+
 # Committed kernels go stale when any file that shapes their code changes.
 file(GLOB_RECURSE generator_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/codegen/*.cpp ${PROJECT_SOURCE_DIR}/codegen/*.h)
 list(FILTER generator_files EXCLUDE REGEX "/codegen/(graph|reference)/")

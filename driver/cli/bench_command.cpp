@@ -78,7 +78,7 @@ int bench_ops(const Arguments& arguments) {
     options.configs.push_back(driver::parse_config_choice(text));
 
   for (const std::string& path : expand_folders(arguments.operands)) {
-    const auto op = driver::read_op(path);
+    const auto op = op_from(path, arguments);
     show_status("timing " + op->info().identifier);
     const driver::BenchResult result = driver::bench(*op, settings, options);
     if (arguments.flag("json")) {
@@ -99,6 +99,7 @@ Command bench_command() {
           1,
           INT_MAX,
           with_build_options({kConfigOption,
+                              kShapeInputOption,
                               {"num-prerun", "N", "untimed calls before the first round (default 10)"},
                               {"num-iterations", "N", "timed calls (default 1000, or as many as take 2 s)"},
                               {"no-floor", "", "time the configs alone"},

@@ -57,6 +57,8 @@ driver::Dims dims_from(const Arguments& arguments);
 
 inline constexpr Option kConfigOption{"config", "CONFIG",
                                       "best (the default), default, rank:N, random:SEED or KNOB=VALUE,..."};
+inline constexpr Option kShapeInputOption{"input", "[NAME=]FILE",
+                                          "the inputs that decide an ONNX model's shapes"};
 inline constexpr Option kCacheOption{"cache", "hot|cold",
                                      "cold rotates timed calls through more buffers than the caches hold"};
 
@@ -65,6 +67,9 @@ std::vector<std::string> expand_folders(const std::vector<std::string>& paths);
 
 // The tensors of each FILE or NAME=FILE. One that has no name is kept under the empty name.
 driver::GivenInputs read_inputs(const std::vector<std::string>& words);
+
+// Reads an op as --input and --dim shape it.
+std::unique_ptr<driver::Op> op_from(const std::string& path, const Arguments& arguments);
 
 // Throws BadInput if `output` is one of the files that the command reads.
 void refuse_to_overwrite(const std::string& output, const std::vector<std::string>& sources);

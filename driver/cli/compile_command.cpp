@@ -35,7 +35,7 @@ int compile_op(const Arguments& arguments) {
   if (!output && settings.output_path.empty())
     bad_input("compile needs --output-file FILE, or --output-path DIR for the sources");
   const driver::ConfigChoice choice = driver::parse_config_choice(arguments.text("config").value_or("best"));
-  const auto op = driver::read_op(arguments.operands.front());
+  const auto op = op_from(arguments.operands.front(), arguments);
   if (output) refuse_to_overwrite(*output, arguments.operands);
   const driver::Compiled compiled = driver::compile(*op, settings, choice, dims_from(arguments));
   const std::string path = output.value_or(fmt::format("{}/{}.so", compiled.folder, op->info().identifier));
@@ -64,11 +64,14 @@ int compile_op(const Arguments& arguments) {
 }  // namespace
 
 Command compile_command() {
-  return {
-      "compile", "Build the best known config, or the default, with no timing",
-      "OP",      1,
-      1,         with_build_options({{"output-file", "FILE", "the shared library to write"}, kConfigOption}),
-      compile_op};
+  return {"compile",
+          "Build the best known config, or the default, with no timing",
+          "OP",
+          1,
+          1,
+          with_build_options(
+              {{"output-file", "FILE", "the shared library to write"}, kConfigOption, kShapeInputOption}),
+          compile_op};
 }
 
 }  // namespace autotune::cli

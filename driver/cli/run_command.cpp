@@ -18,7 +18,7 @@ int run_op(const Arguments& arguments) {
   refuse_to_overwrite(*output, arguments.operands);
   const driver::ConfigChoice choice = driver::parse_config_choice(arguments.text("config").value_or("best"));
   driver::GivenInputs inputs = read_inputs(arguments.texts("input"));
-  const auto op = driver::read_op(arguments.operands.front(), inputs);
+  const auto op = driver::read_op(arguments.operands.front(), inputs, dims_from(arguments));
 
   const driver::RunResult result =
       driver::run(*op, settings, std::move(inputs), choice, dims_from(arguments));
@@ -72,6 +72,10 @@ driver::GivenInputs read_inputs(const std::vector<std::string>& words) {
   return inputs;
 }
 
+std::unique_ptr<driver::Op> op_from(const std::string& path, const Arguments& arguments) {
+  return driver::read_op(path, read_inputs(arguments.texts("input")), dims_from(arguments));
+}
+
 Command run_command() {
   return {
       "run",
@@ -79,7 +83,8 @@ Command run_command() {
       "OP",
       1,
       1,
-      with_build_options({{"input", "[NAME=]FILE", "a .safetensors file of named tensors, or NAME=FILE.npy"},
+      with_build_options({{"input", "[NAME=]FILE",
+                           "a .safetensors file of named tensors, NAME=FILE.npy, or an ONNX .pb tensor"},
                           {"output", "FILE", "the .safetensors file to write, or a .npy file for one output"},
                           kConfigOption}),
       run_op};

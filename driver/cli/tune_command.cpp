@@ -12,7 +12,8 @@
 namespace autotune::cli {
 namespace {
 
-std::vector<std::unique_ptr<driver::Op>> ops_to_tune(std::vector<std::string> paths) {
+std::vector<std::unique_ptr<driver::Op>> ops_to_tune(const Arguments& arguments) {
+  std::vector<std::string> paths = arguments.operands;
   if (paths.empty()) {
     if (access("configs/ops", F_OK) != 0) {
       bad_input(
@@ -22,7 +23,7 @@ std::vector<std::unique_ptr<driver::Op>> ops_to_tune(std::vector<std::string> pa
   }
   // All are read first, so that a mistake in the last is not found minutes later.
   std::vector<std::unique_ptr<driver::Op>> ops;
-  for (const std::string& path : expand_folders(paths)) ops.push_back(driver::read_op(path));
+  for (const std::string& path : expand_folders(paths)) ops.push_back(op_from(path, arguments));
   return ops;
 }
 
@@ -62,7 +63,7 @@ int tune_ops(const Arguments& arguments) {
                               .seed = arguments.seed()};
   options.on_result = [&](const driver::TuneResult& result) { print_result(result, arguments.flag("json")); };
   const driver::Dims dims = dims_from(arguments);
-  const std::vector<std::unique_ptr<driver::Op>> ops = ops_to_tune(arguments.operands);
+  const std::vector<std::unique_ptr<driver::Op>> ops = ops_to_tune(arguments);
 
   int exit_code = 0;
   for (const auto& op : ops) {
@@ -109,6 +110,7 @@ Command tune_command() {
               {"seed", "S", "for the strategy's choices"},
               {"force", "", "resume the search although a result is committed"},
               kCacheOption,
+              kShapeInputOption,
           }),
           tune_ops};
 }

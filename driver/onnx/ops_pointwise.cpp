@@ -209,7 +209,7 @@ constexpr OpEntry kPointwiseOps[] = {
     {"Cos", 1, unary_op<Op::Cos>}, {"Tanh", 1, unary_op<Op::Tanh>}, {"Erf", 1, unary_op<Op::Erf>},
     {"Sigmoid", 1, unary_op<Op::Sigmoid>}, {"Floor", 1, unary_op<Op::Floor>}, {"Ceil", 1, unary_op<Op::Ceil>},
     {"Round", 1, unary_op<Op::Round>}, {"IsNaN", 1, unary_op<Op::IsNan>}, {"Not", 1, unary_op<Op::Not>},
-    {"Sign", 1, sign_op}, {"IsInf", 1, is_inf_op},
+    {"Expm1", 1, unary_op<Op::Expm1>}, {"Log1p", 1, unary_op<Op::Log1p>}, {"Sign", 1, sign_op}, {"IsInf", 1, is_inf_op},
     {"Cosh", 1, cosh_op}, {"Asinh", 1, asinh_op}, {"Acosh", 1, acosh_op}, {"Atanh", 1, atanh_op},
     {"Sinh", 1, [](Call& c) -> Results { return c.b.mul(c.b.unary(Op::Tanh, c[0]), cosh_op(c).values[0]); }},
     {"Tan", 1, [](Call& c) -> Results { return c.b.div(c.b.unary(Op::Sin, c[0]), c.b.unary(Op::Cos, c[0])); }},

@@ -17,7 +17,7 @@ namespace {
 using codegen::quote_name;
 using codegen::with_context;
 
-constexpr std::int64_t kNewestOpset = 25;
+constexpr std::int64_t kNewestOpset = 29;
 constexpr std::int64_t kDefaultSymbolMax = 4096;
 
 // The nodes that the outputs need, operands first, whatever their order in the file.
@@ -77,8 +77,7 @@ enum class OpenSizes {
 
 class ModelReader {
  public:
-  ModelReader(const Model& model, const std::map<std::string, Tensor>& given,
-              const std::multimap<std::string, std::int64_t>& sizes)
+  ModelReader(const Model& model, const std::map<std::string, Tensor>& given, const Dims& sizes)
       : model_(model), nodes_(needed_nodes(model)), given_(given), sizes_(sizes) {
     refuse_unsupported(model, nodes_);
   }
@@ -214,9 +213,7 @@ class ModelReader {
       symbol.min = std::min(symbol.min, size);
       symbol.max = std::max<std::int64_t>(symbol.max, std::bit_ceil<std::uint64_t>(size));
     };
-    for (const auto& [wanted, size] : sizes_) {
-      if (wanted == symbol.name) hold(size);
-    }
+    if (sizes_.contains(symbol.name)) std::ranges::for_each(sizes_.at(symbol.name), hold);
     for (const ValueInfo& input : model_.inputs) {
       const Tensor* tensor = given(input.name);
       if (!tensor || !input.shape || input.shape->size() != tensor->shape.size()) continue;
@@ -229,7 +226,7 @@ class ModelReader {
   const Model& model_;
   const std::vector<const Node*> nodes_;
   const std::map<std::string, Tensor>& given_;
-  const std::multimap<std::string, std::int64_t>& sizes_;
+  const Dims& sizes_;
   OpenSizes policy_ = OpenSizes::Symbols;
   std::set<std::string> constants_;  // given inputs that decide a shape
   std::map<std::string, Size> symbols_;
@@ -240,7 +237,7 @@ class ModelReader {
 
 codegen::Graph read_onnx(std::string_view bytes, std::string_view source_name,
                          const std::optional<std::string>& folder, const std::map<std::string, Tensor>& given,
-                         const std::multimap<std::string, std::int64_t>& sizes) {
+                         const Dims& sizes) {
   return codegen::with_context([&] { return source_name; },
                                [&] {
                                  const onnx::Model model = onnx::load_model(bytes, folder);

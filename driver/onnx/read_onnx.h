@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "codegen/graph/graph.h"
+#include "driver/buckets.h"
 
 namespace autotune::driver {
 
@@ -18,8 +19,7 @@ bool looks_like_onnx(std::string_view bytes);
 // Throws BadInput with the source's name, the node and the cause.
 codegen::Graph read_onnx(std::string_view bytes, std::string_view source_name,
                          const std::optional<std::string>& folder,
-                         const std::map<std::string, Tensor>& given = {},
-                         const std::multimap<std::string, std::int64_t>& sizes = {});
+                         const std::map<std::string, Tensor>& given = {}, const Dims& sizes = {});
 
 // A TensorProto's name and contents, or nothing if the bytes are something else. Throws BadInput.
 std::optional<std::pair<std::string, Tensor>> read_tensor_proto(std::string_view bytes,

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "codegen/graph/read_json.h"
+#include "driver/onnx/read_onnx.h"
 #include "runtime/base/error.h"
 
 namespace autotune::driver {
@@ -40,19 +41,27 @@ std::string file_stem(const std::string& path) {
   return name.substr(0, name.rfind('.'));
 }
 
+std::optional<std::string> folder_of(const std::string& path) {
+  if (path == "-") return std::nullopt;
+  return path.substr(0, path.rfind('/') + 1) + ".";
+}
+
 }  // namespace
 
-std::unique_ptr<Op> parse_op(std::string_view bytes, const std::string& path, const GivenInputs& /*given*/) {
-  codegen::Graph graph = codegen::read_graph_json(bytes, path == "-" ? "standard input" : path);
+std::unique_ptr<Op> parse_op(std::string_view bytes, const std::string& path, const GivenInputs& given,
+                             const Dims& dims) {
+  const std::string label = path == "-" ? "standard input" : path;
+  codegen::Graph graph = looks_like_onnx(bytes) ? read_onnx(bytes, label, folder_of(path), given, dims)
+                                                : codegen::read_graph_json(bytes, label);
   if (graph.name.empty() && path != "-") graph.name = file_stem(path);
   return make_graph_op(std::move(graph));
 }
 
-std::unique_ptr<Op> read_op(const std::string& path, const GivenInputs& given) {
-  if (path == "-") return parse_op(read_op_stream(stdin, "standard input"), path, given);
+std::unique_ptr<Op> read_op(const std::string& path, const GivenInputs& given, const Dims& dims) {
+  if (path == "-") return parse_op(read_op_stream(stdin, "standard input"), path, given, dims);
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
   if (!file) bad_input("{}: {}", path, std::strerror(errno));
-  return parse_op(read_op_stream(file.get(), path), path, given);
+  return parse_op(read_op_stream(file.get(), path), path, given, dims);
 }
 
 }  // namespace autotune::driver

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "driver/buckets.h"
 #include "driver/op/op.h"
 
 namespace autotune::driver {
@@ -13,10 +14,12 @@ namespace autotune::driver {
 // Inputs that the user has already given, by name: a reader may need shape-like ones as constants.
 using GivenInputs = std::map<std::string, Tensor>;
 
-// `path` may be a pipe, or "-" for standard input. An op with no name takes its file's. Throws BadInput.
-std::unique_ptr<Op> read_op(const std::string& path, const GivenInputs& given = {});
+// `path` may be a pipe, or "-" for standard input. An op with no name takes its file's. A symbol with no
+// declared range gets one that holds `dims`. Throws BadInput.
+std::unique_ptr<Op> read_op(const std::string& path, const GivenInputs& given = {}, const Dims& dims = {});
 
 // `path` names the text in messages, and says where the files that it refers to are.
-std::unique_ptr<Op> parse_op(std::string_view bytes, const std::string& path, const GivenInputs& given = {});
+std::unique_ptr<Op> parse_op(std::string_view bytes, const std::string& path, const GivenInputs& given = {},
+                             const Dims& dims = {});
 
 }  // namespace autotune::driver

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <memory>
 
+#include "driver/onnx/read_onnx.h"
 #include "driver/tensor_files/formats.h"
 #include "runtime/base/error.h"
 #include "runtime/system/files.h"
@@ -18,10 +19,17 @@ namespace {
 
 using StdioFile = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
+// The first eight bytes of a .safetensors file are a length, far below 2^32.
+bool looks_like_tensor_proto(std::string_view start) {
+  const bool has_length = start.size() > 8 && start.substr(4, 5) == std::string_view("\0\0\0\0{", 5);
+  return !has_length && (start.starts_with('\x08') || start.starts_with('\x0a') || start.starts_with('\x10'));
+}
+
 // Says what is wrong before a large or endless file of another kind is read.
 void check_tensor_file_start(std::string_view start, const std::string& path) {
   if (start.empty()) bad_input("{}: the file is empty", path);
-  if (start.starts_with(kNpyMagic) || (start.size() > 8 && start[8] == '{')) return;
+  if (start.starts_with(kNpyMagic) || (start.size() > 8 && start[8] == '{') || looks_like_tensor_proto(start))
+    return;
   if (start.starts_with("PK")) {
     bad_input("{}: this is a zip archive (.npz or .pt); save the tensors as .safetensors or .npy", path);
   }
@@ -94,6 +102,11 @@ void normalise_bools(Tensor& tensor) {
 
 std::vector<NamedTensor> read_tensor_file(const std::string& path) {
   const std::string bytes = read_tensor_bytes(path);
+  if (looks_like_tensor_proto(bytes)) {
+    auto named = read_tensor_proto(bytes, path);
+    if (!named) bad_input("{}: neither a .safetensors nor a .npy file, nor an ONNX tensor", path);
+    return {{std::move(named->first), std::move(named->second)}};
+  }
   if (!bytes.starts_with(kNpyMagic)) return parse_safetensors(bytes, path);
   std::vector<NamedTensor> tensors(1);
   tensors[0].tensor = parse_npy(bytes, path);

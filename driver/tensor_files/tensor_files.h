@@ -23,7 +23,8 @@ std::vector<NamedTensor> parse_safetensors(std::string_view bytes, std::string_v
 std::string npy_header(const Tensor& tensor);
 std::string safetensors_header(const std::vector<NamedTensor>& tensors);
 
-// Reads either format, told apart by content. A .npy file gives one tensor with an empty name.
+// Reads .safetensors, .npy or ONNX's TensorProto, told apart by content. A .npy file gives one tensor with an
+// empty name.
 std::vector<NamedTensor> read_tensor_file(const std::string& path);
 
 // Writes .npy if the path ends so, which takes one tensor, and otherwise .safetensors. An existing regular
