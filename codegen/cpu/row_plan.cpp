@@ -12,12 +12,13 @@ constexpr std::int64_t kScratchMultiple = 64;
 
 class RowPlanner {
  public:
-  RowPlanner(StagePrinter& printer, VarId slot) : p_(printer), ir_(printer.ir), slot_(slot) {}
+  RowPlanner(StagePrinter& printer, int rows_in_hand, bool pipelined)
+      : p_(printer), ir_(printer.ir), slot_(ir_.new_var(rows_in_hand)), pipelined_(pipelined) {}
 
   RowPlan plan() {
     for (const Pass& pass : list_passes(p_.stage)) add(pass);
     add_prefetches();
-    return {std::move(passes_), p_.stage.row_stores};
+    return {std::move(passes_), p_.stage.row_stores, slot_};
   }
 
  private:
@@ -109,11 +110,11 @@ class RowPlanner {
       std::erase_if(loads, [&](const Store& load) { return !fetched.insert(load.buffer).second; });
       pass.body.append({.prefetches = p_.prefetches_for(kPrefetch, loads, axis)});
 
-      const bool writes_last = &pass == &passes_.back() && dearest.vars == pass.vars;
+      const bool writes_last = !pipelined_ && &pass == &passes_.back() && dearest.vars == pass.vars;
       (writes_last ? dearest : pass)
           .body.append({.prefetches = p_.prefetches_for(kPrefetchOut, pass.body.stores, axis)});
 
-      if (passes_.size() == 1 || p_.stage.outer.empty()) continue;
+      if (pipelined_ || passes_.size() == 1 || p_.stage.outer.empty()) continue;
       RowPass& fetcher = &dearest == &pass ? passes_.back() : dearest;
       if (fetcher.vars != pass.vars || &fetcher == &pass) continue;
       for (Prefetch prefetch : p_.prefetches_for(kPrefetchRow, loads, axis)) {
@@ -127,6 +128,7 @@ class RowPlanner {
   StagePrinter& p_;
   Ir& ir_;
   VarId slot_;
+  bool pipelined_;
   std::vector<RowPass> passes_;
   std::vector<Rewriter> rewriters_;  // for each pass, from the stage's values to its own
   std::map<std::pair<ValueId, std::vector<VarId>>, int> first_pass_;
@@ -145,6 +147,25 @@ RowPlan RowPlan::rewritten(Rewriter& rewriter) const {
   return copy;
 }
 
-RowPlan plan_row(StagePrinter& printer, VarId slot) { return RowPlanner(printer, slot).plan(); }
+void RowPass::append(const RowPass& other) {
+  vars = other.vars;
+  reductions.insert(reductions.end(), other.reductions.begin(), other.reductions.end());
+  body.append(other.body);
+}
+
+RowPlan plan_row(StagePrinter& printer, int rows_in_hand, bool pipelined) {
+  return RowPlanner(printer, rows_in_hand, pipelined).plan();
+}
+
+RowPlan at_row(StagePrinter& printer, const RowPlan& plan, const Size& row, const Index& slot) {
+  Rewriter rewriter(printer.ir);
+  rewriter.replace_var(plan.slot, slot);
+  std::vector<VarId> own_vars;
+  for (const VarId var : printer.stage.outer) {
+    rewriter.replace_var(var, Index::of(own_vars.emplace_back(printer.ir.new_var(printer.ir.end(var)))));
+  }
+  printer.bind_digits(own_vars, printer.define("row", printer.sizes(row)));
+  return plan.rewritten(rewriter);
+}
 
 }  // namespace autotune::codegen::cpu

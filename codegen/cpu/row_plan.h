@@ -9,16 +9,25 @@ struct RowPass {
   std::vector<VarId> vars;          // the last carries the vectors
   std::vector<ValueId> reductions;  // one for each of the body's accumulations
   Body body;
+
+  // Makes one loop of two passes over the same variables.
+  void append(const RowPass& other);
 };
 
 struct RowPlan {
   std::vector<RowPass> passes;
   std::vector<Store> row_stores;
+  VarId slot = -1;  // which of the rows in hand this is, and so which scratch is its own
 
   RowPlan rewritten(Rewriter& rewriter) const;
 };
 
-// `slot` says which of the rows that are worked on side by side this is, and so which scratch is its own.
-RowPlan plan_row(StagePrinter& printer, VarId slot);
+RowPlan plan_row(StagePrinter& printer, int rows_in_hand, bool pipelined);
+// The plan for the row of this number.
+RowPlan at_row(StagePrinter& printer, const RowPlan& plan, const Size& row, const Index& slot);
+
+// Leaves the pass's reductions bound. With `share`, only that part of the row is visited.
+void print_pass(StagePrinter& printer, const RowPass& pass, const std::optional<Range>& share = std::nullopt);
+void print_pipelined_rows(StagePrinter& printer);
 
 }  // namespace autotune::codegen::cpu

@@ -6,8 +6,6 @@
 namespace autotune::codegen::cpu {
 namespace {
 
-// The most terms that one lane sums in its own type before they move to an f64 total.
-constexpr std::int64_t kLongestChain = 256;
 constexpr std::int64_t kFewestRowsPerThread = 8;
 constexpr std::int64_t kShareMultiple = 64;
 constexpr int kMostBranches = 32;
@@ -19,30 +17,23 @@ class RowPrinter {
 
   void print() {
     sort_by_stride(stage_, stage_.outer);
+    if (p_.schedule.value(kPipeline) && can_pipeline(stage_, p_.schedule.lanes()))
+      return print_pipelined_rows(p_);
     const int rows = rows_side_by_side();
-    const VarId slot = ir_.new_var(rows);
-    const RowPlan plan = plan_row(p_, slot);
+    const RowPlan plan = plan_row(p_, rows, false);
 
     Size end = ir_.count(stage_.outer);
     const Size row = shares_out_row() ? open_shared_row_loop(rows) : p_.open_task_loop(end, rows, &end);
-    std::vector<RowPlan> copies;
-    for (int copy = 0; copy < rows; ++copy) {
-      Rewriter rewriter(ir_);
-      rewriter.replace_var(slot, Index(copy));
-      std::vector<VarId> vars = stage_.outer;
-      if (copy > 0) {
-        for (VarId& var : vars) {
-          const VarId own = ir_.new_var(ir_.end(var));
-          rewriter.replace_var(std::exchange(var, own), Index::of(own));
-        }
-      }
-      // Past the last row, the last is done again.
-      p_.bind_digits(vars, copy == 0 ? row : p_.define("row", p_.sizes(min(row + copy, end - 1))));
-      copies.push_back(plan.rewritten(rewriter));
-    }
     if (rows == 1) {
-      print_branches(copies[0], stage_.outer, kMostBranches);
+      p_.bind_digits(stage_.outer, row);
+      print_branches(plan.rewritten(Rewriter(ir_).replace_var(plan.slot, Index())), stage_.outer,
+                     kMostBranches);
     } else {
+      // Past the last row, the last is done again.
+      std::vector<RowPlan> copies;
+      copies.reserve(rows);
+      for (int copy = 0; copy < rows; ++copy)
+        copies.push_back(at_row(p_, plan, min(row + copy, end - 1), Index(copy)));
       print_rows(copies);
     }
     p_.print.close();
@@ -105,91 +96,13 @@ class RowPrinter {
 
   void print_rows(const std::vector<RowPlan>& rows) {
     for (std::size_t pass = 0; pass < rows[0].passes.size(); ++pass) {
-      RowPass together{rows[0].passes[pass].vars};
-      for (const RowPlan& row : rows) {
-        together.body.append(row.passes[pass].body);
-        std::ranges::copy(row.passes[pass].reductions, std::back_inserter(together.reductions));
-      }
-      print_pass(together);
+      RowPass together;
+      for (const RowPlan& row : rows) together.append(row.passes[pass]);
+      print_pass(p_, together, share_);
     }
     Body last;
     for (const RowPlan& row : rows) last.append({.stores = row.row_stores});
     p_.step({last});
-  }
-
-  void print_pass(RowPass& pass) {
-    const VarId axis = pass.vars.back();
-    const VectorLoop loop = p_.plan_vector_loop(axis, pass.body);
-    const std::int64_t block = kLongestChain * loop.width * loop.unroll;
-    const std::span<const VarId> outer_vars(pass.vars.begin(), pass.vars.end() - 1);
-    const std::int64_t steps_in_loop = ir_.end(axis).upper() / (loop.width * loop.unroll) + loop.unroll;
-    const bool is_long = ir_.count(outer_vars).upper() > 2 * kLongestChain / steps_in_loop;
-
-    std::vector<const Accumulation*> blocked;
-    for (std::size_t at = 0; at < pass.reductions.size(); ++at) {
-      Accumulation& accumulation = pass.body.accumulations[at];
-      accumulation.name = p_.print.fresh_name(op_name(accumulation.reduction));
-      const DType dtype = ir_[accumulation.term].dtype;
-      p_.out.line("at::vec<{}, {}> {}[{}];", lane_type(dtype), loop.width, accumulation.name, loop.unroll);
-      reset(accumulation, loop);
-      if (is_long && accumulation.reduction == Op::Sum && dtype == DType::F32) {
-        p_.out.line("auto {}total = at::splat<{}>(0.0);", accumulation.name, loop.width);
-        blocked.push_back(&accumulation);
-      }
-    }
-
-    p_.unless_empty({0, ir_.count(pass.vars)}, [&] {
-      for (const VarId var : outer_vars) {
-        p_.print.hoist(pass.body.roots());
-        p_.open_var_loop(var, p_.range_of(var));
-      }
-      Range range = share_ ? *share_ : p_.range_of(axis);
-      const bool in_blocks = !blocked.empty() && ir_.end(axis).upper() > 2 * block;
-      if (in_blocks) {
-        const Size start = p_.open_loop("block", range, block);
-        const bool is_even = (range.end - range.begin).divide_exactly(block).has_value();
-        range = {start, is_even ? start + block : p_.define("end", p_.sizes(min(start + block, range.end)))};
-      }
-      p_.vector_loop(loop, range, pass.body);
-      for (const Accumulation* sum : blocked) {
-        p_.out.line("{}total += at::convert<f64>({});", sum->name, folded(*sum, 0, loop.unroll));
-        reset(*sum, loop);
-      }
-      for (std::size_t open = outer_vars.size() + (in_blocks ? 1 : 0); open > 0; --open) p_.print.close();
-    });
-
-    for (std::size_t at = 0; at < pass.reductions.size(); ++at) {
-      const Accumulation& accumulation = pass.body.accumulations[at];
-      const std::string name = p_.print.fresh_name(ir_.label(pass.reductions[at]));
-      if (std::ranges::find(blocked, &accumulation) != blocked.end()) {
-        p_.out.line("const auto {} = at::convert<f32>(at::reduce_sum({}total));", name, accumulation.name);
-      } else {
-        p_.out.line("const auto {} = at::reduce_{}({});", name, across_lanes(accumulation),
-                    folded(accumulation, 0, loop.unroll));
-      }
-      p_.print.bind_value(pass.reductions[at], name);
-    }
-  }
-
-  void reset(const Accumulation& accumulation, const VectorLoop& loop) {
-    std::string targets;
-    for (int vector = 0; vector < loop.unroll; ++vector)
-      targets += fmt::format("{}[{}] = ", accumulation.name, vector);
-    const ValueId start = ir_.identity(accumulation.reduction, ir_[accumulation.term].dtype);
-    p_.out.line("{}{};", targets, p_.print.as_width(start, loop.width));
-  }
-
-  std::string folded(const Accumulation& accumulation, int first, int count) const {
-    if (count == 1) return fmt::format("{}[{}]", accumulation.name, first);
-    return fmt::format(
-        "at::{}({}, {})", op_name(Ir::combiner(accumulation.reduction, ir_[accumulation.term].dtype)),
-        folded(accumulation, first, count / 2), folded(accumulation, first + count / 2, count - count / 2));
-  }
-
-  // A true lane is -1, so the least lane says whether any is true.
-  std::string_view across_lanes(const Accumulation& accumulation) const {
-    if (ir_[accumulation.term].dtype != DType::Bool) return op_name(accumulation.reduction);
-    return op_name(accumulation.reduction == Op::Amax ? Op::Amin : Op::Amax);
   }
 
   StagePrinter& p_;

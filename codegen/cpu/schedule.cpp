@@ -20,6 +20,7 @@ struct Traits {
   bool has_second_form = false;
   bool has_rows = false;
   bool has_several_passes = false;
+  bool has_pipeline = false;
   bool has_moving_mask = false;
   bool has_conditions = false;
   bool has_narrow_data = false;
@@ -37,6 +38,7 @@ struct Traits {
         forms.insert(form.form);
         has_rows |= form.form == Form::Rows ? !stage.outer.empty()
                                             : form.form == Form::Pointwise && stage.outer.size() > 1;
+        has_pipeline |= form.form == Form::Rows && can_pipeline(stage, lanes);
         has_several_passes |= form.form == Form::Rows && passes.size() > 1;
       }
       for (const ValueId id : stage.values()) {
@@ -153,6 +155,7 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
     const std::int64_t keep = row_bytes > target.l2_bytes / 2 ? 0 : row_bytes > target.l1_bytes / 2 ? 1 : 2;
     list.variant(kKeep, {0, 1, 2}, traits.has_moving_mask ? std::min<std::int64_t>(keep, 1) : keep);
   }
+  if (traits.has_pipeline) list.variant(kPipeline, {0, 1}, leaves_l2 && !traits.has_moving_mask ? 1 : 0);
   if (traits.has_output_vectors && leaves_l1) {
     list.variant(kStream, {0, 1}, work.bytes > static_cast<double>(target.l3_bytes) ? 1 : 0);
   }

@@ -11,8 +11,9 @@ constexpr std::string_view kLanes = "LANES";    // elements in a vector
 constexpr std::string_view kUnroll = "UNROLL";  // vectors, and so accumulators, in a step
 constexpr std::string_view kRows = "ROWS";      // rows worked on side by side
 constexpr std::string_view kKeep = "KEEP";      // values kept for a row's next pass: 0 none, 1 costly, 2 most
-constexpr std::string_view kStream = "STREAM";  // outputs bypass the caches
-constexpr std::string_view kForm = "FORM";      // 1 takes each stage's second-best axis for its vectors
+constexpr std::string_view kPipeline = "PIPELINE";  // the passes of successive rows share one loop
+constexpr std::string_view kStream = "STREAM";      // outputs bypass the caches
+constexpr std::string_view kForm = "FORM";          // 1 takes each stage's second-best axis for its vectors
 constexpr std::string_view kSplitColumns = "SPLIT_COLUMNS";  // threads share the length of columns
 constexpr std::string_view kSplitMasks = "SPLIT_MASKS";      // loops are cut where a moving mask changes
 

@@ -73,11 +73,15 @@ void StagePrinter::open_var_loop(VarId var, const Range& range) {
   print.bind_var(var, sizes(counter));
 }
 
-Size StagePrinter::open_task_loop(const Size& count, int step, Size* end) {
+Range StagePrinter::task_share(const Size& count) {
   units = count;
   const std::string total = sizes(sizes.extent(count));
-  const Range share{define("first", fmt::format("at::share_begin({}, task, tasks)", total)),
-                    define("end", fmt::format("at::share_begin({}, task + 1, tasks)", total))};
+  return {define("first", fmt::format("at::share_begin({}, task, tasks)", total)),
+          define("end", fmt::format("at::share_begin({}, task + 1, tasks)", total))};
+}
+
+Size StagePrinter::open_task_loop(const Size& count, int step, Size* end) {
+  const Range share = task_share(count);
   if (end) *end = share.end;
   return open_loop("unit", share, step);
 }

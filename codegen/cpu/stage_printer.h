@@ -65,10 +65,13 @@ class StagePrinter {
   // A variable's range, cut at its limit.
   Range range_of(VarId var);
 
+  // This task's share of `count` units of work.
+  Range task_share(const Size& count);
+
   // These open a block, which the caller closes with print.close(). They return the loop's counter.
   Size open_loop(std::string_view label, const Range& range, const Size& step = 1);
   void open_var_loop(VarId var, const Range& range);
-  // Over this task's share of `count` units; `end` is set to where the share ends.
+  // Over the task's share; `end` is set to where that ends.
   Size open_task_loop(const Size& count, int step = 1, Size* end = nullptr);
   // Runs `print_body` in a block that is skipped when the range is empty, if it can be.
   void unless_empty(const Range& range, const std::function<void()>& print_body);

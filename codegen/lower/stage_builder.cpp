@@ -140,7 +140,16 @@ bool StageBuilder::admit_reduction(const Node& reduction, const Position& positi
 }
 
 Index StageBuilder::reduced_position(const Size& extent, VarSet& taken) {
+  // The last free axes, if together they are as long: a row that was reshaped is then walked one way.
   std::vector<VarId> vars;
+  for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis) {
+    if (contains(taken, *axis)) continue;
+    vars.insert(vars.begin(), *axis);
+    if (ir().count(vars) != extent) continue;
+    taken = unite(taken, vars);
+    return linear_index(vars);
+  }
+  vars.clear();
   const std::vector<Size> parts = factors(extent);
   for (auto part = parts.rbegin(); part != parts.rend(); ++part) {
     const auto fits = [&](VarId var) { return !contains(taken, var) && ir().end(var) == *part; };
