@@ -102,7 +102,8 @@ int value_cost(const Ir& ir, ValueId id, VarId axis, int lanes) {
     case Kind::Apply:
       return op_cost(value.op, value.dtype);
     case Kind::Call:
-      return value.function == "fma" ? 1 : op_cost(Op::Exp, value.dtype);
+      if (value.function == "mul_sigmoid") return op_cost(Op::Sigmoid, value.dtype);
+      return value.function == "exp_nonpositive" ? op_cost(Op::Exp, value.dtype) : 1;
     default:
       return 2;
   }

@@ -111,6 +111,9 @@ std::string StagePrinter::accumulated(const std::string& accumulator, Op reducti
     const std::string left = print.as_width(value.args[0], width);
     return fmt::format("at::fma({}, {}, {})", left, print.as_width(value.args[1], width), accumulator);
   }
+  if (reduction == Op::Amax && value.function == "maximum_number") {
+    return fmt::format("at::maximum_number({}, {})", accumulator, print.as_width(value.args[1], width));
+  }
   return fmt::format("at::{}({}, {})", op_name(Ir::combiner(reduction, value.dtype)), accumulator,
                      print.as_width(term, width));
 }

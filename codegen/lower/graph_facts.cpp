@@ -68,11 +68,12 @@ int op_cost(Op op, DType dtype) {
 }
 
 GraphFacts::GraphFacts(const Graph& graph)
-    : graph_(graph), uses_(graph.nodes.size()), feeds_step_(graph.nodes.size()) {
+    : graph_(graph), uses_(graph.nodes.size()), users_(graph.nodes.size()), feeds_step_(graph.nodes.size()) {
   for (const NodeId result : graph.results) ++uses_[result];
   for (auto id = static_cast<NodeId>(graph.nodes.size()) - 1; id >= 0; --id) {
     for (const NodeId arg : node(id).args) {
       ++uses_[arg];
+      users_[arg].push_back(id);
       if (feeds_step_[id] || is_step(node(id))) feeds_step_[arg] = true;
     }
   }
@@ -120,6 +121,34 @@ bool GraphFacts::is_normaliser(NodeId id) const {
   if (sum.op != Op::Sum || node(sum.args[0]).op != Op::Exp) return false;
   const NodeId exponent = node(sum.args[0]).args[0];
   return is_below_maximum(exponent) && node(unexpanded(node(exponent).args[1])).dims == sum.dims;
+}
+
+// The normaliser built on this maximum, or its logarithm.
+bool GraphFacts::is_nan_with_row_of(NodeId id, NodeId maximum) const {
+  id = unexpanded(id);
+  if (node(id).op == Op::Log) id = node(id).args[0];
+  if (node(id).op != Op::Sum || !is_normaliser(id)) return false;
+  const Node& difference = node(node(node(id).args[0]).args[0]);
+  return unexpanded(difference.args[1]) == maximum;
+}
+
+bool GraphFacts::may_skip_nan(NodeId id) const {
+  if (node(id).op != Op::Amax || !is_float(node(id).dtype)) return false;
+  const auto is_nan_anyway = [&](NodeId other) { return is_nan_with_row_of(other, id); };
+  for (std::vector<NodeId> unsure{id}; !unsure.empty();) {
+    const NodeId value = unsure.back();
+    unsure.pop_back();
+    if (uses_[value] != users_[value].size()) return false;
+    for (const NodeId user : users_[value]) {
+      const Op op = node(user).op;
+      const bool is_arithmetic = op == Op::Add || op == Op::Sub || op == Op::Mul || op == Op::Div;
+      if (is_nan_anyway(user) || (is_arithmetic && std::ranges::any_of(node(user).args, is_nan_anyway)))
+        continue;
+      if (!(op == Op::Expand && value == id) && op != Op::Exp && !is_below_maximum(user)) return false;
+      unsure.push_back(user);
+    }
+  }
+  return true;
 }
 
 // True when the operand varies along the innermost dimension, so that no inner loop can hoist it.

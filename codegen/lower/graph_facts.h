@@ -26,6 +26,9 @@ class GraphFacts {
   // Whether the value is `sum(exp(x - amax(x)))`, and so between 1 and the row's length, or NaN.
   bool is_normaliser(NodeId id) const;
 
+  // Whether an Amax may skip NaN, because all that it feeds also takes in its row's normaliser.
+  bool may_skip_nan(NodeId id) const;
+
   // Nodes better computed once, into a temporary, whatever stage reads them.
   std::vector<bool> nodes_worth_storing() const;
 
@@ -33,10 +36,12 @@ class GraphFacts {
   const Node& node(NodeId id) const { return graph_.nodes[id]; }
   NodeId unexpanded(NodeId id) const;
   std::optional<int> sole_use_operand(NodeId id, Op op) const;
+  bool is_nan_with_row_of(NodeId id, NodeId maximum) const;
   bool repeats_across_rows(const Node& expand) const;
 
   const Graph& graph_;
-  std::vector<int> uses_;
+  std::vector<int> uses_;  // by nodes and as outputs
+  std::vector<std::vector<NodeId>> users_;
   // Upstream of a rounding or a comparison, where one ULP can change the answer.
   std::vector<bool> feeds_step_;
 };

@@ -66,7 +66,7 @@ class StageBuilder {
   ValueId concatenate(const Node& cat, std::span<const NodeId> parts, const Size& start,
                       const Position& position, ValueId guard);
   ValueId gather(const Node& gather, Position position, ValueId guard);
-  ValueId reduction(const Node& reduction, Position position);
+  ValueId reduction(NodeId id, Position position);
   ValueId product(const Node& matmul, const Position& position);
   // A position along a reduced dimension, in variables that `taken` lacks and that are added to it.
   Index reduced_position(const Size& extent, VarSet& taken);

@@ -36,7 +36,7 @@ ValueId position_of_best(Ir& ir, Op op, ValueId value, const Index& position, co
 ValueId StageBuilder::compute(NodeId id, const Position& position, ValueId guard) {
   const Node& current = node(id);
   if (is_pointwise(current.op)) return pointwise(id, position, guard);
-  if (is_reduction(current.op)) return reduction(current, position);
+  if (is_reduction(current.op)) return reduction(id, position);
   if (is_layout(current.op)) return layout(current, position, guard);
   switch (current.op) {
     case Op::Input:
@@ -173,7 +173,8 @@ ValueId StageBuilder::gather(const Node& gather, Position position, ValueId guar
   return ir().require(value, logic(Op::And, {guard, outside}), AUTOTUNE_KERNEL_BAD_INDEX);
 }
 
-ValueId StageBuilder::reduction(const Node& reduction, Position position) {
+ValueId StageBuilder::reduction(NodeId id, Position position) {
+  const Node& reduction = node(id);
   const Node& source = node(reduction.args[0]);
   if (element_count(source.shape) == 0) return ir().identity(reduction.op, reduction.dtype);
   VarSet row;
@@ -186,8 +187,10 @@ ValueId StageBuilder::reduction(const Node& reduction, Position position) {
     position[*dim] = reduced_position(source.shape[*dim], taken);
   }
   ++reduction_depth_;
-  const ValueId body = pull(reduction.args[0], position, ir().truth(true));
+  ValueId body = pull(reduction.args[0], position, ir().truth(true));
   --reduction_depth_;
+  if (context_->facts.may_skip_nan(id))
+    body = ir().call("maximum_number", {ir().identity(Op::Amax, reduction.dtype), body});
   const VarSet over = without(taken, row);
   if (reduction.op == Op::Argmax || reduction.op == Op::Argmin) {
     return position_of_best(ir(), reduction.op, body, position[reduction.dims[0]], over, row);
