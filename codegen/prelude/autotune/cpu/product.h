@@ -37,6 +37,24 @@ AT_INLINE auto operand_of_batch(Operand operand, i64 batch, i64 depth) {
     return plain;
 }
 
+// Not inlined, so that the epilogue is compiled once for tiles of every height.
+template <ProductLayout L, class T, class Finish>
+__attribute__((noinline)) void finish_rows(const Finish& shared, i64 batch, i64 row, i64 rows, i64 column, i64 columns,
+                                           const T* sums) {
+  constexpr int N = L.lanes;
+  constexpr i64 kWidth = L.tile_columns();
+  const Finish finish = shared;  // a copy, which no store can change
+  AT_KEEP_LOOP
+  for (const i64 end = row + rows; row < end; ++row, sums += kWidth) {
+    if (L.whole_panels || columns == kWidth) {
+      for (int c = 0; c < kWidth; c += N) finish(batch, row, column + c, N, read<N>(sums + c));
+    } else {
+      AT_KEEP_LOOP
+      for (int c = 0; c < columns; c += N) finish(batch, row, column + c, min(N, columns - c), read<N>(sums + c));
+    }
+  }
+}
+
 template <ProductLayout L, class T, class S, class A, class B, class BAddress, class CAddress, class Finish>
 struct ProductTask {
   static constexpr int N = L.lanes;
@@ -50,7 +68,7 @@ struct ProductTask {
   B b;
   BAddress b_address;
   CAddress c_address;
-  Finish finish;
+  const Finish& finish;
 
   // The block in hand.
   i64 batch = 0;
@@ -200,7 +218,7 @@ struct ProductTask {
     if constexpr (L.prefetch_rows) prefetch_rows<Rows>(row, c, range, last);
     multiply_tile<L>(a_rows, load_b, range.depth, ahead, range.k > 0 ? partial : nullptr,
                      last ? whole : partial);
-    if (last) finish_tile<kWidth>(row, Rows, range.column + c, whole);
+    if (last) finish_tile(row, Rows, range.column + c, whole);
   }
 
   // A shallow tile is over before the hardware notices its rows: those of C, and the next ones of A.
@@ -219,21 +237,8 @@ struct ProductTask {
     }
   }
 
-  template <int Width>
-  AT_INLINE void finish_tile(i64 row, int height, i64 column, const T* sums) const {
-    const i64 columns = L.whole_panels ? Width : min(Width, sizes.columns - column);
-    AT_KEEP_LOOP
-    for (int r = 0; r < height; ++r, sums += Width) {
-      if (columns == Width) {
-        for (int c = 0; c < Width; c += N)
-          finish(batch, first_row + row + r, column + c, N, read<N>(sums + c));
-      } else {
-        AT_KEEP_LOOP
-        for (int c = 0; c < columns; c += N) {
-          finish(batch, first_row + row + r, column + c, min(N, columns - c), read<N>(sums + c));
-        }
-      }
-    }
+  AT_INLINE void finish_tile(i64 row, i64 height, i64 column, const T* sums) const {
+    finish_rows<L>(finish, batch, first_row + row, height, column, min(kWidth, sizes.columns - column), sums);
   }
 
   AT_INLINE void run_dots(Span columns) const {
@@ -256,7 +261,7 @@ struct ProductTask {
           };
           dot_tile<L, kColumns>(a_rows, load_b, depth(), sums + first);
         }
-        finish_tile<N>(row, kRows, column, sums);
+        finish_tile(row, kRows, column, sums);
       });
     }
   }
