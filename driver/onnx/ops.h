@@ -34,6 +34,8 @@ std::span<const OpEntry> indexing_ops();
 std::span<const OpEntry> product_ops();
 std::span<const OpEntry> normalisation_ops();
 
+Results attention_op(Call& c);
+
 // begin, begin + 1... up to but without end.
 Axes axis_range(std::int64_t begin, std::int64_t end);
 // The sizes of dimensions [begin, end).

@@ -160,6 +160,18 @@ Value pad_from_itself(Call& c, const Value& whole, int axis, const Size& before,
   return c.b.index_select(x, axis, reflects ? c.b.binary(Op::Minimum, phase, c.b.sub(period, phase)) : phase);
 }
 
+// A crop on one side may reach into the padding of the other.
+Value pad_with_number(Call& c, const Value& x, int axis, const Size& before, const Size& after,
+                      const Value& filler) {
+  const auto amounts = [&](const Size& first, const Size& second) {
+    Shape list(2 * (x.rank() - 1 - axis), 0);
+    list.insert(list.end(), {first, second});
+    return list;
+  };
+  return c.b.pad(c.b.pad(x, amounts(max(before, 0), max(after, 0)), filler),
+                 amounts(min(before, 0), min(after, 0)));
+}
+
 Results pad_op(Call& c) {
   const Value& x = c[0];
   const Shape pads = required_sizes(c, c.opset < 2 ? "paddings" : "pads", 1);
@@ -174,10 +186,9 @@ Results pad_op(Call& c) {
   Value result = x;
   for (std::size_t i = 0; i < axes.size(); ++i) {
     const int axis = resolve_axis(x, axes[i]);
-    Shape amounts(2 * (x.rank() - 1 - axis), 0);
-    amounts.insert(amounts.end(), {pads[i], pads[axes.size() + i]});
-    result = mode == "constant" ? c.b.pad(result, amounts, filler)
-                                : pad_from_itself(c, result, axis, pads[i], pads[axes.size() + i], mode);
+    const Size &before = pads[i], &after = pads[axes.size() + i];
+    result = mode == "constant" ? pad_with_number(c, result, axis, before, after, filler)
+                                : pad_from_itself(c, result, axis, before, after, mode);
   }
   return result;
 }

@@ -10,8 +10,8 @@ namespace {
 Results gemm_op(Call& c) {
   c.ignore({"broadcast"});
   const auto operand = [&](std::size_t i, std::string_view transposed) {
-    require_rank(c[i], 2, 2);
-    return c.flag(transposed) ? c.b.transpose(c[i], 0, 1) : c[i];
+    if (i == 1 || c.opset < 29) require_rank(c[i], 2, 2);
+    return c.flag(transposed) && c[i].rank() > 1 ? c.b.transpose(c[i], -2, -1) : c[i];
   };
   const auto scaled = [&](const Value& x, double factor) { return factor == 1 ? x : c.b.mul(x, factor); };
   const Value left = operand(0, "transA"), right = operand(1, "transB");
@@ -169,6 +169,7 @@ constexpr OpEntry kProductOps[] = {
     {"Gemm", 3, gemm_op},
     {"MatMulInteger", 4, matmul_integer_op},
     {"Einsum", 64, einsum_op},
+    {"Attention", 6, attention_op},
 };
 
 }  // namespace
