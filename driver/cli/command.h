@@ -82,6 +82,9 @@ Command compile_command();
 Command run_command();
 Command bench_command();
 Command show_command();
+Command log_command();
+Command select_command();
+Command replay_command();
 Command doctor_command();
 
 }  // namespace autotune::cli

@@ -17,6 +17,9 @@ std::vector<Command> all_commands() {
       run_command(),      //
       bench_command(),    //
       show_command(),     //
+      log_command(),      //
+      select_command(),   //
+      replay_command(),   //
       doctor_command(),   //
   };
 }

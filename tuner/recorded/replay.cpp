@@ -75,6 +75,7 @@ ReplayResult replay(const RecordedProblem& problem, const ReplayOptions& options
   double best_seen_ns = INFINITY;
   double best_ns = NAN;
   for (; result.trials < options.trials; ++result.trials) {
+    if (options.cancelled && options.cancelled()) fail(ErrorKind::Interrupted, "interrupted");
     const auto point =
         result.trials == 0 && problem.has_default() ? space.default_point() : strategy->propose();
     if (!point) break;

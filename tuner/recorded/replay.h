@@ -41,6 +41,7 @@ struct ReplayOptions {
   std::uint64_t seed = 0;
   double noise = 0;  // the deviation of the logarithm of a factor on each time that the strategy sees
   std::span<const Prior> priors;
+  std::function<bool()> cancelled;
 };
 
 struct ReplayResult {

@@ -1,0 +1,140 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "codegen/graph/names.h"
+#include "driver/cli/print.h"
+#include "driver/cli/recordings.h"
+#include "runtime/base/error.h"
+#include "runtime/store/store.h"
+#include "tuner/log.h"
+#include "tuner/recorded/csv_log.h"
+#include "tuner/recorded/json_logs.h"
+#include "tuner/recorded/text_log.h"
+
+namespace autotune::cli {
+namespace {
+
+using tuner::Recording;
+
+constexpr std::size_t kLongestShownMessage = 100;
+
+std::optional<std::string> log_choice(const Arguments& arguments, std::string_view name,
+                                      const std::vector<std::string_view>& choices) {
+  std::optional<std::string> word = arguments.text(name);
+  if (!word) return word;
+  for (char& c : *word) c = std::tolower(static_cast<unsigned char>(c));
+  if (std::ranges::count(choices, *word) == 0) {
+    bad_input("--{} must be one of {}, not {}", name, fmt::join(choices, ", "), codegen::quote_name(*word));
+  }
+  return word;
+}
+
+// Keeps the searches that the operands name, by file, name or key. False if one of them names none.
+bool keep_named(std::vector<Recording>& recordings, const std::vector<std::string>& operands) {
+  if (operands.empty()) return true;
+  std::vector<bool> is_named(recordings.size());
+  bool found_all = true;
+  for (const std::string& word : expand_folders(operands)) {
+    const bool is_file = word == "-" || access(word.c_str(), F_OK) == 0;
+    const std::string op_id = is_file ? driver::read_op(word)->info().id : "";
+    bool found = false;
+    for (std::size_t i = 0; i < recordings.size(); ++i) {
+      const tuner::Subject& subject = recordings[i].subject;
+      if (is_file ? subject.op_id == op_id : names_subject(word, subject)) is_named[i] = found = true;
+    }
+    if (!found) print_note(fmt::format("the log has no trials of {}", codegen::quote_name(word)));
+    found_all &= found;
+  }
+  std::vector<Recording> named;
+  for (std::size_t i = 0; i < recordings.size(); ++i) {
+    if (is_named[i]) named.push_back(std::move(recordings[i]));
+  }
+  recordings = std::move(named);
+  return found_all;
+}
+
+void print_trial_table(const Recording& recording) {
+  const tuner::Subject& subject = recording.subject;
+  std::string heading = subject.name.empty() ? "trials" : subject.name;
+  if (!subject.target.empty()) heading += " on " + subject.target;
+  if (!subject.op_id.empty())
+    heading += fmt::format(", {} thread{}", subject.threads, subject.threads == 1 ? "" : "s");
+  if (!subject.key.empty()) heading += ", key " + subject.key;
+  print_line(printable(heading));
+  std::vector<std::vector<std::string>> rows = {{"trial", "stage", "status", "time", "samples", "config"}};
+  for (const tuner::Trial& trial : recording.trials) {
+    std::string config = tuner::to_text(trial.config) + (trial.is_default ? " (default)" : "");
+    const std::string& message = trial.verdict.message;
+    if (!message.empty())
+      config += ": " + message.substr(0, std::min(message.find('\n'), kLongestShownMessage));
+    rows.push_back({std::to_string(rows.size()), std::string(stage_name(trial.stage)),
+                    std::string(status_name(trial.verdict.status)), time_text(trial.time_ns),
+                    std::to_string(trial.samples_ns.size()), printable(config)});
+  }
+  print_table(rows, "rllrrl");
+}
+
+void print_json_records(const std::vector<Recording>& recordings, bool as_list) {
+  std::vector<std::string> records;
+  for (const auto& [subject, trials] : recordings) {
+    for (const tuner::Trial& trial : trials) records.push_back(format_json_record(subject, trial));
+  }
+  if (as_list) return print_line(fmt::format("[{}]", fmt::join(records, ",\n")));
+  std::ranges::for_each(records, print_line);
+}
+
+void print_recordings(std::vector<Recording> recordings, const std::string& format) {
+  const auto print_lines = [](std::string_view text) { print_line(text.substr(0, text.size() - 1)); };
+  if (format == "table") return static_cast<void>(std::ranges::for_each(recordings, print_trial_table));
+  if (format == "csv") return print_lines(format_csv_log(recordings));
+  if (format == "json" || format == "jsonl") return print_json_records(recordings, format == "json");
+  const Recording one = recordings.empty()
+                            ? Recording()
+                            : one_recording(std::move(recordings), std::nullopt, "as in `autotune log NAME`");
+  if (format == "t4") return print_lines(format_t4(one));
+  for (const tuner::LogLine& line : to_log_lines(one.trials)) print_line(format_log_line(line));
+}
+
+int print_log(const Arguments& arguments) {
+  const std::string format = log_choice(arguments, "format", {"table", "csv", "json", "jsonl", "t4", "text"})
+                                 .value_or(arguments.flag("json") ? "jsonl" : "table");
+  const std::optional<std::string> stage = log_choice(arguments, "stage", {"search", "final"});
+  std::vector<Recording> recordings;
+  bool found_all = true;
+  if (const auto path = arguments.text("from")) {
+    recordings = tuner::read_recordings(*path);
+    found_all = keep_named(recordings, arguments.operands);
+  } else {
+    const Store store(arguments.text("store").value_or(""));
+    const tuner::Log log(store.database_path(), tuner::Log::Access::Read);
+    for (tuner::Subject& subject : log.subjects()) recordings.push_back({std::move(subject)});
+    if (recordings.empty()) print_note(fmt::format("no trials are logged in {}", store.root()));
+    found_all = keep_named(recordings, arguments.operands);
+    for (Recording& recording : recordings) recording.trials = log.trials(recording.subject.key);
+  }
+  for (Recording& recording : recordings) {
+    std::erase_if(recording.trials,
+                  [&](const tuner::Trial& trial) { return stage && stage_name(trial.stage) != *stage; });
+  }
+  print_recordings(std::move(recordings), format);
+  return found_all ? 0 : 1;
+}
+
+}  // namespace
+
+Command log_command() {
+  return {
+      "log",
+      "List every trial, of every op or of those given by file, name or key",
+      "OP",
+      0,
+      INT_MAX,
+      {{"format", "FORMAT", "table (the default), csv, json, jsonl (as --json), or for one op t4 or text"},
+       {"stage", "search|final", "only the trials of this stage"},
+       {"from", "LOG", "read this log, in any format that replay reads, and not the store's"}},
+      print_log};
+}
+
+}  // namespace autotune::cli

@@ -1,0 +1,96 @@
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "driver/cli/print.h"
+#include "driver/cli/recordings.h"
+#include "runtime/base/error.h"
+#include "runtime/system/files.h"
+#include "tuner/recorded/text_log.h"
+
+namespace autotune::cli {
+namespace {
+
+using tuner::LogLine;
+
+constexpr int kSelectedByDefault = 5;
+
+// Other tools' logs name no default. It is each knob's first value, as in a kernel spec, or else the first
+// trial.
+void mark_default_trial(tuner::Recording& recording) {
+  std::vector<tuner::Trial>& trials = recording.trials;
+  if (std::ranges::any_of(trials, &tuner::Trial::is_default)) return;
+  tuner::Config first_values;
+  for (const tuner::Knob& knob : recording.subject.knobs) {
+    if (!knob.values.empty()) first_values[knob.name] = knob.values[0];
+  }
+  const auto found = std::ranges::find(trials, first_values, &tuner::Trial::config);
+  (found == trials.end() ? trials.front() : *found).is_default = true;
+}
+
+std::vector<LogLine> read_log_lines(const std::string& path, const std::optional<std::string>& op) {
+  std::vector<tuner::Recording> recordings;
+  if (tuner::is_database_path(path)) {
+    recordings = tuner::read_recordings(path);
+  } else {
+    const std::string bytes = tuner::read_log_bytes(path);
+    if (tuner::is_text_log(bytes)) return tuner::parse_text_log(bytes, path);
+    recordings = tuner::parse_recordings(bytes, path);
+  }
+  tuner::Recording recording = one_recording(std::move(recordings), op, "with --op");
+  mark_default_trial(recording);
+  return to_log_lines(recording.trials);
+}
+
+void print_selection(const std::vector<LogLine>& lines, const std::vector<LogLine>& top,
+                     const LogLine& winner, bool json) {
+  const LogLine& fallback = lines.back();
+  if (json) {
+    auto ranks = nlohmann::ordered_json::array();
+    for (const LogLine& line : top) {
+      ranks.push_back({{"rank", ranks.size() + 1},
+                       {"config", line.config},
+                       {"time", line.time},
+                       {"default", line.config == fallback.config}});
+    }
+    return print_json({{"trials", lines.size()},
+                       {"failed", lines.size() - std::ranges::count_if(lines, &LogLine::ok)},
+                       {"config", winner.config},
+                       {"default_time", fallback.time},
+                       {"top", ranks}});
+  }
+  for (const LogLine& line : top) print_line(printable(format_log_line(line)));
+}
+
+int select_winner(const Arguments& arguments) {
+  const std::string& path = arguments.operands.at(0);
+  const int topn = arguments.integer("topn").value_or(kSelectedByDefault);
+  const std::optional<std::string> output = arguments.text("config-file");
+  if (output) refuse_to_overwrite(*output, {path});
+  const std::vector<LogLine> lines = read_log_lines(path, arguments.text("op"));
+  if (lines.empty()) bad_input("{} has no line of the form CONFIG # TIME", path);
+
+  const std::vector<LogLine> top = select_lines(lines, topn);
+  if (top.empty()) print_note(fmt::format("every config in {} failed, so the default stays", path));
+  const LogLine& winner = top.empty() ? lines.back() : top.front();
+  if (output)
+    publish_file(*output, format_config_file(winner, !arguments.flag("provisional")), Access::Umask);
+  print_selection(lines, top, winner, arguments.flag("json"));
+  return 0;
+}
+
+}  // namespace
+
+Command select_command() {
+  return {"select",
+          "Pick the winner of a recorded log: text, T4, Kernel Tuner's or our own",
+          "LOG",
+          1,
+          1,
+          {{"config-file", "FILE", "write the winner here, atomically"},
+           {"topn", "N", "how many to print (5; 0 is all)"},
+           {"provisional", "", "mark the config file as not final"},
+           kRecordedOpOption},
+          select_winner};
+}
+
+}  // namespace autotune::cli
