@@ -1,7 +1,10 @@
-// Runs each pass of a row beside the previous pass of the next row, in one loop.
+// Runs each pass of a row beside the previous pass of the next row.
 //
-// Left apart, the first pass waits for loads, the middle ones for arithmetic and the last for stores, and a
-// row takes the sum of the three. Together they take the longest.
+// No pass then waits for the reduction just before it, which is much of a short row's time. The passes may
+// also share one loop: apart, the first waits for loads, the middle ones for arithmetic and the last for
+// stores, and a row takes the sum of the three; together they take the longest.
+#include <algorithm>
+
 #include "codegen/cpu/row_plan.h"
 
 namespace autotune::codegen::cpu {
@@ -31,8 +34,12 @@ class PipelinePrinter {
       return fmt::format("if ({} >= {} && {} < {})", p_.sizes(newest), p_.sizes(share.begin + last_pass),
                          p_.sizes(newest), p_.sizes(share.end + first_pass));
     };
-    print_passes(holds_rows(0, depth_ - 1), 0, depth_);
-    p_.print.open("else");
+    const bool fuses =
+        p_.schedule.value(kPipeline) == 2 && std::ranges::all_of(plan_.passes, [&](const RowPass& pass) {
+          return pass.vars == plan_.passes[0].vars;
+        });
+    if (fuses) print_passes(holds_rows(0, depth_ - 1), 0, depth_);
+    p_.print.open(fuses ? "else" : "");
     for (int pass = 0; pass < depth_; ++pass) print_passes(holds_rows(pass, pass), pass, pass + 1);
     p_.print.close();
 

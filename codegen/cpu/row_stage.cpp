@@ -17,10 +17,12 @@ class RowPrinter {
 
   void print() {
     sort_by_stride(stage_, stage_.outer);
-    if (p_.schedule.value(kPipeline) && can_pipeline(stage_, p_.schedule.lanes()))
-      return print_pipelined_rows(p_);
+    if (p_.schedule.value(kPipeline) && can_pipeline(stage_)) return print_pipelined_rows(p_);
     const int rows = rows_side_by_side();
+    const bool in_groups = rows > 1 && !shares_out_row() && group_rows_that_share_loads(rows);
     const RowPlan plan = plan_row(p_, rows, false);
+
+    if (in_groups) return print_groups(plan, rows);
 
     Size end = ir_.count(stage_.outer);
     const Size row = shares_out_row() ? open_shared_row_loop(rows) : p_.open_task_loop(end, rows, &end);
@@ -48,6 +50,44 @@ class RowPrinter {
     const std::int64_t room = std::min(ir_.count(stage_.outer).upper() / p_.schedule.threads(),
                                        kMostValuesAcrossRows / std::ssize(stage_.values()));
     return static_cast<int>(std::clamp<std::int64_t>(room, 1, p_.schedule.value(kRows, 1)));
+  }
+
+  // Rows that differ only in an axis that a load ignores share that load, so such an axis gives the rows that
+  // are worked on together. It is split, and its inner part put last.
+  bool group_rows_that_share_loads(int rows) {
+    const std::vector<Store> accesses = stage_.accesses();
+    const auto shared_loads = [&](VarId var) {
+      return std::ranges::count_if(accesses, [&](const Store& access) {
+        const VarSet vars = ir_.vars(access.index);
+        return !contains(vars, var) && !std::ranges::includes(as_set(stage_.outer), vars);
+      });
+    };
+    const VarId best =
+        *std::ranges::max_element(stage_.outer.rbegin(), stage_.outer.rend(), {}, shared_loads);
+    const auto groups = ir_.end(best).divide_exactly(rows);
+    if (best == stage_.outer.back() || !groups) return false;
+    const VarId group = ir_.new_var(*groups);
+    const VarId member = ir_.new_var(rows);
+    Rewriter rewriter(ir_);
+    rewriter.replace_var(best, Index::of(group) * rows + Index::of(member));
+    rewriter.rewrite(stage_.inner_stores);
+    rewriter.rewrite(stage_.row_stores);
+    std::ranges::replace(stage_.outer, best, group);
+    stage_.outer.push_back(member);
+    return true;
+  }
+
+  void print_groups(const RowPlan& plan, int rows) {
+    const std::span<const VarId> group_vars(stage_.outer.begin(), stage_.outer.end() - 1);
+    p_.bind_digits(group_vars, p_.open_task_loop(ir_.count(group_vars)));
+    std::vector<RowPlan> copies;
+    copies.reserve(rows);
+    for (int copy = 0; copy < rows; ++copy) {
+      copies.push_back(plan.rewritten(
+          Rewriter(ir_).replace_var(plan.slot, Index(copy)).replace_var(stage_.outer.back(), Index(copy))));
+    }
+    print_rows(copies);
+    p_.print.close();
   }
 
   // With too few rows to share evenly, and nothing to reduce, each task takes a piece of every row.

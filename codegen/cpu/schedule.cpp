@@ -24,6 +24,7 @@ struct Traits {
   bool has_moving_mask = false;
   bool has_conditions = false;
   bool has_narrow_data = false;
+  std::int64_t largest_table_bytes = 0;  // of what a pointwise stage reads again for other rows
   bool has_output_vectors = false;
   int widest_value_bytes = 1;
   std::int64_t largest_buffer_bytes = 0;
@@ -38,7 +39,7 @@ struct Traits {
         forms.insert(form.form);
         has_rows |= form.form == Form::Rows ? !stage.outer.empty()
                                             : form.form == Form::Pointwise && stage.outer.size() > 1;
-        has_pipeline |= form.form == Form::Rows && can_pipeline(stage, lanes);
+        has_pipeline |= form.form == Form::Rows && can_pipeline(stage);
         has_several_passes |= form.form == Form::Rows && passes.size() > 1;
       }
       for (const ValueId id : stage.values()) {
@@ -51,7 +52,10 @@ struct Traits {
       for (const Store& access : stage.accesses()) {
         const Buffer& buffer = program.buffers[access.buffer];
         has_narrow_data |= byte_size(buffer.dtype) < 4;
-        largest_buffer_bytes = std::max(largest_buffer_bytes, buffer.span.upper() * byte_size(buffer.dtype));
+        const std::int64_t bytes = (buffer.span * byte_size(buffer.dtype)).upper();
+        largest_buffer_bytes = std::max(largest_buffer_bytes, bytes);
+        if (passes.empty() && stage.ir.vars(access.index).size() < stage.outer.size())
+          largest_table_bytes = std::max(largest_table_bytes, bytes);
       }
       for (const Store& store : passes.empty() ? stage.row_stores : stage.inner_stores) {
         has_output_vectors |= program.buffers[store.buffer].role == BufferRole::Output;
@@ -144,20 +148,22 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
   if (native > 8) widths.push_back(native / 2);
   if (!traits.forms.empty()) {
     list.variant(kLanes, widths, lanes);
-    list.variant(kUnroll, {1, 2, 4, 8}, target.vector_registers >= 32 ? 4 : 2);
+    const bool rereads_table = traits.largest_table_bytes > target.l1_bytes;
+    list.variant(kUnroll, {1, 2, 4, 8},
+                 target.vector_registers < 32 || traits.has_moving_mask || rereads_table ? 2 : 4);
   }
   if (traits.has_rows) {
     const bool is_short = !work.is_pointwise && work.row_length <= 8 * native && !traits.has_conditions;
-    list.variant(kRows, {1, 2, 4}, is_short ? 2 : 1);
+    list.variant(kRows, {1, 2, 4}, rereads_table ? 4 : is_short ? 2 : 1);
   }
   if (traits.has_several_passes) {
     const std::int64_t row_bytes = work.row_length * 4;
     const std::int64_t keep = row_bytes > target.l2_bytes / 2 ? 0 : row_bytes > target.l1_bytes / 2 ? 1 : 2;
     list.variant(kKeep, {0, 1, 2}, traits.has_moving_mask ? std::min<std::int64_t>(keep, 1) : keep);
   }
-  if (traits.has_pipeline) list.variant(kPipeline, {0, 1}, leaves_l2 && !traits.has_moving_mask ? 1 : 0);
+  if (traits.has_pipeline) list.variant(kPipeline, {0, 1, 2}, traits.has_moving_mask ? 1 : 2);
   if (traits.has_output_vectors && leaves_l1) {
-    list.variant(kStream, {0, 1}, work.bytes > static_cast<double>(target.l3_bytes) ? 1 : 0);
+    list.variant(kStream, {0, 1}, work.bytes >= static_cast<double>(target.l3_bytes) ? 1 : 0);
   }
   if (traits.has_second_form) list.variant(kForm, {0, 1}, 0);
   if (programs.unsplit) list.variant(kSplitColumns, {0, 1}, 1);
@@ -171,8 +177,9 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
     list.tiling(kPrefetch, {0, 256, 512, 1024, 2048, 4096, 8192}, 0);
     if (traits.has_output_vectors) list.tiling(kPrefetchOut, {0, 512, 2048, 8192}, 0);
   }
-  if (leaves_l1 && (traits.has_several_passes || traits.forms.contains(Form::Columns))) {
-    list.tiling(kPrefetchRow, {0, 1, 2}, leaves_l2 && traits.has_several_passes ? 2 : 0);
+  if (leaves_l1 && (traits.has_several_passes || traits.forms.contains(Form::Columns) ||
+                    traits.forms.contains(Form::Transposed))) {
+    list.tiling(kPrefetchRow, {0, 1, 2}, leaves_l2 && !traits.forms.contains(Form::Columns) ? 2 : 0);
   }
   if (traits.forms.contains(Form::Columns)) {
     const std::int64_t tiles = (threads + work.column_groups - 1) / work.column_groups;
@@ -182,8 +189,8 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
     list.tiling(kBlock, {4, 8, 16, 32, 64, 256}, 8);
   }
   if (traits.forms.contains(Form::Transposed)) {
-    list.tiling(kTileHeight, {16, 32, 64, 128, 256, 512, 1024}, 128);
-    list.tiling(kTileWidth, {16, 32, 64, 128, 256, 512}, 64);
+    list.tiling(kTileHeight, {16, 32, 64, 128, 256, 512, 1024}, 64);
+    list.tiling(kTileWidth, {16, 32, 64, 128, 256, 512}, 128);
   }
   for (Knob& knob : list_product_knobs(programs.split, target, threads, sizes))
     list.knobs.push_back(std::move(knob));

@@ -13,7 +13,7 @@ namespace {
 constexpr int kLoopCost = 6;
 constexpr int kHorizontalCost = 12;
 constexpr int kTransposedLoadCost = 7;
-constexpr std::size_t kDeepestPipeline = 5;
+constexpr int kDeepestPipeline = 5;
 constexpr double kWorthATrial = 2.5;
 
 int access_cost(const Ir& ir, const Index& index, VarId axis, int lanes) {
@@ -144,13 +144,9 @@ std::vector<VarId> loop_order(const Stage& stage, const Pass& pass, int lanes) {
   return vars;
 }
 
-bool can_pipeline(const Stage& stage, int lanes) {
-  const std::vector<Pass> passes = list_passes(stage);
-  if (passes.size() < 2 || passes.size() > kDeepestPipeline) return false;
-  if (stage.ir.count(stage.outer).upper() < 2 * std::ssize(passes)) return false;
-  const std::vector<VarId> order = loop_order(stage, passes[0], lanes);
-  return std::ranges::all_of(passes,
-                             [&](const Pass& pass) { return loop_order(stage, pass, lanes) == order; });
+bool can_pipeline(const Stage& stage) {
+  const std::int64_t passes = std::ssize(list_passes(stage));
+  return passes >= 2 && passes <= kDeepestPipeline && stage.ir.count(stage.outer).upper() >= 2 * passes;
 }
 
 bool is_transposable(const Ir& ir, const IrValue& value, const StageForm& form,

@@ -37,11 +37,21 @@ void print_transposed_stage(StagePrinter& p, const StageForm& form) {
 
   const int side = p.schedule.native_lanes();
   Rewriter staged(ir);
+  std::vector<std::string> prefetchers;
   for (const ValueId id : p.stage.values()) {
     const IrValue& load = ir[id];
     if (!is_transposable(ir, load, form, p.buffers)) continue;
     const BufferId tile = p.add_scratch("tile", load.dtype, height * pitch);
     staged.replace_value(id, ir.load(tile, load.dtype, in_tile, ir.truth(true)));
+
+    if (p.schedule.has(kPrefetchRow)) {
+      Rewriter next_tile(ir);
+      next_tile.replace_var(form.axis, columns.end).replace_var(form.source_axis, rows.begin);
+      const std::string corner = p.print.address(load.buffer, next_tile.index(load.index));
+      p.out.line("at::TilePrefetcher {}({}, {}, {}, {});",
+                 prefetchers.emplace_back(p.print.fresh_name("next")), corner,
+                 p.sizes(load.index.scale_of(form.axis)), p.sizes(width), p.sizes(rows.end - rows.begin));
+    }
 
     const Size column = p.open_loop("column", columns, side);
     p.print.bind_var(form.axis, p.sizes(column));
@@ -57,6 +67,8 @@ void print_transposed_stage(StagePrinter& p, const StageForm& form) {
 
   const Body body = Body{.stores = p.stage.row_stores}.rewritten(staged);
   p.open_var_loop(form.source_axis, rows);
+  for (const std::string& next : prefetchers)
+    p.out.line("if ({}) {}.step();", p.sizes(p.knob(kPrefetchRow, 0)), next);
   p.vector_loop(p.plan_vector_loop(form.axis, body), columns, body);
   p.print.close();
   p.print.close();

@@ -52,7 +52,7 @@ class LoopPrinter {
     print(narrowed, range, body.rewritten(Rewriter(ir_).replace_var(axis, Index::of(narrowed))), depth);
   }
 
-  // Whole vectors before the edge, one vector across it, and the rest after it.
+  // Whole steps before the edge, one step across it, and the rest after it.
   bool cut_at_moving_mask(VarId axis, const Range& range, const Body& body,
                           const std::vector<ValueId>& values) {
     if (!p_.schedule.value(kSplitMasks)) return false;
@@ -68,14 +68,20 @@ class LoopPrinter {
       above.replace_value(id, ir_.truth(!boundary->true_below));
     }
     if (!edge) return false;
-    const std::string begin = p_.sizes(range.begin);
-    const Size cut =
-        p_.define("cut", fmt::format("at::clamp({0} + at::floor_div({1} - {0}, {2}) * {2}, {0}, {3})", begin,
-                                     p_.print.index(*edge), loop_.width, p_.sizes(range.end)));
+    // Cutting between whole steps, where the length allows it, leaves no part with a tail.
+    const Size length = range.end - range.begin;
+    const std::int64_t vectors = length.divide_exactly(loop_.width * loop_.unroll) ? loop_.unroll : 1;
+    const std::int64_t step = vectors * loop_.width;
+    const Size steps =
+        p_.define("cut", fmt::format("u64(at::clamp({}, 0, {})) / {}", p_.print.index(*edge - range.begin),
+                                     p_.sizes(length), step));
+    const Size cut = range.begin + steps * step;
     print(axis, {range.begin, cut}, body.rewritten(below), kDeepestCut);
-    p_.unless_empty({cut, range.end},
-                    [&] { print_partial(axis, cut, min(range.end - cut, loop_.width), body); });
-    print(axis, {cut + loop_.width, range.end}, body.rewritten(above), kDeepestCut);
+    p_.unless_empty({cut, range.end}, [&] {
+      if (length.divide_exactly(step)) return print_whole(axis, cut, vectors, body);
+      print_partial(axis, cut, min(range.end - cut, step), body);
+    });
+    print(axis, {cut + step, range.end}, body.rewritten(above), kDeepestCut);
     return true;
   }
 
@@ -93,6 +99,7 @@ class LoopPrinter {
       const std::string name = p_.print.fresh_name("j");
       p_.out.line("i64 {} = {};", name, p_.sizes(range.begin));
       if (longest >= width) print_whole_steps(axis, name, range.end, unroll, body);
+      if ((range.end - range.begin).divide_exactly(step)) return;
       p_.print.open(
           fmt::format("AT_KEEP_LOOP for (; {0} < {1}; {0} += {2})", name, p_.sizes(range.end), width));
       print_partial(axis, runtime_size(name), min(range.end - runtime_size(name), width), body);

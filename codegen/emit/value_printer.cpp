@@ -135,7 +135,9 @@ std::string ValuePrinter::index(const Index& index) {
     parts.push_back(term.scale == 1 ? name : fmt::format("{} * {}", name, sizes_(sizes_.extent(term.scale))));
   }
   if (index.offset != 0 || parts.empty()) parts.push_back(sizes_(index.offset));
-  return joined(parts, " + ");
+  std::string sum = joined(parts, " + ");
+  for (std::size_t at = 0; (at = sum.find("+ -", at)) != std::string::npos;) sum.replace(at, 3, "- ");
+  return sum;
 }
 
 bool ValuePrinter::fits_i32(const Index& index) const {

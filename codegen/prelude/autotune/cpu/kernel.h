@@ -56,6 +56,37 @@ AT_INLINE void store_streaming(S* p, vec<compute<S>, N> v) {
   }
 }
 
+// Fetches a tile of `rows` by `columns` elements, spread evenly over `columns` steps.
+class TilePrefetcher {
+ public:
+  template <class S>
+  AT_INLINE TilePrefetcher(const S* corner, i64 stride, i64 rows, i64 columns)
+      : row_((const char*)corner),
+        stride_(stride * sizeof(S)),
+        row_bytes_(columns * sizeof(S)),
+        lines_in_step_(ceil_div(rows * sizeof(S), kLine)) {}
+
+  AT_INLINE void step() {
+    AT_KEEP_LOOP
+    for (i64 line = 0; line < lines_in_step_; ++line) {
+      prefetch_l2(row_ + offset_);
+      offset_ += kLine;
+      if (offset_ >= row_bytes_) {
+        row_ += stride_;
+        offset_ = 0;
+      }
+    }
+  }
+
+ private:
+  static constexpr i64 kLine = 64;
+  const char* row_;
+  i64 stride_;
+  i64 row_bytes_;
+  i64 lines_in_step_;
+  i64 offset_ = 0;
+};
+
 AT_INLINE const char* bytes_after(const void* p, i64 bytes) { return static_cast<const char*>(p) + bytes; }
 
 }  // namespace at
