@@ -19,6 +19,7 @@ class ValuePrinter {
  public:
   ValuePrinter(Ir& ir, const std::vector<Buffer>& buffers, SizeSpelling& sizes, SourceWriter& out)
       : ir_(ir), buffers_(buffers), sizes_(sizes), out_(out), scopes_(1) {}
+  virtual ~ValuePrinter() = default;
 
   // A block of source. Names, bindings and lanes set inside it end with it.
   void open(std::string_view head);
@@ -45,6 +46,14 @@ class ValuePrinter {
   // `streaming` lets whole vectors of outputs bypass the caches.
   void store(std::span<const Store> stores, bool streaming);
 
+ protected:
+  // A back end with other rules for memory overrides this.
+  virtual std::string load(const IrValue& load, int width);
+  int width_of(ValueId id) const { return contains(ir_[id].vars, lanes().var) ? lanes().width : 1; }
+  std::string active_count() const;
+  bool fits_i32(const Index& index) const;
+  std::string index_lanes(const Index& index, std::string_view type);
+
  private:
   struct Scope {
     std::map<AtomId, std::string> atoms;
@@ -53,18 +62,13 @@ class ValuePrinter {
   };
 
   const std::string* find(std::map<int, std::string> Scope::* names, int id) const;
-  int width_of(ValueId id) const { return contains(ir_[id].vars, lanes().var) ? lanes().width : 1; }
-  std::string active_count() const;
   void list_missing(ValueId id, std::set<ValueId>& seen, std::vector<ValueId>& order) const;
   const std::string& define(ValueId id);
   std::string expression(ValueId id);
   std::string applied(const IrValue& value, int width);
   std::string atom(AtomId id);
   std::string divisor(const Atom& division);
-  bool fits_i32(const Index& index) const;
-  std::string index_lanes(const Index& index, std::string_view type);
 
-  std::string load(const IrValue& load, int width);
   std::optional<std::string> load_by_shuffles(const IrValue& load, std::int64_t stride);
   bool store_interleaved(std::span<const Store> stores, std::size_t first, std::vector<bool>& done);
 

@@ -13,8 +13,12 @@ extern "C" {
 /* Workspace and packed constants start at a multiple of this. Tensors need only element alignment. */
 #define AUTOTUNE_BUFFER_ALIGNMENT 64
 
-typedef __INT32_TYPE__ autotune_i32;
+typedef int autotune_i32;
+#ifdef __INT64_TYPE__
 typedef __INT64_TYPE__ autotune_i64;
+#else
+typedef long long autotune_i64;
+#endif
 
 enum {
   AUTOTUNE_KERNEL_OK = 0,
@@ -31,10 +35,34 @@ typedef struct AutotuneKernelContext {
    * Tasks never wait for one another, so a plain loop is a valid implementation. */
   void (*parallel_for)(void* pool, autotune_i32 count, AutotuneTask task, void* closure);
   void* pool;
-  /* A device back end's stream and launch services; null on a CPU. */
+  /* A device back end's stream and its AutotuneDevice; null on a CPU. */
   void* stream;
   const void* device;
 } AutotuneKernelContext;
+
+/* A library's device code. */
+typedef struct AutotuneDeviceImage {
+  autotune_i64 id;           /* a hash of the code, by which loaded modules are found again */
+  autotune_i32 architecture; /* 90 for sm_90 */
+  const void* cubin;
+  const char* ptx; /* for later GPUs */
+} AutotuneDeviceImage;
+
+typedef struct AutotuneLaunch {
+  const AutotuneDeviceImage* image;
+  const char* kernel;
+  autotune_i32 grid[3];
+  autotune_i32 block[3];
+  autotune_i32 shared_bytes;
+  void** parameters; /* the address of each of the kernel's parameters */
+} AutotuneLaunch;
+
+typedef struct AutotuneDevice {
+  /* Queues a kernel on the context's stream, and does not wait for it. */
+  autotune_i32 (*launch)(const AutotuneKernelContext* context, const AutotuneLaunch* launch);
+  /* The device address at which a kernel leaves any status but OK. */
+  void* status;
+} AutotuneDevice;
 
 typedef struct AutotuneKernelNeeds {
   autotune_i64 workspace_bytes;
