@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 namespace autotune::codegen::cpu {
 namespace {
@@ -36,7 +37,7 @@ struct Extents {
 
 // Cycles for one step in depth, on a core that starts two multiply-adds and two loads in each.
 double step_cycles(double rows, double vectors) {
-  constexpr double kLatency = 4;
+  constexpr double kLatency = 6;  // of a multiply-add, and some slack for loads
   constexpr double kL2CyclesPerVector = 2;
   constexpr double kRowsWithoutConflict = 8;
   if (rows == 0) return 0;
@@ -45,31 +46,35 @@ double step_cycles(double rows, double vectors) {
   return bound + 0.2 + 0.05 * rows + 0.15 * vectors + 0.15 * std::max(0.0, rows - kRowsWithoutConflict);
 }
 
-// Tiles that fit the registers, the quickest first.
+double tile_cycles(const Extents& size, const RegisterTile& tile, int lanes, int threads) {
+  double panels = std::ceil(static_cast<double>(size.columns) / (tile.vectors * lanes));
+  if (size.batches < threads && size.rows < std::int64_t{8} * threads) panels = std::ceil(panels / threads);
+  const std::int64_t whole_tiles = size.rows / tile.rows;
+  return panels * (static_cast<double>(whole_tiles) * step_cycles(tile.rows, tile.vectors) +
+                   step_cycles(static_cast<double>(size.rows % tile.rows), tile.vectors));
+}
+
+// A few unlike tiles that fit the registers, the quickest first.
 std::vector<RegisterTile> rank_tiles(const Extents& size, int lanes, int registers, int threads) {
   constexpr int kMostRows = 14;
   constexpr int kMostVectors = 8;
-  std::vector<std::pair<double, int>> costs;
-  for (int vectors = 1; vectors <= kMostVectors && (vectors - 1) * lanes < size.columns; ++vectors) {
-    // Only the best height for each width, so that the candidates differ.
-    std::optional<std::pair<double, int>> best;
+  std::vector<RegisterTile> all;
+  for (int vectors = 1; vectors <= kMostVectors && std::int64_t{vectors - 1} * lanes < size.columns;
+       ++vectors) {
     for (int rows = 1; rows <= std::min<std::int64_t>(kMostRows, size.rows); ++rows) {
-      if (rows * vectors + (rows > 1 ? vectors : 1) + 1 > registers) break;
-      double panels = std::ceil(static_cast<double>(size.columns) / (vectors * lanes));
-      if (size.batches < threads && size.rows < 8 * threads) panels = std::ceil(panels / threads);
-      const std::int64_t whole_tiles = size.rows / rows;
-      const double cycles = static_cast<double>(whole_tiles) * step_cycles(rows, vectors) +
-                            step_cycles(static_cast<double>(size.rows % rows), vectors);
-      const std::pair candidate(panels * cycles, rows * kTileCode + vectors);
-      if (!best || candidate < *best) best = candidate;
+      if (rows * vectors + (rows > 1 ? vectors : 1) + 1 <= registers) all.push_back({rows, vectors});
     }
-    if (best) costs.push_back(*best);
   }
-  std::ranges::sort(costs);
+  const auto cycles = [&](const RegisterTile& tile) { return tile_cycles(size, tile, lanes, threads); };
+  std::ranges::sort(
+      all, {}, [&](const RegisterTile& tile) { return std::tuple(cycles(tile), tile.rows, tile.vectors); });
   std::vector<RegisterTile> tiles;
-  for (const auto& [cost, code] : costs) {
-    if (tiles.size() < kTilesTried && cost < 1.5 * costs.front().first)
-      tiles.push_back({code / kTileCode, code % kTileCode});
+  for (const RegisterTile& tile : all) {
+    if (tiles.size() == kTilesTried || cycles(tile) > 1.5 * cycles(all.front())) break;
+    const auto is_alike = [&](const RegisterTile& other) {
+      return other.vectors == tile.vectors && std::abs(other.rows - tile.rows) < 4;
+    };
+    if (std::ranges::none_of(tiles, is_alike)) tiles.push_back(tile);
   }
   return tiles;
 }

@@ -96,6 +96,15 @@ class ProductPrinter {
     return bytes > static_cast<double>(printer_.schedule.target().l2_bytes);
   }
 
+  // Passing the sums to the epilogue through memory then costs more than repeating the epilogue's code.
+  bool is_shallow_and_plain() const {
+    constexpr std::int64_t kDeepest = 128;
+    constexpr int kDearestEpilogue = 8;
+    const Pass epilogue{.stores = printer_.stage.row_stores};
+    return ir_.count(shape_.depth).upper() <= kDeepest && shape_.columns.size() == 1 &&
+           pass_cost(ir_, epilogue, shape_.columns.back(), lanes_) <= kDearestEpilogue;
+  }
+
   std::string layout_fields() const {
     const RegisterTile& tile = variant_.tile;
     const auto rows = known_extent(shape_.rows);
@@ -107,12 +116,13 @@ class ProductPrinter {
     return fmt::format(
         ".form = at::ProductForm::{}, .lanes = {}, .tile_rows = {}, .tile_vectors = {}, .edge_rows = {},\n"
         "    .whole_panels = {}, .element_bytes = {}, .panel_bytes = {}, .pairs = {}, .a_in_place = {},\n"
-        "    .a_along_depth = {}, .b_along_depth = {}, .prefetch_bytes = {}, .prefetch_rows = {}",
+        "    .a_along_depth = {}, .b_along_depth = {}, .prefetch_bytes = {}, .prefetch_rows = {},\n"
+        "    .finish_in_registers = {}",
         form, lanes_, tile.rows, tile.vectors, rows ? *rows % tile.rows : -1,
         columns && *columns % (std::int64_t{lanes_} * tile.vectors) == 0, bytes,
         variant_.packing == Packing::Narrow ? 2 : bytes, has_pairs(), a_in_place(), shape_.a.along_depth,
         shape_.b.along_depth, variant_.prefetch_bytes,
-        outgrows_l2() && ir_.count(shape_.rows).upper() > tile.rows);
+        outgrows_l2() && ir_.count(shape_.rows).upper() > 2 * tile.rows, is_shallow_and_plain());
   }
 
   void open_lambda(std::string_view name, std::string_view parameters, std::string_view result = "") {

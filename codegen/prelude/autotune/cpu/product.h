@@ -39,8 +39,8 @@ AT_INLINE auto operand_of_batch(Operand operand, i64 batch, i64 depth) {
 
 // Not inlined, so that the epilogue is compiled once for tiles of every height.
 template <ProductLayout L, class T, class Finish>
-__attribute__((noinline)) void finish_rows(const Finish& shared, i64 batch, i64 row, i64 rows, i64 column, i64 columns,
-                                           const T* sums) {
+__attribute__((noinline)) void finish_rows(const Finish& shared, i64 batch, i64 row, i64 rows, i64 column,
+                                           i64 columns, const T* sums) {
   constexpr int N = L.lanes;
   constexpr i64 kWidth = L.tile_columns();
   const Finish finish = shared;  // a copy, which no store can change
@@ -50,7 +50,8 @@ __attribute__((noinline)) void finish_rows(const Finish& shared, i64 batch, i64 
       for (int c = 0; c < kWidth; c += N) finish(batch, row, column + c, N, read<N>(sums + c));
     } else {
       AT_KEEP_LOOP
-      for (int c = 0; c < columns; c += N) finish(batch, row, column + c, min(N, columns - c), read<N>(sums + c));
+      for (int c = 0; c < columns; c += N)
+        finish(batch, row, column + c, min(N, columns - c), read<N>(sums + c));
     }
   }
 }
@@ -212,23 +213,46 @@ struct ProductTask {
   AT_INLINE void run_tile(i64 row, i64 c, PanelRange range, Lookahead& ahead, LoadB load_b) const {
     const T* a_rows[Rows];
     find_rows(row, range.k, a_rows);
-    T* partial = (T*)(scratch + plan.sums_offset) + row * plan.block_columns + c * Rows;
-    alignas(64) T whole[Rows * kWidth];
     const bool last = range.k + range.depth == depth();
     if constexpr (L.prefetch_rows) prefetch_rows<Rows>(row, c, range, last);
-    multiply_tile<L>(a_rows, load_b, range.depth, ahead, range.k > 0 ? partial : nullptr,
-                     last ? whole : partial);
-    if (last) finish_tile(row, Rows, range.column + c, whole);
+    constexpr int kCount = Rows * L.tile_vectors;
+    vec<T, N> tile[kCount] = {};
+    multiply_tile<L>(a_rows, load_b, range.depth, ahead, tile);
+
+    // Adding the earlier sums last, rather than starting from them, hides their latency and rounds less.
+    T* partial = (T*)(scratch + plan.sums_offset) + row * plan.block_columns + c * Rows;
+    if (range.k > 0) {
+      AT_UNROLL
+      for (int i = 0; i < kCount; ++i) tile[i] += read<N>(partial + i * N);
+    }
+    const i64 column = range.column + c;
+    if constexpr (L.finish_in_registers && Rows == L.tile_rows) {
+      if (last && (L.whole_panels || column + kWidth <= sizes.columns)) {
+        const Finish own = finish;
+        AT_UNROLL
+        for (int i = 0; i < kCount; ++i) {
+          own(batch, first_row + row + i / L.tile_vectors, column + i % L.tile_vectors * N, N, tile[i]);
+        }
+        return;
+      }
+    }
+    alignas(64) T whole[kCount * N];
+    T* sums = last ? whole : partial;
+    AT_UNROLL
+    for (int i = 0; i < kCount; ++i) write(sums + i * N, tile[i]);
+    if (last) finish_tile(row, Rows, column, whole);
   }
 
   // A shallow tile is over before the hardware notices its rows: those of C, and the next ones of A.
   template <int Rows>
   AT_INLINE void prefetch_rows(i64 row, i64 c, PanelRange range, bool last) const {
     constexpr i64 kLine = 64 / sizeof(T);
+    // The very shallowest are over before a line arrives, so they fetch for a tile further along.
+    const i64 column = range.column + c + (depth() <= 32 && sizes.columns >= 8 * kWidth ? 3 * kWidth : 0);
     AT_KEEP_LOOP
     for (i64 r = first_row + row; r < first_row + row + Rows; ++r) {
       if (last) {
-        for (i64 v = 0; v < kWidth; v += kLine) prefetch_write(c_address(batch, r, range.column + c + v));
+        for (i64 v = 0; v < kWidth; v += kLine) prefetch_write(c_address(batch, r, column + v));
       }
       if constexpr (L.a_in_place) {
         if (c > 0) continue;

@@ -28,6 +28,7 @@ struct ProductLayout {
   bool b_along_depth = false;  // B's vectors run along the depth, else along the columns
   int prefetch_bytes = 0;      // how far ahead of each load of B the tile prefetches; 0 for not at all
   bool prefetch_rows = false;  // each tile prefetches its part of C and the start of the next rows of A
+  bool finish_in_registers = false;  // the epilogue is compiled for each vector of a full tile
 
   constexpr i64 tile_columns() const { return i64(lanes) * tile_vectors; }
   constexpr i64 packed_depth(i64 depth) const { return pairs ? ceil_div(depth, 2) : depth; }

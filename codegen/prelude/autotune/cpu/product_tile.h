@@ -65,12 +65,11 @@ struct Lookahead {
   }
 };
 
-// sums[r][v] = the sum over k < depth of rows[r][k] * b(k, v), plus `earlier` if that is not null.
+// Adds the sum over k < depth of rows[r][k] * b(k, v) to tile[r][v].
 template <ProductLayout L, class T, int Rows, class B>
-AT_INLINE void multiply_tile(const T* const (&rows)[Rows], B b, i64 depth, Lookahead& ahead, const T* earlier,
-                             T* sums) {
+AT_INLINE void multiply_tile(const T* const (&rows)[Rows], B b, i64 depth, Lookahead& ahead,
+                             vec<T, L.lanes>* tile) {
   constexpr int N = L.lanes, kVectors = L.tile_vectors;
-  vec<T, N> tile[Rows * kVectors] = {};
   const auto step = [&](i64 k) AT_LAMBDA {
     vec<T, N> across[kVectors];
     AT_UNROLL
@@ -103,13 +102,6 @@ AT_INLINE void multiply_tile(const T* const (&rows)[Rows], B b, i64 depth, Looka
   }
   AT_KEEP_LOOP
   for (; k < depth; ++k) step(k);
-  // Adding last, rather than starting from the earlier sums, hides their latency and rounds less.
-  if (earlier) {
-    AT_UNROLL
-    for (int i = 0; i < Rows * kVectors; ++i) tile[i] += read<N>(earlier + i * N);
-  }
-  AT_UNROLL
-  for (int i = 0; i < Rows * kVectors; ++i) write(sums + i * N, tile[i]);
 }
 
 // Lane c of the result is the sum of the lanes of v[c].
