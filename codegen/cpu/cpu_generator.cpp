@@ -120,6 +120,7 @@ class KernelPrinter {
       constants.push_back({"char*", "prepared", "(char*)packed + " + offset});
       print_function(prepare_, "prepare_" + name, source.prepare, knob_field(kTasks), constants);
     }
+    entry_.line("at::begin_product(tiling.{}, memory + tiling.scratch_at);", name);
     print_function(entry_, "run_" + name, source.run, source.tasks, pointers);
   }
 

@@ -87,6 +87,7 @@ class ProductKnobs {
                const SymbolValues& sizes)
       : shape_(shape),
         target_(target),
+        threads_(threads),
         size_(ir, shape, sizes),
         bytes_(byte_size(shape.dtype)),
         tiles_(rank_tiles(size_, product_lanes(shape, target), target.vector_registers, threads)),
@@ -178,7 +179,18 @@ class ProductKnobs {
     // Packing reads B's rows in runs as wide as a block, and with few rows to share it that cost shows.
     const bool wants_long_runs = !shape_.b_is_constant && !shape_.b.along_depth && size_.rows < 256;
     const std::int64_t depth = block_bytes / std::max<std::int64_t>(wants_long_runs ? 1024 : 256, width);
-    const std::int64_t rows = shape_.b_is_constant ? 4 * target_.l2_bytes / (size_.depth * bytes_) : 1536;
+    std::int64_t rows = shape_.b_is_constant ? 4 * target_.l2_bytes / (size_.depth * bytes_) : 1536;
+    // Threads balance their work block by block, so each wants several.
+    constexpr double kBlocksInTask = 12;
+    const double b_blocks =
+        static_cast<double>(size_.batches) *
+        std::ceil(static_cast<double>(size_.columns * std::min(size_.depth, depth) * bytes_) /
+                  static_cast<double>(block_bytes));
+    if (threads_ > 1 && shape_.b_is_constant) {
+      const auto balanced = static_cast<std::int64_t>(
+          std::min(1e6, static_cast<double>(size_.rows) * b_blocks / (kBlocksInTask * threads_)));
+      rows = std::min(rows, balanced);
+    }
     add_doubling(kProductRows, 96, 3072, static_cast<double>(size_.rows), std::max<std::int64_t>(rows, 192));
     add_doubling(kProductDepth, 128, 2048, static_cast<double>(size_.depth),
                  std::min<std::int64_t>(depth, 1024));
@@ -187,6 +199,7 @@ class ProductKnobs {
 
   const ProductShape& shape_;
   const CpuTarget& target_;
+  int threads_;
   Extents size_;
   int bytes_;
   std::vector<RegisterTile> tiles_;

@@ -11,21 +11,11 @@
 // of the sums, and S that of a packed element of B.
 #pragma once
 
+#include "autotune/cpu/product_share.h"
 #include "autotune/cpu/product_tile.h"
 
 namespace at {
 namespace detail {
-
-struct Span {
-  i64 begin;
-  i64 end;
-};
-
-// The part-th of `parts` even runs of whole units.
-AT_INLINE Span part_of(i64 total, i64 unit, i64 part, i64 parts) {
-  const i64 units = ceil_div(total, unit);
-  return {units * part / parts * unit, min(total, units * (part + 1) / parts * unit)};
-}
 
 // One batch's operand, with elements as they are packed.
 template <ProductLayout L, bool AlongDepth, class Operand>
@@ -79,23 +69,22 @@ struct ProductTask {
   AT_INLINE i64 depth() const { return L.packed_depth(sizes.depth); }
   AT_INLINE i64 row_stride() const { return L.packed_row_bytes(sizes.depth) / sizeof(T); }
 
-  AT_INLINE void run_piece(i64 piece) {
-    const i64 parts = plan.row_parts * plan.column_parts;
-    batch = piece / parts;
-    const Span all_rows = part_of(sizes.rows, L.tile_rows, piece % parts / plan.column_parts, plan.row_parts);
-    const Span columns = part_of(sizes.columns, kWidth, piece % plan.column_parts, plan.column_parts);
-    AT_KEEP_LOOP
-    for (first_row = all_rows.begin; first_row < all_rows.end; first_row += plan.block_rows) {
-      rows = min(plan.block_rows, all_rows.end - first_row);
-      if constexpr (!L.a_in_place) {
+  // `next` is the block that probably follows.
+  AT_INLINE void run_block(const Block& block, const Block& next) {
+    const bool has_rows = block.batch == batch && block.rows.begin == first_row && rows > 0;
+    batch = block.batch;
+    first_row = block.rows.begin;
+    rows = block.rows.size();
+    if constexpr (!L.a_in_place) {
+      if (!has_rows) {
         pack_rows<L>(operand_of_batch<L, L.a_along_depth>(a, batch, sizes.depth), first_row, rows, depth(),
                      (T*)scratch, row_stride());
       }
-      if constexpr (L.form == ProductForm::Dots)
-        run_dots(columns);
-      else
-        run_blocks(columns);
     }
+    if constexpr (L.form == ProductForm::Dots)
+      run_dots(block.columns);
+    else
+      run_depth(block.columns, next);
   }
 
   AT_INLINE static void prefetch_past(const void* p) {
@@ -113,25 +102,23 @@ struct ProductTask {
     }
   }
 
-  AT_INLINE void run_blocks(Span columns) const {
-    const auto range_at = [&](i64 column, i64 k) AT_LAMBDA -> PanelRange {
-      return {column, min(plan.block_columns, columns.end - column), k, min(plan.block_depth, depth() - k)};
+  AT_INLINE void run_depth(Span columns, const Block& next) const {
+    const auto range_at = [&](Span of, i64 k) AT_LAMBDA -> PanelRange {
+      return {of.begin, of.size(), k, min(plan.block_depth, depth() - k)};
     };
-    PanelRange range = range_at(columns.begin, 0);
+    i64 k = 0;
     AT_KEEP_LOOP
-    while (range.columns > 0) {
-      const bool deeper = range.k + range.depth < depth();
-      const PanelRange next =
-          deeper ? range_at(range.column, range.k + range.depth) : range_at(range.column + range.columns, 0);
+    do {
+      const PanelRange range = range_at(columns, k);
+      k += range.depth;
       if constexpr (L.form == ProductForm::Direct) {
         run_direct(range);
       } else {
-        const bool more = next.columns > 0;
-        run_panels(range,
-                   look_ahead(more ? batch : batch + 1, more ? next : range_at(columns.begin, 0), range));
+        const bool deeper = k < depth();
+        run_panels(range, look_ahead(deeper ? batch : next.batch,
+                                     range_at(deeper ? columns : next.columns, deeper ? k : 0), range));
       }
-      range = next;
-    }
+    } while (k < depth());
   }
 
   AT_INLINE i64 prepared_stride() const { return round_up(depth(), N) * kWidth; }
@@ -293,7 +280,7 @@ struct ProductTask {
 
 }  // namespace detail
 
-// Runs one of plan.tasks tasks. `prepared` is what prepare_product() wrote, or null.
+// Runs one of plan.tasks tasks, after begin_product(). `prepared` is what prepare_product() wrote, or null.
 template <ProductLayout L, class T, class S, class A, class B, class BAddress, class CAddress, class Finish>
 AT_INLINE void run_product(const ProductSizes& sizes, const ProductPlan& plan, i64 task, void* workspace,
                            const void* prepared, A a, B b, BAddress b_address, CAddress c_address,
@@ -301,10 +288,9 @@ AT_INLINE void run_product(const ProductSizes& sizes, const ProductPlan& plan, i
   detail::ProductTask<L, T, S, A, B, BAddress, CAddress, Finish> state{
       sizes,     plan,  (char*)workspace + task * plan.task_bytes, (const S*)prepared, a, b, b_address,
       c_address, finish};
-  const detail::Span pieces =
-      detail::part_of(sizes.batches * plan.row_parts * plan.column_parts, 1, task, plan.tasks);
-  AT_KEEP_LOOP
-  for (i64 piece = pieces.begin; piece < pieces.end; ++piece) state.run_piece(piece);
+  detail::for_blocks<L>(sizes, plan, task, (char*)workspace,
+                        [&](const detail::Block& block, const detail::Block& next)
+                            AT_LAMBDA { state.run_block(block, next); });
 }
 
 // Packs one of `tasks` shares of B. The result depends on the layout and B's sizes, but not on the blocks.

@@ -60,13 +60,21 @@ struct ProductPlan {
   i64 block_rows = 1;
   i64 block_columns = 1;
   i64 block_depth = 1;
-  // Each batch is cut into row_parts x column_parts pieces, and each task takes a run of pieces.
+  // Each batch is cut into row_parts x column_parts pieces, and each of those into row_blocks x column_blocks
+  // blocks. Each task starts on a run of blocks.
   i64 row_parts = 1;
   i64 column_parts = 1;
+  i64 row_blocks = 1;
+  i64 column_blocks = 1;
+  i64 blocks_in_batch = 1;
   i64 tasks = 1;
-  // A task's scratch memory holds packed rows of A, then a block of B, then partial sums.
+  // If not 0, tasks claim this many blocks at a time, and one that runs out helps its neighbours.
+  i64 claim = 0;
+  // A task's scratch memory holds packed rows of A, then a block of B, then partial sums, then a page
+  // that counts the blocks claimed and keeps its prefetcher from the next task's lines.
   i64 b_offset = 0;
   i64 sums_offset = 0;
+  i64 claimed_offset = 0;
   i64 task_bytes = 0;
 
   constexpr i64 workspace_bytes() const { return tasks * task_bytes; }
@@ -143,6 +151,10 @@ constexpr void choose_blocks(ProductPlan& plan, const ProductLayout& layout, con
     plan.block_depth = layout.form == ProductForm::Dots ? max(1, depth) : is_compact ? kLongestSum : kStreams;
   }
   plan.block_columns = even_block(ceil_div(sizes.columns, plan.column_parts), most_columns, width);
+
+  plan.row_blocks = max(1, ceil_div(sizes.rows, plan.row_parts * plan.block_rows));
+  plan.column_blocks = max(1, ceil_div(sizes.columns, plan.column_parts * plan.block_columns));
+  plan.blocks_in_batch = plan.row_parts * plan.column_parts * plan.row_blocks * plan.column_blocks;
 }
 
 }  // namespace detail
@@ -159,8 +171,14 @@ constexpr ProductPlan plan_product(const ProductLayout& layout, const ProductSiz
       plan.block_depth < layout.packed_depth(sizes.depth) ? plan.block_rows * plan.block_columns : 0;
   plan.b_offset = layout.a_in_place ? 0 : a_rows * layout.packed_row_bytes(sizes.depth);
   plan.sums_offset = plan.b_offset + round_up(b_elements * layout.panel_bytes, 64);
-  // A spare page, so that one task's prefetcher never takes another's lines.
-  plan.task_bytes = plan.sums_offset + round_up(sums * layout.element_bytes, 64) + 4096;
+  plan.claimed_offset = plan.sums_offset + round_up(sums * layout.element_bytes, 64);
+  plan.task_bytes = plan.claimed_offset + 4096;
+
+  constexpr i64 kLeastWorthHelping = 1 << 22;  // multiply-adds in a task
+  constexpr i64 kClaimsInTask = 64;
+  if (plan.tasks > 1 && useful_tasks(sizes, kLeastWorthHelping, plan.tasks) == plan.tasks) {
+    plan.claim = max(1, sizes.batches * plan.blocks_in_batch / (plan.tasks * kClaimsInTask));
+  }
   return plan;
 }
 
