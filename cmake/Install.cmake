@@ -16,13 +16,6 @@ file(RELATIVE_PATH headers_from_pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
 configure_file(cmake/autotune.pc.in package/autotune.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/package/autotune.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
-# What `cmake --install` needs: the library, and every program of driver/.
+# What `cmake --install` needs. The command depends on its workers.
 add_custom_target(product)
-add_dependencies(product autotune_runtime_shared)
-get_directory_property(driver_targets DIRECTORY driver BUILDSYSTEM_TARGETS)
-foreach(target IN LISTS driver_targets)
-  get_target_property(type ${target} TYPE)
-  if(type STREQUAL EXECUTABLE)
-    add_dependencies(product ${target})
-  endif()
-endforeach()
+add_dependencies(product autotune_runtime_shared autotune)

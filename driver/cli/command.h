@@ -85,6 +85,7 @@ Command show_command();
 Command log_command();
 Command select_command();
 Command replay_command();
+Command identify_command();
 Command doctor_command();
 
 }  // namespace autotune::cli

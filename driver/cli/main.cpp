@@ -12,15 +12,16 @@ namespace {
 
 std::vector<Command> all_commands() {
   return {
-      tune_command(),     //
-      compile_command(),  //
-      run_command(),      //
-      bench_command(),    //
-      show_command(),     //
-      log_command(),      //
-      select_command(),   //
-      replay_command(),   //
-      doctor_command(),   //
+      tune_command(),      //
+      compile_command(),   //
+      run_command(),       //
+      bench_command(),     //
+      show_command(),      //
+      log_command(),       //
+      select_command(),    //
+      replay_command(),    //
+      identify_command(),  //
+      doctor_command(),    //
   };
 }
 

@@ -138,17 +138,17 @@ int Kernel::overwritten_input(std::size_t output) const {
   return found == passed_.end() ? -1 : static_cast<int>(found - passed_.begin());
 }
 
-void Kernel::refuse_count(std::size_t inputs) const {
+std::string Kernel::inputs_text() const {
   std::string names;
   for (const int input : passed_) names += (names.empty() ? "" : ", ") + signature_.inputs[input].name;
-  bad_input("the kernel takes {} input{} ({}), but got {}", passed_.size(), passed_.size() == 1 ? "" : "s",
-            names, inputs);
+  return fmt::format("{} input{} ({})", passed_.size(), passed_.size() == 1 ? "" : "s", names);
 }
 
 // Places the tensors in the frame, leaving null for outputs that are not given, and solves for the symbols.
 void Kernel::gather(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs,
                     const AutotuneRunOptions& options, Frame& frame) const {
-  if (inputs.size() != passed_.size()) refuse_count(inputs.size());
+  if (inputs.size() != passed_.size())
+    bad_input("the kernel takes {}, but got {}", inputs_text(), inputs.size());
   const DLTensor** tensors = frame.tensors.data();
   for (const auto& bound : bound_) tensors[bound->input] = &bound->tensor;
   for (std::size_t i = 0; i < inputs.size(); ++i) {

@@ -31,6 +31,7 @@ class Kernel {
 
   // The inputs that a call passes, as indices into the signature: all that are neither shipped nor prepared.
   const std::vector<int>& passed_inputs() const { return passed_; }
+  std::string inputs_text() const;  // "2 inputs (x, weight)"
   const Parameter& input(std::size_t position) const { return parameters_[passed_[position]]; }
   const Parameter& output(std::size_t index) const { return parameters_[signature_.inputs.size() + index]; }
   // The position in a call of the input that an output overwrites, or -1.
@@ -58,7 +59,6 @@ class Kernel {
 
   void bind(int input, const DLTensor& tensor);
   void plan_packing(const AutotuneRunOptions& options);
-  [[noreturn]] void refuse_count(std::size_t inputs) const;
   void gather(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs,
               const AutotuneRunOptions& options, Frame& frame) const;
   void check_overlap(const Frame& frame) const;

@@ -19,6 +19,22 @@ std::string read_verified(const std::string& path, const std::string& checksum) 
   return std::move(*bytes);
 }
 
+Route make_route(const std::shared_ptr<const KernelLibrary>& library, const Bucket& bucket, int rank) {
+  const KnobValues config = integer_knobs(bucket.ranking[rank].config);
+  return {library, library->ordered_knobs(config), library->tiling(bucket.tuned_at, config), rank};
+}
+
+// Appends the next of the values that the program's manifest lists.
+void add_value(Program& program, std::string_view bytes) {
+  const StoredOp& op = program.manifest.op;
+  const std::vector<TensorSpec>& inputs = op.signature.inputs;
+  const TensorSpec& spec = inputs.at(inputs.size() - op.values.size() + program.values.size());
+  if (element_count(spec.shape) * byte_size(spec.dtype) != std::ssize(bytes)) {
+    fail(ErrorKind::WorkFailed, "the stored value of '{}' does not fit its shape", spec.name);
+  }
+  std::memcpy(program.values.emplace_back(bytes.size() + 1).data(), bytes.data(), bytes.size());
+}
+
 class ProgramLoader {
  public:
   ProgramLoader(const Store& store, const Manifest& manifest, std::vector<std::string>& notes)
@@ -35,7 +51,9 @@ class ProgramLoader {
     }
     if (program->routes.empty()) return nullptr;
     try {
-      program->values = load_values();
+      for (const std::string& checksum : manifest_.op.values) {
+        add_value(*program, read_verified(store_.value_path(manifest_.op.id, checksum), checksum));
+      }
     } catch (const Error& error) {
       notes_.emplace_back(error.what());
       return nullptr;
@@ -67,23 +85,7 @@ class ProgramLoader {
       read_verified(path, kernel.checksum);
       library = std::make_shared<KernelLibrary>(path);
     }
-    const KnobValues config = integer_knobs(kernel.config);
-    return {library, library->ordered_knobs(config), library->tiling(bucket.tuned_at, config), rank};
-  }
-
-  std::vector<AlignedBuffer> load_values() const {
-    const StoredOp& op = manifest_.op;
-    std::vector<AlignedBuffer> values;
-    for (const std::string& checksum : op.values) {
-      const TensorSpec& spec =
-          op.signature.inputs[op.signature.inputs.size() - op.values.size() + values.size()];
-      const std::string bytes = read_verified(store_.value_path(op.id, checksum), checksum);
-      if (element_count(spec.shape) * byte_size(spec.dtype) != std::ssize(bytes)) {
-        fail(ErrorKind::WorkFailed, "the stored value of '{}' does not fit its shape", spec.name);
-      }
-      std::memcpy(values.emplace_back(bytes.size() + 1).data(), bytes.data(), bytes.size());
-    }
-    return values;
+    return make_route(library, bucket, rank);
   }
 
   const Store& store_;
@@ -104,6 +106,7 @@ std::shared_ptr<const Program> load_program(const Store& store, std::string_view
     notes.clear();
     bool replaced = false;
     for (const Manifest& manifest : store.runnable_builds(*op_id, request.device, request.threads, &notes)) {
+      if (!request.build_id.empty() && manifest.build.id != request.build_id) continue;
       const std::size_t notes_before = notes.size();
       const auto program = ProgramLoader(store, manifest, notes).load(request.rank);
       if (notes.size() > notes_before && attempt < kAttempts) {
@@ -121,6 +124,23 @@ std::shared_ptr<const Program> load_program(const Store& store, std::string_view
   message += notes.empty() ? ": tune it first" : " that can run here:";
   for (const std::string& note : notes) message += "\n  " + note;
   throw NotFoundError(message);
+}
+
+std::shared_ptr<const Program> load_lone_library(const std::string& path, StoredOp op, StoredBuild build,
+                                                 const std::string& config,
+                                                 std::span<const std::string> values) {
+  Bucket bucket{.ranking = {{.config = config}}, .provisional = true};
+  for (const Symbol& symbol : op.signature.symbols) {
+    bucket.low.push_back(symbol.min);
+    bucket.high.push_back(symbol.max);
+    bucket.tuned_at.push_back(symbol.min);
+  }
+  op.values.clear();
+  for (const std::string& bytes : values) op.values.push_back(hash_text(bytes));
+  auto program = std::make_shared<Program>(Program{{std::move(op), std::move(build), {bucket}}});
+  program->routes.push_back(make_route(std::make_shared<KernelLibrary>(path), bucket, 0));
+  for (const std::string& bytes : values) add_value(*program, bytes);
+  return program;
 }
 
 }  // namespace autotune

@@ -37,11 +37,17 @@ struct ProgramRequest {
   std::string device = "cpu";
   int threads = 1;
   int rank = 1;
+  std::string build_id;  // if not empty, no other build will do
 };
 
 // Loads the best build that this machine can run. A library that is damaged or does not load gives way to the
 // next rank, and a build with none left to the next build. Throws NotFoundError, which says why.
 std::shared_ptr<const Program> load_program(const Store& store, std::string_view id_or_name,
                                             const ProgramRequest& request);
+
+// A program of one library that is in no store. It serves every size with `config`, a JSON object.
+std::shared_ptr<const Program> load_lone_library(const std::string& path, StoredOp op, StoredBuild build,
+                                                 const std::string& config,
+                                                 std::span<const std::string> values);
 
 }  // namespace autotune

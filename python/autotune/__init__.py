@@ -1,0 +1,23 @@
+"""Tunes fused tensor ops, and calls their kernels on NumPy, PyTorch and other DLPack arrays."""
+
+from ._api import Op, compile, load, tune
+from ._errors import BadInputError, Error, InternalError, NotFoundError, UnavailableError, WorkFailedError
+from ._kernel import BucketInfo, Kernel, TensorInfo
+from ._native import version as __version__
+
+__all__ = [
+    "BadInputError",
+    "BucketInfo",
+    "Error",
+    "InternalError",
+    "Kernel",
+    "NotFoundError",
+    "Op",
+    "TensorInfo",
+    "UnavailableError",
+    "WorkFailedError",
+    "__version__",
+    "compile",
+    "load",
+    "tune",
+]

@@ -1,0 +1,159 @@
+"""The three ways to get a kernel."""
+
+import json
+import operator
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+from . import _command, _native
+from ._command import Op as Op
+from ._command import Path
+from ._errors import BadInputError, NotFoundError, UnavailableError
+from ._kernel import Kernel
+
+Dims = Mapping[str, int | Iterable[int]]
+
+_MOST_THREADS = 1024
+
+
+def _count(name: str, value: int, most: int) -> int:
+    if not hasattr(value, "__index__") or not 1 <= operator.index(value) <= most:
+        raise BadInputError(f"{name} takes a whole number from 1 to {most}, not {value!r}")
+    return operator.index(value)
+
+
+def _dim_flags(dims: Dims | None) -> list[str]:
+    return [
+        f"{name}={size}"
+        for name, sizes in (dims or {}).items()
+        for size in (sizes if isinstance(sizes, Iterable) and not isinstance(sizes, str) else [sizes])
+    ]
+
+
+def _open(
+    op: str, signature: Any, store: Path | None, threads: int | None, rank: int = 1, build_id: str = ""
+) -> _native.Handle:
+    handle = _native.open_kernel(
+        os.fsencode(store) if store is not None else b"",
+        op,
+        json.dumps(signature) if signature is not None else "",
+        _count("threads", threads, _MOST_THREADS) if threads is not None else 0,
+        _count("rank", rank, 2**31 - 1),
+        build_id,
+    )
+    if any(used != rank for used in handle.ranks):
+        reasons = "; ".join(handle.notes)
+        warnings.warn(f"a slower kernel stands in for rank {rank}: {reasons}", RuntimeWarning, stacklevel=3)
+    return handle
+
+
+def tune(
+    op: Op,
+    *,
+    topn: int | None = None,
+    threads: int | None = None,
+    budget: float | str | None = None,
+    trials: int | None = None,
+    store: Path | None = None,
+    dims: Dims | None = None,
+    target: str | None = None,
+    cache: Literal["hot", "cold"] = "hot",
+    strategy: str | None = None,
+    seed: int | None = None,
+    timeout: float | str | None = None,
+    force: bool = False,
+    force_unknown: bool = False,
+    compile_options: Sequence[str] = (),
+    verbose: bool = False,
+) -> Kernel:
+    """Searches for the op's fastest kernels, commits them, and returns the best.
+
+    `op` is a path or a graph as a dict. The options are those of `autotune tune`, with its defaults; times
+    are seconds. A committed result answers at once, unless the options ask for more than it was made with.
+    """
+    options = {
+        "topn": topn,
+        "threads": threads,
+        "budget": budget,
+        "trials": trials,
+        "store": store,
+        "dim": _dim_flags(dims),
+        "target": target,
+        "cache": cache,
+        "strategy": strategy,
+        "seed": seed,
+        "timeout": timeout,
+        "force": bool(force),
+        "force-unknown": bool(force_unknown),
+        "compile-options": compile_options if isinstance(compile_options, str) else list(compile_options),
+    }
+    (identity,) = _command.run("identify", op, {})
+    results = _command.run("tune", op, options, verbose=verbose)
+    # The very build that was asked for, which need not be the one that `load` would prefer.
+    build_id = os.path.basename(os.path.dirname(results[0]["top"][0]["library"]))
+    return Kernel(_open(results[0]["op_id"], identity["signature"], store, threads, 1, build_id), results)
+
+
+def load(op: Op, *, threads: int | None = None, store: Path | None = None, rank: int = 1) -> Kernel:
+    """The committed kernel that suits this machine best. It never compiles or times.
+
+    `op` is a path, a graph as a dict, or the name or id of an op in the store. Raises NotFoundError.
+    """
+    if isinstance(op, str) and not os.path.isfile(op):
+        try:
+            return Kernel(_open(op, None, store, threads, rank))
+        except NotFoundError:
+            if not op.endswith((".json", ".onnx")):
+                raise
+            # It was meant as a file, and the command will say what is wrong with that.
+    (identity,) = _command.run("identify", op, {})
+    try:
+        return Kernel(_open(identity["op_id"], identity["signature"], store, threads, rank))
+    except NotFoundError as error:
+        raise NotFoundError(f"{identity['name']}: {error}") from None
+
+
+def compile(
+    op: Op,
+    *,
+    config: str | Mapping[str, Any] = "best",
+    threads: int | None = None,
+    store: Path | None = None,
+    dims: Dims | None = None,
+    target: str | None = None,
+    compile_options: Sequence[str] = (),
+) -> Kernel:
+    """Builds one config, with no search and no timing, and commits nothing.
+
+    `config` is "best" (the committed winner, or else the default), "default", "rank:N" or "random:SEED"; or a
+    dict of knobs to change in the best. `dims` picks the sizes that the config should suit.
+    """
+    import tempfile  # slow to import, and serving never needs it
+
+    if missing := _native.missing_features(target or ""):
+        raise UnavailableError(f"this machine cannot run {target}: it lacks {', '.join(missing)}")
+    if isinstance(config, Mapping):
+        config = ",".join(f"{knob}={value}" for knob, value in config.items()) or "best"
+    with tempfile.TemporaryDirectory(prefix="autotune-") as folder:
+        (identity,) = _command.run("identify", op, {"values-to": folder})
+        library = os.path.join(folder, "kernel.so")
+        options = {
+            "output-file": library,
+            "config": config,
+            "threads": threads,
+            "store": store,
+            "dim": _dim_flags(dims),
+            "target": target,
+            "compile-options": compile_options if isinstance(compile_options, str) else list(compile_options),
+        }
+        (compiled,) = _command.run("compile", op, options)
+        values = []
+        for index in range(identity["values"]):
+            with open(os.path.join(folder, f"{index}.bin"), "rb") as file:
+                values.append(file.read())
+        signature, knobs = json.dumps(identity["signature"]), json.dumps(compiled["config"])
+        return Kernel(
+            _native.open_library(os.fsencode(library), identity["name"], signature, compiled, knobs, values)
+        )

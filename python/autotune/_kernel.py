@@ -1,0 +1,138 @@
+"""A loaded kernel, and what it says about itself. The call is the extension's."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from . import _native
+from ._errors import BadInputError
+
+
+class TensorInfo(NamedTuple):
+    """An input or an output. A size that depends on symbols is text, such as "B*T"."""
+
+    name: str
+    dtype: str
+    shape: tuple[int | str, ...]
+    strides: tuple[int | str, ...]
+    constant: bool
+    into: str | None
+
+
+class BucketInfo(NamedTuple):
+    """The config that serves a range of sizes. `time_ns` is None if it was never timed."""
+
+    sizes: dict[str, tuple[int, int]]
+    rank: int
+    config: dict[str, Any]
+    time_ns: float | None
+
+
+class Kernel(_native.Callable):
+    """`kernel(*inputs, out=None, sizes=None)` runs the op, and returns a tuple of its outputs.
+
+    Inputs go by position or by name, and are never copied. `out` has an array, or None, for each output.
+    `sizes` gives the symbols that the arrays' shapes leave open. Any number of threads may call at once.
+    """
+
+    def __init__(self, handle: _native.Handle, results: Sequence[dict[str, Any]] = ()) -> None:
+        self._handle = handle
+        #: What `autotune tune --json` printed for each bucket, if the kernel came from `tune`.
+        self.results = list(results)
+
+    def prepare(self, /, *constants: Any, sizes: Mapping[str, int] | None = None, **named: Any) -> "Kernel":
+        """Binds and packs all the constant inputs, and returns a kernel that takes the others.
+
+        It keeps the arrays alive. Prepare again after changing their values.
+        """
+        wanted = [tensor.name for tensor in self.inputs if tensor.constant]
+        given = dict(zip(wanted, constants, strict=False))
+        listed = ", ".join(wanted) or "none"
+        if len(constants) > len(wanted):
+            raise BadInputError(f"prepare got {len(constants)} arrays; the constant inputs are: {listed}")
+        for name, array in named.items():
+            if name not in wanted:
+                raise BadInputError(f"'{name}' is not an input marked constant; those are: {listed}")
+            if name in given:
+                raise BadInputError(f"input '{name}' is given twice")
+            given[name] = array
+        if missing := [name for name in wanted if name not in given]:
+            raise BadInputError(f"prepare needs every constant input, and lacks: {', '.join(missing)}")
+        return Kernel(self._handle.prepare(tuple(given[name] for name in wanted), sizes), self.results)
+
+    @cached_property
+    def _manifest(self) -> Any:
+        return json.loads(self._handle.manifest)["manifest"]
+
+    @cached_property
+    def _signature(self) -> Any:
+        return json.loads(self._handle.signature)
+
+    def _describe(self, tensor: Any) -> TensorInfo:
+        into = self._signature["inputs"][tensor["into"]]["name"] if "into" in tensor else None
+        shape, strides = tuple(tensor["shape"]), tuple(tensor["strides"])
+        return TensorInfo(tensor["name"], tensor["dtype"], shape, strides, "constant" in tensor, into)
+
+    @property
+    def name(self) -> str:
+        return str(self._manifest["op"]["name"])
+
+    @property
+    def op_id(self) -> str:
+        return str(self._manifest["op"]["id"])
+
+    @property
+    def target(self) -> str:
+        return str(self._manifest["build"]["target"])
+
+    @property
+    def threads(self) -> int:
+        """The most threads that a call uses."""
+        return self._handle.threads
+
+    @property
+    def tuned_threads(self) -> int:
+        return int(self._manifest["build"]["threads"])
+
+    @property
+    def inputs(self) -> tuple[TensorInfo, ...]:
+        """Those that a call takes, in order."""
+        return tuple(self._describe(self._signature["inputs"][i]) for i in self._handle.passed_inputs)
+
+    @property
+    def outputs(self) -> tuple[TensorInfo, ...]:
+        return tuple(self._describe(tensor) for tensor in self._signature["outputs"])
+
+    @property
+    def symbols(self) -> dict[str, tuple[int, int]]:
+        """Each symbol's least and greatest value."""
+        return {symbol["name"]: (symbol["min"], symbol["max"]) for symbol in self._signature["symbols"]}
+
+    @property
+    def buckets(self) -> tuple[BucketInfo, ...]:
+        """One for each size that was tuned; an op with no symbols has one."""
+        buckets = []
+        for bucket, rank in zip(self._manifest["buckets"], self._handle.ranks, strict=True):
+            sizes = dict(zip(self.symbols, zip(bucket["low"], bucket["high"], strict=True), strict=True))
+            entry = bucket["ranking"][rank - 1]
+            buckets.append(BucketInfo(sizes, rank, entry["config"], entry["time_ns"] or None))
+        return tuple(buckets)
+
+    @property
+    def notes(self) -> list[str]:
+        """Why any build or library in the store was passed over."""
+        return self._handle.notes
+
+    def __repr__(self) -> str:
+        def listed(tensors: Sequence[TensorInfo]) -> str:
+            return ", ".join(f"{t.name}: {t.dtype}[{', '.join(map(str, t.shape))}]" for t in tensors)
+
+        return f"<autotune.Kernel {self.name}({listed(self.inputs)}) -> ({listed(self.outputs)})>"
+
+    # A kernel never changes, so a copy of a model that holds one can share it.
+    def __copy__(self) -> "Kernel":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "Kernel":
+        return self

@@ -1,0 +1,275 @@
+#include "call.h"
+
+#include <structmember.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <memory_resource>
+#include <string_view>
+
+#include "arrays.h"
+
+namespace autotune::python {
+namespace {
+
+template <typename T>
+using ArenaVector = std::pmr::vector<T>;
+
+std::string_view text_of(PyObject* text) {
+  Py_ssize_t size = 0;
+  const char* bytes = PyUnicode_AsUTF8AndSize(text, &size);
+  if (bytes == nullptr) throw nb::python_error();
+  return {bytes, static_cast<std::size_t>(size)};
+}
+
+// Empty for None.
+ArenaVector<std::int64_t> read_sizes(const Kernel& kernel, nb::handle sizes,
+                                     std::pmr::memory_resource& arena) {
+  ArenaVector<std::int64_t> values(&arena);
+  if (!sizes.is_valid() || sizes.is_none()) return values;
+  if (!nb::isinstance<nb::dict>(sizes)) bad_input("`sizes` must be a dict, such as {{\"T\": 512}}");
+  const std::vector<Symbol>& symbols = kernel.signature().symbols;
+  values.assign(symbols.size(), AUTOTUNE_INFER);
+  for (const auto [key, value] : nb::borrow<nb::dict>(sizes)) {
+    const nb::str name(key);
+    const auto symbol = std::find_if(symbols.begin(), symbols.end(),
+                                     [&](const Symbol& known) { return known.name == name.c_str(); });
+    if (symbol == symbols.end()) bad_input("the op has no symbol '{}'", name.c_str());
+    if (!nb::try_cast(value, values[symbol - symbols.begin()])) {
+      bad_input("the size of {} must be an integer", symbol->name);
+    }
+  }
+  return values;
+}
+
+AutotuneRunOptions options_with(const ArenaVector<std::int64_t>& sizes) {
+  return {.struct_size = sizeof(AutotuneRunOptions), .symbols = sizes.empty() ? nullptr : sizes.data()};
+}
+
+// One call, whose lists live on the stack unless the op has dozens of tensors.
+class Call {
+ public:
+  explicit Call(const KernelHandle& handle) : handle_(handle), kernel_(*handle.kernel) {}
+
+  nb::object run(PyObject* const* args, std::size_t positional, PyObject* keywords) {
+    read_arguments(args, positional, keywords);
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      tensors_.push_back(viewer_.view(inputs_[i], kernel_.input(i), false));
+    }
+    const ArenaVector<std::int64_t> sizes = read_sizes(kernel_, sizes_, arena_);
+    const AutotuneRunOptions options = options_with(sizes);
+    place_outputs(options);
+    {
+      const nb::gil_scoped_release released;
+      const std::span<const DLTensor> all = tensors_;
+      kernel_.run(all.first(inputs_.size()), all.subspan(inputs_.size()), options);
+    }
+    return results();
+  }
+
+ private:
+  void read_arguments(PyObject* const* args, std::size_t positional, PyObject* keywords) {
+    const std::size_t count = kernel_.passed_inputs().size();
+    if (positional > count) refuse_count(fmt::format("got {}", positional));
+    inputs_.resize(count);
+    tensors_.reserve(count + kernel_.signature().outputs.size());
+    std::copy_n(args, positional, inputs_.begin());
+    for (Py_ssize_t k = 0; keywords != nullptr && k < PyTuple_GET_SIZE(keywords); ++k) {
+      read_keyword(text_of(PyTuple_GET_ITEM(keywords, k)), args[positional + k]);
+    }
+    for (std::size_t i = positional; i < count; ++i) {
+      if (inputs_[i] == nullptr) refuse_count(fmt::format("'{}' is missing", kernel_.input(i).spec().name));
+    }
+  }
+
+  void read_keyword(std::string_view name, PyObject* value) {
+    if (name == "out" || name == "sizes") {
+      (name == "out" ? out_ : sizes_) = value == Py_None ? nullptr : value;
+      return;
+    }
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      if (kernel_.input(i).spec().name != name) continue;
+      if (inputs_[i] != nullptr) bad_input("{} is given twice", kernel_.input(i).label());
+      inputs_[i] = value;
+      return;
+    }
+    refuse_count(fmt::format("got '{}'", name));
+  }
+
+  [[noreturn]] void refuse_count(const std::string& problem) const {
+    bad_input("the kernel takes {}, but {}", kernel_.inputs_text(), problem);
+  }
+
+  void read_out() {
+    const std::size_t count = kernel_.signature().outputs.size();
+    outputs_.resize(count);
+    if (out_ == nullptr) return;
+    const bool listed = PyTuple_Check(out_) || PyList_Check(out_);
+    const std::size_t given = listed ? PySequence_Fast_GET_SIZE(out_) : 1;
+    if (given != count)
+      bad_input("the kernel has {} output{}, but `out` has {}", count, count == 1 ? "" : "s", given);
+    for (std::size_t i = 0; i < count; ++i) {
+      PyObject* array = listed ? PySequence_Fast_GET_ITEM(out_, i) : out_;
+      if (array != Py_None) outputs_[i] = nb::borrow(array);
+    }
+  }
+
+  // Each output is the caller's array, the input that it goes into, or new memory.
+  void place_outputs(const AutotuneRunOptions& options) {
+    read_out();
+    ArenaVector<std::int64_t> symbols(&arena_);
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      const Parameter& output = kernel_.output(i);
+      if (!outputs_[i].is_valid() && output.spec().into && kernel_.overwritten_input(i) >= 0) {
+        outputs_[i] = nb::borrow(inputs_[kernel_.overwritten_input(i)]);
+        returns_out_ = false;
+      }
+      if (outputs_[i].is_valid()) {
+        tensors_.push_back(viewer_.view(outputs_[i].ptr(), output, true));
+        continue;
+      }
+      if (fresh_.empty() && !kernel_.signature().symbols.empty()) {
+        symbols.resize(kernel_.signature().symbols.size());
+        kernel_.infer_symbols({tensors_.data(), inputs_.size()}, options, symbols.data());
+      }
+      fresh_.resize(outputs_.size());
+      fresh_[i] = NewArray(output, symbols.data());
+      tensors_.push_back(fresh_[i].tensor());
+      returns_out_ = false;
+    }
+  }
+
+  // The first array that the caller gave, whose library the new outputs take.
+  PyObject* model_array() const {
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      if (tensors_[i].ndim > 0) return inputs_[i];
+    }
+    for (PyObject* input : inputs_) {
+      if (nb::hasattr(input, "__dlpack__")) return input;
+    }
+    return handle_.constants.empty() ? nullptr : handle_.constants[0].ptr();
+  }
+
+  nb::object results() {
+    if (returns_out_ && out_ != nullptr && PyTuple_CheckExact(out_)) return nb::borrow(out_);
+    nb::object tuple = nb::steal(PyTuple_New(std::ssize(outputs_)));
+    if (!tuple.is_valid()) throw nb::python_error();
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      if (!outputs_[i].is_valid()) {
+        outputs_[i] = std::move(fresh_[i]).to_array(model_array(), kernel_.output(i).spec().dtype);
+      }
+      PyTuple_SET_ITEM(tuple.ptr(), i, outputs_[i].release().ptr());
+    }
+    return tuple;
+  }
+
+  const KernelHandle& handle_;
+  const Kernel& kernel_;
+  alignas(std::max_align_t) std::byte stack_[4096];
+  std::pmr::monotonic_buffer_resource arena_{stack_, sizeof stack_, std::pmr::new_delete_resource()};
+  ArrayViewer viewer_{arena_};
+  ArenaVector<PyObject*> inputs_{&arena_};
+  ArenaVector<nb::object> outputs_{&arena_};
+  ArenaVector<NewArray> fresh_{&arena_};
+  ArenaVector<DLTensor> tensors_{&arena_};  // the inputs, then the outputs
+  PyObject* out_ = nullptr;
+  PyObject* sizes_ = nullptr;
+  bool returns_out_ = true;
+};
+
+struct CallableObject {
+  PyObject base;
+  vectorcallfunc call;
+  PyObject* owner;  // of the handle
+  const KernelHandle* handle;
+};
+
+PyObject* call_kernel(PyObject* self, PyObject* const* args, std::size_t count, PyObject* keywords) {
+  try {
+    Call call(*reinterpret_cast<CallableObject*>(self)->handle);
+    return call.run(args, PyVectorcall_NARGS(count), keywords).release().ptr();
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const Error& error) {
+    raise_in_python(error);
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    raise_in_python(Error(ErrorKind::Internal, error.what()));
+  }
+  return nullptr;
+}
+
+PyObject* new_callable(PyTypeObject* type, PyObject* args, PyObject* /*keywords*/) {
+  PyObject* owner = PyTuple_GET_SIZE(args) > 0 ? PyTuple_GET_ITEM(args, 0) : Py_None;
+  if (!nb::isinstance<KernelHandle>(owner) || !nb::inst_ready(owner)) {
+    PyErr_SetString(PyExc_TypeError, "kernels come from autotune.tune, autotune.load and autotune.compile");
+    return nullptr;
+  }
+  // Before Python 3.12, a subclass does not inherit the flag.
+  if (type->tp_call == PyVectorcall_Call) type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+  auto* self = reinterpret_cast<CallableObject*>(type->tp_alloc(type, 0));
+  if (self == nullptr) return nullptr;
+  self->call = call_kernel;
+  self->owner = Py_NewRef(owner);
+  self->handle = nb::inst_ptr<KernelHandle>(owner);
+  return &self->base;
+}
+
+void delete_callable(PyObject* self) {
+  PyTypeObject* type = Py_TYPE(self);
+  Py_DECREF(reinterpret_cast<CallableObject*>(self)->owner);
+  type->tp_free(self);
+  Py_DECREF(type);
+}
+
+}  // namespace
+
+KernelHandle prepare_kernel(const KernelHandle& handle, const nb::tuple& constants, nb::handle sizes) {
+  const Kernel& kernel = *handle.kernel;
+  std::pmr::monotonic_buffer_resource arena;
+  ArrayViewer viewer(arena);
+  std::vector<DLTensor> tensors;
+  for (std::size_t i = 0; i < kernel.passed_inputs().size(); ++i) {
+    if (kernel.input(i).spec().constant && tensors.size() < constants.size()) {
+      tensors.push_back(viewer.view(constants[tensors.size()].ptr(), kernel.input(i), false));
+    }
+  }
+  const ArenaVector<std::int64_t> values = read_sizes(kernel, sizes, arena);
+  KernelHandle prepared{handle.constants, nullptr};
+  prepared.constants.insert(prepared.constants.end(), viewer.kept().begin(), viewer.kept().end());
+  {
+    const nb::gil_scoped_release released;
+    prepared.kernel = kernel.prepare(tensors, options_with(values));
+  }
+  return prepared;
+}
+
+nb::object make_callable_type() {
+  static PyMemberDef members[] = {
+      {"__vectorcalloffset__", T_PYSSIZET, offsetof(CallableObject, call), READONLY, nullptr}, {}};
+  static PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void*>(new_callable)},
+                                {Py_tp_dealloc, reinterpret_cast<void*>(delete_callable)},
+                                {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+                                {Py_tp_members, members},
+                                {}};
+  static PyType_Spec spec = {"autotune._native.Callable", sizeof(CallableObject), 0,
+                             Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL, slots};
+  nb::object type = nb::steal(PyType_FromSpec(&spec));
+  if (!type.is_valid()) throw nb::python_error();
+  return type;
+}
+
+void raise_in_python(const Error& error) {
+  const char* name = dynamic_cast<const NotFoundError*>(&error) != nullptr ? "NotFoundError"
+                     : error.kind() == ErrorKind::WorkFailed               ? "WorkFailedError"
+                     : error.kind() == ErrorKind::BadInput                 ? "BadInputError"
+                     : error.kind() == ErrorKind::Unavailable              ? "UnavailableError"
+                                                                           : "InternalError";
+  const nb::object errors = nb::steal(PyImport_ImportModule("autotune._errors"));
+  if (!errors.is_valid()) return;
+  const nb::object type = nb::steal(PyObject_GetAttrString(errors.ptr(), name));
+  if (type.is_valid()) PyErr_Format(type.ptr(), "%s", error.what());  // replaces what is not UTF-8
+}
+
+}  // namespace autotune::python

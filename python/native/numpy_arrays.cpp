@@ -1,0 +1,123 @@
+#include "numpy_arrays.h"
+
+#define NPY_NO_DEPRECATED_API NPY_1_23_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include <array>
+#include <string_view>
+
+#include "runtime/base/error.h"
+#include "runtime/kernel/dlpack_types.h"
+
+namespace autotune::python {
+namespace {
+
+void import_numpy() {
+  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+}
+
+PyArray_Descr* numpy_dtype(DType dtype) {
+  if (dtype != DType::BF16) {
+    constexpr int kNumbers[] = {NPY_FLOAT64, NPY_FLOAT32, NPY_HALF, 0,         NPY_INT64,
+                                NPY_INT32,   NPY_INT16,   NPY_INT8, NPY_UINT8, NPY_BOOL};
+    return PyArray_DescrFromType(kNumbers[static_cast<int>(dtype)]);
+  }
+  static PyArray_Descr* bfloat16 = nullptr;
+  if (bfloat16 == nullptr &&
+      PyArray_DescrConverter(nb::module_::import_("ml_dtypes").attr("bfloat16").ptr(), &bfloat16) == 0) {
+    throw nb::python_error();
+  }
+  Py_INCREF(bfloat16);
+  return bfloat16;
+}
+
+// A DLPack type code, or -1.
+int dlpack_code(const PyArray_Descr* dtype) {
+  if (!PyArray_ISNBO(dtype->byteorder)) return -1;
+  if (dtype->type_num >= NPY_USERDEF) {
+    return std::string_view(dtype->typeobj->tp_name).ends_with("bfloat16") ? kDLBfloat : -1;
+  }
+  switch (dtype->kind) {
+    case 'f':
+      return kDLFloat;
+    case 'i':
+      return kDLInt;
+    case 'u':
+      return kDLUInt;
+    case 'b':
+      return AUTOTUNE_DL_BOOL;
+    default:
+      return -1;
+  }
+}
+
+}  // namespace
+
+bool is_numpy_array(PyObject* object) {
+  if (PyArray_API == nullptr) {
+    if (PyDict_GetItemString(PyImport_GetModuleDict(), "numpy") == nullptr) return false;
+    import_numpy();
+  }
+  return PyArray_Check(object);
+}
+
+DLTensor view_numpy_array(PyObject* array, const Parameter& parameter, bool written,
+                          std::pmr::memory_resource& arena) {
+  auto* source = reinterpret_cast<PyArrayObject*>(array);
+  const auto bytes = static_cast<std::int64_t>(PyArray_ITEMSIZE(source));
+  const int code = dlpack_code(PyArray_DESCR(source));
+  const DLDataType dtype{static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * bytes), 1};
+  if (code < 0 || !same_dtype(dtype, to_dlpack(parameter.spec().dtype))) {
+    bad_input("{} has dtype {}, but the op needs {}", parameter.label(),
+              nb::str(nb::handle(reinterpret_cast<PyObject*>(PyArray_DESCR(source)))).c_str(),
+              dtype_name(parameter.spec().dtype));
+  }
+  if (written && !PyArray_ISWRITEABLE(source)) bad_input("{} is read-only", parameter.label());
+
+  const int ndim = PyArray_NDIM(source);
+  auto* shape = static_cast<std::int64_t*>(arena.allocate((2 * ndim + 1) * sizeof(std::int64_t)));
+  std::int64_t* strides = shape + ndim;
+  for (int dim = 0; dim < ndim; ++dim) {
+    shape[dim] = PyArray_DIM(source, dim);
+    strides[dim] = PyArray_STRIDE(source, dim) >> __builtin_ctzll(bytes);
+    if (shape[dim] > 1 && strides[dim] * bytes != PyArray_STRIDE(source, dim)) {
+      bad_input("{} has a stride that is not a whole number of elements", parameter.label());
+    }
+  }
+  return {PyArray_DATA(source), {kDLCPU, 0}, ndim, dtype, shape, strides, 0};
+}
+
+nb::object scalar_as_numpy_array(PyObject* object, DType dtype) {
+  import_numpy();
+  PyObject* array = nullptr;
+  if (PyArray_IsScalar(object, Generic)) {
+    array = PyArray_FromScalar(object, nullptr);
+  } else if (PyBool_Check(object) || (PyLong_Check(object) && dtype != DType::Bool) ||
+             (PyFloat_Check(object) && is_float(dtype))) {
+    array = PyArray_FromAny(object, numpy_dtype(dtype), 0, 0, NPY_ARRAY_FORCECAST, nullptr);
+  } else {
+    return {};
+  }
+  if (array == nullptr) throw nb::python_error();
+  return nb::steal(array);
+}
+
+nb::object make_numpy_array(const DLTensor& tensor, DType dtype, nb::object owner) {
+  import_numpy();
+  std::array<npy_intp, NPY_MAXDIMS> shape, strides;
+  if (tensor.ndim > NPY_MAXDIMS) bad_input("NumPy has no arrays of rank {}", tensor.ndim);
+  for (int dim = 0; dim < tensor.ndim; ++dim) {
+    shape[dim] = tensor.shape[dim];
+    strides[dim] = tensor.strides[dim] * byte_size(dtype);
+  }
+  nb::object array =
+      nb::steal(PyArray_NewFromDescr(&PyArray_Type, numpy_dtype(dtype), tensor.ndim, shape.data(),
+                                     strides.data(), tensor.data, NPY_ARRAY_WRITEABLE, nullptr));
+  if (!array.is_valid() ||
+      PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), owner.release().ptr()) < 0) {
+    throw nb::python_error();
+  }
+  return array;
+}
+
+}  // namespace autotune::python
