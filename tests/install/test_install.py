@@ -1,0 +1,89 @@
+"""What `cmake --install` gives works from any prefix, and refers to nothing in the checkout."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+CONSUMER = Path(__file__).parent / "consumer"
+ROW_SUM = {
+    "name": "row_sum",
+    "symbols": {"T": {"min": 1, "max": 64}},
+    "inputs": [{"name": "x", "dtype": "f32", "shape": ["T", 3]}],
+    "nodes": [{"name": "y", "op": "sum", "args": ["x"], "dim": 1}],
+    "outputs": ["y"],
+}
+
+
+def output_of(*command, **options):
+    return subprocess.check_output([str(word) for word in command], text=True, **options)
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("install")
+    output_of("cmake", "--install", ROOT / "build", "--prefix", folder / "first", "--strip")
+    return (folder / "first").rename(folder / "moved")
+
+
+@pytest.fixture(scope="module")
+def library(prefix):
+    return next(prefix.glob("lib*/**/libautotune_runtime.so"))
+
+
+@pytest.fixture(scope="module")
+def store(prefix):
+    """Made by the installed command, with no compiler on the path."""
+    folder = prefix.parent / "store"
+    environment = {"PATH": "", "AUTOTUNE_TIMING_LOCK": str(prefix.parent / "timing.lock")}
+    command = [prefix / "bin/autotune", "-", "--trials=2", "--dim=T=8", "--target=cpu", f"--store={folder}"]
+    output_of(*command, input=json.dumps(ROW_SUM), env=environment, cwd="/")
+    return folder
+
+
+def test_nothing_installed_names_the_checkout(prefix):
+    files = [path for path in prefix.rglob("*") if path.is_file()]
+    assert [path for path in files if f"{ROOT}/build".encode() in path.read_bytes()] == []
+
+
+def test_the_library_is_small_and_exports_only_its_header(prefix, library):
+    assert library.stat().st_size < 1_000_000
+    declared = set(re.findall(r"(autotune_\w+)\(", (prefix / "include/autotune/runtime.h").read_text()))
+    symbols = output_of("nm", "--dynamic", "--defined-only", "--format=just-symbols", library).split()
+    assert {symbol.split("@")[0] for symbol in symbols} - {"AUTOTUNE_1"} == declared
+    needed = re.findall(r"NEEDED.*\[(\w[\w+]*)", output_of("readelf", "--dynamic", library))
+    assert set(needed) <= {"libstdc++", "libm", "libgcc_s", "libc", "libdl", "libpthread", "ld"}
+
+
+def test_a_c_program_builds_with_find_package(prefix, store, tmp_path):
+    output_of("cmake", "-S", CONSUMER, "-B", tmp_path, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    output_of("cmake", "--build", tmp_path)
+    assert output_of(tmp_path / "serve", store, env={}) == "6 15\n"
+
+
+def test_a_c_program_builds_with_pkg_config(library, store, tmp_path):
+    environment = {**os.environ, "PKG_CONFIG_PATH": str(library.parent / "pkgconfig")}
+    flags = shlex.split(output_of("pkg-config", "--cflags", "--libs", "autotune", env=environment))
+    program = tmp_path / "serve"
+    warnings = ["-Wall", "-Wextra", "-Werror"]
+    output_of(
+        "cc",
+        "-std=c99",
+        *warnings,
+        CONSUMER / "serve.c",
+        *flags,
+        f"-Wl,-rpath,{library.parent}",
+        "-o",
+        program,
+    )
+    assert output_of(program, store, env={}) == "6 15\n"
+
+    if os.uname().machine == "x86_64":
+        older_cpu = {"AUTOTUNE_DISABLE_CPU_FEATURES": "sse3"}
+        refused = subprocess.run([program, store], env=older_cpu, capture_output=True, text=True)
+        assert (refused.returncode, "this machine lacks" in refused.stderr) == (4, True)
