@@ -142,13 +142,15 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
   const bool leaves_l2 = work.bytes > static_cast<double>(target.l2_bytes * threads);
   const bool has_row_loops = traits.forms.contains(Form::Rows) || traits.forms.contains(Form::Pointwise);
 
+  const bool rereads_table = traits.largest_table_bytes > target.l1_bytes;
+
   KnobList list;
   const std::int64_t lanes = target.vector_bytes / std::min(traits.widest_value_bytes, 4);
   std::vector<std::int64_t> widths{native, lanes, traits.has_narrow_data ? 2 * native : native};
   if (native > 8) widths.push_back(native / 2);
   if (!traits.forms.empty()) {
     list.variant(kLanes, widths, lanes);
-    const bool rereads_table = traits.largest_table_bytes > target.l1_bytes;
+
     list.variant(kUnroll, {1, 2, 4, 8},
                  target.vector_registers < 32 || traits.has_moving_mask || rereads_table ? 2 : 4);
   }
