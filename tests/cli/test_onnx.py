@@ -19,7 +19,7 @@ DOCUMENTED_OPS = {
 }
 ELEMENT_TYPES = {
     TensorProto.DataType.Value(name)
-    for name in "DOUBLE FLOAT FLOAT16 INT64 INT32 INT16 INT8 UINT8 BOOL".split()
+    for name in ["DOUBLE", "FLOAT", "FLOAT16", "INT64", "INT32", "INT16", "INT8", "UINT8", "BOOL"]
 }
 RANDOM = re.compile(r"test_training_dropout(_default)?(_mask)?")
 
