@@ -42,7 +42,9 @@ file(GLOB worker_sources CONFIGURE_DEPENDS workers/*.cpp)
 autotune_add_worker(autotune-worker ${worker_sources})
 
 set(llvm_version "")
+set(clang_library "")
 if(AUTOTUNE_CLANG_WORKER)
   add_subdirectory(workers/clang)
 endif()
-target_compile_definitions(autotune_driver PRIVATE AUTOTUNE_LLVM_VERSION="${llvm_version}")
+target_compile_definitions(autotune_driver PRIVATE AUTOTUNE_LLVM_VERSION="${llvm_version}"
+                                                   AUTOTUNE_CLANG_LIBRARY="${clang_library}")

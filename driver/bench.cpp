@@ -104,8 +104,7 @@ BenchResult bench(const Op& op, const Settings& settings, const BenchOptions& op
   const WaitingLock quiet_machine = lock_machine(settings);
   build_chosen(builder, chosen, shipped_tiling_mode(builder));
   const bool with_floor = options.with_floor && !find_compiler().program.empty();
-  const std::vector<FloorLoop> loops =
-      with_floor ? build_floor_loops(builder, sizes) : std::vector<FloorLoop>();
+  const Floors built = with_floor ? build_floors(builder, sizes) : Floors{};
   const std::unique_ptr<Testbed> testbed = Testbed::with_samples(builder, sizes, options.seed);
 
   std::vector<Entrant> entrants;
@@ -121,7 +120,13 @@ BenchResult bench(const Op& op, const Settings& settings, const BenchOptions& op
     slowest_ns = std::max(slowest_ns, entrant.estimate_ns);
   }
   std::mt19937_64 random(options.seed);
-  if (with_floor) std::ranges::move(quickest_floors(*testbed, loops, random), std::back_inserter(entrants));
+  if (built.peak) {
+    Entrant& peak = entrants.emplace_back(Entrant{*built.peak, "the peak"});
+    peak.estimate_ns = time_entrant(*testbed, peak, 1, 1);
+  }
+  const std::size_t first_floor = entrants.size();
+  if (with_floor)
+    std::ranges::move(quickest_floors(*testbed, built.loops, random), std::back_inserter(entrants));
 
   const Work work = op.work(sizes);
   BenchResult result{builder.target().name,
@@ -133,17 +138,19 @@ BenchResult bench(const Op& op, const Settings& settings, const BenchOptions& op
                          std::clamp<double>(kUsualNanoseconds / slowest_ns, 5, kUsualIterations)))};
   run_rounds(*testbed, entrants, result.iterations, kBenchRounds, random);
 
-  const std::span<Entrant> floors = std::span(entrants).subspan(chosen.size());
+  const std::span<Entrant> floors = std::span(entrants).subspan(first_floor);
   sort_by_time(floors);
   if (with_floor) {
     result.floor = summarise_rounds(floors.front().rounds_ns);
     result.floor_loop = floors.front().label;
   }
+  if (built.peak) result.peak = summarise_rounds(entrants[chosen.size()].rounds_ns);
   for (std::size_t i = 0; i < chosen.size(); ++i) {
     result.configs.push_back({chosen[i].kernel.config, chosen[i].origin, chosen[i].folder,
                               summarise_rounds(entrants[i].rounds_ns),
                               paired_ratio(entrants[i], entrants.front()),
-                              with_floor ? paired_ratio(entrants[i], floors.front()) : 0});
+                              with_floor ? paired_ratio(entrants[i], floors.front()) : 0,
+                              built.peak ? paired_ratio(entrants[i], entrants[chosen.size()]) : 0});
   }
   return result;
 }

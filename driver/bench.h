@@ -32,8 +32,9 @@ struct BenchedConfig {
   std::string folder;  // the build folder, if it was compiled and one was kept
   Measured time;
   // Medians of the ratios within each round, which a drifting machine leaves alone.
-  double over_first = 1;
+  double over_first = 0;
   double over_floor = 0;
+  double over_peak = 0;
 };
 
 struct BenchResult {
@@ -46,6 +47,7 @@ struct BenchResult {
   std::vector<BenchedConfig> configs;
   std::optional<Measured> floor;
   std::string floor_loop;
+  std::optional<Measured> peak;  // the products' multiply-adds in f32, with no memory traffic
 };
 
 // Each config is verified first: throws WorkFailed if one is wrong.

@@ -30,6 +30,10 @@ void print_bench_json(const std::string& name, const driver::BenchResult& result
       line["floor_loop"] = result.floor_loop;
       line["over_floor"] = one.over_floor;
     }
+    if (result.peak) {
+      line["peak_ns"] = result.peak->time_ns;
+      line["over_peak"] = one.over_peak;
+    }
     if (!one.folder.empty()) line["folder"] = one.folder;
     print_json(line);
   }
@@ -41,24 +45,27 @@ void print_bench_table(const std::string& name, const driver::BenchResult& resul
                          result.threads, result.threads == 1 ? "" : "s", result.bytes / 1e6,
                          result.iterations));
   std::vector<std::vector<std::string>> rows = {
-      {"", "time", "95% interval", "GB/s", "GFLOP/s", "/ floor", "/ first", "config"}};
-  const auto add_row = [&](const std::string& label, const driver::Measured& time, double flops,
-                           double over_floor, double over_first, const std::string& config) {
+      {"", "time", "95% interval", "GB/s", "GFLOP/s", "/ floor", "/ peak", "/ first", "config"}};
+  const auto add_row = [&](const driver::BenchedConfig& one, double bytes, double flops,
+                           const std::string& what) {
+    const auto rate = [&](double amount) {
+      return amount > 0 ? fmt::format("{:.1f}", amount / one.time.time_ns) : "";
+    };
     const auto ratio = [](double value) { return value > 0 ? fmt::format("{:.2f}x", value) : ""; };
-    rows.push_back({label, time_text(time.time_ns), time_text(time.low_ns) + " - " + time_text(time.high_ns),
-                    fmt::format("{:.1f}", result.bytes / time.time_ns),
-                    flops > 0 ? fmt::format("{:.1f}", flops / time.time_ns) : "", ratio(over_floor),
-                    ratio(over_first), config});
+    rows.push_back({one.origin, time_text(one.time.time_ns),
+                    time_text(one.time.low_ns) + " - " + time_text(one.time.high_ns), rate(bytes),
+                    rate(flops), ratio(one.over_floor), ratio(one.over_peak),
+                    ratio(result.configs.size() > 1 ? one.over_first : 0), what});
   };
-  for (const driver::BenchedConfig& one : result.configs) {
-    add_row(one.origin, one.time, result.product_flops, one.over_floor, one.over_first,
-            tuner::to_text(one.config));
-  }
-  if (result.floor) add_row("floor", *result.floor, 0, 0, 0, result.floor_loop);
-  for (auto& row : rows) {
-    if (result.configs.size() == 1) row.erase(row.begin() + 6);
-    if (!result.floor) row.erase(row.begin() + 5);
-    if (result.product_flops == 0) row.erase(row.begin() + 4);
+  for (const driver::BenchedConfig& one : result.configs)
+    add_row(one, result.bytes, result.product_flops, tuner::to_text(one.config));
+  if (result.floor) add_row({.origin = "floor", .time = *result.floor}, result.bytes, 0, result.floor_loop);
+  if (result.peak)
+    add_row({.origin = "peak", .time = *result.peak}, 0, result.product_flops,
+            "f32 multiply-adds on registers");
+  for (std::size_t column = rows.front().size() - 2; column > 0; --column) {
+    if (!rows[1][column].empty()) continue;
+    for (auto& row : rows) row.erase(row.begin() + column);
   }
   print_table(rows, "l" + std::string(rows.front().size() - 2, 'r') + "l");
   for (const driver::BenchedConfig& one : result.configs) {

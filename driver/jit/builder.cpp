@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "driver/jit/generator_identity.h"
 #include "runtime/base/error.h"
@@ -77,7 +78,10 @@ std::vector<std::string> Builder::with_target_flags(std::vector<std::string> fla
 std::vector<Library> Builder::build(std::span<const tuner::Config> configs, codegen::TilingMode mode) {
   warm_up();
   std::vector<codegen::Sources> sources;
-  for (const tuner::Config& config : configs) sources.push_back(source().sources(config, mode));
+  for (const tuner::Config& config : configs) {
+    codegen::Sources& one = sources.emplace_back(source().sources(config, mode));
+    if (source().can_join_sources()) one.device += std::exchange(one.host, "");
+  }
   return build(sources, source().compiler_flags());
 }
 
@@ -114,6 +118,10 @@ std::vector<Library> Builder::build(std::span<const codegen::Sources> sources,
     for (std::size_t at = 0; (at = message.find(folder, at)) != std::string::npos;)
       message.erase(at, folder.size());
     message.erase(message.find_last_not_of('\n') + 1);
+    if (!compiler_.built_in && compiler_.program.find("clang") == std::string::npos) {
+      message += fmt::format("\n(compiled with {}; generated CPU kernels need Clang, see `autotune doctor`)",
+                             compiler_.program);
+    }
     library.verdict = {tuner::Status::Compile, message};
   }
 

@@ -1,6 +1,7 @@
 #include "driver/jit/compilers.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -29,7 +30,10 @@ CompilerInfo find_compiler() {
   if (const char* name = std::getenv("AUTOTUNE_CXX"); name != nullptr && *name != '\0') {
     return system_compiler_named(name);
   }
-  if (auto worker = find_worker(kClangWorkerProgram)) return {true, *worker, "Clang " AUTOTUNE_LLVM_VERSION};
+  // A build that was copied to a machine with no LLVM has the worker, but cannot start it.
+  const std::optional<std::string> worker = find_worker(kClangWorkerProgram);
+  if (worker && access(AUTOTUNE_CLANG_LIBRARY, R_OK) == 0)
+    return {true, *worker, "Clang " AUTOTUNE_LLVM_VERSION};
   // Generated CPU kernels use Clang's vector types, so any Clang is better than the default compiler.
   for (const char* name : {"clang++-19", "clang++"}) {
     if (find_on_path(name)) return system_compiler_named(name);

@@ -24,7 +24,7 @@ constexpr FloorForm kFloorForms[] = {
     {256, 4, 0, "4 streams"},
 };
 
-// Preceded by kVectorBytes, kInputs, kVectors[] and kLargest, and followed by the table of forms.
+// Preceded by kVectorBytes, kInputs, kVectors[], kLargest and kFlops, and followed by the table of forms.
 constexpr std::string_view kFloorLoops = R"(
 #include "autotune/kernel_abi.h"
 using i64 = autotune_i64;
@@ -81,6 +81,22 @@ void task(void* closure, autotune_i32 index) {
   if (Stream) __builtin_ia32_sfence();
 #endif
 }
+
+// Enough independent sums to fill the pipelines, and few enough to stay in sixteen registers.
+static void multiply(void* closure, autotune_i32 index) {
+  typedef float Floats __attribute__((vector_size(kVectorBytes)));
+  constexpr int kSums = 12;
+  const Call& call = *static_cast<Call*>(closure);
+  const Floats factor = Floats{} + 1.0f / (index + 2);
+  Floats sums[kSums];
+  for (int i = 0; i < kSums; ++i) sums[i] = factor * float(i);
+  for (i64 left = kFlops / (2 * kSums * kVectorBytes / 4) / call.tasks; left > 0; --left) {
+#pragma GCC unroll 12
+    for (Floats& sum : sums) sum = sum * factor + factor;
+  }
+  for (int i = 1; i < kSums; ++i) sums[0] += sums[i];
+  call.sinks[index * 128 / kVectorBytes] = (Vector)sums[0];
+}
 )";
 
 constexpr std::string_view kFloorDescriptor = R"(
@@ -118,7 +134,7 @@ std::vector<std::int64_t> vectors_to_move(const Op& op, const SymbolValues& size
 
 }  // namespace
 
-std::vector<FloorLoop> build_floor_loops(Builder& builder, const SymbolValues& sizes) {
+Floors build_floors(Builder& builder, const SymbolValues& sizes) {
   const Signature& signature = builder.op().signature();
   const int vector_bytes = builder.target().cpu.vector_bytes;
   const std::vector<std::int64_t> vectors = vectors_to_move(builder.op(), sizes, vector_bytes);
@@ -143,19 +159,24 @@ std::vector<FloorLoop> build_floor_loops(Builder& builder, const SymbolValues& s
       ++index;
     }
   }
+  const auto flops = static_cast<std::int64_t>(builder.op().work(sizes).product_flops);
   const codegen::Sources sources{
       .device = fmt::format("constexpr int kVectorBytes = {}, kInputs = {}, kSymbols = {};\n"
-                            "constexpr long long kVectors[] = {{{}}}, kLargest = {};\n"
-                            "{}constexpr AutotuneTask kForms[] = {{\n{}}};\n{}",
+                            "constexpr long long kVectors[] = {{{}}}, kLargest = {}, kFlops = {};\n"
+                            "{}constexpr AutotuneTask kForms[] = {{\n{}multiply}};\n{}",
                             vector_bytes, signature.inputs.size(), signature.symbols.size(),
-                            fmt::join(vectors, ", "), std::ranges::max(vectors), kFloorLoops, table,
+                            fmt::join(vectors, ", "), std::ranges::max(vectors), flops, kFloorLoops, table,
                             kFloorDescriptor)};
-  const Library library =
-      builder.build({&sources, 1}, {"-std=c++20", "-O2", "-fno-strict-aliasing", "-nostdinc", "-w"}).front();
+  const Library library = builder
+                              .build({&sources, 1}, {"-std=c++20", "-O2", "-ffp-contract=fast",
+                                                     "-fno-strict-aliasing", "-nostdinc", "-w"})
+                              .front();
   if (!library.verdict.ok())
     fail(ErrorKind::WorkFailed, "the floor's loops do not compile: {}", library.verdict.message);
   for (FloorLoop& loop : loops) loop.kernel.library = library.path;
-  return loops;
+  Floors floors{std::move(loops)};
+  if (flops > 0) floors.peak = Kernel{library.path, {{"FORM", index}, {"TASKS", threads}}};
+  return floors;
 }
 
 }  // namespace autotune::driver

@@ -1,6 +1,7 @@
 // The floor: loops that move an op's bytes and compute nothing. They are built and timed as any kernel is.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,7 +14,13 @@ struct FloorLoop {
   Kernel kernel;
 };
 
-// Which is quickest depends on the machine and the sizes, so the caller times them all.
-std::vector<FloorLoop> build_floor_loops(Builder& builder, const SymbolValues& sizes);
+struct Floors {
+  // Which is quickest depends on the machine and the sizes, so the caller times them all.
+  std::vector<FloorLoop> loops;
+  // For an op with matrix products: as many f32 multiply-adds as they have, on registers alone.
+  std::optional<Kernel> peak;
+};
+
+Floors build_floors(Builder& builder, const SymbolValues& sizes);
 
 }  // namespace autotune::driver

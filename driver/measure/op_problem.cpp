@@ -1,6 +1,27 @@
 #include "driver/measure/op_problem.h"
 
+#include <algorithm>
+
+#include "driver/buckets.h"
+
 namespace autotune::driver {
+namespace {
+
+// Tuning happens at round sizes, which leave tails and remainders untried.
+SymbolValues odd_sizes_for(const Signature& signature, SymbolValues sizes) {
+  constexpr std::int64_t kOddSize = 37;
+  constexpr double kMaxBytes = 16 << 20;
+  for (const Symbol& symbol : signature.symbols) {
+    SymbolValues changed = sizes;
+    const std::int64_t odd = (std::clamp(kOddSize, symbol.min, symbol.max) - 1) | 1;
+    changed[symbol.name] = odd < symbol.min ? std::min(odd + 2, symbol.max) : odd;
+    if (changed[symbol.name] < sizes[symbol.name] || tensor_bytes(signature, changed) <= kMaxBytes)
+      sizes = changed;
+  }
+  return sizes;
+}
+
+}  // namespace
 
 codegen::TilingMode shipped_tiling_mode(const Builder& builder) {
   const bool run_time_sizes = builder.settings().force_unknown || !builder.op().signature().symbols.empty();
@@ -11,6 +32,8 @@ OpProblem::OpProblem(Builder& builder, const SymbolValues& sizes)
     : builder_(builder), space_(builder.space(sizes)) {
   builder.warm_up();
   testbed_ = Testbed::with_samples(builder, sizes);
+  const SymbolValues odd = odd_sizes_for(builder.op().signature(), sizes);
+  if (odd != sizes) odd_sizes_ = Testbed::with_samples(builder, odd);
 }
 
 std::vector<tuner::Build> OpProblem::compile(std::span<const tuner::Config> configs, tuner::BuildMode mode) {
@@ -26,8 +49,11 @@ std::vector<tuner::Build> OpProblem::compile(std::span<const tuner::Config> conf
 
 tuner::Verdict OpProblem::verify(const tuner::Candidate& candidate) {
   const Built& built = builds_.at(candidate.build);
-  return testbed_->verify({built.library, candidate.config},
-                          built.may_ship ? Testbed::Rigour::Thorough : Testbed::Rigour::Quick);
+  const Kernel kernel{built.library, candidate.config};
+  if (!built.may_ship) return testbed_->verify(kernel, Testbed::Rigour::Quick);
+  const tuner::Verdict verdict =
+      odd_sizes_ ? odd_sizes_->verify(kernel, Testbed::Rigour::Thorough) : tuner::Verdict{};
+  return verdict.ok() ? testbed_->verify(kernel, Testbed::Rigour::Thorough) : verdict;
 }
 
 tuner::Timing OpProblem::time(const tuner::Candidate& candidate, const tuner::TimingPlan& plan) {

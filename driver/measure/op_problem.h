@@ -34,6 +34,7 @@ class OpProblem : public tuner::Problem {
   Builder& builder_;
   tuner::Space space_;
   std::unique_ptr<Testbed> testbed_;
+  std::unique_ptr<Testbed> odd_sizes_;  // for an op with symbols, whose kernels also serve other sizes
   std::vector<Built> builds_;
 };
 

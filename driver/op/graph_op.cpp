@@ -54,6 +54,8 @@ class GeneratedSource : public KernelSource {
             "-w"};
   }
 
+  bool can_join_sources() const override { return true; }
+
  private:
   std::unique_ptr<codegen::Generator> generator_;
 };

@@ -22,6 +22,8 @@ class KernelSource {
   virtual tuner::Space space(const SymbolValues& sizes) const = 0;
   virtual codegen::Sources sources(const tuner::Config& config, codegen::TilingMode mode) const = 0;
   virtual std::vector<std::string> compiler_flags() const = 0;
+  // Whether the host and device sources may be compiled as one file, which is quicker.
+  virtual bool can_join_sources() const { return false; }
 };
 
 // The least that one call must do.

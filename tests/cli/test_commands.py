@@ -148,13 +148,32 @@ def test_a_target_that_the_machine_lacks_compiles_but_never_runs(cli):
 def test_bench_times_configs_beside_the_floor(cli, cache):
     op = cli.write("op.json", PICK)
     first, second = cli.json(
-        "bench", op, "--config", "best", "--config", "random:1", "--num_iterations", 7, "--cache", cache
+        "bench",
+        op,
+        "--config",
+        "best",
+        "--config",
+        "random:1",
+        "--threads",
+        1,
+        "--num_iterations",
+        7,
+        "--cache",
+        cache,
     )
     assert (first["origin"], second["origin"], first["iterations"]) == ("default", "random:1", 7)
     assert first["bytes"] == 2 * 4 * 16 * 4 + 4 * 8  # only the picked rows of the table
     assert first["gb_per_s"] == pytest.approx(first["bytes"] / first["time_ns"])
     assert first["over_first"] == 1
     assert first["floor_ns"] == second["floor_ns"] > 0
+
+
+def test_bench_rates_a_product_against_the_peak(cli):
+    inputs = [{"name": name, "dtype": "f32", "shape": [64, 64]} for name in "ab"]
+    op = {"inputs": inputs, "nodes": [{"name": "c", "op": "matmul", "args": ["a", "b"]}], "outputs": ["c"]}
+    [result] = cli.json("bench", cli.write("op.json", op), "--num-iterations", 3, "--threads", 1)
+    assert result["gflop_per_s"] == pytest.approx(2 * 64**3 / result["time_ns"])
+    assert result["peak_ns"] > 0
 
 
 def test_knobs_can_be_set_by_name(cli):

@@ -15,6 +15,8 @@ find_library(AUTOTUNE_ZSTD_LIBRARY NAMES zstd libzstd.so.1 REQUIRED)
 file(STRINGS ${AUTOTUNE_LLVM_ROOT}/include/llvm/Config/llvm-config.h version_line REGEX "LLVM_VERSION_STRING")
 string(REGEX MATCH "([0-9]+)\\.[0-9.]+" llvm_version "${version_line}")
 set(llvm_version ${llvm_version} PARENT_SCOPE)
+file(REAL_PATH ${AUTOTUNE_clang-cpp_LIBRARY} clang_library)
+set(clang_library ${clang_library} PARENT_SCOPE)
 
 autotune_add_worker(autotune-clang-worker main.cpp)
 target_include_directories(autotune-clang-worker SYSTEM PRIVATE ${AUTOTUNE_LLVM_ROOT}/include)
