@@ -21,3 +21,6 @@ target_include_directories(toy_kernel PRIVATE ${PROJECT_SOURCE_DIR}/runtime/incl
 set_target_properties(toy_kernel PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_dependencies(runtime_tests toy_kernel)
 target_compile_definitions(runtime_tests PRIVATE TOY_KERNEL="$<TARGET_FILE:toy_kernel>")
+
+add_executable(interpret reference/interpret_main.cpp)
+target_link_libraries(interpret PRIVATE autotune_driver)
