@@ -24,3 +24,8 @@ target_compile_definitions(runtime_tests PRIVATE TOY_KERNEL="$<TARGET_FILE:toy_k
 
 add_executable(interpret reference/interpret_main.cpp)
 target_link_libraries(interpret PRIVATE autotune_driver)
+
+add_subdirectory(property)
+if(AUTOTUNE_FUZZ)
+  add_subdirectory(fuzz)
+endif()

@@ -74,10 +74,10 @@ double element_value(DType dtype, const void* data, std::int64_t index) {
       dtype, [&]<typename T>(T) { return static_cast<double>(read_element<T>(data, index)); });
 }
 
-std::string index_text(std::span<const std::int64_t> shape, std::int64_t position) {
+std::vector<std::int64_t> index_at(std::span<const std::int64_t> shape, std::int64_t position) {
   std::vector<std::int64_t> index(shape.size());
   for (std::size_t dim = shape.size(); dim-- > 0; position /= shape[dim]) index[dim] = position % shape[dim];
-  return fmt::format("[{}]", fmt::join(index, ", "));
+  return index;
 }
 
 bool accepts(const Accepted& accepted, std::int64_t position, const void* data, std::int64_t index) {
@@ -85,6 +85,28 @@ bool accepts(const Accepted& accepted, std::int64_t position, const void* data, 
     return rejected(read_element<T>(data, index), read_element<T>(accepted.low, position),
                     read_element<T>(accepted.high, position));
   });
+}
+
+std::int64_t count_vague(const Accepted& accepted) {
+  const std::int64_t count = reference::product_of(accepted.shape);
+  const auto ends = [&](std::int64_t i) {
+    return std::pair(element_value(accepted.dtype, accepted.low, i),
+                     element_value(accepted.dtype, accepted.high, i));
+  };
+  // A result near 0 is judged by the size of its neighbours.
+  double typical = 0;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const auto [low, high] = ends(i);
+    if (std::isfinite(high - low)) typical += std::fabs(low / 2 + high / 2) / static_cast<double>(count);
+  }
+  const double allowed = is_float(accepted.dtype) ? 0.1 * typical : accepted.dtype == DType::Bool ? 0 : 1;
+  std::int64_t vague = 0;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const auto [low, high] = ends(i);
+    const bool exact = low == high || std::isnan(high);
+    vague += !exact && !(high - low <= allowed + 0.1 * std::min(std::fabs(low), std::fabs(high)));
+  }
+  return vague;
 }
 
 Comparison compare(const Accepted& accepted, const void* actual, std::span<const std::int64_t> strides) {
@@ -101,9 +123,9 @@ Comparison compare(const Accepted& accepted, const void* actual, std::span<const
     if (wrong > 0 && result.mismatches == 0) {
       int i = 0;
       while (!is_wrong(i)) ++i;
-      result.first = fmt::format("{} is {}, expected {}", index_text(accepted.shape, position + i),
-                                 element_text(accepted.dtype, actual, offset + i * stride),
-                                 accepted_text(accepted, position + i));
+      result.first = fmt::format(
+          "[{}] is {}, expected {}", fmt::join(index_at(accepted.shape, position + i), ", "),
+          element_text(accepted.dtype, actual, offset + i * stride), accepted_text(accepted, position + i));
     }
     result.mismatches += wrong;
   };

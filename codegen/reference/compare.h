@@ -36,9 +36,13 @@ void poison(const Accepted& accepted, void* output, std::span<const std::int64_t
 // Whether element `index` of `data` is accepted at this row-major position.
 bool accepts(const Accepted& accepted, std::int64_t position, const void* data, std::int64_t index);
 
+// The elements whose bounds are too wide to prove much: they follow an unspecified result, or a step or a
+// cancellation that rounding decides.
+std::int64_t count_vague(const Accepted& accepted);
+
 // For reports.
 double element_value(DType dtype, const void* data, std::int64_t index);
 std::string element_text(DType dtype, const void* data, std::int64_t index);
-std::string index_text(std::span<const std::int64_t> shape, std::int64_t position);  // "[3, 17]"
+std::vector<std::int64_t> index_at(std::span<const std::int64_t> shape, std::int64_t position);
 
 }  // namespace autotune::codegen

@@ -80,6 +80,7 @@ bool interrupted();
 Command tune_command();
 Command compile_command();
 Command run_command();
+Command check_command();
 Command bench_command();
 Command show_command();
 Command log_command();

@@ -63,15 +63,19 @@ Testbed::Testbed(Builder& builder, const SymbolValues& sizes, std::vector<Tensor
       0.1 + (tensor_bytes(signature, sizes) + setup_.rotation_bytes) / kSlowestMemoryBytesPerSecond;
 }
 
-std::unique_ptr<Testbed> Testbed::with_samples(Builder& builder, const SymbolValues& sizes,
-                                               std::uint64_t seed) {
-  const double needed = 4 * tensor_bytes(builder.op().signature(), sizes);
+void require_memory_to_check(const Signature& signature, const SymbolValues& sizes) {
+  const double needed = 4 * tensor_bytes(signature, sizes);
   const double memory = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * getpagesize();
   if (needed > memory) {
     fail(ErrorKind::Unavailable,
          "checking this op takes about {:.1f} GB of memory, and the machine has {:.1f} GB", needed / 1e9,
          memory / 1e9);
   }
+}
+
+std::unique_ptr<Testbed> Testbed::with_samples(Builder& builder, const SymbolValues& sizes,
+                                               std::uint64_t seed) {
+  require_memory_to_check(builder.op().signature(), sizes);
   std::vector<Tensor> inputs = builder.op().sample_inputs(sizes, seed);
   throw_if_cancelled(builder.settings().cancelled);
   std::vector<codegen::Expected> expected = builder.op().expected(sizes, inputs);

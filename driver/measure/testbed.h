@@ -24,6 +24,9 @@ struct Execution {
   bool can_prepare = false;
 };
 
+// Throws Unavailable if the samples, the reference and the worker's tensors would not fit in memory.
+void require_memory_to_check(const Signature& signature, const SymbolValues& sizes);
+
 // Whatever a kernel does is a verdict, and a dead worker is replaced. The builder must outlive it.
 class Testbed {
  public:

@@ -57,11 +57,15 @@ std::unique_ptr<Op> parse_op(std::string_view bytes, const std::string& path, co
   return make_graph_op(std::move(graph));
 }
 
-std::unique_ptr<Op> read_op(const std::string& path, const GivenInputs& given, const Dims& dims) {
-  if (path == "-") return parse_op(read_op_stream(stdin, "standard input"), path, given, dims);
+std::string read_op_bytes(const std::string& path) {
+  if (path == "-") return read_op_stream(stdin, "standard input");
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
   if (!file) bad_input("{}: {}", path, std::strerror(errno));
-  return parse_op(read_op_stream(file.get(), path), path, given, dims);
+  return read_op_stream(file.get(), path);
+}
+
+std::unique_ptr<Op> read_op(const std::string& path, const GivenInputs& given, const Dims& dims) {
+  return parse_op(read_op_bytes(path), path, given, dims);
 }
 
 }  // namespace autotune::driver

@@ -18,6 +18,8 @@ using GivenInputs = std::map<std::string, Tensor>;
 // declared range gets one that holds `dims`. Throws BadInput.
 std::unique_ptr<Op> read_op(const std::string& path, const GivenInputs& given = {}, const Dims& dims = {});
 
+// The two halves of read_op().
+std::string read_op_bytes(const std::string& path);
 // `path` names the text in messages, and says where the files that it refers to are.
 std::unique_ptr<Op> parse_op(std::string_view bytes, const std::string& path, const GivenInputs& given = {},
                              const Dims& dims = {});

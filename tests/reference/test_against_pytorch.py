@@ -74,12 +74,16 @@ class Batch:
 
     def check(self, folder, slack=1):
         assert self.nodes
-        inputs = [{"name": n, "dtype": NAMES[x.dtype], "shape": list(x.shape)} for n, x in self.inputs.items()]
+        inputs = [
+            {"name": n, "dtype": NAMES[x.dtype], "shape": list(x.shape)} for n, x in self.inputs.items()
+        ]
         (folder / "op.json").write_text(
             json.dumps({"inputs": inputs, "nodes": self.nodes, "outputs": list(self.expected)})
         )
         save_file(self.inputs, folder / "in")
-        run = subprocess.run([BIN / "interpret", "op.json", "out", "in"], cwd=folder, capture_output=True, text=True)
+        run = subprocess.run(
+            [BIN / "interpret", "op.json", "out", "in"], cwd=folder, capture_output=True, text=True
+        )
         assert run.returncode == 0, run.stderr
         results = load_file(folder / "out")
         faults = []
@@ -98,7 +102,9 @@ def find_fault(low, value, high, expected, slack):
     else:
         tolerance = 4 * slack * torch.finfo(expected.dtype).eps
         low, value, high, expected = low.double(), value.double(), high.double(), expected.double()
-        wrong = ~torch.isclose(value, expected, rtol=tolerance, atol=tolerance * (slack > 1) + 1e-37, equal_nan=True)
+        wrong = ~torch.isclose(
+            value, expected, rtol=tolerance, atol=tolerance * (slack > 1) + 1e-37, equal_nan=True
+        )
         wrong |= torch.where(value.isnan(), ~low.isnan(), (value < low) | ~(value <= high))
         # Bounds that accept too much prove nothing.
         wrong |= value.isfinite() & ~(high - low <= 64 * tolerance * (value.abs() + (slack > 1)) + 1e-37)
@@ -113,7 +119,9 @@ def in_f32(function):
 
     def widened(*args):
         dtype = function(*args).dtype
-        return function(*(a.float() if a.dtype in (torch.float16, torch.bfloat16) else a for a in args)).to(dtype)
+        return function(*(a.float() if a.dtype in (torch.float16, torch.bfloat16) else a for a in args)).to(
+            dtype
+        )
 
     return widened
 
@@ -194,8 +202,16 @@ def test_sources(tmp_path):
     batch = Batch()
     for end in (0, 1, 7):
         batch.add("arange", lambda end=end: torch.arange(end), end=end)
-    for (name, dtype), value, shape in itertools.product(DTYPES.items(), [0, 3, 2.7, True], [[], [2, 3], [0, 2]]):
-        batch.add("full", lambda d=dtype, v=value, s=shape: torch.full(s, v, dtype=d), shape=shape, value=value, dtype=name)
+    for (name, dtype), value, shape in itertools.product(
+        DTYPES.items(), [0, 3, 2.7, True], [[], [2, 3], [0, 2]]
+    ):
+        batch.add(
+            "full",
+            lambda d=dtype, v=value, s=shape: torch.full(s, v, dtype=d),
+            shape=shape,
+            value=value,
+            dtype=name,
+        )
     batch.check(tmp_path)
 
 
@@ -206,11 +222,15 @@ def reduce_in_torch(op, x, dim, keepdim, **keys):
         for d in [dims] if isinstance(dims, int) else dims or [0]:
             x = x.prod(d, keepdim=True)
         return x.reshape(shape)
-    return getattr(torch, op)(x, dim=dim if op.startswith("arg") or x.dim() == 0 else dims, keepdim=keepdim, **keys)
+    return getattr(torch, op)(
+        x, dim=dim if op.startswith("arg") or x.dim() == 0 else dims, keepdim=keepdim, **keys
+    )
 
 
 @pytest.mark.filterwarnings("ignore:var")
-@pytest.mark.parametrize("op", ["sum", "mean", "prod", "amax", "amin", "any", "all", "var", "argmax", "argmin"])
+@pytest.mark.parametrize(
+    "op", ["sum", "mean", "prod", "amax", "amin", "any", "all", "var", "argmax", "argmin"]
+)
 def test_reduction(op, tmp_path):
     batch = Batch()
     variants = [{"correction": 0}, {"correction": 1}] if op == "var" else [{}]
@@ -221,7 +241,9 @@ def test_reduction(op, tmp_path):
             tensors[-1][0, 1, 2], tensors[-1][1, 0, 0], tensors[-1][1, 2, 4] = math.nan, math.inf, -math.inf
         for x, dim in itertools.product(tensors, [None, 0, -1, 1, [0, 2], [-1, 1]]):
             given = {"keepdim": keepdim, **keys} | ({} if dim is None else {"dim": dim})
-            batch.add(op, in_f32(lambda x, d=dim, k=keepdim, o=keys: reduce_in_torch(op, x, d, k, **o)), x, **given)
+            batch.add(
+                op, in_f32(lambda x, d=dim, k=keepdim, o=keys: reduce_in_torch(op, x, d, k, **o)), x, **given
+            )
     batch.check(tmp_path, slack=4)
 
 
@@ -234,7 +256,15 @@ def test_layout_and_indexing(tmp_path):
         batch.add("expand", lambda x: x.expand(2, -1, 6, 5), x[:, :1], shape=[2, -1, 6, 5])
         batch.add("permute", lambda x: x.permute(-1, 0, 1), x, dims=[-1, 0, 1])
         for start, end, step in [(1, 4, 1), (-3, 99, 2), (0, -1, 3), (4, 2, 1), (-99, 1, 1)]:
-            batch.add("slice", lambda x, s=slice(start, end, step): x[..., s], x, dim=-1, start=start, end=end, step=step)
+            batch.add(
+                "slice",
+                lambda x, s=slice(start, end, step): x[..., s],
+                x,
+                dim=-1,
+                start=start,
+                end=end,
+                step=step,
+            )
         for pad, value in [([1, 2], 0), ([0, 1, 2, 0], 3), ([-1, 2, 1, -2], 1)]:
             batch.add("pad", lambda x, p=pad, v=value: F.pad(x, p, value=v), x, pad=pad, value=value)
         for other in DTYPES.values():
@@ -272,7 +302,15 @@ def test_composites(tmp_path):
             batch.add(op, in_f32(lambda x, op=op, dim=dim: getattr(F, op)(x, dim)), x, dim=dim)
         for count in range(3):
             parameters = [x[0, 0], x[1, 1]][:count]
-            batch.add("layer_norm", in_f32(lambda x, *p: F.layer_norm(x, [9], *p, eps=1e-3)), x, *parameters, eps=1e-3)
+            batch.add(
+                "layer_norm",
+                in_f32(lambda x, *p: F.layer_norm(x, [9], *p, eps=1e-3)),
+                x,
+                *parameters,
+                eps=1e-3,
+            )
             batch.add("layer_norm", in_f32(lambda x, *p: F.layer_norm(x, [9], *p)), x, *parameters)
-            batch.add("rms_norm", in_f32(lambda x, *p: F.rms_norm(x, [9], *p, eps=1e-3)), x, *parameters, eps=1e-3)
+            batch.add(
+                "rms_norm", in_f32(lambda x, *p: F.rms_norm(x, [9], *p, eps=1e-3)), x, *parameters, eps=1e-3
+            )
     batch.check(tmp_path, slack=4)

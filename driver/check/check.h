@@ -1,0 +1,54 @@
+// Holds configs of an op against the reference, or against the caller's own results.
+#pragma once
+
+#include <functional>
+
+#include "driver/buckets.h"
+#include "driver/check/differences.h"
+#include "driver/check/tolerance.h"
+#include "driver/choose_kernel.h"
+#include "driver/op/read_op.h"
+
+namespace autotune::driver {
+
+struct ProfileOptions {
+  int prerun_calls = 10;
+  std::optional<int> iterations;  // if not set 1000, or as many as take 2 s
+};
+
+struct CheckOptions {
+  std::vector<ConfigChoice> configs;  // these first
+  int config_count = 0;               // then, up to this many in all: the best, the default, and random ones
+  Dims dims;                          // without any, the least sizes, the usual ones, and odd ones between
+  std::uint64_t seed = 0;
+  GivenInputs inputs;    // without any, samples
+  GivenInputs expected;  // by output; the reference answers for the rest
+  Tolerances tolerances;
+  std::optional<std::size_t> listed_mismatches;  // asks for differences
+  std::optional<ProfileOptions> profile;
+  std::string save_path;  // where to write the inputs and the expected outputs
+};
+
+struct CheckedConfig {
+  std::string origin;  // as --config reads it
+  tuner::Config config;
+  tuner::Verdict verdict;
+  std::vector<Differences> differences;  // of each wrong config, and of the first
+  std::optional<double> time_ns;
+  int iterations = 0;
+};
+
+struct CheckResult {
+  std::string target;
+  int threads = 1;
+  SymbolValues sizes;
+  std::int64_t elements = 0;        // of all outputs
+  std::int64_t vague_elements = 0;  // for which the reference accepts nearly anything
+  std::vector<CheckedConfig> configs;
+};
+
+// Calls `report` once for each set of sizes. A config's failure is a verdict, not an exception.
+void check(const Op& op, const Settings& settings, const CheckOptions& options,
+           const std::function<void(const CheckResult&)>& report);
+
+}  // namespace autotune::driver

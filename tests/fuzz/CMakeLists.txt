@@ -1,0 +1,5 @@
+foreach(reader graph npy safetensors)
+  add_executable(fuzz_${reader} fuzz_${reader}.cpp)
+  target_link_libraries(fuzz_${reader} PRIVATE autotune_driver)
+  target_link_options(fuzz_${reader} PRIVATE -fsanitize=fuzzer)
+endforeach()

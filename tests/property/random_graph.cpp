@@ -1,0 +1,335 @@
+#include "random_graph.h"
+
+#include "graph_draft.h"
+
+namespace autotune::testing {
+namespace {
+
+// Adds one op, with whatever inputs and helper nodes it needs. It may well try something invalid.
+class RandomStep {
+ public:
+  RandomStep(GraphDraft& draft, std::uint64_t seed) : draft_(draft), dice_(seed), x_(subject()) {}
+
+  void run() {
+    using Step = RandomStep;
+    const std::pair<void (Step::*)(), int> kinds[] = {
+        {&Step::unary, 10},  {&Step::binary, 22}, {&Step::cast, 5},     {&Step::select, 6},
+        {&Step::source, 3},  {&Step::reduce, 16}, {&Step::reshape, 7},  {&Step::expand, 2},
+        {&Step::permute, 7}, {&Step::slice, 5},   {&Step::cat, 4},      {&Step::pad, 3},
+        {&Step::index, 5},   {&Step::matmul, 7},  {&Step::composite, 9}};
+    int total = 0;
+    for (const auto& kind : kinds) total += kind.second;
+    int choice = dice_.below(total);
+    for (const auto& [kind, weight] : kinds) {
+      if ((choice -= weight) < 0) return (this->*kind)();
+    }
+  }
+
+ private:
+  // Mostly the newest value, so that graphs are deep.
+  DraftValue subject() {
+    const auto& values = draft_.values();
+    const int any = dice_.below(values.size());
+    return dice_.chance(80) ? values.back() : values[any];
+  }
+
+  int axis(int rank) { return dice_.below(std::max(rank, 1)); }
+  int spelt(int dim) { return dice_.chance(30) ? dim - std::max(x_.rank(), 1) : dim; }
+  DType related_dtype() {
+    const DType other = draft_.random_dtype(dice_);
+    return dice_.chance(65) ? x_.dtype() : other;
+  }
+  DraftValue input(DType dtype, const Shape& shape, const Json& keys = Json::object()) {
+    return draft_.input(dice_, dtype, shape, keys);
+  }
+  void apply(const std::string& op, const Json& keys = Json::object()) {
+    x_ = draft_.node(op, Json::array({x_.name}), keys);
+  }
+  void need_rank() const {
+    if (x_.rank() == 0) bad_input("a scalar");
+  }
+
+  Json number() {
+    if (dice_.chance(4)) return dice_.pick<Json>({"inf", "-inf", "nan", true});
+    return dice_.pick<Json>({0, 1, 2, 3, -1, -3, 7, 0.5, -0.25, 0.1, 1.5, 2.0, 30.0});
+  }
+
+  // Usually one that broadcasts to the subject's, and sometimes one that makes it larger.
+  Shape partner_shape() {
+    Shape shape = x_.shape();
+    if (dice_.chance(45)) return shape;
+    for (Size& size : shape) {
+      if (dice_.chance(35)) size = size == 1 ? draft_.random_size(dice_) : 1;
+    }
+    shape.erase(shape.begin(), shape.begin() + (dice_.chance(40) ? dice_.below(shape.size() + 1) : 0));
+    if (shape.size() == x_.shape().size() && dice_.chance(10))
+      shape.insert(shape.begin(), draft_.random_size(dice_));
+    return shape;
+  }
+
+  bool broadcasts(const Shape& shape) const {
+    for (std::size_t i = 1; i <= std::min(shape.size(), x_.shape().size()); ++i) {
+      const Size &a = shape[shape.size() - i], &b = x_.shape()[x_.rank() - i];
+      if (a != b && a != 1 && b != 1) return false;
+    }
+    return true;
+  }
+
+  Json partner() {
+    const int kind = dice_.below(100);
+    if (kind < 20) return number();
+    std::vector<std::string> known;
+    for (const DraftValue& value : draft_.values()) {
+      if (broadcasts(value.shape()) && value.name != x_.name) known.push_back(value.name);
+    }
+    if (kind < 24) return x_.name;
+    if (kind < 65 && !known.empty()) return known[dice_.below(known.size())];
+    const Shape shape = partner_shape();
+    return input(related_dtype(), shape).name;
+  }
+
+  void unary() {
+    apply(dice_.pick({"neg",     "abs",   "sign",  "sqrt",  "rsqrt", "reciprocal", "exp",
+                      "expm1",   "log",   "log1p", "sin",   "cos",   "tanh",       "erf",
+                      "sigmoid", "floor", "ceil",  "round", "trunc", "isnan",      "logical_not"}));
+  }
+
+  void cast() {
+    const auto dtype = static_cast<DType>(dice_.between(0, static_cast<int>(DType::Bool)));
+    apply("cast", {{"dtype", dtype_name(dtype)}});
+  }
+
+  void binary() {
+    if (dice_.chance(12)) return divide();
+    const char* op = dice_.chance(70)
+                         ? dice_.pick({"add", "add", "sub", "mul", "mul", "div", "maximum", "minimum"})
+                         : dice_.pick({"pow", "pow", "eq", "ne", "lt", "le", "gt", "ge", "logical_and",
+                                       "logical_or", "logical_xor"});
+    const Json other = partner();
+    draft_.node(op, dice_.chance(50) ? Json::array({x_.name, other}) : Json::array({other, x_.name}));
+  }
+
+  void divide() {
+    const char* op = dice_.pick({"floor_divide", "remainder", "fmod"});
+    Json divisor = partner();
+    if (divisor == 0) divisor = 5;
+    if (divisor.is_string() && !is_float(x_.dtype())) {
+      const DraftValue zero = draft_.node("eq", Json::array({divisor, 0}));
+      divisor = draft_.node("where", Json::array({zero.name, 3, divisor})).name;
+    }
+    draft_.node(op, Json::array({x_.name, divisor}));
+  }
+
+  void select() {
+    const Json first = partner(), second = partner();
+    if (dice_.chance(30)) {
+      draft_.node("clamp", Json::array({x_.name, first, second}));
+      return;
+    }
+    const DraftValue condition = dice_.chance(30)
+                                     ? input(DType::Bool, partner_shape())
+                                     : draft_.node(dice_.pick({"lt", "ge"}), Json::array({x_.name, first}));
+    draft_.node("where", dice_.chance(50) ? Json::array({condition.name, x_.name, second})
+                                          : Json::array({condition.name, second, x_.name}));
+  }
+
+  DraftValue positions(int dim) {
+    const DraftValue line = draft_.node("arange", Json::array(), {{"end", size_json(x_.shape()[dim])}});
+    Shape shape(x_.rank() - dim, 1);
+    shape[0] = x_.shape()[dim];
+    return draft_.node("reshape", Json::array({line.name}), {{"shape", shape_json(shape)}});
+  }
+
+  void source() {
+    if (x_.rank() == 0 || dice_.chance(25)) {
+      const Json keys = {{"shape", shape_json(partner_shape())},
+                         {"value", number()},
+                         {"dtype", dtype_name(related_dtype())}};
+      draft_.node("add", Json::array({x_.name, draft_.node("full", Json::array(), keys).name}));
+    } else if (dice_.chance(40)) {
+      draft_.node(dice_.pick({"add", "mul"}), Json::array({x_.name, positions(axis(x_.rank())).name}));
+    } else {
+      const DraftValue left = positions(axis(x_.rank()));
+      const Json right =
+          dice_.chance(70) ? Json(positions(axis(x_.rank())).name) : Json(dice_.between(0, 20));
+      const DraftValue mask =
+          draft_.node(dice_.pick({"le", "lt", "ge", "eq"}), Json::array({left.name, right}));
+      draft_.node("where", Json::array({mask.name, x_.name, dice_.pick<Json>({0, "-inf", -1})}));
+    }
+  }
+
+  void reduce() {
+    const std::string op = dice_.pick({"sum", "sum", "sum", "sum", "mean", "mean", "amax", "amax", "amin",
+                                       "prod", "var", "any", "all", "argmax", "argmin"});
+    Json keys = {{"keepdim", dice_.chance(55)}};
+    if (op == "var") keys["correction"] = dice_.below(2);
+    if (op.starts_with("arg") || dice_.chance(60)) {
+      if (dice_.chance(92)) keys["dim"] = spelt(axis(x_.rank()));
+    } else {
+      for (int dim : dice_.permutation(x_.rank())) {
+        if (dice_.chance(60)) keys["dim"].push_back(spelt(dim));
+      }
+    }
+    const DraftValue whole = x_;
+    apply(op, keys);
+    if (keys["keepdim"] && dice_.chance(50))
+      draft_.node(dice_.pick({"sub", "mul", "div"}), Json::array({whole.name, x_.name}));
+  }
+
+  void reshape() {
+    Shape shape = x_.shape();
+    for (int changes = dice_.between(1, 3); changes > 0; --changes) {
+      const int dim = axis(static_cast<int>(shape.size())), kind = dice_.below(10);
+      if (shape.empty() || kind == 0) {
+        shape.insert(shape.begin() + dice_.below(shape.size() + 1), 1);
+      } else if (kind < 4 && dim > 0) {
+        shape[dim - 1] = shape[dim - 1] * shape[dim];
+        shape.erase(shape.begin() + dim);
+      } else if (kind < 6 && dim > 0) {
+        std::swap(shape[dim - 1], shape[dim]);
+      } else {
+        const Size factor = dice_.chance(50) ? draft_.random_size(dice_) : Size(dice_.pick({2, 2, 3, 4}));
+        const auto rest = factor == 0 ? std::nullopt : shape[dim].divide_exactly(factor);
+        if (!rest) continue;
+        shape[dim] = *rest;
+        shape.insert(shape.begin() + dim + dice_.below(2), factor);
+      }
+    }
+    apply("reshape", {{"shape", shape_json(shape)}});
+  }
+
+  void expand() {
+    Shape shape = x_.shape();
+    const int dim = dice_.below(shape.size() + 1);
+    shape.insert(shape.begin() + dim, 1);
+    apply("reshape", {{"shape", shape_json(shape)}});
+    shape[dim] = draft_.random_size(dice_);
+    apply("expand", {{"shape", shape_json(shape)}});
+  }
+
+  void permute() {
+    if (x_.rank() < 2) bad_input("nothing to permute");
+    const DraftValue before = x_;
+    apply("permute", {{"dims", dice_.permutation(x_.rank())}});
+    if (x_.shape() == before.shape() && dice_.chance(60))
+      draft_.node("sub", Json::array({x_.name, before.name}));
+  }
+
+  void slice() {
+    need_rank();
+    const int dim = axis(x_.rank());
+    const Size size = x_.shape()[dim], half = floor_div(size, 2);
+    apply("slice", {{"dim", spelt(dim)},
+                    {"start", size_json(dice_.pick<Size>({0, 0, 1, 1, 3, -2, half}))},
+                    {"end", size_json(dice_.pick<Size>({size, size, size, -1, half + 1, 17}))},
+                    {"step", dice_.pick({1, 1, 1, 2, 2, 3})}});
+  }
+
+  void cat() {
+    need_rank();
+    const int dim = axis(x_.rank());
+    Json parts = Json::array({x_.name});
+    for (int extra = dice_.between(1, 3); extra > 0; --extra) {
+      Shape shape = x_.shape();
+      shape[dim] = draft_.random_size(dice_);
+      const std::string part =
+          dice_.chance(40) ? draft_.node(dice_.pick({"neg", "exp", "abs"}), Json::array({x_.name})).name
+                           : input(related_dtype(), shape).name;
+      parts.insert(parts.begin() + dice_.below(parts.size() + 1), part);
+    }
+    draft_.node("cat", parts, {{"dim", spelt(dim)}});
+  }
+
+  void pad() {
+    need_rank();
+    std::vector<int> amounts(2 * (1 + axis(x_.rank())));
+    for (int& amount : amounts) amount = dice_.pick({0, 0, 1, 1, 2, 3, 17, -1});
+    apply("pad", {{"pad", amounts}, {"value", number()}});
+  }
+
+  // Valid for `size`: an input, or any integers folded into range.
+  DraftValue indices(const Shape& shape, const Size& size) {
+    if (size.lower() == 0) bad_input("there may be nothing to pick");
+    const DraftValue raw = input(dice_.pick({DType::I64, DType::I64, DType::I32}), shape);
+    if (!size.constant() || dice_.chance(65)) return raw;
+    return dice_.chance(50) ? draft_.node("remainder", Json::array({raw.name, size_json(size)}))
+                            : draft_.node("clamp", Json::array({raw.name, 0, size_json(size - 1)}));
+  }
+
+  void index() {
+    need_rank();
+    const int dim = axis(x_.rank()), kind = dice_.below(10);
+    Shape shape = x_.shape();
+    shape[dim] = draft_.random_size(dice_);
+    for (Size& size : shape) size = size.lower() > 1 && dice_.chance(15) ? size - 1 : size;
+    const DraftValue picks =
+        kind < 2 ? draft_.node("argmax", Json::array({x_.name}), {{"dim", dim}, {"keepdim", true}})
+                 : indices(kind < 6 ? shape : Shape{shape[dim]}, x_.shape()[dim]);
+    draft_.node(kind < 6 ? "gather" : "index_select", Json::array({x_.name, picks.name}),
+                {{"dim", spelt(dim)}});
+  }
+
+  void matmul() {
+    need_rank();
+    const bool on_left = dice_.chance(70);
+    const Size depth = x_.shape()[x_.rank() - (on_left || x_.rank() == 1 ? 1 : 2)];
+    Shape shape{depth};
+    if (dice_.chance(90)) {
+      shape.insert(on_left ? shape.end() : shape.begin(), draft_.random_size(dice_));
+      for (int dim = x_.rank() - 3; dim >= 0 && dice_.chance(60); --dim) {
+        shape.insert(shape.begin(), dice_.chance(25) ? 1 : x_.shape()[dim]);
+      }
+      if (x_.rank() <= 2 && dice_.chance(15)) shape.insert(shape.begin(), draft_.random_size(dice_));
+    }
+    std::vector<int> swapped(x_.rank());
+    for (int dim = 0; dim < x_.rank(); ++dim)
+      swapped[dim] = dim + 2 < x_.rank() ? dim : 2 * x_.rank() - 3 - dim;
+    const DraftValue other =
+        x_.rank() >= 2 && dice_.chance(15)
+            ? draft_.node("permute", Json::array({x_.name}), {{"dims", swapped}})
+            : input(x_.dtype(), shape, dice_.chance(30) ? Json{{"constant", true}} : Json::object());
+    draft_.node("matmul", on_left ? Json::array({x_.name, other.name}) : Json::array({other.name, x_.name}));
+  }
+
+  void composite() {
+    const int kind = dice_.below(10);
+    if (kind < 2) return apply(dice_.pick({"relu", "silu", "softplus"}));
+    if (kind < 3) return apply("gelu", {{"approximate", dice_.pick({"none", "tanh"})}});
+    if (kind < 7) {
+      const int dim = dice_.chance(50) ? -1 : axis(x_.rank());
+      return apply(dice_.pick({"softmax", "softmax", "log_softmax"}), {{"dim", dim}});
+    }
+    need_rank();
+    const bool centred = dice_.chance(50);
+    Json args = Json::array({x_.name});
+    for (int count = dice_.below(centred ? 3 : 2); count > 0; --count) {
+      args.push_back(input(related_dtype(), {x_.shape().back()}).name);
+    }
+    draft_.node(centred ? "layer_norm" : "rms_norm", args, {{"eps", 1e-5}});
+  }
+
+  GraphDraft& draft_;
+  Dice dice_;
+  DraftValue x_;
+};
+
+}  // namespace
+
+RandomGraph make_random_graph(const GraphRecipe& recipe) {
+  constexpr int kAttempts = 8;
+  GraphDraft draft(recipe);
+  Dice dice(recipe.seed + 2);
+  const DType dtype = draft.random_dtype(dice);
+  Shape shape(dice.pick({0, 1, 1, 2, 2, 2, 2, 2, 2, 2, 3, 3, 3, 3, 3, 4, 4}));
+  for (Size& size : shape) size = draft.random_size(dice);
+  while (!draft.attempt([&] { draft.input(dice, dtype, shape); })) shape.pop_back();
+  for (const std::uint64_t step : recipe.steps) {
+    int attempt = 0;
+    while (attempt < kAttempts &&
+           !draft.attempt([&] { RandomStep(draft, step * kAttempts + attempt).run(); }))
+      ++attempt;
+  }
+  return draft.finish();
+}
+
+}  // namespace autotune::testing
