@@ -4,6 +4,7 @@ project(autotune VERSION 0.1.0 LANGUAGES C CXX)
 option(AUTOTUNE_BUILD_TESTS "Build the tests" ON)
 option(AUTOTUNE_BUILD_PYTHON "Build the Python package; needs nanobind and NumPy" OFF)
 option(AUTOTUNE_WERROR "Treat compiler warnings as errors" OFF)
+option(AUTOTUNE_SANITIZE "Build with ASan and UBSan, and add the fuzzers; needs Clang" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -21,6 +22,13 @@ add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializ
 
 # Clang 19 reports a deprecated call inside libstdc++ 12's own stable_sort.
 add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
+
+if(AUTOTUNE_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1")
+  add_compile_options(-fsanitize=address,undefined,float-cast-overflow,fuzzer-no-link -fno-sanitize=vptr
+                      -fno-sanitize-recover=all -gline-tables-only)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 include(GNUInstallDirs)
 include(cmake/Rooms.cmake)

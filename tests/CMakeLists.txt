@@ -26,6 +26,6 @@ add_executable(interpret reference/interpret_main.cpp)
 target_link_libraries(interpret PRIVATE autotune_driver)
 
 add_subdirectory(property)
-if(AUTOTUNE_FUZZ)
+if(AUTOTUNE_SANITIZE)
   add_subdirectory(fuzz)
 endif()
