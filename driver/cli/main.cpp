@@ -12,10 +12,10 @@ namespace {
 
 std::vector<Command> all_commands() {
   return {
-<<<<<<< HEAD
       tune_command(),      //
       compile_command(),   //
       run_command(),       //
+      check_command(),     //
       bench_command(),     //
       show_command(),      //
       log_command(),       //
@@ -23,18 +23,6 @@ std::vector<Command> all_commands() {
       replay_command(),    //
       identify_command(),  //
       doctor_command(),    //
-=======
-      tune_command(),     //
-      compile_command(),  //
-      run_command(),      //
-      check_command(),    //
-      bench_command(),    //
-      show_command(),     //
-      log_command(),      //
-      select_command(),   //
-      replay_command(),   //
-      doctor_command(),   //
->>>>>>> ef2d8b1 (Add the check command, the hard cases and property tests)
   };
 }
 
