@@ -1,0 +1,2 @@
+add_executable(runtime_costs EXCLUDE_FROM_ALL runtime_costs.cpp)
+target_link_libraries(runtime_costs PRIVATE autotune_runtime)

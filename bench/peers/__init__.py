@@ -1,0 +1,1 @@
+"""Times autotune beside PyTorch eager, torch.compile, ONNX Runtime and JAX."""
