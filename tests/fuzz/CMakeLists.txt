@@ -1,5 +1,7 @@
+add_custom_target(fuzzers)
 foreach(reader graph npy safetensors)
   add_executable(fuzz_${reader} fuzz_${reader}.cpp)
   target_link_libraries(fuzz_${reader} PRIVATE autotune_driver)
   target_link_options(fuzz_${reader} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers fuzz_${reader})
 endforeach()
