@@ -8,20 +8,26 @@ namespace {
 // Adds one op, with whatever inputs and helper nodes it needs. It may well try something invalid.
 class RandomStep {
  public:
-  RandomStep(GraphDraft& draft, std::uint64_t seed) : draft_(draft), dice_(seed), x_(subject()) {}
+  RandomStep(GraphDraft& draft, bool structural, std::uint64_t seed)
+      : draft_(draft), structural_(structural), dice_(seed), x_(subject()) {}
 
   void run() {
+    struct Kind {
+      void (RandomStep::*add)();
+      int weights[2];  // in a general graph, and in a structural one
+    };
     using Step = RandomStep;
-    const std::pair<void (Step::*)(), int> kinds[] = {
-        {&Step::unary, 10},  {&Step::binary, 22}, {&Step::cast, 5},     {&Step::select, 6},
-        {&Step::source, 3},  {&Step::reduce, 16}, {&Step::reshape, 7},  {&Step::expand, 2},
-        {&Step::permute, 7}, {&Step::slice, 5},   {&Step::cat, 4},      {&Step::pad, 3},
-        {&Step::index, 5},   {&Step::matmul, 7},  {&Step::composite, 9}};
+    const Kind kinds[] = {{&Step::unary, {10, 0}},   {&Step::binary, {22, 16}}, {&Step::cast, {5, 0}},
+                          {&Step::select, {6, 2}},   {&Step::source, {3, 3}},   {&Step::reduce, {16, 16}},
+                          {&Step::reshape, {7, 12}}, {&Step::expand, {2, 4}},   {&Step::permute, {7, 12}},
+                          {&Step::slice, {5, 8}},    {&Step::cat, {4, 8}},      {&Step::pad, {3, 5}},
+                          {&Step::index, {5, 5}},    {&Step::matmul, {7, 10}},  {&Step::composite, {9, 9}}};
     int total = 0;
-    for (const auto& kind : kinds) total += kind.second;
+    for (const Kind& kind : kinds) total += kind.weights[structural_];
     int choice = dice_.below(total);
-    for (const auto& [kind, weight] : kinds) {
-      if ((choice -= weight) < 0) return (this->*kind)();
+    for (const Kind& kind : kinds) {
+      choice -= kind.weights[structural_];
+      if (choice < 0) return (this->*kind.add)();
     }
   }
 
@@ -50,7 +56,7 @@ class RandomStep {
   }
 
   Json number() {
-    if (dice_.chance(4)) return dice_.pick<Json>({"inf", "-inf", "nan", true});
+    if (dice_.chance(4) && !structural_) return dice_.pick<Json>({"inf", "-inf", "nan", true});
     return dice_.pick<Json>({0, 1, 2, 3, -1, -3, 7, 0.5, -0.25, 0.1, 1.5, 2.0, 30.0});
   }
 
@@ -100,8 +106,8 @@ class RandomStep {
   }
 
   void binary() {
-    if (dice_.chance(12)) return divide();
-    const char* op = dice_.chance(70)
+    if (dice_.chance(12) && !structural_) return divide();
+    const char* op = dice_.chance(structural_ ? 100 : 70)
                          ? dice_.pick({"add", "add", "sub", "mul", "mul", "div", "maximum", "minimum"})
                          : dice_.pick({"pow", "pow", "eq", "ne", "lt", "le", "gt", "ge", "logical_and",
                                        "logical_or", "logical_xor"});
@@ -159,8 +165,10 @@ class RandomStep {
   }
 
   void reduce() {
-    const std::string op = dice_.pick({"sum", "sum", "sum", "sum", "mean", "mean", "amax", "amax", "amin",
-                                       "prod", "var", "any", "all", "argmax", "argmin"});
+    const std::string op = structural_
+                               ? dice_.pick({"sum", "sum", "mean", "amax", "var"})
+                               : dice_.pick({"sum", "sum", "sum", "sum", "mean", "mean", "amax", "amax",
+                                             "amin", "prod", "var", "any", "all", "argmax", "argmin"});
     Json keys = {{"keepdim", dice_.chance(55)}};
     if (op == "var") keys["correction"] = dice_.below(2);
     if (op.starts_with("arg") || dice_.chance(60)) {
@@ -309,6 +317,7 @@ class RandomStep {
   }
 
   GraphDraft& draft_;
+  bool structural_;
   Dice dice_;
   DraftValue x_;
 };
@@ -326,7 +335,7 @@ RandomGraph make_random_graph(const GraphRecipe& recipe) {
   for (const std::uint64_t step : recipe.steps) {
     int attempt = 0;
     while (attempt < kAttempts &&
-           !draft.attempt([&] { RandomStep(draft, step * kAttempts + attempt).run(); }))
+           !draft.attempt([&] { RandomStep(draft, recipe.structural, step * kAttempts + attempt).run(); }))
       ++attempt;
   }
   return draft.finish();

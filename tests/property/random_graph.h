@@ -26,6 +26,7 @@ enum Feature : std::uint32_t {
 struct GraphRecipe {
   std::array<std::int64_t, 4> sizes{};  // that dimensions are drawn from
   std::vector<std::uint32_t> steps;     // each seeds one op
+  bool structural = false;  // mostly layout ops, reductions and products, and no op that hides its operand
   std::uint32_t features = 0;
   std::uint32_t seed = 0;  // for all other choices
 };

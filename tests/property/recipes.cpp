@@ -42,8 +42,9 @@ GraphRecipe random_recipe(std::uint64_t seed) {
   recipe.steps.resize(dice.chance(85) ? dice.between(1, 7) : dice.between(8, 16));
   for (std::uint32_t& step : recipe.steps) step = dice.next();
   const std::pair<Feature, int> odds[] = {{kMixedTypes, 55}, {kStrides, 45},     {kInto, 30},
-                                          {kSymbols, 25},    {kMoreOutputs, 45}, {kSpecialValues, 25}};
+                                          {kSymbols, 25},    {kMoreOutputs, 65}, {kSpecialValues, 25}};
   for (const auto& [feature, percent] : odds) recipe.features |= dice.chance(percent) ? feature : 0U;
+  recipe.structural = dice.chance(50);
   recipe.seed = dice.next();
   return recipe;
 }
