@@ -4,20 +4,27 @@
 // rows at a time, so that memory is read in long runs and a block is still summed in registers.
 #include <algorithm>
 
-#include "codegen/cpu/stage_printer.h"
+#include "codegen/cpu/row_plan.h"
 
 namespace autotune::codegen::cpu {
 namespace {
 
 constexpr std::int64_t kLongestUnblockedPass = 32;
 constexpr std::int64_t kLongestF32Sum = 4096;
+constexpr std::int64_t kMostKeptInTile = 1 << 18;
+constexpr std::int64_t kTileMultiple = 16;
 
 class ColumnPrinter {
  public:
   ColumnPrinter(StagePrinter& printer, VarId axis) : p_(printer), ir_(printer.ir), axis_(axis), known_(ir_) {}
 
   void print() {
-    const Size tile = p_.knob(kColumns, 1);
+    const std::vector<Pass> passes = list_passes(p_.stage);
+    std::int64_t longest = 1;
+    for (const Pass& pass : passes) longest = std::max(longest, ir_.count(pass.vars).upper());
+    const std::int64_t widest_kept = kMostKeptInTile / longest / kTileMultiple * kTileMultiple;
+    const bool keeps = passes.size() > 1 && widest_kept > 0 && p_.schedule.value(kKeep) > 0;
+    const Size tile = keeps ? min(p_.knob(kColumns, 1), widest_kept) : p_.knob(kColumns, 1);
     const Size columns = p_.sizes.extent(ir_.end(axis_));
     const VarId tile_var = ir_.new_var(floor_div(ir_.end(axis_) + tile - 1, tile));
     std::vector<VarId> vars = p_.stage.outer;
@@ -30,8 +37,9 @@ class ColumnPrinter {
     tile_ = {first, p_.define("end", p_.sizes(min(first + tile, columns)))};
     in_tile_ = Index::of(axis_) - Index::of(p_.bound_var(first, {0, columns}));
 
-    for (Pass& pass : list_passes(p_.stage)) {
-      sort_by_stride(p_.stage, pass.vars);
+    RowPlan plan = plan_columns(p_, {axis_, in_tile_, tile, keeps});
+    for (RowPass& pass : plan.passes) {
+      pass.vars.pop_back();
       if (pass.reductions.empty()) {
         print_stores(pass);
       } else {
@@ -49,10 +57,10 @@ class ColumnPrinter {
     if (!body.stores.empty()) p_.vector_loop(p_.plan_vector_loop(axis_, body), tile_, body);
   }
 
-  bool is_blocked(const Pass& pass) const { return ir_.count(pass.vars).upper() > kLongestUnblockedPass; }
+  bool is_blocked(const RowPass& pass) const { return ir_.count(pass.vars).upper() > kLongestUnblockedPass; }
 
   // Opens the pass's loops outside the sweep, and leaves in `inside_` those that each step runs.
-  void sweep(const Pass& pass, const Body& body, const Body& to_size_by, const Step& step) {
+  void sweep(const RowPass& pass, const Body& body, const Body& to_size_by, const Step& step) {
     inside_.clear();
     int opened = 0;
     for (const VarId var : pass.vars) {
@@ -76,7 +84,7 @@ class ColumnPrinter {
     while (opened-- > 0) p_.print.close();
   }
 
-  void in_step_loops(const Pass& pass, const std::vector<Body>& vectors) {
+  void in_step_loops(const RowPass& pass, const std::vector<Body>& vectors) {
     p_.unless_empty({0, ir_.count(pass.vars)}, [&] {
       for (const auto& [var, range] : inside_) {
         for (const Body& body : vectors) p_.print.hoist(body.roots());
@@ -88,7 +96,7 @@ class ColumnPrinter {
   }
 
   // The same columns of the next block.
-  std::vector<Prefetch> next_block(const Pass& pass, std::span<const ValueId> roots) {
+  std::vector<Prefetch> next_block(const RowPass& pass, std::span<const ValueId> roots) {
     if (!is_blocked(pass)) return {};
     std::vector<Prefetch> prefetches = p_.prefetches_for(kPrefetchRow, p_.loads_of(roots), axis_);
     for (Prefetch& prefetch : prefetches) {
@@ -97,26 +105,27 @@ class ColumnPrinter {
     return prefetches;
   }
 
-  void print_stores(const Pass& pass) {
-    const Body body = Body{.stores = pass.stores}.rewritten(known_);
+  void print_stores(const RowPass& pass) {
+    const Body body = pass.body.rewritten(known_);
     p_.unless_empty({0, ir_.count(pass.vars)}, [&] {
       sweep(pass, body, body, [&](const std::vector<Body>& vectors) { in_step_loops(pass, vectors); });
     });
   }
 
-  void print_reductions(const Pass& pass) {
+  void print_reductions(const RowPass& pass) {
     Body start;
-    Body body;  // its stores add each block's accumulators to scratch
-    Body terms;
-    for (const ValueId id : pass.reductions) {
+    Body body;  // first the stores that add each block's accumulators to scratch, then the pass's own
+    const Body terms = pass.body.rewritten(known_);
+    for (std::size_t at = 0; at < pass.reductions.size(); ++at) {
+      const ValueId id = pass.reductions[at];
       const IrValue& whole = ir_[id];
       const bool widens =
           whole.op == Op::Sum && whole.dtype == DType::F32 && ir_.count(pass.vars).upper() > kLongestF32Sum;
       const DType dtype = widens ? DType::F64 : whole.dtype;
       const BufferId buffer = p_.add_scratch(ir_.label(id), dtype, p_.knob(kColumns, 1));
       const ValueId so_far = ir_.load(buffer, dtype, in_tile_, ir_.truth(true));
-      terms.accumulations.push_back({"", whole.op, known_.value(whole.args[0])});
-      ValueId total = ir_.reduce(whole.op, terms.accumulations.back().term, whole.over, whole.vars);
+
+      ValueId total = ir_.reduce(whole.op, terms.accumulations[at].term, whole.over, whole.vars);
       if (is_blocked(pass)) {
         start.stores.push_back({buffer, in_tile_, ir_.identity(whole.op, dtype)});
         total =
@@ -125,16 +134,21 @@ class ColumnPrinter {
       body.stores.push_back({buffer, in_tile_, total});
       known_.replace_value(id, ir_.apply(Op::Convert, whole.dtype, {so_far}));
     }
-    body.prefetches = next_block(pass, terms.roots());
+    body.append({.stores = terms.stores, .prefetches = next_block(pass, terms.roots())});
     sweep_once(start);
     sweep(pass, body, terms, [&](const std::vector<Body>& vectors) { print_block(pass, vectors); });
   }
 
-  void print_block(const Pass& pass, const std::vector<Body>& vectors) {
+  void print_block(const RowPass& pass, const std::vector<Body>& vectors) {
     const int width = p_.print.lanes().width;
     std::vector<Body> terms(vectors.size());
     std::vector<Store> stores;
-    for (std::size_t at = 0; at < vectors[0].stores.size(); ++at) {
+    for (std::size_t vector = 0; vector < vectors.size(); ++vector) {
+      terms[vector].stores.assign(vectors[vector].stores.begin() + std::ssize(pass.reductions),
+                                  vectors[vector].stores.end());
+      terms[vector].prefetches = vectors[vector].prefetches;
+    }
+    for (std::size_t at = 0; at < pass.reductions.size(); ++at) {
       const std::string name = p_.print.fresh_name("partial");
       std::vector<std::string> starts;
       for (std::size_t vector = 0; vector < vectors.size(); ++vector) {
@@ -143,7 +157,6 @@ class ColumnPrinter {
         const ValueId id =
             *std::ranges::find(values, Kind::Reduce, [&](ValueId value) { return ir_[value].kind; });
         terms[vector].accumulations.push_back({name, ir_[id].op, ir_[id].args[0]});
-        terms[vector].prefetches = vectors[vector].prefetches;
         starts.push_back(p_.print.as_width(ir_.identity(ir_[id].op, ir_[id].dtype), width));
         p_.print.bind_value(id, fmt::format("{}[{}]", name, vector));
       }

@@ -85,6 +85,8 @@ class PassPrinter {
 
   // A true lane is -1, so the least lane says whether any is true.
   std::string_view across_lanes(const Accumulation& accumulation) const {
+    if (accumulation.reduction == Op::Amax && ir_[accumulation.term].function == "maximum_number")
+      return "maximum_number";
     if (ir_[accumulation.term].dtype != DType::Bool) return op_name(accumulation.reduction);
     return op_name(accumulation.reduction == Op::Amax ? Op::Amin : Op::Amax);
   }

@@ -8,22 +8,32 @@ namespace {
 
 // By KEEP: the least that recomputing a value must cost for it to be kept.
 constexpr int kWorthKeeping[] = {std::numeric_limits<int>::max(), 8, 3};
+// Down columns, even a plain load gains: rows a power of two apart would evict one another.
+constexpr int kWorthKeepingInColumns[] = {std::numeric_limits<int>::max(), 8, 1};
 constexpr std::int64_t kScratchMultiple = 64;
 
 class RowPlanner {
  public:
-  RowPlanner(StagePrinter& printer, int rows_in_hand, bool pipelined)
-      : p_(printer), ir_(printer.ir), slot_(ir_.new_var(rows_in_hand)), pipelined_(pipelined) {}
+  RowPlanner(StagePrinter& printer, int rows_in_hand, bool pipelined, const ColumnTile* tile = nullptr)
+      : p_(printer), ir_(printer.ir), slot_(ir_.new_var(rows_in_hand)), pipelined_(pipelined), tile_(tile) {}
 
   RowPlan plan() {
     for (const Pass& pass : list_passes(p_.stage)) add(pass);
-    add_prefetches();
+    if (!tile_) add_prefetches();
     return {std::move(passes_), p_.stage.row_stores, slot_};
   }
 
  private:
+  std::vector<VarId> ordered_vars(const Pass& pass) const {
+    if (!tile_) return loop_order(p_.stage, pass, p_.schedule.lanes());
+    std::vector<VarId> vars = pass.vars;
+    sort_by_stride(p_.stage, vars);
+    vars.push_back(tile_->axis);
+    return vars;
+  }
+
   void add(const Pass& pass) {
-    RowPass planned{loop_order(p_.stage, pass, p_.schedule.lanes()), pass.reductions};
+    RowPass planned{ordered_vars(pass), pass.reductions};
     for (const ValueId id : pass.reductions)
       planned.body.accumulations.push_back({"", ir_[id].op, ir_[id].args[0]});
     for (const Store& store : pass.stores) {
@@ -52,7 +62,10 @@ class RowPlanner {
     return entry->second;
   }
 
-  bool varies(ValueId id, const RowPass& pass) const { return contains(ir_[id].vars, pass.vars.back()); }
+  bool varies(ValueId id, const RowPass& pass) const {
+    const VarSet& vars = ir_[id].vars;
+    return contains(vars, pass.vars.back()) && (!tile_ || contains(vars, pass.vars[pass.vars.size() - 2]));
+  }
 
   // Stops counting at `enough`.
   int recompute_cost(ValueId id, const RowPass& pass, int enough) const {
@@ -67,9 +80,9 @@ class RowPlanner {
 
   void reuse_earlier_work(ValueId id, const RowPass& pass, Rewriter& rewriter, std::set<ValueId>& seen) {
     if (!varies(id, pass) || !seen.insert(id).second) return;
-    const int keep = p_.schedule.value(kKeep);
+    const int keep = tile_ && !tile_->may_keep ? 0 : p_.schedule.value(kKeep);
     if (const auto earlier = computed_in(id, pass); earlier && keep > 0) {
-      const int enough = kWorthKeeping[keep];
+      const int enough = (tile_ ? kWorthKeepingInColumns : kWorthKeeping)[keep];
       if (!kept_.contains({id, pass.vars}) && recompute_cost(id, pass, enough) >= enough)
         keep_value(id, *earlier);
       if (const auto load = kept_.find({id, pass.vars}); load != kept_.end()) {
@@ -84,11 +97,17 @@ class RowPlanner {
   void keep_value(ValueId id, int pass) {
     const std::vector<VarId>& vars = passes_[pass].vars;
     Index index;
-    for (const VarId var : vars) index = index * ir_.end(var) + Index::of(var);
-    const Size pitch =
-        floor_div(ir_.count(vars) + (kScratchMultiple - 1), kScratchMultiple) * kScratchMultiple;
-    index = index + Index::of(slot_) * pitch;
+    Size count = 1;
+    for (const VarId var : vars) {
+      const bool in_tile = tile_ && var == tile_->axis;
+      const Size extent = in_tile ? tile_->width + p_.schedule.lanes() : ir_.end(var);
+      index = index * extent + (in_tile ? tile_->position : Index::of(var));
+      count = count * extent;
+    }
+    const Size pitch = floor_div(count + (2 * kScratchMultiple - 1), kScratchMultiple) * kScratchMultiple;
+    if (ir_.end(slot_) != 1) index = index + Index::of(slot_) * pitch;
     const BufferId buffer = p_.add_scratch(ir_.label(id), ir_[id].dtype, pitch * ir_.end(slot_));
+    p_.buffers[buffer].padded = true;
     passes_[pass].body.stores.push_back({buffer, index, rewriters_[pass].value(id)});
     kept_[{id, vars}] = ir_.load(buffer, ir_[id].dtype, index, ir_.truth(true));
   }
@@ -129,6 +148,7 @@ class RowPlanner {
   Ir& ir_;
   VarId slot_;
   bool pipelined_;
+  const ColumnTile* tile_;
   std::vector<RowPass> passes_;
   std::vector<Rewriter> rewriters_;  // for each pass, from the stage's values to its own
   std::map<std::pair<ValueId, std::vector<VarId>>, int> first_pass_;
@@ -151,6 +171,10 @@ void RowPass::append(const RowPass& other) {
   vars = other.vars;
   reductions.insert(reductions.end(), other.reductions.begin(), other.reductions.end());
   body.append(other.body);
+}
+
+RowPlan plan_columns(StagePrinter& printer, const ColumnTile& tile) {
+  return RowPlanner(printer, 1, false, &tile).plan();
 }
 
 RowPlan plan_row(StagePrinter& printer, int rows_in_hand, bool pipelined) {

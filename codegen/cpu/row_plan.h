@@ -22,6 +22,16 @@ struct RowPlan {
   RowPlan rewritten(Rewriter& rewriter) const;
 };
 
+// A tile of rows that lie across the lanes, along `axis`.
+struct ColumnTile {
+  VarId axis = -1;
+  Index position;  // of `axis` within the tile
+  Size width;
+  bool may_keep = false;
+};
+
+// Each pass's last variable is the tile's axis.
+RowPlan plan_columns(StagePrinter& printer, const ColumnTile& tile);
 RowPlan plan_row(StagePrinter& printer, int rows_in_hand, bool pipelined);
 // The plan for the row of this number.
 RowPlan at_row(StagePrinter& printer, const RowPlan& plan, const Size& row, const Index& slot);

@@ -28,8 +28,7 @@ class RowPrinter {
     const Size row = shares_out_row() ? open_shared_row_loop(rows) : p_.open_task_loop(end, rows, &end);
     if (rows == 1) {
       p_.bind_digits(stage_.outer, row);
-      print_branches(plan.rewritten(Rewriter(ir_).replace_var(plan.slot, Index())), stage_.outer,
-                     kMostBranches);
+      print_branches(plan, stage_.outer, kMostBranches);
     } else {
       // Past the last row, the last is done again.
       std::vector<RowPlan> copies;

@@ -40,7 +40,7 @@ struct Traits {
         has_rows |= form.form == Form::Rows ? !stage.outer.empty()
                                             : form.form == Form::Pointwise && stage.outer.size() > 1;
         has_pipeline |= form.form == Form::Rows && can_pipeline(stage);
-        has_several_passes |= form.form == Form::Rows && passes.size() > 1;
+        has_several_passes |= passes.size() > 1;
       }
       for (const ValueId id : stage.values()) {
         const IrValue& value = stage.ir[id];
@@ -68,8 +68,9 @@ struct Traits {
 struct Workload {
   double cost = 0;
   double bytes = 0;
-  std::int64_t row_length = 1;  // of the dearest stage
-  std::int64_t columns = 1;
+  std::int64_t row_length = 1;     // of the dearest stage
+  std::int64_t columns = 1;        // of the dearest stage that reduces columns
+  std::int64_t column_length = 0;  // if it has several passes
   std::int64_t column_groups = 1;
   bool is_pointwise = false;
 
@@ -78,18 +79,26 @@ struct Workload {
       return std::max<std::int64_t>(size.substitute(sizes).upper(), 1);
     };
     double dearest = -1;
+    double dearest_columns = -1;
     for (const Stage& stage : program.stages) {
       const StageForm form = rank_forms(stage, program.buffers, lanes)[0];
       const double share = static_cast<double>(at_sizes(stage.points())) /
                            static_cast<double>(std::max<std::int64_t>(stage.points().upper(), 1));
       cost += form.cost * share;
-      if (form.cost * share <= dearest || find_product(stage, program.buffers)) continue;
-      dearest = form.cost * share;
+      if (find_product(stage, program.buffers)) continue;
       const std::int64_t rows = at_sizes(stage.ir.count(stage.outer));
+      const std::int64_t across = form.axis < 0 ? 1 : at_sizes(stage.ir.end(form.axis));
+      const std::int64_t length = at_sizes(stage.points()) / rows;
+      if (form.form == Form::Columns && form.cost * share > dearest_columns) {
+        dearest_columns = form.cost * share;
+        columns = across;
+        column_groups = rows / across;
+        column_length = list_passes(stage).size() > 1 ? length : 0;
+      }
+      if (form.cost * share <= dearest) continue;
+      dearest = form.cost * share;
       is_pointwise = form.form == Form::Pointwise;
-      columns = form.axis < 0 ? 1 : at_sizes(stage.ir.end(form.axis));
-      column_groups = rows / columns;
-      row_length = is_pointwise ? columns : at_sizes(stage.points()) / rows;
+      row_length = is_pointwise ? across : length;
     }
     for (const Buffer& buffer : program.buffers) {
       if (buffer.role == BufferRole::Temporary) continue;
@@ -186,8 +195,13 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
   if (traits.forms.contains(Form::Columns)) {
     const std::int64_t tiles = (threads + work.column_groups - 1) / work.column_groups;
     const auto columns = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(work.columns)) / tiles;
+    // Several passes want the tile's values, and what is kept of them, to stay in cache.
+    const std::int64_t in_cache =
+        work.column_length == 0
+            ? 2048
+            : std::clamp<std::int64_t>(target.l2_bytes / 16 / work.column_length, 64, 512);
     list.tiling(kColumns, {16, 32, 64, 128, 192, 256, 384, 512, 1024, 2048, 4096},
-                std::min<std::int64_t>(columns, 2048));
+                std::min(columns, in_cache));
     list.tiling(kBlock, {4, 8, 16, 32, 64, 256}, 8);
   }
   if (traits.forms.contains(Form::Transposed)) {

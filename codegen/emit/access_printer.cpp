@@ -14,7 +14,7 @@ std::string ValuePrinter::load(const IrValue& load, int width) {
   const ValueId guard = load.args[0];
   const bool guarded = ir_.known_truth(guard) != true;
   const std::optional<Size> stride = width == 1 ? Size(1) : ir_.stride(load.index, lanes().var);
-  const bool partial = width > 1 && !lanes().active.empty();
+  const bool partial = width > 1 && !lanes().active.empty() && !buffers_[load.buffer].padded;
 
   if (!guarded && stride) {
     if (const auto step = stride->constant(); step && *step > 1 && *step <= kWidestShuffledStride) {
@@ -89,7 +89,7 @@ void ValuePrinter::store(std::span<const Store> stores, bool streaming) {
     const std::string to = address(entry.buffer, entry.index);
     if (*stride != 1) {
       out_.line("at::store_strided({}, {}, {}, {});", to, sizes_(*stride), vector, active_count());
-    } else if (!lanes().active.empty()) {
+    } else if (!lanes().active.empty() && !buffers_[entry.buffer].padded) {
       out_.line("at::store({}, {}, {});", to, vector, lanes().active);
     } else {
       const bool streams = streaming && width > 1 && buffers_[entry.buffer].role == BufferRole::Output;

@@ -19,6 +19,8 @@ struct Buffer {
   Size span;              // in elements, from the first to one past the last
   bool constant = false;  // an input that `prepare` may repack
   bool in_place = false;  // an input that an output is written over
+  // Scratch that is filled in order and has room past its end, so that a tail needs no mask.
+  bool padded = false;
 };
 
 struct Store {

@@ -49,6 +49,12 @@ AT_INLINE vec<T, 1> reduce_amax(vec<T, N> v) {
   return detail::extreme<true>(v);
 }
 
+// For lanes that hold no NaN.
+template <class T, int N>
+AT_INLINE vec<T, 1> reduce_maximum_number(vec<T, N> v) {
+  return detail::extreme_number<true>(v);
+}
+
 template <class T, int N>
 AT_INLINE vec<T, 1> reduce_amin(vec<T, N> v) {
   return detail::extreme<false>(v);
