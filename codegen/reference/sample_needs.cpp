@@ -20,6 +20,10 @@ bool passes_values_on(Op op) {
          op == Op::RoundToBf16;
 }
 
+bool is_plain_arithmetic(Op op) {
+  return op == Op::Neg || op == Op::Abs || op == Op::Add || op == Op::Sub || op == Op::Mul;
+}
+
 class NeedAnalysis {
  public:
   NeedAnalysis(const Graph& graph, const SymbolValues& sizes)
@@ -110,6 +114,7 @@ class NeedAnalysis {
       case Op::Log1p: return limit(a, {-1, kInfinity});
       case Op::Gather: return limit(b, {0, size_of(a, node.dims[0]) - 1}, true);
       case Op::Prod: needs_[a].factors = std::max(needs_[a].factors, 1.0) * terms_of(node); return;
+      case Op::Sum: needs_[a].addends = std::max(needs_[a].addends, terms_of(node)); return;
       case Op::Amax: needs_[a].truth = std::min(0.5, 0.7 / terms_of(node)); return;
       case Op::Amin: needs_[a].truth = 1 - std::min(0.5, 0.7 / terms_of(node)); return;
       case Op::FloorDiv: case Op::Remainder: case Op::Fmod: needs_[b].divisor |= is_integer(node.dtype); return;
@@ -140,7 +145,11 @@ class NeedAnalysis {
     const std::size_t first_value = node.op == Op::Where ? 1 : 0;
     const std::size_t end_value = node.op == Op::Gather ? 1 : node.args.size();
     for (std::size_t i = first_value; i < end_value; ++i) {
-      needs_[node.args[i]].divisor |= need.divisor;
+      SampleNeed& operand = needs_[node.args[i]];
+      operand.divisor |= need.divisor;
+      if (is_plain_arithmetic(node.op) || passes_values_on(node.op) || node.op == Op::Cat) {
+        operand.addends = std::max(operand.addends, need.addends);
+      }
       if (passes_values_on(node.op) || node.op == Op::Cat || node.op == Op::Where) same(node.args[i]);
     }
     if (!covers(need.limits, kAnyNumber)) invert(node, need.limits, need.index);

@@ -11,6 +11,7 @@ struct SampleNeed {
   bool index = false;    // it picks elements, so it should cover its limits evenly
   bool divisor = false;  // of integers
   double factors = 0;    // this many of its elements are multiplied together
+  double addends = 0;    // this many are added up, after nothing but arithmetic
   double scale = 1;      // keeps a matrix product near 1, where activations are not saturated
   double truth = 0.5;    // how often a bool is true
 };

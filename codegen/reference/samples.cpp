@@ -90,6 +90,26 @@ T draw(const SampleNeed& need, Whole wholes, bool even, std::uint64_t bits) {
   }
 }
 
+// A long sum's rounding hides any ordinary term, so the two that a faulty loop skips first are made large.
+void enlarge_ends(Tensor& tensor, const reference::IndexMap& address, const SampleNeed& need) {
+  constexpr double kLongSum = 8192, kLargest = 200;  // its square is still an f16
+  const double large = std::min(std::sqrt(need.addends) / 16, kLargest);
+  if (!is_float(tensor.dtype) || tensor.count() < kLongSum || need.addends < kLongSum || need.factors > 1)
+    return;
+  if (large > need.limits.high) return;
+  const std::int64_t last = address(tensor.count() - 1);
+  reference::with_element_type(tensor.dtype, [&]<typename T>(T) {
+    address.for_each_run(
+        [&](std::int64_t position, std::int64_t offset, std::int64_t count, std::int64_t stride) {
+          if (offset != 0 && offset + (count - 1) * stride != last) return;
+          for (std::int64_t i = 0; i < count; ++i, offset += stride) {
+            if (offset == 0 || offset == last)
+              reference::write_element(tensor.bytes.data(), position + i, static_cast<T>(large));
+          }
+        });
+  });
+}
+
 Tensor sample_tensor(const TensorSpec& spec, const SymbolValues& sizes,
                      const std::optional<SampleRange>& range, SampleNeed need, std::uint64_t seed) {
   if (range) need.limits = {range->low, range->high};
@@ -100,18 +120,19 @@ Tensor sample_tensor(const TensorSpec& spec, const SymbolValues& sizes,
 
   Tensor tensor = reference::make_tensor(spec.dtype, evaluate(spec.shape, sizes));
   void* data = tensor.bytes.data();
+  const reference::IndexMap address(tensor.shape, evaluate(spec.strides, sizes));
   reference::with_element_type(spec.dtype, [&]<typename T>(T) {
-    reference::IndexMap(tensor.shape, evaluate(spec.strides, sizes))
-        .for_each_run(
-            [&](std::int64_t position, std::int64_t offset, std::int64_t count, std::int64_t stride) {
-              for (std::int64_t i = 0; i < count; ++i) {
-                const std::uint64_t bits = scramble(seed + offset + i * stride);
-                const T value = biased_bool ? static_cast<T>(unit_uniform(bits) < need.truth)
-                                            : draw<T>(need, wholes, even, bits);
-                reference::write_element(data, position + i, value);
-              }
-            });
+    address.for_each_run(
+        [&](std::int64_t position, std::int64_t offset, std::int64_t count, std::int64_t stride) {
+          for (std::int64_t i = 0; i < count; ++i) {
+            const std::uint64_t bits = scramble(seed + offset + i * stride);
+            const T value = biased_bool ? static_cast<T>(unit_uniform(bits) < need.truth)
+                                        : draw<T>(need, wholes, even, bits);
+            reference::write_element(data, position + i, value);
+          }
+        });
   });
+  if (!even && need.limits.low <= 0) enlarge_ends(tensor, address, need);
   return tensor;
 }
 

@@ -178,6 +178,13 @@ def test_bad_usage_names_its_cause(cli, options, cause):
     assert cause in cli("check", cli.write("op.json", doubling()), *options, code=2).stderr
 
 
+def test_given_inputs_must_agree_with_their_strides(cli):
+    op = doubling()
+    op["inputs"][0]["strides"] = [0, 1]
+    np.save(cli.folder / "x.npy", X)
+    assert "share an address" in cli("check", cli.write("op.json", op), "--input", "x.npy", code=2).stderr
+
+
 def npy_bytes(array, version=None):
     stream = io.BytesIO()
     np.lib.format.write_array(stream, array, version)

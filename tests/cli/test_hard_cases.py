@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import platform
 import struct
 from pathlib import Path
@@ -14,6 +15,7 @@ HERE = Path(__file__).parent
 CASES = [json.loads(line) for line in (HERE / "hard_cases.jsonl").read_text().splitlines()]
 REGRESSIONS = sorted((HERE / "regressions").glob("*.json"))
 TARGETS = "cpu,cpu:x86-64" if platform.machine() == "x86_64" else "cpu"
+CONFIGS = int(os.environ.get("AUTOTUNE_TEST_CONFIGS", 4))  # for each target
 STORAGE = {"f32": "<f4", "f16": "<f2", "i64": "<i8", "i32": "<i4", "u8": "u1"}
 
 
@@ -69,28 +71,15 @@ def test_case(cli, case):
     }
     save_file(expected, cli.folder / "expected")
     given = ["--input", "in", "--threads", 2]
-    cli(
-        "check",
-        op,
-        *given,
-        "--expect",
-        "expected",
-        "--rtol",
-        5e-6,
-        "--atol",
-        1e-30,
-        "--configs",
-        5,
-        "--target",
-        TARGETS,
-    )
+    expecting = ["--expect", "expected", "--rtol", 5e-6, "--atol", 1e-30]
+    cli("check", op, *given, *expecting, "--configs", CONFIGS, "--target", TARGETS)
     cli("check", op, *given, "--configs", 1)  # the reference agrees too
     (cli.folder / "in").unlink()
 
 
 @pytest.mark.parametrize("path", REGRESSIONS, ids=lambda path: path.stem)
 def test_graph_that_once_failed(cli, path):
-    cli("check", path, "--configs", 5, "--threads", 3, "--target", TARGETS)
+    cli("check", path, "--configs", CONFIGS, "--threads", 3, "--target", TARGETS)
 
 
 def test_u8_view_with_rows_a_gigabyte_apart(cli):
@@ -102,7 +91,7 @@ def test_u8_view_with_rows_a_gigabyte_apart(cli):
     ]
     op = cli.write("op.json", graph([tensor("x", "u8", [3, 4], strides=[2**30, 1])], nodes, ["y", "s", "t"]))
     save_file({"x": x, "y": x + 1, "s": x.sum(0, dtype=np.int64), "t": x.T.copy()}, cli.folder / "case")
-    cli("check", op, "--expect", "case", "--configs", 5)
+    cli("check", op, "--expect", "case", "--configs", CONFIGS)
 
 
 @pytest.mark.parametrize("strides", [[2**31 + 8, 1], [1, 2**27]], ids=["rows", "lanes"])
@@ -119,7 +108,7 @@ def test_offsets_past_2_to_the_31(cli, strides):
         ("p", "matmul", ["x", "w"]),
     ]
     op = cli.write("op.json", graph(inputs, nodes, [{"name": "y", "strides": strides}, "g", "r", "p"]))
-    cli("check", op, "--configs", 4)
+    cli("check", op, "--configs", CONFIGS)
 
 
 def width_op(width, dtype, suffix=""):

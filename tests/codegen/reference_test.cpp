@@ -79,6 +79,18 @@ TEST_CASE("a sum is accepted in any order, but not with a term dropped or double
   CHECK(sum.takes(chained_sum(terms)));
 }
 
+TEST_CASE("a sum of a million squares is rejected without its first or its last") {
+  const Judged sum([](GraphBuilder& b) {
+    const Value x = b.input("x", DType::F32, {1'000'003});
+    return b.reduce(Op::Sum, b.mul(x, x));
+  });
+  Floats terms = values_of<float>(sum.inputs[0]);
+  for (float& term : terms) term *= term;
+  CHECK(sum.takes(chained_sum(terms)));
+  CHECK_FALSE(sum.takes(chained_sum(terms) - terms.front()));
+  CHECK_FALSE(sum.takes(chained_sum(terms) - terms.back()));
+}
+
 TEST_CASE("roundings that line up over equal terms are allowed for") {
   for (const float term : {0.1F, 0.7F, 1.0F / 3, 123.456F}) {
     Floats terms(3000, term);

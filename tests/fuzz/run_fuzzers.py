@@ -22,7 +22,8 @@ def seed_graph(corpus: Path) -> None:
     symbolic = """{"symbols": {"T": {"min": 0, "max": 9}}, // a comment
         "inputs": [{"name": "x", "dtype": "f16", "shape": ["2*T+1", 3], "strides": [1, "(T//2+T%3)*99+19"]}],
         "nodes": [{"name": "s", "op": "slice", "args": ["x"], "start": "min(T,2)", "end": -1, "step": 2},
-                  {"name": "p", "op": "pad", "args": ["s"], "pad": [1, "T"], "value": NaN},], "outputs": ["p"]}"""
+                  {"name": "p", "op": "pad", "args": ["s"], "pad": [1, "T"], "value": NaN},],
+        "outputs": ["p"]}"""
     for encoding in ("utf-8-sig", "utf-16"):
         (corpus / encoding).write_text(symbolic, encoding)
 

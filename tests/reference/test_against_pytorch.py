@@ -1,4 +1,4 @@
-"""The graph builder and the interpreter against PyTorch, for every op and mix of dtypes that PyTorch takes."""
+"""The graph builder and the interpreter against PyTorch, for every op and mix of dtypes that it takes."""
 
 import itertools
 import json
@@ -111,7 +111,7 @@ def find_fault(low, value, high, expected, slack):
     if not wrong.any():
         return None
     at = tuple(wrong.nonzero()[0].tolist())
-    return f"at {list(at)} {value[at].item()} in [{low[at].item()}, {high[at].item()}], not {expected[at].item()}"
+    return f"at {list(at)} {value[at]} in [{low[at]}, {high[at]}], not {expected[at]}"
 
 
 def in_f32(function):
@@ -126,14 +126,14 @@ def in_f32(function):
     return widened
 
 
-UNARY = """neg abs sign sqrt rsqrt reciprocal exp expm1 log log1p sin cos tanh erf sigmoid floor ceil round trunc
-isnan logical_not""".split()
-BINARY = """add sub mul div floor_divide remainder fmod pow maximum minimum eq ne lt le gt ge logical_and logical_or
-logical_xor""".split()
+UNARY = """neg abs sign sqrt rsqrt reciprocal exp expm1 log log1p sin cos tanh erf sigmoid floor ceil round
+trunc isnan logical_not"""
+BINARY = """add sub mul div floor_divide remainder fmod pow maximum minimum eq ne lt le gt ge logical_and
+logical_or logical_xor"""
 DIVISIONS = ("floor_divide", "remainder", "fmod")
 
 
-@pytest.mark.parametrize("op", UNARY)
+@pytest.mark.parametrize("op", UNARY.split())
 def test_unary(op, tmp_path):
     batch = Batch()
     for dtype in DTYPES.values():
@@ -169,7 +169,7 @@ def promoted(function):
     return wide
 
 
-@pytest.mark.parametrize("op", BINARY)
+@pytest.mark.parametrize("op", BINARY.split())
 def test_binary(op, tmp_path):
     batch, function = Batch(), promoted(getattr(torch, op))
     for left, right in itertools.product(DTYPES.values(), repeat=2):
