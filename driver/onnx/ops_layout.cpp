@@ -102,6 +102,7 @@ Results slice_op(Call& c) {
   Value result = c[0];
   for (std::size_t i = 0; i < starts.size(); ++i) {
     const Size& size = c[0].shape()[resolve_axis(c[0], axes[i])];
+    c.note_slice(ends[i], size);
     // Going backwards from before the first element, Python takes nothing and ONNX takes that element.
     const bool before_first = steps[i] < 0 && starts[i].upper() < 0 && starts[i].upper() < -size.upper();
     result = c.b.slice(result, axes[i], before_first ? 0 : starts[i], ends[i], steps[i]);

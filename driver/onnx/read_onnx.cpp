@@ -8,6 +8,7 @@
 
 #include "codegen/graph/json_fields.h"
 #include "codegen/graph/names.h"
+#include "codegen/graph/size_facts.h"
 #include "driver/onnx/translator.h"
 
 namespace autotune::driver {
@@ -92,8 +93,8 @@ class ModelReader {
       try {
         // Once it is known which inputs decide shapes, the graph is built again with them as constants.
         const std::size_t known = constants_.size();
-        codegen::Graph graph = build();
-        return constants_.size() == known ? graph : build();
+        codegen::Graph graph = build_in_valid_ranges();
+        return constants_.size() == known ? graph : build_in_valid_ranges();
       } catch (const Error& error) {
         if (error.kind() != ErrorKind::BadInput || !has_open_sizes) throw;
         if (!first_error) first_error = std::current_exception();
@@ -103,7 +104,32 @@ class ModelReader {
   }
 
  private:
-  codegen::Graph build() {
+  codegen::Graph build_in_valid_ranges() {
+    for (;;) {
+      if (auto graph = try_build()) return std::move(*graph);
+    }
+  }
+
+  // A model that takes the first `length` rows of a table of positions is valid only while there are that
+  // many. Returns whether this lowers any symbol's range.
+  bool learn_maxima(const Translator& translator, std::span<const Symbol> symbols) {
+    bool lowered = false;
+    for (const auto& [end, limit] : translator.slice_limits()) {
+      const std::vector<Symbol> mentioned = codegen::symbols_in({end}, symbols);
+      if (mentioned.size() != 1) continue;
+      const std::string& name = mentioned[0].name;
+      std::int64_t& most = maxima_.try_emplace(name, kDefaultSymbolMax).first->second;
+      std::int64_t fitting = most;
+      while (fitting > 0 && end.evaluate({{name, fitting}}) > limit) --fitting;
+      if (fitting == 0 || fitting == most) continue;
+      most = fitting;
+      lowered = true;
+    }
+    return lowered;
+  }
+
+  // Nothing if it failed, but narrower ranges may mend that.
+  std::optional<codegen::Graph> try_build() {
     codegen::GraphBuilder builder(model_.name);
     Translator translator(model_, builder, [&](const std::string& name) {
       if (given(name)) constants_.insert(name);
@@ -116,7 +142,12 @@ class ModelReader {
       with_context([&] { return "input " + quote_name(input.name); },
                    [&] { translator.define(input.name, declare_input(builder, input)); });
     }
-    for (const Node* node : nodes_) translator.translate(*node);
+    try {
+      for (const Node* node : nodes_) translator.translate(*node);
+    } catch (const Error&) {
+      if (learn_maxima(translator, builder.symbols())) return std::nullopt;
+      throw;
+    }
     for (const ValueInfo& output : model_.outputs) {
       with_context([&] { return "output " + quote_name(output.name); },
                    [&] {
@@ -189,6 +220,7 @@ class ModelReader {
            std::ranges::count(builder.symbols(), symbol.name, &Symbol::name) > 0) {
       symbol.name += '_';
     }
+    if (maxima_.contains(symbol.name)) symbol.max = maxima_.at(symbol.name);
     if (!read_declared_range(name, symbol)) widen_to_known_sizes(name, symbol);
     return symbols_[name] = builder.symbol(symbol);
   }
@@ -211,7 +243,7 @@ class ModelReader {
     const auto hold = [&](std::int64_t size) {
       if (size < 0 || size > INT64_MAX / 2) return;
       symbol.min = std::min(symbol.min, size);
-      symbol.max = std::max<std::int64_t>(symbol.max, std::bit_ceil<std::uint64_t>(size));
+      if (size > symbol.max) symbol.max = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(size));
     };
     if (sizes_.contains(symbol.name)) std::ranges::for_each(sizes_.at(symbol.name), hold);
     for (const ValueInfo& input : model_.inputs) {
@@ -230,6 +262,7 @@ class ModelReader {
   OpenSizes policy_ = OpenSizes::Symbols;
   std::set<std::string> constants_;  // given inputs that decide a shape
   std::map<std::string, Size> symbols_;
+  std::map<std::string, std::int64_t> maxima_;  // by symbol, where the model itself sets one
 };
 
 }  // namespace

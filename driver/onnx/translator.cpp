@@ -181,6 +181,12 @@ Value Call::embed(std::shared_ptr<const Tensor> tensor) {
   return b.embed(node_.outputs[0], std::move(tensor));
 }
 
+void Call::note_slice(const Size& end, const Size& size) {
+  if (end.constant() || !size.constant() || end.upper() <= *size.constant()) return;
+  std::int64_t& limit = translator_.slice_limits_.try_emplace(end, *size.constant()).first->second;
+  limit = std::min(limit, *size.constant());
+}
+
 void Call::refuse_unread() const {
   for (const auto& [name, attribute] : node_.attributes) {
     if (!read_.contains(&attribute)) bad_input("the attribute {} is not supported", quote_name(name));

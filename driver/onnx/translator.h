@@ -29,6 +29,9 @@ class Translator {
   // Defines the node's outputs. Throws BadInput, naming the node.
   void translate(const Node& node);
 
+  // For each symbolic end of a slice, the least fixed size that it might pass.
+  const std::map<Size, std::int64_t>& slice_limits() const { return slice_limits_; }
+
  private:
   friend class Call;
 
@@ -37,6 +40,7 @@ class Translator {
   codegen::KnownValues known_;
   codegen::KnownValues::InputContents contents_;
   std::map<std::string, Value> values_;
+  std::map<Size, std::int64_t> slice_limits_;
 };
 
 // One node, as its op's translation sees it. Every accessor throws BadInput for what is missing or mistyped.
@@ -79,6 +83,7 @@ class Call {
   void ignore(std::initializer_list<std::string_view> attributes);
 
   Value embed(std::shared_ptr<const Tensor> tensor);
+  void note_slice(const Size& end, const Size& size);
 
   // An attribute that the translation never looked at might have changed the result.
   void refuse_unread() const;

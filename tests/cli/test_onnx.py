@@ -78,7 +78,7 @@ def test_node_tests(cli):
             )
             wrong += [name for name in expected if not is_right(outputs[name], expected[name])]
     assert wrong == []
-    assert sum(map(len, by_opset.values())) >= 675
+    assert sum(map(len, by_opset.values())) >= 683
 
 
 def test_tensor_files_and_shape_inputs(cli):
@@ -177,6 +177,21 @@ def test_named_sizes_are_symbols(cli):
     assert run(cli, model, {"x": long})["y"].shape == (1, 2, 5000, 2)
     helper.set_model_props(model, {"autotune.range.length": "1:64"})
     assert "1 to 64" in run(cli, model, {"x": long}, code=2)
+
+
+def test_a_table_of_positions_bounds_the_length(cli):
+    model = parse(
+        17,
+        """g (float[length] x) => (float[length] y) <float[5] table = {1, 2, 3, 4, 5}, int64[1] zero = {0}> {
+            length = Shape (x)
+            rows = Slice (table, zero, length)
+            y = Add (x, rows)
+        }""",
+    )
+    assert run(cli, model, {"x": np.ones(3, np.float32)})["y"].tolist() == [2, 3, 4]
+    (result,) = cli.json("run", "model.onnx", "--input", "in.safetensors", "--output", "out.safetensors")
+    assert result["dims"] == {"length": 3}
+    assert "do not broadcast" in run(cli, model, {"x": np.ones(6, np.float32)}, code=2)
 
 
 def test_unnamed_sizes_that_must_be_equal(cli):
