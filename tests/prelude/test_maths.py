@@ -22,6 +22,7 @@ BOUNDS = {
     "cos": (2.5, 1), "tanh": (4, 2.5), "erf": (4, 1.5), "sigmoid": (4, 3), "rsqrt": (1.5, 1.5), "sqrt": (0.5, 0.501),
 }  # fmt: skip
 BINARY = {"pow": "pow(a, b)", "divide": "div(a, reciprocal_of(b))", "mul_sigmoid": "mul_sigmoid(a, b)"}
+ACTIVATIONS = {"silu": "mul_sigmoid(a, a)", "gelu": "gelu(a)"}
 MAY_FLUSH = {"exp", "exp_nonpositive", "sigmoid"}
 WIDER = {"f32": np.float64, "f64": np.longdouble}
 
@@ -31,6 +32,7 @@ def library(request, tmp_path_factory):
     expressions = {name: f"{name}(a)" for name in BOUNDS} | BINARY
     shapes = [("f32", 16), ("f32", 1), ("f64", 8)]
     bodies = {f"{name}_{t}_{n}": map_body(code, t, t, n) for name, code in expressions.items() for t, n in shapes}
+    bodies |= {f"{name}_f32_16": map_body(code, "f32", "f32", 16) for name, code in ACTIVATIONS.items()}
     for t, wide, erf in [("f32", "double", "erf"), ("f64", "long double", "erfl")]:
         bodies[f"libm_erf_{t}"] = f"for (i64 i = 0; i < n; ++i) (({wide}*)out)[i] = __builtin_{erf}((({wide}*)pa)[i]);"
     return Library(tmp_path_factory.mktemp("maths"), request.param, MAP_PARAMETERS, bodies)
@@ -129,6 +131,22 @@ def test_mul_sigmoid_error(library):
     a, x = np.random.default_rng(4).uniform(-80, 80, (2, 1 << 16)).astype(np.float32)
     expected = a * exact(library, "sigmoid", "f32", x)
     assert ulp_errors(evaluate(library, "mul_sigmoid", "f32", a, x), expected).max() <= 4
+
+
+def test_silu_is_mul_sigmoid(library):
+    for x in sample_batches("f32"):
+        expected = evaluate(library, "mul_sigmoid", "f32", x, x)
+        np.testing.assert_array_equal(evaluate(library, "silu", "f32", x), expected)
+
+
+def test_gelu_error(library):
+    for x in sample_batches("f32"):
+        wide = x.astype(np.float64)
+        expected = wide / 2 * (1 + exact(library, "erf", "f32", wide * np.sqrt(0.5)))
+        actual = evaluate(library, "gelu", "f32", x)
+        finite = np.isfinite(x)
+        np.testing.assert_array_equal(actual[~finite], expected[~finite])
+        assert (np.abs(actual - expected) <= 3 * np.spacing(np.minimum(np.abs(x), np.float32(3e38))))[finite].all()
 
 
 @pytest.mark.parametrize("name", ["sin", "cos", "tanh", "erf", "sigmoid"])

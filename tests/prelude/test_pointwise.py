@@ -58,7 +58,7 @@ PREDICATES = {
     "logical_xor(le(a, b), logical_not(to_bool(b)))": lambda a, b: (a <= b) ^ (b == 0),
 }
 REDUCTIONS = {"sum": np.sum, "prod": np.prod, "amax": np.max, "amin": np.min}
-HALF_LANES = [1, 8, 16]
+HALF_LANES = [1, 8, 16, 32]
 
 
 def operations(dtype):

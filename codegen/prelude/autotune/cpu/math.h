@@ -108,23 +108,57 @@ AT_INLINE vec<f64, N> exp_f64(vec<f64, N> x) {
 }
 
 #ifdef AT_AVX512
-// For x <= 89. exp(x) = 2^floor(n) 2^(n - floor(n)) exp(rest), where n is a multiple of 1/32.
+// exp(x) = 2^floor(n) power exp(rest), where n is a multiple of 1/32 and `power` comes from a table.
+template <int N>
+struct TableArgument {
+  vec<f32, N> n, power, rest;
+
+  AT_INLINE explicit TableArgument(vec<f32, N> x) {
+    const vec<f32, N> rounder = kRounder<f32> / 32;
+    const vec<f32, N> sum = fma(x, splat<N>(f32(kLog2E)), rounder);
+    n = sum - rounder;
+    rest = minus_ln2_times(x, n);
+    power = look_up(kExp2Fractions, (vec<i32, N>)sum);
+  }
+
+  // value 2^floor(n) where `on`, else 0.
+  AT_INLINE vec<f32, N> scaled(vec<f32, N> value, mask<N> on) const {
+    const auto scale = [](vec<f32, 16> v, vec<f32, 16> by, mask<16> m) AT_LAMBDA -> vec<f32, 16> {
+      return __builtin_ia32_scalefps512_mask(v, by, vec<f32, 16>{}, mask_bits(m), 4);
+    };
+    return by_register<16>(scale, value, n, on);
+  }
+};
+
+// For x <= 89. The mask both replaces a clamp and keeps denormals, which are slow, from being made.
 template <int N>
 AT_INLINE vec<f32, N> exp_by_table(vec<f32, N> x) {
-  const vec<f32, N> rounder = kRounder<f32> / 32;
-  const vec<f32, N> sum = fma(x, splat<N>(f32(kLog2E)), rounder);
-  const vec<f32, N> n = sum - rounder;
-  const vec<f32, N> rest = minus_ln2_times(x, n);
-  const vec<f32, N> power = look_up(kExp2Fractions, (vec<i32, N>)sum);
-  const vec<f32, N> unscaled = fma(power * rest, polynomial(rest, kExpSlope), power);
-  // The mask both replaces a clamp and keeps denormals, which are slow, from being made.
-  using Register = vec<f32, 16>;
-  const auto scale = [](Register value, Register by, Register of) AT_LAMBDA -> Register {
-    return __builtin_ia32_scalefps512_mask(value, by, Register{}, mask_bits(~(of < -87.3366f)), 4);
+  const TableArgument<N> at(x);
+  return at.scaled(fma(at.power * at.rest, polynomial(at.rest, kExpSlope), at.power), ~(x < -87.3366f));
+}
+
+// a / (1 + exp(-x)).
+template <int N>
+AT_INLINE vec<f32, N> mul_sigmoid_by_table(vec<f32, N> a, vec<f32, N> x) {
+  // One instruction clamps both ways but drops NaN, which does no harm if `a` is known to be x.
+  const bool differ = any((mask<N>)a != (mask<N>)x);
+  const auto clamp = [](vec<f32, 16> v) AT_LAMBDA -> vec<f32, 16> {
+    constexpr int kLesserMagnitude = 0b0010;
+    return __builtin_ia32_rangeps512_mask(v, splat<16>(89.0f), kLesserMagnitude, v, 0xffff, 4);
   };
-  return by_register<16>(scale, unscaled, n, x);
+  const TableArgument<N> at(-(__builtin_constant_p(differ) && !differ
+                                  ? by_register<16>(clamp, x)
+                                  : minimum(maximum(x, splat<N>(-89.0f)), splat<N>(30.0f))));
+  const vec<f32, N> one = 1.0f;
+  return a / fma(at.scaled(at.power, splat<N>(-1)), fma(at.rest, polynomial(at.rest, kExpSlope), one), one);
 }
 #endif
+
+// A piece's number is a parabola in x, so the pieces widen as the curve flattens.
+template <int N>
+AT_INLINE vec<i32, N> piece_of(vec<f32, N> x, const f32 (&parabola)[2]) {
+  return (vec<i32, N>)fma(x, polynomial(x, parabola), splat<N>(kRounder<f32>));
+}
 
 // x = 2^exponent mantissa, with the mantissa in [0.75, 1.5). The exponent is -inf for 0 and inf for inf; one
 // of the two is NaN when x is negative or NaN.
@@ -276,13 +310,16 @@ AT_POINTWISE expm1(vec<T, N> x) {
 
 // a * sigmoid(x).
 AT_POINTWISE mul_sigmoid(vec<T, N> a, vec<T, N> x) {
-#ifndef AT_AVX512
-  if constexpr (sizeof(T) == 4) {
-    // The cheaper form overflows early, from 88.4 on, where the sigmoid is denormal anyway.
+  if constexpr (sizeof(T) == 8) {
+    return a / (exp(-x) + T(1));
+  } else {
+#ifdef AT_AVX512
+    return detail::mul_sigmoid_by_table(a, x);
+#else
+    // The cheaper exp overflows early, from 88.4 on, where the sigmoid is denormal anyway.
     return a / (exp_nonpositive(detail::at_most(-x, 89)) + T(1));
-  }
 #endif
-  return a / (exp(-x) + T(1));
+  }
 }
 
 AT_POINTWISE sigmoid(vec<T, N> x) { return mul_sigmoid(splat<N>(T(1)), x); }
@@ -346,10 +383,8 @@ AT_POINTWISE erf(vec<T, N> x) {
   if constexpr (sizeof(T) == 8) {
     return detail::each_lane([](T v) { return __builtin_erf(v); }, x);
   } else {
-    // The piece's number is a parabola in |x|, so the pieces widen as the curve flattens.
     const vec<T, N> a = detail::at_most(abs(x), detail::kErfLimit);
-    const auto piece =
-        (vec<i32, N>)fma(a, detail::polynomial(a, detail::kErfPiece), splat<N>(detail::kRounder<T>));
+    const vec<i32, N> piece = detail::piece_of(a, detail::kErfPiece);
 #ifdef AT_AVX512
     return copysign(detail::piecewise(a, piece, detail::kErf), x);
 #else
@@ -357,6 +392,18 @@ AT_POINTWISE erf(vec<T, N> x) {
                     x);
 #endif
   }
+}
+
+// x / 2 (1 + erf(x / sqrt 2)), with that formula's error, which for negative x is a few ULP of x / 2.
+template <int N>
+AT_INLINE vec<f32, N> gelu(vec<f32, N> x) {
+  const vec<f32, N> half = x * 0.5f;
+#ifdef AT_AVX512
+  const vec<f32, N> a = detail::at_most(abs(half), detail::kGeluLimit);
+  return fma(abs(half), detail::piecewise(a, detail::piece_of(a, detail::kGeluPiece), detail::kGelu), half);
+#else
+  return fma(half, erf(x * 0.70710678f), half);
+#endif
 }
 
 AT_POINTWISE rsqrt(vec<T, N> x) {

@@ -64,9 +64,32 @@ AT_POINTWISE sign(vec<T, N> a) {
 AT_POINTWISE maximum_number(vec<T, N> a, vec<T, N> b) { return where(lt(a, b), b, a); }
 AT_POINTWISE minimum_number(vec<T, N> a, vec<T, N> b) { return where(lt(b, a), b, a); }
 
+namespace detail {
+
+// Written as two selects, this would become two comparisons and a blend, with three times the latency.
+template <bool Greatest, class T, int N>
+AT_INLINE vec<T, N> extreme_or_nan(vec<T, N> a, vec<T, N> b) {
+#if defined(AT_AVX512) || defined(AT_AVX2)
+  constexpr int kLanes = kRegisterLanes<f32>;
+  if constexpr (__is_same(T, f32) && N >= kLanes) {
+    const auto instruction = [](vec<T, kLanes> x, vec<T, kLanes> y) AT_LAMBDA -> vec<T, kLanes> {
+#ifdef AT_AVX512
+      return Greatest ? __builtin_ia32_maxps512(y, x, 4) : __builtin_ia32_minps512(y, x, 4);
+#else
+      return Greatest ? __builtin_ia32_maxps256(y, x) : __builtin_ia32_minps256(y, x);
+#endif
+    };
+    return where(is_nan(b), b, by_register<kLanes>(instruction, a, b));
+  }
+#endif
+  return where(is_nan(b), b, Greatest ? maximum_number(a, b) : minimum_number(a, b));
+}
+
+}  // namespace detail
+
 // The test for NaN folds away when `b` is a constant.
-AT_POINTWISE maximum(vec<T, N> a, vec<T, N> b) { return where(is_nan(b), b, maximum_number(a, b)); }
-AT_POINTWISE minimum(vec<T, N> a, vec<T, N> b) { return where(is_nan(b), b, minimum_number(a, b)); }
+AT_POINTWISE maximum(vec<T, N> a, vec<T, N> b) { return detail::extreme_or_nan<true>(a, b); }
+AT_POINTWISE minimum(vec<T, N> a, vec<T, N> b) { return detail::extreme_or_nan<false>(a, b); }
 
 #if defined(__SSE2__) && !defined(__SSE4_1__)
 // With no rounding instruction, LLVM would call libm for each lane.

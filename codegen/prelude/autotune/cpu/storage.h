@@ -38,18 +38,47 @@ AT_INLINE vec<u32, N> bf16_in_upper_half(vec<f32, N> v) {
 }
 
 template <int N>
+AT_INLINE vec<f32, N> from_bf16(vec<u16, N> bits) {
+#if defined(AT_AVX512) && defined(__AVX512VBMI__)
+  // One shuffle in place of a widening and a shift, on the CPUs where shuffling words is a single operation.
+  if constexpr (N > 32) {
+    return join(from_bf16(low(bits)), from_bf16(high(bits)));
+  } else if constexpr (N >= 16) {
+    using Words = Selectable<short, 32>;
+    const auto spread = [&](short first) AT_LAMBDA {
+      auto places = (Words)(iota<i16, 32>(2 * first, 1) >> i16(1));
+      asm("" : "+v"(places));  // if LLVM sees them it picks a slower shuffle of two registers
+      const Words moved = __builtin_ia32_permvarhi512((Words)resize<32>(bits), places);
+      return (vec<f32, 16>)__builtin_ia32_selectw_512(0xaaaaaaaa, moved, Words{});
+    };
+    if constexpr (N == 16)
+      return spread(0);
+    else
+      return join(spread(0), spread(16));
+  }
+#endif
+  return (vec<f32, N>)(convert<u32>(bits) << 16);
+}
+
+template <int N>
 AT_INLINE vec<u16, N> to_bf16(vec<f32, N> v) {
 #if defined(AT_AVX512) && defined(__AVX512BF16__)
-  if constexpr (N > 16) {
+  // The instructions flush denormals, so a vector that holds one goes the long way.
+  constexpr int kDenormal = 0x20;
+  if constexpr (N > 32) {
     return join(to_bf16(low(v)), to_bf16(high(v)));
-  } else if constexpr (N >= 8) {
-    // The instruction flushes denormals, so a vector that holds one goes the long way.
-    constexpr int kDenormal = 0x20;
-    if constexpr (N == 16) {
-      if (__builtin_expect(!__builtin_ia32_fpclassps512_mask(v, kDenormal, 0xffff), true)) {
-        return (vec<u16, N>)__builtin_ia32_cvtneps2bf16_512_mask(v, Selectable<__bf16, N>{}, 0xffff);
-      }
-    } else if (__builtin_expect(!__builtin_ia32_fpclassps256_mask(v, kDenormal, 0xff), true)) {
+  } else if constexpr (N == 32) {
+    const u16 first = __builtin_ia32_fpclassps512_mask(low(v), kDenormal, 0xffff);
+    const u16 second = __builtin_ia32_fpclassps512_mask(high(v), kDenormal, 0xffff);
+    if (__builtin_expect(__builtin_ia32_kortestzhi(first, second), true)) {
+      return (vec<u16, N>)__builtin_ia32_cvtne2ps2bf16_512(high(v), low(v));
+    }
+  } else if constexpr (N == 16) {
+    if (__builtin_expect(!__builtin_ia32_fpclassps512_mask(v, kDenormal, 0xffff), true)) {
+      return (vec<u16, N>)__builtin_ia32_cvtneps2bf16_512_mask(v, Selectable<__bf16, N>{}, 0xffff);
+    }
+  } else if constexpr (N == 8) {
+    if (__builtin_expect(!__builtin_ia32_fpclassps256_mask(v, kDenormal, 0xff), true)) {
       return (vec<u16, N>)__builtin_ia32_cvtneps2bf16_256_mask(v, Selectable<__bf16, N>{}, 0xff);
     }
   }
@@ -107,7 +136,7 @@ AT_INLINE vec<compute<S>, N> widen(vec<Raw<S>, N> raw) {
   if constexpr (__is_same(S, f16))
     return from_f16(raw);
   else if constexpr (__is_same(S, bf16))
-    return (vec<f32, N>)(convert<u32>(raw) << 16);
+    return from_bf16(raw);
   else if constexpr (__is_same(S, boolean))
     return to_bool(raw);
   else
