@@ -1,6 +1,7 @@
 #include "codegen/lower/graph_facts.h"
 
 #include <algorithm>
+#include <numbers>
 
 namespace autotune::codegen {
 namespace {
@@ -97,6 +98,37 @@ std::optional<int> GraphFacts::contracted_operand(NodeId id) const {
 
 std::optional<int> GraphFacts::sigmoid_operand(NodeId id) const {
   return node(id).op == Op::Mul ? sole_use_operand(id, Op::Sigmoid) : std::nullopt;
+}
+
+bool GraphFacts::is_constant(NodeId id, double constant) const {
+  while (node(id).op == Op::Expand || node(id).op == Op::Reshape) id = node(id).args[0];
+  return node(id).op == Op::Constant && node(id).real == static_cast<float>(constant);
+}
+
+// The other operand, if the node is `op` of it and the constant.
+std::optional<NodeId> GraphFacts::beside_constant(NodeId id, Op op, double constant) const {
+  if (node(id).op != op) return std::nullopt;
+  if (is_constant(node(id).args[1], constant)) return node(id).args[0];
+  if (op != Op::Div && is_constant(node(id).args[0], constant)) return node(id).args[1];
+  return std::nullopt;
+}
+
+std::optional<NodeId> GraphFacts::gelu_argument(NodeId id) const {
+  if (node(id).op != Op::Mul || node(id).dtype != DType::F32 || feeds_step_[id]) return std::nullopt;
+  for (const int side : {0, 1}) {
+    const Node& pair = node(node(id).args[side]);
+    if (pair.op != Op::Mul) continue;
+    const std::vector<NodeId> factors{pair.args[0], pair.args[1], node(id).args[1 - side]};
+    if (std::ranges::none_of(factors, [&](NodeId factor) { return is_constant(factor, 0.5); })) continue;
+    for (const NodeId factor : factors) {
+      const auto erf = beside_constant(factor, Op::Add, 1);
+      if (!erf || node(*erf).op != Op::Erf || uses_[*erf] != 1 || uses_[factor] != 1) continue;
+      auto x = beside_constant(node(*erf).args[0], Op::Mul, std::numbers::sqrt2 / 2);
+      if (!x) x = beside_constant(node(*erf).args[0], Op::Div, std::numbers::sqrt2);
+      if (x && !is_constant(*x, 0.5) && std::ranges::count(factors, *x) == 1) return x;
+    }
+  }
+  return std::nullopt;
 }
 
 bool GraphFacts::divides_by_reciprocal(NodeId id) const {

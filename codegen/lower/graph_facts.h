@@ -19,6 +19,8 @@ class GraphFacts {
   std::optional<int> contracted_operand(NodeId id) const;
   // Which operand of a Mul is a Sigmoid that nothing else uses.
   std::optional<int> sigmoid_operand(NodeId id) const;
+  // The x of a node that is x / 2 * (1 + erf(x / sqrt 2)) in f32, however its factors are grouped.
+  std::optional<NodeId> gelu_argument(NodeId id) const;
   // Whether a Div should multiply by a reciprocal that its loop can hoist.
   bool divides_by_reciprocal(NodeId id) const;
   // Whether the value is `x - amax(x)`, and so never positive.
@@ -37,6 +39,8 @@ class GraphFacts {
   NodeId unexpanded(NodeId id) const;
   std::optional<int> sole_use_operand(NodeId id, Op op) const;
   bool is_nan_with_row_of(NodeId id, NodeId maximum) const;
+  std::optional<NodeId> beside_constant(NodeId id, Op op, double constant) const;
+  bool is_constant(NodeId id, double constant) const;
   bool repeats_across_rows(const Node& expand) const;
 
   const Graph& graph_;

@@ -62,7 +62,11 @@ ValueId StageBuilder::pointwise(NodeId id, const Position& position, ValueId gua
   const DType dtype = current.dtype;
   const auto operand = [&](NodeId of, int side) { return pull(node(of).args[side], position, guard); };
 
-  if (const auto side = facts.contracted_operand(id); side && !facts.sigmoid_operand(current.args[*side])) {
+  if (const auto x = facts.gelu_argument(id)) return ir().call("gelu", {pull(*x, position, guard)});
+  const auto is_plain_product = [&](NodeId of) {
+    return !facts.sigmoid_operand(of) && !facts.gelu_argument(of);
+  };
+  if (const auto side = facts.contracted_operand(id); side && is_plain_product(current.args[*side])) {
     const NodeId factors = current.args[*side];
     std::vector<ValueId> args{operand(factors, 0), operand(factors, 1), operand(id, 1 - *side)};
     ValueId& subtracted = args[*side == 1 ? 1 : 2];

@@ -47,9 +47,12 @@ AT_INLINE vec<f32, N> from_bf16(vec<u16, N> bits) {
     using Words = Selectable<short, 32>;
     const auto spread = [&](short first) AT_LAMBDA {
       auto places = (Words)(iota<i16, 32>(2 * first, 1) >> i16(1));
-      asm("" : "+v"(places));  // if LLVM sees them it picks a slower shuffle of two registers
+      u32 upper_halves = 0xaaaaaaaa;
+      // If LLVM sees these constants, it picks two instructions instead.
+      asm("" : "+v"(places));
+      asm("" : "+Yk"(upper_halves));
       const Words moved = __builtin_ia32_permvarhi512((Words)resize<32>(bits), places);
-      return (vec<f32, 16>)__builtin_ia32_selectw_512(0xaaaaaaaa, moved, Words{});
+      return (vec<f32, 16>)__builtin_ia32_selectw_512(upper_halves, moved, Words{});
     };
     if constexpr (N == 16)
       return spread(0);
