@@ -28,7 +28,9 @@ def least_squares(basis: Array, target: Array) -> Array:
     scaled = (basis / norms).astype(np.float64)
     solution = np.zeros(basis.shape[1], Real)
     for _ in range(3):
-        solution += np.linalg.lstsq(scaled, (target - basis @ solution).astype(np.float64), rcond=None)[0] / norms
+        solution += (
+            np.linalg.lstsq(scaled, (target - basis @ solution).astype(np.float64), rcond=None)[0] / norms
+        )
     return solution
 
 
@@ -42,8 +44,15 @@ def minimax(basis: Array, target: Array) -> Array:
     return solution
 
 
-def fit(function: Function, low: float, high: float, powers: Iterable[int], *,
-        exact_part: Function = np.zeros_like, dtype: type = np.float32) -> list[float]:
+def fit(
+    function: Function,
+    low: float,
+    high: float,
+    powers: Iterable[int],
+    *,
+    exact_part: Function = np.zeros_like,
+    dtype: type = np.float32,
+) -> list[float]:
     """Coefficients of `powers` such that exact_part + polynomial has the least relative error.
 
     They are rounded one by one, those that vary most first, and the rest refitted to make up for it.
@@ -132,19 +141,37 @@ def twice_atanh(x: Array) -> Array:
 
 
 def main() -> None:
-    print("// Written by codegen/prelude/fit_coefficients.py. Polynomials list their lowest coefficient first.")
+    print(
+        "// Written by codegen/prelude/fit_coefficients.py. Polynomials list their lowest coefficient first."
+    )
     print('#pragma once\n\n#include "autotune/cpu/lanes.h"\n\n// clang-format off\nnamespace at::detail {\n')
     emit("kExp", [1, *fit(np.exp, -HALF_LN2, HALF_LN2, range(1, 6), exact_part=np.ones_like)], "exp(x)")
-    emit("kExpF64", [1, *fit(np.exp, -HALF_LN2, HALF_LN2, range(1, 12), exact_part=np.ones_like, dtype=float)],
-         kind="f64")
-    emit("kExpm1", fit(np.expm1, -HALF_LN2, HALF_LN2, range(2, 7), exact_part=identity), "(expm1(x) - x) / x^2")
+    emit(
+        "kExpF64",
+        [1, *fit(np.exp, -HALF_LN2, HALF_LN2, range(1, 12), exact_part=np.ones_like, dtype=float)],
+        kind="f64",
+    )
+    emit(
+        "kExpm1", fit(np.expm1, -HALF_LN2, HALF_LN2, range(2, 7), exact_part=identity), "(expm1(x) - x) / x^2"
+    )
     emit("kLog", fit(np.log1p, -0.25, 0.5, range(2, 10), exact_part=identity), "(log1p(x) - x) / x^2")
-    emit("kLogF64", fit(twice_atanh, 0, 0.2, range(3, 19, 2), exact_part=lambda x: 2 * x, dtype=float),
-         "(2 atanh(x) - 2 x) / x^3, in x^2", "f64")
-    emit("kLog2ForPow", fit(lambda x: twice_atanh(x) / np.log(Real(2)), 0, 0.2, range(1, 11, 2), dtype=float),
-         "2 atanh(x) / (x ln 2), in x^2", "f64")
-    emit("kSine", fit(np.sin, 0, math.pi / 2 + 0.02, range(3, 11, 2), exact_part=identity),
-         "(sin(x) - x) / x^3, in x^2")
+    emit(
+        "kLogF64",
+        fit(twice_atanh, 0, 0.2, range(3, 19, 2), exact_part=lambda x: 2 * x, dtype=float),
+        "(2 atanh(x) - 2 x) / x^3, in x^2",
+        "f64",
+    )
+    emit(
+        "kLog2ForPow",
+        fit(lambda x: twice_atanh(x) / np.log(Real(2)), 0, 0.2, range(1, 11, 2), dtype=float),
+        "2 atanh(x) / (x ln 2), in x^2",
+        "f64",
+    )
+    emit(
+        "kSine",
+        fit(np.sin, 0, math.pi / 2 + 0.02, range(3, 11, 2), exact_part=identity),
+        "(sin(x) - x) / x^3, in x^2",
+    )
     emit("kTanhLimit", TANH_LIMIT, "From its limit on, a function is 1.")
     print("\n#ifdef AT_AVX512")
     emit("kExp2Fractions", [2 ** (i / 32) for i in range(32)], "2^(i / 32)")

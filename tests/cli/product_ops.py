@@ -51,8 +51,16 @@ def merge_heads(size):
 
 def quantised(m):
     return graph(
-        [tensor("x", [m, 75]), tensor("w", [45, 75], "i8", constant=True), tensor("scale", [45, 1], constant=True)],
-        [node("real", "mul", "w", "scale"), node("b", "permute", "real", dims=[1, 0]), node("y", "matmul", "x", "b")],
+        [
+            tensor("x", [m, 75]),
+            tensor("w", [45, 75], "i8", constant=True),
+            tensor("scale", [45, 1], constant=True),
+        ],
+        [
+            node("real", "mul", "w", "scale"),
+            node("b", "permute", "real", dims=[1, 0]),
+            node("y", "matmul", "x", "b"),
+        ],
     )
 
 
@@ -124,5 +132,7 @@ RANGES = {"min": 0, "max": 300}
 SYMBOLIC_OPS = {
     "rows": linear("M", 70, 50, constant=True, symbols={"M": RANGES}),
     "all": linear("M", "N", "K", symbols={"M": RANGES, "N": RANGES, "K": RANGES}),
-    "all_bf16": linear("M", "N", "K", "bf16", b_transposed=True, symbols={"M": RANGES, "N": RANGES, "K": RANGES}),
+    "all_bf16": linear(
+        "M", "N", "K", "bf16", b_transposed=True, symbols={"M": RANGES, "N": RANGES, "K": RANGES}
+    ),
 }

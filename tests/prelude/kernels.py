@@ -11,13 +11,30 @@ import numpy as np
 import pytest
 
 PRELUDE = Path(__file__).resolve().parents[2] / "codegen" / "prelude"
-FLAGS = "-O2 -std=c++20 -ffp-contract=off -fno-math-errno -fno-strict-aliasing -fwrapv -fPIC -shared".split()
+FLAGS = [
+    "-O2",
+    "-std=c++20",
+    "-ffp-contract=off",
+    "-fno-math-errno",
+    "-fno-strict-aliasing",
+    "-fwrapv",
+    "-fPIC",
+    "-shared",
+]
 LEVELS = ["native", "x86-64-v3", "x86-64"]
 EXHAUSTIVE = os.environ.get("AUTOTUNE_TEST_EXHAUSTIVE") == "1"
 DTYPES = {
-    "f64": np.float64, "f32": np.float32, "i64": np.int64, "i32": np.int32, "i16": np.int16, "i8": np.int8,
-    "u8": np.uint8, "f16": np.uint16, "bf16": np.uint16, "boolean": np.uint8,
-}  # fmt: skip
+    "f64": np.float64,
+    "f32": np.float32,
+    "i64": np.int64,
+    "i32": np.int32,
+    "i16": np.int16,
+    "i8": np.int8,
+    "u8": np.uint8,
+    "f16": np.uint16,
+    "bf16": np.uint16,
+    "boolean": np.uint8,
+}
 
 
 @cache
@@ -26,7 +43,9 @@ def can_run(level):
         return True
     if platform.machine() != "x86_64":
         return False
-    return level == "x86-64" or {"avx2", "fma", "f16c", "bmi2"} <= set(Path("/proc/cpuinfo").read_text().split())
+    return level == "x86-64" or {"avx2", "fma", "f16c", "bmi2"} <= set(
+        Path("/proc/cpuinfo").read_text().split()
+    )
 
 
 class Library:
@@ -35,7 +54,9 @@ class Library:
     def __init__(self, folder, level, parameters, bodies, header="autotune/cpu/vector.h", preamble=""):
         if not can_run(level):
             pytest.skip(f"this CPU is not {level}")
-        functions = "".join(f'extern "C" void t_{name}({parameters}) {{ {body} }}\n' for name, body in bodies.items())
+        functions = "".join(
+            f'extern "C" void t_{name}({parameters}) {{ {body} }}\n' for name, body in bodies.items()
+        )
         source = folder / "snippets.cpp"
         source.write_text(f'#include "{header}"\nusing namespace at;\n{preamble}\n{functions}')
         library = source.with_suffix(".so")
@@ -68,7 +89,24 @@ def run_map(library, name, result, a, b=None):
 
 def special_floats(dtype):
     info = np.finfo(dtype)
-    values = [0, info.smallest_subnormal, info.tiny, 1e-20, 0.1, 0.5, 1, 1.5, 2, 2.5, 3, 7, 88.5, 1e9, 2.0**31, 1e30]
+    values = [
+        0,
+        info.smallest_subnormal,
+        info.tiny,
+        1e-20,
+        0.1,
+        0.5,
+        1,
+        1.5,
+        2,
+        2.5,
+        3,
+        7,
+        88.5,
+        1e9,
+        2.0**31,
+        1e30,
+    ]
     magnitudes = np.array([*values, info.max / 2, info.max, np.inf, np.nan], dtype)
     return np.concatenate([magnitudes, -magnitudes])
 

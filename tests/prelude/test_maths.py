@@ -18,9 +18,19 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 # The bound in ULP, for f32 and for f64.
 BOUNDS = {
-    "exp": (3, 2), "exp_nonpositive": (3, 2), "expm1": (3, 2), "log": (2.5, 2), "log1p": (3, 2.5), "sin": (2.5, 1),
-    "cos": (2.5, 1), "tanh": (4, 2.5), "erf": (4, 1.5), "sigmoid": (4, 3), "rsqrt": (1.5, 1.5), "sqrt": (0.5, 0.501),
-}  # fmt: skip
+    "exp": (3, 2),
+    "exp_nonpositive": (3, 2),
+    "expm1": (3, 2),
+    "log": (2.5, 2),
+    "log1p": (3, 2.5),
+    "sin": (2.5, 1),
+    "cos": (2.5, 1),
+    "tanh": (4, 2.5),
+    "erf": (4, 1.5),
+    "sigmoid": (4, 3),
+    "rsqrt": (1.5, 1.5),
+    "sqrt": (0.5, 0.501),
+}
 BINARY = {"pow": "pow(a, b)", "divide": "div(a, reciprocal_of(b))", "mul_sigmoid": "mul_sigmoid(a, b)"}
 ACTIVATIONS = {"silu": "mul_sigmoid(a, a)", "gelu": "gelu(a)"}
 MAY_FLUSH = {"exp", "exp_nonpositive", "sigmoid"}
@@ -31,10 +41,14 @@ WIDER = {"f32": np.float64, "f64": np.longdouble}
 def library(request, tmp_path_factory):
     expressions = {name: f"{name}(a)" for name in BOUNDS} | BINARY
     shapes = [("f32", 16), ("f32", 1), ("f64", 8)]
-    bodies = {f"{name}_{t}_{n}": map_body(code, t, t, n) for name, code in expressions.items() for t, n in shapes}
+    bodies = {
+        f"{name}_{t}_{n}": map_body(code, t, t, n) for name, code in expressions.items() for t, n in shapes
+    }
     bodies |= {f"{name}_f32_16": map_body(code, "f32", "f32", 16) for name, code in ACTIVATIONS.items()}
     for t, wide, erf in [("f32", "double", "erf"), ("f64", "long double", "erfl")]:
-        bodies[f"libm_erf_{t}"] = f"for (i64 i = 0; i < n; ++i) (({wide}*)out)[i] = __builtin_{erf}((({wide}*)pa)[i]);"
+        bodies[f"libm_erf_{t}"] = (
+            f"for (i64 i = 0; i < n; ++i) (({wide}*)out)[i] = __builtin_{erf}((({wide}*)pa)[i]);"
+        )
     return Library(tmp_path_factory.mktemp("maths"), request.param, MAP_PARAMETERS, bodies)
 
 
@@ -92,7 +106,9 @@ def test_unary_error(library, name, dtype):
     worst = 0
     for batch in sample_batches(dtype):
         x = -np.abs(batch) if name == "exp_nonpositive" else batch
-        errors = ulp_errors(evaluate(library, name, dtype, x), exact(library, name, dtype, x), name in MAY_FLUSH)
+        errors = ulp_errors(
+            evaluate(library, name, dtype, x), exact(library, name, dtype, x), name in MAY_FLUSH
+        )
         assert errors.max() <= BOUNDS[name][dtype == "f64"], f"at {x[errors.argmax()]!r}"
         worst = max(worst, errors.max())
     print(f"{name} {dtype}: {worst:.2f} ULP")
@@ -146,7 +162,9 @@ def test_gelu_error(library):
         actual = evaluate(library, "gelu", "f32", x)
         finite = np.isfinite(x)
         np.testing.assert_array_equal(actual[~finite], expected[~finite])
-        assert (np.abs(actual - expected) <= 3 * np.spacing(np.minimum(np.abs(x), np.float32(3e38))))[finite].all()
+        assert (np.abs(actual - expected) <= 3 * np.spacing(np.minimum(np.abs(x), np.float32(3e38))))[
+            finite
+        ].all()
 
 
 @pytest.mark.parametrize("name", ["sin", "cos", "tanh", "erf", "sigmoid"])
@@ -172,4 +190,6 @@ def test_result_does_not_depend_on_vector_length(library, name):
     a = np.concatenate([a[:4096], np.linspace(-10, 10, 4096, dtype=np.float32)])
     a = -np.abs(a) if name == "exp_nonpositive" else a
     b = b[: a.size]
-    np.testing.assert_array_equal(run_map(library, f"{name}_f32_1", "f32", a, b), evaluate(library, name, "f32", a, b))
+    np.testing.assert_array_equal(
+        run_map(library, f"{name}_f32_1", "f32", a, b), evaluate(library, name, "f32", a, b)
+    )

@@ -8,9 +8,18 @@ import pytest
 from kernels import DTYPES, EXHAUSTIVE, LEVELS, Library
 
 SHAPES = [
-    ("f32", 1), ("f32", 4), ("f32", 8), ("f32", 16), ("f64", 2), ("i64", 8), ("i32", 32), ("bf16", 16), ("f16", 4),
-    ("u8", 64), ("boolean", 8),
-]  # fmt: skip
+    ("f32", 1),
+    ("f32", 4),
+    ("f32", 8),
+    ("f32", 16),
+    ("f64", 2),
+    ("i64", 8),
+    ("i32", 32),
+    ("bf16", 16),
+    ("f16", 4),
+    ("u8", 64),
+    ("boolean", 8),
+]
 STRIDES = [2, 3]
 if EXHAUSTIVE:
     SHAPES = [(t, 1 << log) for t in DTYPES for log in range(7)]
@@ -21,7 +30,8 @@ PARAMETERS = "void* guarded, void* vectors, i64 count, i64 stride, const boolean
 BODIES = {
     "load": "store(v, load<N>(p, count));",
     "store": "store(p, load<N>(v), count);",
-    "stream": "stream(p, load<N>(v)); stream_fence(); prefetch(p - 99); prefetch_l2(p + 99); prefetch_write(p);",
+    "stream": "stream(p, load<N>(v)); stream_fence();"
+    "prefetch(p - 99); prefetch_l2(p + 99); prefetch_write(p);",
     "load_if": "store(v, load_if(p, load<N>(on)));",
     "load_reversed": "store(v, load_reversed<N>(p, count));",
     "load_strided": "store(v, load_strided<N>(p, stride, count));",
@@ -34,7 +44,9 @@ BODIES = {
 }
 for k in STRIDES:
     BODIES[f"every{k}"] = "".join(f"store(v + {i} * N, load_every<N, {k}, {i}>(p, count));" for i in range(k))
-    BODIES[f"interleave{k}"] = f"store_interleaved(p, count, {', '.join(f'load<N>(v + {i} * N)' for i in range(k))});"
+    BODIES[f"interleave{k}"] = (
+        f"store_interleaved(p, count, {', '.join(f'load<N>(v + {i} * N)' for i in range(k))});"
+    )
 
 
 @pytest.fixture(scope="module", params=LEVELS)
@@ -52,7 +64,10 @@ def pages():
     size = max(1 << 15, mmap.PAGESIZE)
     whole = np.frombuffer(mmap.mmap(-1, size + 2 * mmap.PAGESIZE), np.uint8)
     for guard in (whole, whole[-mmap.PAGESIZE :]):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(guard.ctypes.data), ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+        assert (
+            ctypes.CDLL(None).mprotect(ctypes.c_void_p(guard.ctypes.data), ctypes.c_size_t(mmap.PAGESIZE), 0)
+            == 0
+        )
     return whole[mmap.PAGESIZE : -mmap.PAGESIZE]
 
 
@@ -63,7 +78,9 @@ class Bench:
         self.rng = np.random.default_rng(0)
 
     def values(self, *shape):
-        return self.rng.integers(*((0, 2) if self.dtype == "boolean" else (1, 128)), shape).astype(self.memory.dtype)
+        return self.rng.integers(*((0, 2) if self.dtype == "boolean" else (1, 128)), shape).astype(
+            self.memory.dtype
+        )
 
     def guarded(self, count):
         """`count` elements that touch a guard page, and their address. All other memory is 0."""
@@ -112,7 +129,9 @@ def test_strided(bench):
             address += (data.size - 1) * data.itemsize if stride < 0 else 0
             where, vector = slice(None, None, stride), bench.values(bench.lanes)
             bench.check_load("load_strided", address, data[where], count=count, stride=stride)
-            bench.check_store("store_strided", address, vector, data, where, vector[:count], count=count, stride=stride)
+            bench.check_store(
+                "store_strided", address, vector, data, where, vector[:count], count=count, stride=stride
+            )
 
 
 def test_interleaved(bench):
@@ -143,7 +162,9 @@ def test_masked(bench):
         for name in ("gather", "gather32"):
             bench.check_load(name, address, np.where(active, data[order], 0), on=on, offsets=offsets)
         vector = bench.values(bench.lanes)
-        bench.check_store("scatter", address, vector, data, order[active], vector[active], on=on, offsets=offsets)
+        bench.check_store(
+            "scatter", address, vector, data, order[active], vector[active], on=on, offsets=offsets
+        )
 
 
 def test_transposed(bench):

@@ -63,7 +63,9 @@ HALF_LANES = [1, 8, 16, 32]
 
 def operations(dtype):
     same_type = NUMERIC | (FLOAT_ONLY if dtype in FLOATS else INTEGER_ONLY)
-    return [(code, dtype, f) for code, f in same_type.items()] + [(c, "boolean", f) for c, f in PREDICATES.items()]
+    return [(code, dtype, f) for code, f in same_type.items()] + [
+        (c, "boolean", f) for c, f in PREDICATES.items()
+    ]
 
 
 @pytest.fixture(scope="module", params=LEVELS)
