@@ -43,11 +43,4 @@ std::vector<double> quantile_ranks(std::span<const double> values) {
   return ranks;
 }
 
-double normal_quantile(double probability) {
-  // Tukey's lambda approximation, then one Newton step.
-  const double x = 4.91 * (std::pow(probability, 0.14) - std::pow(1 - probability, 0.14));
-  const double density = std::exp(-x * x / 2) / std::sqrt(2 * std::numbers::pi);
-  return x - (std::erfc(-x / std::numbers::sqrt2) / 2 - probability) / density;
-}
-
 }  // namespace autotune::tuner

@@ -20,6 +20,4 @@ Interval median_interval(std::vector<double> values, double confidence = 0.95);
 // Where each value stands among them all, inside (0, 1). Ties share a place, and NaN comes last.
 std::vector<double> quantile_ranks(std::span<const double> values);
 
-double normal_quantile(double probability);
-
 }  // namespace autotune::tuner

@@ -33,10 +33,17 @@ Encoding::Encoding(const Space& space) {
     }
     add_unless_redundant({k, scaled_to_unit(places)});
     if (order.size() == 2) continue;
-    // Hardware comes in powers of two, so 64 may behave more like 128 than like 80.
+    // Hardware comes in powers of two: 64 may behave more like 128 than like 80, and 96 more like 160.
     std::vector<float> is_power;
-    for (const Value& value : knob.values) is_power.push_back(std::has_single_bit(whole_size(value)));
+    std::vector<float> alignment;
+    for (const Value& value : knob.values) {
+      const std::uint64_t size = whole_size(value);
+      is_power.push_back(std::has_single_bit(size));
+      alignment.push_back(size == 0 ? 0 : std::countr_zero(size));
+    }
     add_unless_redundant({k, is_power});
+    if (order.size() > 4 && std::ranges::count(is_power, 0) > 1)
+      add_unless_redundant({k, scaled_to_unit(alignment)});
   }
 }
 

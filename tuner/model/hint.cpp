@@ -39,9 +39,9 @@ Hint::Hint(const Space& space, const Encoding& encoding, const Prior& prior, Ran
     times.push_back(trial->ok() ? trial->time_ns : NAN);
   }
   const std::vector<double> ranks = quantile_ranks(times);
-  for (std::size_t i = 0; i < points.size(); ++i)
-    known_[points[i]] =
-        normal_quantile(ranks[i]) / (2 * std::max(1.0, -normal_quantile(0.5 / points.size())));
+  // By the logarithm, first place is as far from tenth as tenth is from hundredth.
+  const double scale = std::log(2.0 + 2 * points.size());
+  for (std::size_t i = 0; i < points.size(); ++i) known_[points[i]] = (1 + std::log(ranks[i])) / scale;
 
   // The best few, and a sample of the rest.
   std::vector<Point> rest(points.begin() + std::min(points.size(), kMostSupport / 4), points.end());

@@ -18,7 +18,7 @@ class Hint {
   bool is_empty() const { return leaders_.empty(); }
   const std::vector<Point>& leaders() const { return leaders_; }  // its fastest allowed points, best first
 
-  // How slow the point was there, or would have been: about -0.5 for the best, and 0.5 for the worst.
+  // How slow the point was there, or would have been: near -1 for the best, and 0 on average.
   float slowness(const Point& point, const Features& features) const;
 
  private:

@@ -7,18 +7,20 @@
 namespace autotune::tuner {
 namespace {
 
-constexpr double kInitialLength = 1.5;
-constexpr double kInitialNoise = 0.01;
-constexpr float kOffsetVariance = 0;
-constexpr float kSlopeVariance = 1;
-constexpr double kWeightSpread = 1.5;
+// The distance between opposite corners of a space. Fixing it keeps neighbours informative in many
+// dimensions.
+constexpr float kInitialDiameter = 3.3F;
+constexpr float kInitialNoise = 0.01F;
+constexpr float kLeastNoise = 1e-3F;
+constexpr float kSlopeVariance = 9;
+// The priors' deviations, in logarithms. A few dozen trials say little about a dozen weights.
+constexpr double kWeightSpread = 0.8;
 constexpr double kNoiseSpread = 2;
-constexpr double kFitSteps = 8;
-constexpr double kLeastNoise = 1e-3;
+constexpr int kFitSteps = 6;
 
-float squared_gap(float a, float b) { return std::min((a - b) * (a - b), 1.0F); }
+float feature_gap(float a, float b) { return std::min(std::abs(a - b), 1.0F); }
 
-// e^-x for x >= 0, as a power of a short series: it vectorises, and is within 1e-6 where it matters.
+// e^-x for x >= 0, as a power of a short series, so that it vectorises.
 float decay(float x) {
   const float t = x / 8;
   float y =
@@ -27,30 +29,10 @@ float decay(float x) {
   return y;
 }
 
-float matern(float squared_distance) {
-  const float r = std::sqrt(3 * squared_distance);
-  return (1 + r) * decay(r);
-}
-
-float squared_distance(const Kernel& kernel, const Features& a, const Features& b) {
-  float sum = 0;
-  for (std::size_t f = 0; f < a.size(); ++f) sum += kernel.weights[f] * squared_gap(a[f], b[f]);
-  return sum;
-}
-
-void covariances(const Kernel& kernel, const Features& a, const float* block, float* out) {
-  std::array<float, kLanes> sums{};
-  for (std::size_t f = 0; f < a.size(); ++f) {
-    for (std::size_t i = 0; i < kLanes; ++i)
-      sums[i] += kernel.weights[f] * squared_gap(a[f], block[f * kLanes + i]);
-  }
-  const float offset = kOffsetVariance;
-  for (float& sum : sums) sum = matern(sum) + offset;
-  for (std::size_t f = a.size() - kernel.trends; f < a.size(); ++f) {
-    const float slope = kSlopeVariance * a[f];
-    for (std::size_t i = 0; i < kLanes; ++i) sums[i] += slope * block[f * kLanes + i];
-  }
-  std::ranges::copy(sums, out);
+float likeness(const Kernel& kernel, const Features& a, const Features& b) {
+  float distance = 0;
+  for (std::size_t f = 0; f < a.size(); ++f) distance += kernel.weights[f] * feature_gap(a[f], b[f]);
+  return decay(distance);
 }
 
 // Gauss-Jordan in place, which needs no pivoting on a positive definite matrix.
@@ -96,10 +78,10 @@ std::vector<double> likelihood_gradient(const Kernel& kernel, std::span<const Fe
     };
     gradient.back() += sensitivity(i) * kernel.noise / 2;
     for (std::size_t j = 0; j < i; ++j) {
-      const double factor =
-          -1.5 * sensitivity(j) * decay(std::sqrt(3 * squared_distance(kernel, points[i], points[j])));
-      for (std::size_t f = 0; f < kernel.weights.size(); ++f)
-        gradient[f] += factor * kernel.weights[f] * squared_gap(points[i][f], points[j][f]);
+      const double factor = sensitivity(j) * likeness(kernel, points[i], points[j]);
+      for (std::size_t f = 0; f < kernel.weights.size(); ++f) {
+        gradient[f] -= factor * kernel.weights[f] * feature_gap(points[i][f], points[j][f]);
+      }
     }
   }
   return gradient;
@@ -108,20 +90,27 @@ std::vector<double> likelihood_gradient(const Kernel& kernel, std::span<const Fe
 }  // namespace
 
 Kernel Kernel::initial(std::size_t features, std::size_t trends) {
-  // Random points lie further apart in more dimensions; lengths that grow with them keep neighbours
-  // informative.
-  const float weight = 10 / (kInitialLength * kInitialLength * std::max<std::size_t>(features, 4));
-  return {std::vector<float>(features, weight), static_cast<float>(kInitialNoise), trends};
+  return {std::vector<float>(features, kInitialDiameter / std::max<std::size_t>(features, 4)), kInitialNoise,
+          trends};
 }
 
 float Kernel::between(const Features& a, const Features& b) const {
-  float covariance = matern(squared_distance(*this, a, b)) + kOffsetVariance;
+  float covariance = likeness(*this, a, b);
   for (std::size_t f = a.size() - trends; f < a.size(); ++f) covariance += kSlopeVariance * a[f] * b[f];
   return covariance;
 }
 
 void Kernel::between(const Features& a, const float* block, float* out) const {
-  covariances(*this, a, block, out);
+  std::array<float, kLanes> sums{};
+  for (std::size_t f = 0; f < a.size(); ++f) {
+    for (std::size_t i = 0; i < kLanes; ++i) sums[i] += weights[f] * feature_gap(a[f], block[f * kLanes + i]);
+  }
+  for (float& sum : sums) sum = decay(sum);
+  for (std::size_t f = a.size() - trends; f < a.size(); ++f) {
+    const float slope = kSlopeVariance * a[f];
+    for (std::size_t i = 0; i < kLanes; ++i) sums[i] += slope * block[f * kLanes + i];
+  }
+  std::ranges::copy(sums, out);
 }
 
 // Resilient propagation: it follows only the gradient's signs, so a few steps are safe at any scale.
@@ -140,7 +129,7 @@ void fit_kernel(Kernel& kernel, std::span<const Features> points, std::span<cons
       moves[p] = std::copysign(length, slope);
       value *= std::exp(moves[p]);
     }
-    kernel.noise = std::max<float>(kernel.noise, kLeastNoise);
+    kernel.noise = std::max(kernel.noise, kLeastNoise);
   }
 }
 

@@ -11,10 +11,12 @@ using Features = std::vector<float>;
 // Points are handled in blocks of this many, feature by feature, so that every inner loop is a vector loop.
 inline constexpr std::size_t kLanes = 32;
 
-// Matern 3/2 with a length scale for each feature, plus a slope along each of the last `trends` features.
+// exp(-distance), where the distance is a weighted sum of the features' gaps; plus a slope along each of the
+// last `trends` features. It is rough, as run times are: a cache or a register file overflows between one
+// value and the next.
 struct Kernel {
-  std::vector<float> weights;  // 1 / length^2
-  float noise = 0;             // a variance, beside the signal's 1
+  std::vector<float> weights;
+  float noise = 0;  // a variance, beside the signal's 1
   std::size_t trends = 0;
 
   static Kernel initial(std::size_t features, std::size_t trends);
@@ -24,7 +26,7 @@ struct Kernel {
   void between(const Features& a, const float* block, float* out) const;
 };
 
-// Moves the length scales and the noise towards their likeliest values, given a prior around the initial
+// Moves the weights and the noise towards their likeliest values, given a prior around the initial
 // ones.
 void fit_kernel(Kernel& kernel, std::span<const Features> points, std::span<const double> targets);
 

@@ -10,13 +10,15 @@ namespace autotune::tuner {
 namespace {
 
 constexpr std::size_t kMostHints = 3;
-constexpr double kFirstFit = 12;
+constexpr std::size_t kFirstFit = 12;
 constexpr double kRefitGrowth = 1.3;
 // These bound the cost of a proposal, however long the search.
 constexpr std::size_t kMostFittedPoints = 112;
 constexpr std::size_t kMostRebuiltPoints = 208;
 constexpr std::size_t kLongestRebuildGap = 80;
-constexpr double kHintedSlope = 3;
+constexpr double kHintedSlope = 6;  // believed at first: a hint's best is this many deviations ahead
+// The model is surer than it should be about places that it has not seen.
+constexpr double kOptimism = 1.5;
 
 std::vector<Hint> make_hints(const Space& space, const Encoding& encoding, std::span<const Prior> priors,
                              Random& random) {
@@ -26,6 +28,22 @@ std::vector<Hint> make_hints(const Space& space, const Encoding& encoding, std::
     if (Hint hint(space, encoding, prior, random); !hint.is_empty()) hints.push_back(std::move(hint));
   }
   return hints;
+}
+
+// Not times: one config that is 100 times slower would be all that the model explains. A rank orders the slow
+// configs, and the share of the best speed says how far ahead the fast ones are. Standardised; lower is
+// better.
+std::vector<double> standard_scores(const std::vector<double>& times) {
+  double best = NAN;
+  for (const double time : times) best = std::fmin(best, time);
+  std::vector<double> scores = quantile_ranks(times);
+  for (std::size_t i = 0; i < times.size(); ++i) scores[i] -= std::isnan(times[i]) ? 0 : best / times[i];
+  const double mean =
+      std::accumulate(scores.begin(), scores.end(), 0.0) / std::max<std::size_t>(scores.size(), 1);
+  double variance = 1e-9;
+  for (const double score : scores) variance += (score - mean) * (score - mean) / scores.size();
+  for (double& score : scores) score = (score - mean) / std::sqrt(variance);
+  return scores;
 }
 
 double expected_improvement(double lead, double deviation) {
@@ -81,7 +99,7 @@ std::vector<Point> Surrogate::fastest(std::size_t count) const {
   return points;
 }
 
-// Ranks, not times: one config that is 100 times slower would otherwise be all that the model explains.
+// The process models what the hints leave unexplained.
 std::vector<double> Surrogate::targets(std::span<const std::size_t> records) const {
   std::vector<double> times;
   double hinted = 0;
@@ -90,13 +108,12 @@ std::vector<double> Surrogate::targets(std::span<const std::size_t> records) con
     times.push_back(records_[r].time_ns);
     hinted += hinted_mean(records_[r].features);
   }
-  const std::vector<double> ranks = quantile_ranks(times);
+  const std::vector<double> scores = standard_scores(times);
   std::vector<double> targets;
   std::size_t next = 0;
   for (const std::size_t r : records) {
     const Record& record = records_[r];
-    targets.push_back(record.is_done ? (ranks[next++] - 0.5) * std::sqrt(12.0) -
-                                           hinted_mean(record.features) + hinted / times.size()
+    targets.push_back(record.is_done ? scores[next++] - hinted_mean(record.features) + hinted / times.size()
                                      : NAN);
   }
   return targets;
@@ -163,7 +180,7 @@ std::vector<double> Surrogate::promise() {
   std::vector<double> promise(candidates_.size());
   for (std::size_t slot = 0; slot < promise.size(); ++slot) {
     promise[slot] = expected_improvement(best - predictions[slot].mean - hinted_mean(candidates_[slot]),
-                                         predictions[slot].deviation);
+                                         kOptimism * predictions[slot].deviation);
   }
   return promise;
 }

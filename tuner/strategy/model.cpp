@@ -16,7 +16,7 @@ constexpr std::size_t kTurnover = 96;  // new candidates for each proposal
 constexpr std::size_t kParents = 8;
 constexpr std::size_t kMostValuesPerKnob = 16;  // of a leader's neighbours
 constexpr int kDrawEffortPerCandidate = 24;
-constexpr double kOpeningTrials = 10;
+constexpr std::size_t kOpeningTrials = 6;
 
 class ModelStrategy : public Strategy {
  public:
@@ -51,8 +51,8 @@ class ModelStrategy : public Strategy {
 
   std::optional<Point> choose(const Prices& prices) override {
     if (auto winner = next_hinted_winner(prices)) return winner;
-    if (!holds_whole_space_) turn_over();
     const bool is_blind = is_opening();
+    if (!holds_whole_space_ && !is_blind) turn_over();
     const std::vector<double> promise = is_blind ? std::vector<double>() : surrogate_.promise();
     const Slot* best = nullptr;
     double best_value = -1;
@@ -75,11 +75,9 @@ class ModelStrategy : public Strategy {
                                                                                         : prices.new_variant;
   }
 
-  // A cold search opens at random. A warm one mixes in a few random trials, which show up a misleading hint.
+  // With nothing to go by, the search tries points at random.
   bool is_opening() const {
-    const std::size_t started = surrogate_.started();
-    if (leaders_.empty() && surrogate_.hints().empty()) return true;
-    return started < kOpeningTrials && (surrogate_.hints().empty() || started % 3 == 2);
+    return surrogate_.hints().empty() && (surrogate_.started() < kOpeningTrials || leaders_.empty());
   }
 
   std::optional<Point> next_hinted_winner(const Prices& prices) {
@@ -127,8 +125,6 @@ class ModelStrategy : public Strategy {
   }
 
   void turn_over() {
-    if (surrogate_.started() < kOpeningTrials && surrogate_.hints().empty())
-      return;  // keeps the opening unbiased
     std::vector<Point> points;
     if (!leaders_.empty() && surrounded_.insert(leaders_.front()).second)
       offer_neighbours(leaders_.front(), points);
