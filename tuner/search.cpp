@@ -59,7 +59,7 @@ class Search {
     for (const Entry& entry : ledger_.searched()) strategy_->observe(entry.point, entry.trial.time_ns);
     if (ledger_.default_entry() == nullptr && space_.allows(space_.default_point())) {
       strategy_->reserve(space_.default_point());
-      queue_.push_back(space_.default_point());
+      push(space_.default_point());
     }
   }
 
@@ -68,9 +68,9 @@ class Search {
     while (ledger_.searched().empty() || (pace_.search_seconds_left() > 0 && !may_stop_early())) {
       const Care care = pace_.is_hurried() ? Care::Hurried : Care::Normal;
       const std::size_t group_size = care == Care::Hurried ? kHurriedGroupSize : kGroupSize;
-      while (queue_.size() < group_size && unbuilt_variants().empty() && enqueue(pace_.new_variant_price())) {
+      while (queue_.size() < group_size && unbuilt_.empty() && enqueue(pace_.new_variant_price())) {
       }
-      if (!unbuilt_variants().empty()) compile_batch();
+      if (!unbuilt_.empty()) compile_batch();
       if (queue_.empty()) return;
       try_group(group_size, care);
       ledger_.save_if_due();
@@ -87,34 +87,29 @@ class Search {
     if (ledger_.searched().size() + queue_.size() >= options_.trials.value_or(INT_MAX)) return false;
     const Stopwatch stopwatch(ledger_, ledger_.spent().propose);
     PointSet built = bench_.built_variants();
-    built.merge(unbuilt_variants());
+    built.insert(unbuilt_.begin(), unbuilt_.end());
     auto point = strategy_->propose({new_variant_price, &built, &bench_.broken_variants()});
-    if (point) queue_.push_back(std::move(*point));
+    if (point) push(std::move(*point));
     return point.has_value();
   }
 
-  PointSet unbuilt_variants() const {
-    PointSet variants;
-    for (const Point& point : queue_) {
-      if (!bench_.is_built(point)) variants.insert(space_.variant_of(point));
-    }
-    return variants;
+  void push(Point point) {
+    if (!bench_.is_built(point)) unbuilt_.insert(space_.variant_of(point));
+    queue_.push_back(std::move(point));
   }
 
   // One compile stops all timing, so every other core may as well compile too.
   void compile_batch() {
     if (!ledger_.searched().empty() && !pace_.can_afford_compile()) {
       std::erase_if(queue_, [&](const Point& point) { return !bench_.is_built(point); });
-      return;
+    } else {
+      const std::size_t width = std::min(bench_.compile_width(), kWidestBatch);
+      const std::size_t longest_queue = queue_.size() + width - 1 + strategy_->lookahead();
+      while (unbuilt_.size() < width && queue_.size() < longest_queue && enqueue(kIdleCorePrice)) {
+      }
+      bench_.compile_variants(queue_);
     }
-    PointSet variants = unbuilt_variants();
-    const std::size_t width = std::min(bench_.compile_width(), kWidestBatch);
-    for (int misses = 0;
-         variants.size() < width && misses < strategy_->lookahead() && enqueue(kIdleCorePrice);) {
-      if (bench_.is_built(queue_.back()) || !variants.insert(space_.variant_of(queue_.back())).second)
-        ++misses;
-    }
-    bench_.compile_variants(queue_);
+    unbuilt_.clear();
   }
 
   void try_group(std::size_t group_size, Care care) {
@@ -187,6 +182,7 @@ class Search {
   Pace pace_;
   std::unique_ptr<Strategy> strategy_;
   std::vector<Point> queue_;  // proposed, and not yet tried
+  PointSet unbuilt_;          // the variants that the queue is waiting for
 };
 
 }  // namespace

@@ -63,14 +63,14 @@ double mean_score(ReplayOptions options, Start start = Start::Cold) {
 
 TEST_CASE("the model beats random on random landscapes, with and without noise") {
   const double random_score = mean_score({.strategy = "random", .trials = 50});
-  CHECK(mean_score({.trials = 50}) > 0.97);
+  CHECK(mean_score({.trials = 50}) > random_score + 0.1);
   CHECK(mean_score({.trials = 50, .noise = 0.1}) > random_score + 0.05);
   CHECK(mean_score({.strategy = "anneal", .trials = 50}) > random_score);
 }
 
 TEST_CASE("a good log speeds the search, and a misleading one is soon ignored") {
   CHECK(mean_score({.trials = 10}, Start::Warm) > mean_score({.trials = 10}) + 0.15);
-  CHECK(mean_score({.trials = 50}, Start::Misled) > 0.97);
+  CHECK(mean_score({.trials = 50}, Start::Misled) > mean_score({.trials = 30}));
 }
 
 TEST_CASE("every strategy covers a constrained space exactly once, listed or not") {

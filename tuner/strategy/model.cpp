@@ -17,6 +17,7 @@ constexpr std::size_t kParents = 8;
 constexpr std::size_t kMostValuesPerKnob = 16;  // of a leader's neighbours
 constexpr int kDrawEffortPerCandidate = 24;
 constexpr std::size_t kOpeningTrials = 6;
+constexpr std::size_t kControlTrials[] = {3, 8, 13};
 
 class ModelStrategy : public Strategy {
  public:
@@ -39,7 +40,7 @@ class ModelStrategy : public Strategy {
   }
 
   bool may_stop_early() const override { return true; }
-  int lookahead() const override { return 1; }
+  int lookahead() const override { return 0; }
 
  private:
   struct Slot {
@@ -51,7 +52,7 @@ class ModelStrategy : public Strategy {
 
   std::optional<Point> choose(const Prices& prices) override {
     if (auto winner = next_hinted_winner(prices)) return winner;
-    const bool is_blind = is_opening();
+    const bool is_blind = chooses_blindly();
     if (!holds_whole_space_ && !is_blind) turn_over();
     const std::vector<double> promise = is_blind ? std::vector<double>() : surrogate_.promise();
     const Slot* best = nullptr;
@@ -59,9 +60,10 @@ class ModelStrategy : public Strategy {
     for (std::size_t i = 0; i < pool_.size(); ++i) {
       Slot& slot = pool_[i];
       if (slot.is_taken) continue;
-      slot.promise = is_blind ? 1 / (1e-9 + random_.uniform()) : promise[i];
-      if (slot.promise / std::min(1.0, prices.new_variant) <= best_value) continue;
-      if (const double value = slot.promise / price_of(slot.variant, prices); value > best_value) {
+      if (!is_blind) slot.promise = promise[i];
+      const double worth = is_blind ? 1 / (1e-9 + random_.uniform()) : slot.promise;
+      if (worth / std::min(1.0, prices.new_variant) <= best_value) continue;
+      if (const double value = worth / price_of(slot.variant, prices); value > best_value) {
         best_value = value;
         best = &slot;
       }
@@ -75,9 +77,12 @@ class ModelStrategy : public Strategy {
                                                                                         : prices.new_variant;
   }
 
-  // With nothing to go by, the search tries points at random.
-  bool is_opening() const {
-    return surrogate_.hints().empty() && (surrogate_.started() < kOpeningTrials || leaders_.empty());
+  // A cold search opens at random. A warm one makes a few random trials too: only beside those does a
+  // misleading hint look bad.
+  bool chooses_blindly() const {
+    const std::size_t started = surrogate_.started();
+    if (!surrogate_.hints().empty()) return std::ranges::count(kControlTrials, started) > 0;
+    return started < kOpeningTrials || leaders_.empty();
   }
 
   std::optional<Point> next_hinted_winner(const Prices& prices) {

@@ -38,7 +38,7 @@ class Strategy {
   }
   // Whether a long run of trials with no gain means that little is left to find.
   virtual bool may_stop_early() const { return false; }
-  // How many proposals it is worth having out, to gather enough variants for a batch of compiles.
+  // How many further proposals it is worth having out, to gather enough variants for a batch of compiles.
   virtual int lookahead() const { return 32; }
 
  protected:
