@@ -33,7 +33,9 @@ def _sample(graph: Graph, node: Node, random: np.random.Generator) -> Array:
         values = random.integers(low, high, node.shape, endpoint=True)
     else:
         values = (
-            random.uniform(*limits, node.shape) if limits else random.standard_normal(node.shape, np.float32)
+            random.uniform(limits[0], limits[1], node.shape)
+            if limits
+            else random.standard_normal(node.shape, np.float32)
         )
     # Elements that share memory must be equal.
     shared = tuple(slice(1 if stride == 0 else None) for stride in node.keys.get("strides", []))

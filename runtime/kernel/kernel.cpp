@@ -13,6 +13,7 @@ namespace {
 
 std::vector<Parameter> parameters_of(const Signature& signature) {
   std::vector<Parameter> parameters;
+  parameters.reserve(signature.inputs.size() + signature.outputs.size());
   for (const TensorSpec& spec : signature.inputs) parameters.emplace_back(spec, signature.symbols, false);
   for (const TensorSpec& spec : signature.outputs) parameters.emplace_back(spec, signature.symbols, true);
   return parameters;

@@ -137,7 +137,7 @@ std::vector<std::string> Store::op_ids() const {
 }
 
 std::optional<std::string> Store::resolve(std::string_view id_or_name) const {
-  const std::string label(id_or_name);
+  std::string label(id_or_name);
   if (is_hash(label) && access(op_folder(root_, label).c_str(), F_OK) == 0) return label;
   const std::string folder = label_folder(root_, label) + "/";
   if (auto exact = read_name_file(folder + hash_text(label))) return exact;

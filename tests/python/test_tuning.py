@@ -21,7 +21,8 @@ def test_a_second_tune_answers_from_the_store(affine, affine_op, affine_store):
     assert [result["cached"] for result in again.results] == [True, True]
     assert [bucket.config for bucket in again.buckets] == [r["top"][0]["config"] for r in affine.results]
     assert repr(again) == (
-        "<autotune.Kernel layer.0/Affine(x: f32[T, 24], weight: f32[24, 40]) -> (y: f32[T, 40], peak: i64[T])>"
+        "<autotune.Kernel layer.0/Affine(x: f32[T, 24], weight: f32[24, 40])"
+        " -> (y: f32[T, 40], peak: i64[T])>"
     )
 
 
