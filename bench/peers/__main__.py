@@ -149,7 +149,7 @@ def main() -> int:
     for threads in arguments.threads:
         if "compile" in arguments.phase:
             compile_peers(arguments, threads)
-        if "tune" in arguments.phase:
+        if {"tune", "time"} & set(arguments.phase):  # never while the peers compile
             tune_ops(arguments, threads)
         if "time" in arguments.phase:
             all_timed &= time_ops(arguments, threads, results)
