@@ -166,3 +166,38 @@ def test_a_quotient_that_is_rounded_down_is_a_true_quotient(cli):
         outputs = load_file(cli.folder / "out")
         assert (outputs["y"] == 1).all()
         assert outputs["whole"].all()
+
+
+def test_outputs_that_overwrite_what_is_still_to_be_read(cli):
+    inputs = [tensor(name, "f32", [261, 261]) for name in "abcd"]
+    nodes = [
+        ("turned", "permute", ["a"], {"dims": [1, 0]}),
+        ("symmetric", "add", ["a", "turned"]),
+        ("shifted", "pad", ["b"], {"pad": [1, -1, -2, 2]}),
+        ("from_d", "neg", ["d"]),
+        ("from_c", "matmul", ["c", "a"]),
+    ]
+    outputs = zip(["symmetric", "shifted", "from_d", "from_c"], "abcd", strict=True)
+    op = cli.write("op.json", graph(inputs, nodes, [{"name": name, "into": into} for name, into in outputs]))
+    cli("check", op, "--configs", CONFIGS, "--threads", 3)
+
+
+@pytest.mark.parametrize(
+    ("op", "keys", "bad", "cause"),
+    [
+        ("gather", {"dim": 0}, -1, "index"),
+        ("gather", {"dim": 0}, 67, "index"),
+        ("index_select", {"dim": 0}, 2**32 + 1, "index"),
+        ("floor_divide", {}, 0, "division"),
+        ("remainder", {}, 0, "division"),
+    ],
+)
+def test_a_bad_index_or_divisor_in_the_tail_is_an_error(cli, op, keys, bad, cause):
+    inputs = [tensor("x", "i64", [67]), tensor("i", "i64", [67])]
+    path = cli.write("op.json", graph(inputs, [("y", op, ["x", "i"], keys)], ["y"]))
+    save_file({"x": np.arange(67), "i": np.array([1] * 66 + [bad])}, cli.folder / "in")
+    for config in ("default", "random:1"):
+        message = cli("run", path, "--input", "in", "--output", "out", "--config", config, code=1).stderr
+        assert cause in message
+        assert "signal" not in message
+    assert not (cli.folder / "out").exists()
