@@ -20,6 +20,7 @@ class ColumnPrinter {
 
   void print() {
     const std::vector<Pass> passes = list_passes(p_.stage);
+    is_only_pass_ = passes.size() == 1;
     std::int64_t longest = 1;
     for (const Pass& pass : passes) longest = std::max(longest, ir_.count(pass.vars).upper());
     const std::int64_t widest_kept = kMostKeptInTile / longest / kTileMultiple * kTileMultiple;
@@ -134,7 +135,8 @@ class ColumnPrinter {
       body.stores.push_back({buffer, in_tile_, total});
       known_.replace_value(id, ir_.apply(Op::Convert, whole.dtype, {so_far}));
     }
-    body.append({.stores = terms.stores, .prefetches = next_block(pass, terms.roots())});
+    body.append({.stores = terms.stores, .prefetches = terms.prefetches});
+    if (is_only_pass_) body.append({.prefetches = next_block(pass, terms.roots())});
     sweep_once(start);
     sweep(pass, body, terms, [&](const std::vector<Body>& vectors) { print_block(pass, vectors); });
   }
@@ -172,6 +174,7 @@ class ColumnPrinter {
   VarId axis_;
   Rewriter known_;  // finished reductions become loads from scratch
   Range tile_;
+  bool is_only_pass_ = false;
   Index in_tile_;
   std::vector<std::pair<VarId, Range>> inside_;
 };

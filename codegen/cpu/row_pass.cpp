@@ -13,7 +13,7 @@ class PassPrinter {
  public:
   explicit PassPrinter(StagePrinter& printer) : p_(printer), ir_(printer.ir) {}
 
-  void print(RowPass pass, const std::optional<Range>& share) {
+  std::vector<std::string> print(RowPass pass, const std::optional<Range>& share) {
     const VarId axis = pass.vars.back();
     const VectorLoop loop = p_.plan_vector_loop(axis, pass.body);
     const std::int64_t block = kLongestChain * loop.width * loop.unroll;
@@ -54,17 +54,13 @@ class PassPrinter {
       for (std::size_t open = outer_vars.size() + (in_blocks ? 1 : 0); open > 0; --open) p_.print.close();
     });
 
-    for (std::size_t at = 0; at < pass.reductions.size(); ++at) {
-      const Accumulation& accumulation = pass.body.accumulations[at];
-      const std::string name = p_.print.fresh_name(ir_.label(pass.reductions[at]));
-      if (std::ranges::find(blocked, &accumulation) != blocked.end()) {
-        p_.out.line("const auto {} = at::convert<f32>(at::reduce_sum({}total));", name, accumulation.name);
-      } else {
-        p_.out.line("const auto {} = at::reduce_{}({});", name, across_lanes(accumulation),
-                    folded(accumulation, 0, loop.unroll));
-      }
-      p_.print.bind_value(pass.reductions[at], name);
+    std::vector<std::string> vectors;
+    for (const Accumulation& accumulation : pass.body.accumulations) {
+      const bool has_total = std::ranges::find(blocked, &accumulation) != blocked.end();
+      vectors.push_back(has_total ? fmt::format("at::convert<f32>({}total)", accumulation.name)
+                                  : folded(accumulation, 0, loop.unroll));
     }
+    return vectors;
   }
 
  private:
@@ -83,22 +79,33 @@ class PassPrinter {
         folded(accumulation, first, count / 2), folded(accumulation, first + count / 2, count - count / 2));
   }
 
-  // A true lane is -1, so the least lane says whether any is true.
-  std::string_view across_lanes(const Accumulation& accumulation) const {
-    if (accumulation.reduction == Op::Amax && ir_[accumulation.term].function == "maximum_number")
-      return "maximum_number";
-    if (ir_[accumulation.term].dtype != DType::Bool) return op_name(accumulation.reduction);
-    return op_name(accumulation.reduction == Op::Amax ? Op::Amin : Op::Amax);
-  }
-
   StagePrinter& p_;
   Ir& ir_;
 };
 
 }  // namespace
 
+std::vector<std::string> print_pass_loops(StagePrinter& printer, const RowPass& pass,
+                                          const std::optional<Range>& share) {
+  return PassPrinter(printer).print(pass, share);
+}
+
+// A true lane is -1, so the least lane says whether any is true.
+std::string_view lane_reduction(const Ir& ir, const Accumulation& accumulation) {
+  const IrValue& term = ir[accumulation.term];
+  if (accumulation.reduction == Op::Amax && term.function == "maximum_number") return term.function;
+  if (term.dtype != DType::Bool) return op_name(accumulation.reduction);
+  return op_name(accumulation.reduction == Op::Amax ? Op::Amin : Op::Amax);
+}
+
 void print_pass(StagePrinter& printer, const RowPass& pass, const std::optional<Range>& share) {
-  PassPrinter(printer).print(pass, share);
+  const std::vector<std::string> vectors = print_pass_loops(printer, pass, share);
+  for (std::size_t at = 0; at < vectors.size(); ++at) {
+    const std::string name = printer.print.fresh_name(printer.ir.label(pass.reductions[at]));
+    printer.out.line("const auto {} = at::reduce_{}({});", name,
+                     lane_reduction(printer.ir, pass.body.accumulations[at]), vectors[at]);
+    printer.print.bind_value(pass.reductions[at], name);
+  }
 }
 
 }  // namespace autotune::codegen::cpu

@@ -19,7 +19,7 @@ class RowPlanner {
 
   RowPlan plan() {
     for (const Pass& pass : list_passes(p_.stage)) add(pass);
-    if (!tile_) add_prefetches();
+    add_prefetches();
     return {std::move(passes_), p_.stage.row_stores, slot_};
   }
 
@@ -137,9 +137,10 @@ class RowPlanner {
       RowPass& fetcher = &dearest == &pass ? passes_.back() : dearest;
       if (fetcher.vars != pass.vars || &fetcher == &pass) continue;
       for (Prefetch prefetch : p_.prefetches_for(kPrefetchRow, loads, axis)) {
-        const Size row_stride = prefetch.index.scale_of(p_.stage.outer.back());
-        prefetch.index = prefetch.index + Index(row_stride * ir_.end(slot_));
-        if (row_stride != 0) fetcher.body.prefetches.push_back(prefetch);
+        const Size ahead =
+            tile_ ? tile_->width : prefetch.index.scale_of(p_.stage.outer.back()) * ir_.end(slot_);
+        prefetch.index = prefetch.index + Index(ahead);
+        if (ahead != 0) fetcher.body.prefetches.push_back(prefetch);
       }
     }
   }

@@ -38,6 +38,13 @@ RowPlan at_row(StagePrinter& printer, const RowPlan& plan, const Size& row, cons
 
 // Leaves the pass's reductions bound. With `share`, only that part of the row is visited.
 void print_pass(StagePrinter& printer, const RowPass& pass, const std::optional<Range>& share = std::nullopt);
+// The same, but it stops short of reducing across lanes, and returns a vector for each reduction.
+std::vector<std::string> print_pass_loops(StagePrinter& printer, const RowPass& pass,
+                                          const std::optional<Range>& share = std::nullopt);
+// What the prelude calls that last step.
+std::string_view lane_reduction(const Ir& ir, const Accumulation& accumulation);
+
 void print_pipelined_rows(StagePrinter& printer);
+void print_row_blocks(StagePrinter& printer);
 
 }  // namespace autotune::codegen::cpu

@@ -17,6 +17,7 @@ class RowPrinter {
 
   void print() {
     sort_by_stride(stage_, stage_.outer);
+    if (p_.schedule.value(kRows) == kRowsInBlocks && can_block_rows(stage_)) return print_row_blocks(p_);
     if (p_.schedule.value(kPipeline) && can_pipeline(stage_)) return print_pipelined_rows(p_);
     const int rows = rows_side_by_side();
     const bool in_groups = rows > 1 && !shares_out_row() && group_rows_that_share_loads(rows);
@@ -48,7 +49,8 @@ class RowPrinter {
     }
     const std::int64_t room = std::min(ir_.count(stage_.outer).upper() / p_.schedule.threads(),
                                        kMostValuesAcrossRows / std::ssize(stage_.values()));
-    return static_cast<int>(std::clamp<std::int64_t>(room, 1, p_.schedule.value(kRows, 1)));
+    const int wanted = p_.schedule.value(kRows, 1);
+    return wanted == kRowsInBlocks ? 1 : static_cast<int>(std::clamp<std::int64_t>(room, 1, wanted));
   }
 
   // Rows that differ only in an axis that a load ignores share that load, so such an axis gives the rows that

@@ -21,6 +21,7 @@ struct Traits {
   bool has_rows = false;
   bool has_several_passes = false;
   bool has_pipeline = false;
+  bool has_row_blocks = false;
   bool has_moving_mask = false;
   bool has_conditions = false;
   bool has_narrow_data = false;
@@ -39,6 +40,7 @@ struct Traits {
         forms.insert(form.form);
         has_rows |= form.form == Form::Rows ? !stage.outer.empty()
                                             : form.form == Form::Pointwise && stage.outer.size() > 1;
+        has_row_blocks |= form.form == Form::Rows && can_block_rows(stage);
         has_pipeline |= form.form == Form::Rows && can_pipeline(stage);
         has_several_passes |= passes.size() > 1;
       }
@@ -164,13 +166,17 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
                  target.vector_registers < 32 || traits.has_moving_mask || rereads_table ? 2 : 4);
   }
   if (traits.has_rows) {
-    const bool is_short = !work.is_pointwise && work.row_length <= 8 * native && !traits.has_conditions;
-    list.variant(kRows, {1, 2, 4}, rereads_table ? 4 : is_short ? 2 : 1);
+    const bool is_short = traits.has_row_blocks && !work.is_pointwise && work.row_length <= 12 * native;
+    list.variant(kRows, {1, 2, 4, traits.has_row_blocks ? kRowsInBlocks : 4},
+                 is_short        ? kRowsInBlocks
+                 : rereads_table ? 4
+                                 : 1);
   }
   if (traits.has_several_passes) {
     const std::int64_t row_bytes = work.row_length * 4;
     const std::int64_t keep = row_bytes > target.l2_bytes / 2 ? 0 : row_bytes > target.l1_bytes / 2 ? 1 : 2;
-    list.variant(kKeep, {0, 1, 2}, traits.has_moving_mask ? std::min<std::int64_t>(keep, 1) : keep);
+    list.variant(kKeep, {0, 1, 2},
+                 traits.has_moving_mask || work.column_length > 0 ? std::min<std::int64_t>(keep, 1) : keep);
   }
   if (traits.has_pipeline) list.variant(kPipeline, {0, 1, 2}, traits.has_moving_mask ? 1 : 2);
   if (traits.has_output_vectors && leaves_l1) {
@@ -184,13 +190,14 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
   if (threads > 1)
     tasks = {1, (threads + 3) / 4, (threads + 1) / 2, threads, 2 * threads, 4 * threads, 8 * threads};
   list.tiling(kTasks, tasks, work.cost < kWorthThreads ? 1 : threads);
-  if (leaves_l1 && has_row_loops) {
+  if (leaves_l1 && (has_row_loops || traits.forms.contains(Form::Columns))) {
     list.tiling(kPrefetch, {0, 256, 512, 1024, 2048, 4096, 8192}, 0);
     if (traits.has_output_vectors) list.tiling(kPrefetchOut, {0, 512, 2048, 8192}, 0);
   }
   if (leaves_l1 && (traits.has_several_passes || traits.forms.contains(Form::Columns) ||
                     traits.forms.contains(Form::Transposed))) {
-    list.tiling(kPrefetchRow, {0, 1, 2}, leaves_l2 && !traits.forms.contains(Form::Columns) ? 2 : 0);
+    list.tiling(kPrefetchRow, {0, 1, 2},
+                leaves_l2 && (traits.has_several_passes || traits.forms.contains(Form::Transposed)) ? 2 : 0);
   }
   if (traits.forms.contains(Form::Columns)) {
     const std::int64_t tiles = (threads + work.column_groups - 1) / work.column_groups;

@@ -17,6 +17,9 @@ constexpr std::string_view kForm = "FORM";          // 1 takes each stage's seco
 constexpr std::string_view kSplitColumns = "SPLIT_COLUMNS";  // threads share the length of columns
 constexpr std::string_view kSplitMasks = "SPLIT_MASKS";      // loops are cut where a moving mask changes
 
+// The value of ROWS that takes a vector's worth of rows through each pass. It overrides PIPELINE.
+constexpr int kRowsInBlocks = 16;
+
 // Tiling knobs.
 constexpr std::string_view kTasks = "TASKS";
 constexpr std::string_view kPrefetch = "PREFETCH";         // bytes ahead of loads

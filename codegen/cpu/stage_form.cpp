@@ -14,6 +14,8 @@ constexpr int kLoopCost = 6;
 constexpr int kHorizontalCost = 12;
 constexpr int kTransposedLoadCost = 7;
 constexpr int kDeepestPipeline = 5;
+constexpr std::int64_t kLongestBlockedRow = 4096;
+constexpr std::int64_t kFewestBlockedRows = 8;
 constexpr double kWorthATrial = 2.5;
 
 int access_cost(const Ir& ir, const Index& index, VarId axis, int lanes) {
@@ -143,6 +145,17 @@ std::vector<VarId> loop_order(const Stage& stage, const Pass& pass, int lanes) {
   const auto best = std::ranges::min_element(vars, {}, cost);
   std::rotate(best, best + 1, vars.end());
   return vars;
+}
+
+bool can_block_rows(const Stage& stage) {
+  const std::vector<Pass> passes = list_passes(stage);
+  const auto is_short = [&](const Pass& pass) {
+    const auto has_limit = [&](VarId var) { return stage.ir.atom(var).limit.has_value(); };
+    return stage.ir.count(pass.vars).upper() <= kLongestBlockedRow &&
+           std::ranges::none_of(pass.vars, has_limit);
+  };
+  return !stage.reductions().empty() && stage.ir.count(stage.outer).upper() >= kFewestBlockedRows &&
+         std::ranges::all_of(passes, is_short);
 }
 
 bool can_pipeline(const Stage& stage) {

@@ -49,6 +49,53 @@ AT_INLINE vec<T, 1> reduce_amax(vec<T, N> v) {
   return detail::extreme<true>(v);
 }
 
+enum class Across { sum, prod, amax, amin, maximum_number };
+
+namespace detail {
+
+template <Across Op, class T, int N>
+AT_INLINE vec<T, N> combine(vec<T, N> a, vec<T, N> b) {
+  if constexpr (Op == Across::sum) return a + b;
+  if constexpr (Op == Across::prod) return a * b;
+  if constexpr (Op == Across::amax) return maximum(a, b);
+  if constexpr (Op == Across::amin) return minimum(a, b);
+  return maximum_number(a, b);
+}
+
+// Gives each of Count rows an equal run of the lanes, adding lanes if there are fewer than rows.
+template <Across Op, int Count, class T, int N>
+AT_INLINE auto merge_rows(const vec<T, N>* rows) {
+  if constexpr (Count == 1) {
+    return rows[0];
+  } else {
+    const auto a = merge_rows<Op, Count / 2>(rows);
+    const auto b = merge_rows<Op, Count / 2>(rows + Count / 2);
+    if constexpr (Count > N)
+      return join(a, b);
+    else
+      return combine<Op>(pick<0, 2>(a, b, IndicesBelow<N>{}), pick<1, 2>(a, b, IndicesBelow<N>{}));
+  }
+}
+
+template <Across Op, int Rows, class T, int N>
+AT_INLINE vec<T, Rows> fold_runs(vec<T, N> v) {
+  if constexpr (N == Rows)
+    return v;
+  else
+    return fold_runs<Op, Rows>(
+        combine<Op>(pick<0, 2>(v, v, IndicesBelow<N / 2>{}), pick<1, 2>(v, v, IndicesBelow<N / 2>{})));
+}
+
+}  // namespace detail
+
+// Lane r is the reduction of rows[r]. Only the first `count` rows need to be set.
+template <Across Op, int Rows, class T, int N>
+AT_INLINE vec<T, Rows> reduce_rows(vec<T, N> (&rows)[Rows], i64 count) {
+  AT_KEEP_LOOP
+  for (i64 row = count; row < Rows; ++row) rows[row] = rows[0];
+  return detail::fold_runs<Op, Rows>(detail::merge_rows<Op, Rows>(rows));
+}
+
 // For lanes that hold no NaN.
 template <class T, int N>
 AT_INLINE vec<T, 1> reduce_maximum_number(vec<T, N> v) {
