@@ -23,8 +23,8 @@ struct Traits {
   bool has_pipeline = false;
   bool has_row_blocks = false;
   bool has_moving_mask = false;
-  bool has_conditions = false;
   bool has_narrow_data = false;
+  bool has_16_bit_output = false;
   std::int64_t largest_table_bytes = 0;  // of what a pointwise stage reads again for other rows
   bool has_output_vectors = false;
   int widest_value_bytes = 1;
@@ -48,12 +48,12 @@ struct Traits {
         const IrValue& value = stage.ir[id];
         if (value.dtype != DType::Bool)
           widest_value_bytes = std::max(widest_value_bytes, byte_size(value.dtype));
-        has_conditions |= value.kind == Kind::IsNegative;
         has_moving_mask |= value.kind == Kind::IsNegative && value.vars.size() > 1;
       }
       for (const Store& access : stage.accesses()) {
         const Buffer& buffer = program.buffers[access.buffer];
         has_narrow_data |= byte_size(buffer.dtype) < 4;
+        has_16_bit_output |= byte_size(buffer.dtype) == 2 && buffer.role == BufferRole::Output;
         const std::int64_t bytes = (buffer.span * byte_size(buffer.dtype)).upper();
         largest_buffer_bytes = std::max(largest_buffer_bytes, bytes);
         if (passes.empty() && stage.ir.vars(access.index).size() < stage.outer.size())
@@ -160,13 +160,16 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
   std::vector<std::int64_t> widths{native, lanes, traits.has_narrow_data ? 2 * native : native};
   if (native > 8) widths.push_back(native / 2);
   if (!traits.forms.empty()) {
-    list.variant(kLanes, widths, lanes);
+    // Two registers of f32 make one whole register of a 16-bit output.
+    const bool doubles = traits.has_16_bit_output && lanes == native;
+    list.variant(kLanes, widths, doubles ? 2 * native : lanes);
 
     list.variant(kUnroll, {1, 2, 4, 8},
-                 target.vector_registers < 32 || traits.has_moving_mask || rereads_table ? 2 : 4);
+                 (target.vector_registers < 32 || traits.has_moving_mask || rereads_table ? 2 : 4) /
+                     (doubles ? 2 : 1));
   }
   if (traits.has_rows) {
-    const bool is_short = traits.has_row_blocks && !work.is_pointwise && work.row_length <= 12 * native;
+    const bool is_short = traits.has_row_blocks && !work.is_pointwise && work.row_length <= 16 * native;
     list.variant(kRows, {1, 2, 4, traits.has_row_blocks ? kRowsInBlocks : 4},
                  is_short        ? kRowsInBlocks
                  : rereads_table ? 4
@@ -197,7 +200,10 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
   if (leaves_l1 && (traits.has_several_passes || traits.forms.contains(Form::Columns) ||
                     traits.forms.contains(Form::Transposed))) {
     list.tiling(kPrefetchRow, {0, 1, 2},
-                leaves_l2 && (traits.has_several_passes || traits.forms.contains(Form::Transposed)) ? 2 : 0);
+                leaves_l2 && ((traits.has_several_passes && work.column_length == 0) ||
+                              traits.forms.contains(Form::Transposed))
+                    ? 2
+                    : 0);
   }
   if (traits.forms.contains(Form::Columns)) {
     const std::int64_t tiles = (threads + work.column_groups - 1) / work.column_groups;
@@ -206,7 +212,7 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
     const std::int64_t in_cache =
         work.column_length == 0
             ? 2048
-            : std::clamp<std::int64_t>(target.l2_bytes / 16 / work.column_length, 64, 512);
+            : std::clamp<std::int64_t>(target.l2_bytes / 16 / work.column_length, 64, 128);
     list.tiling(kColumns, {16, 32, 64, 128, 192, 256, 384, 512, 1024, 2048, 4096},
                 std::min(columns, in_cache));
     list.tiling(kBlock, {4, 8, 16, 32, 64, 256}, 8);
