@@ -48,6 +48,7 @@ class Timer:
 
     def __init__(self, calls: Sequence[Call]) -> None:
         self.turns = cycle([(call.function, tuple(call.args), call.keywords, [None]) for call in calls])
+        self.calls = calls  # they own buffers that are bound by address
         self.rotates = len(calls) > 1
         self.run(len(calls) if self.rotates else 1)
 
