@@ -5,6 +5,7 @@ import graphlib
 import json
 import math
 import operator
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -144,9 +145,11 @@ def read_graph(path: Path, dims: Mapping[str, int]) -> Graph:
     renamed = {entry["name"]: f"v{number}" for number, entry in enumerate(entries)}
 
     nodes = {}
+    used: set[str] = set()  # autotune drops the symbols that no size mentions
     for entry in entries:
         keys = {key: value for key, value in entry.items() if key not in ("name", "op", "args")}
         for key in keys.keys() & {"shape", "strides", "start", "end", "pad"}:
+            used.update(re.findall(r"\w+", str(keys[key])))
             keys[key] = _size(keys[key], sizes)
         if "dtype" in keys:
             keys["dtype"] = SHORT_NAMES.get(keys["dtype"].lower(), keys["dtype"].lower())
@@ -158,4 +161,5 @@ def read_graph(path: Path, dims: Mapping[str, int]) -> Graph:
             node.shape, node.dtype = tuple(keys["shape"]), keys["dtype"]
         nodes[node.name] = node
     outputs = [renamed[output if isinstance(output, str) else output["name"]] for output in source["outputs"]]
+    sizes = {name: size for name, size in sizes.items() if name in used}
     return Graph(path, sizes, nodes, outputs).with_nodes({})
