@@ -153,11 +153,13 @@ class ProductKnobs {
     add(KnobKind::Variant, kProductCopyRows, values, conflict && is_reused ? 1 : 0);
   }
 
-  // With one tile of rows, B comes straight from memory, and the more rows the less the core looks ahead.
+  // With one tile of rows B comes straight from memory, and the more instructions each line takes, the less
+  // far the core looks ahead by itself.
   void add_prefetch() {
+    const bool is_bare_read = packing_ == Packing::None && size_.rows == 1 && shape_.b.source_bytes == bytes_;
     const bool streams =
-        size_.rows > 1 && size_.rows <= tiles_.front().rows &&
-        b_bytes() * static_cast<double>(size_.batches) > static_cast<double>(target_.l2_bytes);
+        !is_bare_read && size_.rows <= tiles_.front().rows &&
+        b_bytes() * static_cast<double>(size_.batches) > 2.0 * static_cast<double>(target_.l2_bytes);
     std::vector<std::int64_t> values{0, 512};
     if (size_.rows <= 16) values.push_back(8192);
     add(KnobKind::Variant, kProductPrefetch, values, !streams ? 0 : packing_ == Packing::None ? 512 : 8192);
@@ -225,7 +227,8 @@ ProductVariant thin_variant(const Ir& ir, const ProductShape& shape, const CpuTa
   size.rows = std::min(size.rows, most_thin_rows(shape));
   const RegisterTile tile =
       rank_tiles(size, product_lanes(shape, target), target.vector_registers, 1).front();
-  return {tile, Packing::None, false, size.rows > 1 ? 512 : 0};
+  return {tile, Packing::None, false,
+          size.rows > 1 || shape.b.source_bytes < byte_size(shape.dtype) ? 512 : 0};
 }
 
 ProductVariant read_product_variant(const Config& config, int product) {

@@ -27,6 +27,7 @@ if EXHAUSTIVE:
 
 # p is the guarded memory, v holds whole vectors, and `on` and `offsets` have a value for each lane.
 PARAMETERS = "void* guarded, void* vectors, i64 count, i64 stride, const boolean* on, const i64* offsets"
+POINTERS = "S *p = (S*)guarded, *v = (S*)vectors;"
 BODIES = {
     "load": "store(v, load<N>(p, count));",
     "store": "store(p, load<N>(v), count);",
@@ -52,7 +53,7 @@ for k in STRIDES:
 @pytest.fixture(scope="module", params=LEVELS)
 def library(request, tmp_path_factory):
     bodies = {
-        f"{name}_{t}_{n}": f"using S = {t}; constexpr int N = {n}; S *p = (S*)guarded, *v = (S*)vectors; {body}"
+        f"{name}_{t}_{n}": f"using S = {t}; constexpr int N = {n}; {POINTERS} {body}"
         for name, body in BODIES.items()
         for t, n in SHAPES
     }
