@@ -129,6 +129,7 @@ ChosenKernel choose_kernel(Builder& builder, const SymbolValues& sizes, const Co
   if (committed) {
     const RankedResult& ranked = committed->top[rank - 1];
     chosen = {{ranked.library, ranked.config}, fmt::format("rank:{}", rank), committed->threads};
+    chosen.from_other_build = committed->build_id != builder.build_id();
     if (choice.overrides.empty()) return chosen;
   }
   builder.warm_up();

@@ -27,10 +27,11 @@ ConfigChoice parse_config_choice(std::string_view text);
 std::optional<TuneResult> find_committed(const Builder& builder, const SymbolValues& sizes);
 
 struct ChosenKernel {
-  Kernel kernel;       // its library is the store's, or else empty until build_chosen()
-  std::string origin;  // "rank:1", "default", "random:7", "default,UNROLL=4"
-  int threads = 1;     // that it was made for
-  std::string folder;  // the build folder, if it was compiled and one was kept
+  Kernel kernel;                  // its library is the store's, or else empty until build_chosen()
+  std::string origin;             // "rank:1", "default", "random:7", "default,UNROLL=4"
+  int threads = 1;                // that it was made for
+  std::string folder;             // the build folder, if it was compiled and one was kept
+  bool from_other_build = false;  // committed with other threads or options, or by another release
 };
 
 ChosenKernel choose_kernel(Builder& builder, const SymbolValues& sizes, const ConfigChoice& choice);

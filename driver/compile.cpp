@@ -13,10 +13,9 @@ Compiled compile(const Op& op, const Settings& settings, const ConfigChoice& cho
   const auto mode = settings.force_unknown ? codegen::TilingMode::Runtime : codegen::TilingMode::Frozen;
 
   ChosenKernel chosen = choose_kernel(builder, sizes, choice);
-  const bool other_threads = settings.threads != 0 && chosen.threads != settings.threads;
   // A kept folder must hold the sources of the very library that is returned.
   const bool keeps_folder = !settings.output_path.empty() && !from_bundle;
-  if (!from_bundle && (other_threads || keeps_folder || mode != shipped_tiling_mode(builder))) {
+  if (!from_bundle && (chosen.from_other_build || keeps_folder || mode != shipped_tiling_mode(builder))) {
     const tuner::Space space = builder.space(sizes);
     chosen = {{"", space.config(space.nearest_point(chosen.kernel.config))},
               chosen.origin,

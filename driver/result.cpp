@@ -52,6 +52,7 @@ std::string config_text_for_manifest(const tuner::Config& config) {
 TuneResult read_result(const Store& store, const Manifest& manifest, const Bucket& bucket) {
   TuneResult result{.name = codegen::snake_case_identifier(manifest.op.name),
                     .op_id = manifest.op.id,
+                    .build_id = manifest.build.id,
                     .target = manifest.build.target,
                     .threads = manifest.build.threads,
                     .cached = true,

@@ -31,6 +31,7 @@ struct RankedResult {
 struct TuneResult {
   std::string name;  // the op's identifier
   std::string op_id;
+  std::string build_id;
   std::string key;  // the log's op_key
   std::string target;
   int threads = 1;

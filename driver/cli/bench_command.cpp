@@ -39,10 +39,14 @@ void print_bench_json(const std::string& name, const driver::BenchResult& result
   }
 }
 
+std::string bytes_text(std::int64_t bytes) {
+  return bytes < 100000 ? fmt::format("{} bytes", bytes) : fmt::format("{:.1f} MB", bytes / 1e6);
+}
+
 void print_bench_table(const std::string& name, const driver::BenchResult& result) {
-  print_line(fmt::format("{}{}{} on {}, {} thread{}: {:.3g} MB a call, {} calls", name,
+  print_line(fmt::format("{}{}{} on {}, {} thread{}: {} a call, {} calls", name,
                          result.sizes.empty() ? "" : " at ", driver::sizes_text(result.sizes), result.target,
-                         result.threads, result.threads == 1 ? "" : "s", result.bytes / 1e6,
+                         result.threads, result.threads == 1 ? "" : "s", bytes_text(result.bytes),
                          result.iterations));
   std::vector<std::vector<std::string>> rows = {
       {"", "time", "95% interval", "GB/s", "GFLOP/s", "/ floor", "/ peak", "/ first", "config"}};

@@ -116,8 +116,13 @@ std::optional<Invocation> parse_command_line(const std::vector<Command>& command
   app.get_formatter()->column_width(28);
   app.get_formatter()->label("Positionals", "Operands");
   Invocation invocation{&command};
-  if (command.most_operands > 0)
-    app.add_option(std::string(command.operand), invocation.arguments.operands)->option_text(" ");
+  std::vector<std::string>& operands = invocation.arguments.operands;
+  if (command.most_operands == 1) {
+    const auto keep = [&](const std::string& operand) { operands = {operand}; };
+    app.add_option_function<std::string>(std::string(command.operand), keep)->option_text(" ");
+  } else if (command.most_operands > 1) {
+    app.add_option(std::string(command.operand), operands)->option_text(" ");
+  }
   for (const Option& option : options) {
     app.add_option(fmt::format("--{}", option.name))
         ->description(std::string(option.help))
@@ -143,7 +148,7 @@ std::optional<Invocation> parse_command_line(const std::vector<Command>& command
     if (!results.empty()) invocation.arguments.values[std::string(option.name)] = results;
     if (option.value.empty()) invocation.arguments.flag(option.name);  // refuses a bad value before any work
   }
-  const auto count = static_cast<int>(invocation.arguments.operands.size());
+  const auto count = static_cast<int>(operands.size());
   if (count < command.least_operands)
     bad_input("{0} needs {1}; see `autotune {0} --help`", command.name, command.operand);
   if (count > command.most_operands) {

@@ -107,6 +107,15 @@ def test_compile_needs_nothing_on_path_and_exports_one_symbol(cli):
     assert "overwrite" in cli("compile", op, "--output-file", op, code=2).stderr
 
 
+def test_compile_gives_the_winner_and_rebuilds_one_that_was_tuned_with_other_options(cli):
+    op = cli.write("op.json", PICK)
+    for options, same in [(("--force-unknown",), False), ((), True)]:
+        [winner] = cli.json("tune", op, "--trials", 2, "--topn", 1, "--threads", 1, *options)[0]["top"]
+        [result] = cli.json("compile", op, "--output-file", "a.so", "--threads", 1)
+        assert result["origin"] == "rank:1"
+        assert ((cli.folder / "a.so").read_bytes() == (cli.folder / winner["library"]).read_bytes()) == same
+
+
 def test_a_kept_build_folder_stands_alone_and_touches_nothing_else(cli):
     mine = cli.write("kept/host/mine.json", "mine")
     [result] = cli.json(

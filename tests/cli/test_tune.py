@@ -227,6 +227,8 @@ def test_a_symbol_is_tuned_at_its_powers_of_two_or_where_asked(cli):
         ("op.json --dim T=4", 2, "no symbol 'T'"),
         ("op.json --dim 4", 2, "NAME=N"),
         ("op.json --store op.json/store", 3, "op.json"),
+        ("compile op.json more.json --output-file a.so", 2, "more.json"),
+        ("run --output out", 2, "run needs OP"),
         ("--store store show nothing", 1, "nothing is committed"),
     ],
 )
