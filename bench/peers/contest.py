@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -46,8 +47,9 @@ class Worker:
 
     def send(self, method: str, *args: Any) -> None:
         self.process.send_signal(signal.SIGCONT)
-        pickle.dump((method, args), self.process.stdin)
-        self.process.stdin.flush()
+        with suppress(BrokenPipeError):  # receive() reports a worker that has ended
+            pickle.dump((method, args), self.process.stdin)
+            self.process.stdin.flush()
 
     def receive(self) -> Any:
         try:
