@@ -23,7 +23,9 @@ Run = dict[str, Any]
 
 
 def autotune(*arguments: object) -> list[Run]:
-    output = subprocess.run([BINARY, *map(str, arguments), "--json"], check=True, stdout=subprocess.PIPE).stdout
+    output = subprocess.run(
+        [BINARY, *map(str, arguments), "--json"], check=True, stdout=subprocess.PIPE
+    ).stdout
     return [json.loads(line) for line in output.splitlines()]
 
 
@@ -70,7 +72,9 @@ def compare_strategies(options: argparse.Namespace) -> None:
 def write_reversed(space: Path, path: Path) -> Path:
     """The most misleading log there is: the space's own, with its ranking upside down."""
     records = autotune("log", "--from", space)
-    path.write_text(json.dumps([one | {"time_ns": one["time_ns"] and 1e12 / one["time_ns"]} for one in records]))
+    path.write_text(
+        json.dumps([one | {"time_ns": one["time_ns"] and 1e12 / one["time_ns"]} for one in records])
+    )
     return path
 
 
@@ -78,15 +82,21 @@ def compare_starts(options: argparse.Namespace) -> None:
     print_header("Start", options.trials)
     print_scores("cold", [replay(space, options) for space in options.spaces], options.trials)
     pairs = itertools.permutations(options.spaces, 2)
-    print_scores("warm", [replay(space, options, "--warm-start", log) for space, log in pairs], options.trials)
+    print_scores(
+        "warm", [replay(space, options, "--warm-start", log) for space, log in pairs], options.trials
+    )
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder) / "reversed.json"
-        misled = [replay(space, options, "--warm-start", write_reversed(space, log)) for space in options.spaces]
+        misled = [
+            replay(space, options, "--warm-start", write_reversed(space, log)) for space in options.spaces
+        ]
     print_scores("misled", misled, options.trials)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("spaces", nargs="+", type=Path, metavar="SPACE", help="any file that replay reads")
     parser.add_argument("--trials", nargs="+", type=int, default=[50, 100, 200])
     parser.add_argument("--seeds", type=int, default=50)

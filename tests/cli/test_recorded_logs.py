@@ -106,6 +106,8 @@ def test_a_warm_start_tries_the_other_logs_winner_first(cli):
         (gzip.compress(b"a=1 # 2\n" * 100)[:-9], "cut short"),
         (b"a=1 # 2\nb=1 # 3\n", "different knobs"),
         (b"a=1 # 1,5\n", "plain number"),
+        (b'{"results": [{"configuration": {}, "invalidity": "fine"}]}', "unknown invalidity"),
+        (b"config,time_ns\na=1,5 ms\n", "row 2"),
         (b"[" * 1000, "nests deeper"),
         (b"SQLite format 3\0" + b"x" * 200, "not a database"),
     ],
@@ -172,6 +174,7 @@ def test_the_log_of_a_search_in_every_format(cli):
     assert [(r["stage"], r["config"], r["status"], r["time_ns"]) for r in records] == rows
     assert all(record["samples_ns"] for record in records)
     assert json.loads(cli("log", "neg", "--format", "json").stdout) == records
+    assert cli.json("log", "--from", cli.write("records", records)) == records
     assert len(cli("log", result["key"]).stdout.splitlines()) == len(rows) + 2
 
     lines = cli("log", op, "--format", "text").stdout.splitlines()

@@ -54,14 +54,33 @@ TEST_CASE("every strategy starts at the default, spends its trials and repeats n
 
 TEST_CASE("the default budget holds 150 configs and the final round, whatever a call takes") {
   for (const double best_ns : {2e3, 1e5, 2e6, 1e7}) {
+    CAPTURE(best_ns);
+    double total_slowness = 0;
+    for (int seed = 0; seed < 3; ++seed) {
+      FakeProblem problem;
+      problem.call_ns = [=](const Config& config) { return best_ns * bowl(config); };
+      problem.noise = 0.05;
+      SearchOptions options = problem.options();
+      options.seed = seed;
+      const SearchResult result = search(problem, options);
+      CHECK(result.trials >= 150);
+      CHECK(result.seconds <= 10.2);
+      total_slowness += bowl(result.top[0].candidate.config);
+    }
+    CHECK(total_slowness / 3 < 1.06);
+  }
+}
+
+TEST_CASE("slow calls, or a slow default, keep to the budget") {
+  for (const double others_ns : {1e5, 1e8}) {
     FakeProblem problem;
-    problem.call_ns = [=](const Config& config) { return best_ns * bowl(config); };
-    problem.noise = 0.05;
+    const Config fallback = problem.space().config(problem.space().default_point());
+    problem.call_ns = [=](const Config& config) {
+      return config == fallback ? 4e8 : others_ns * bowl(config);
+    };
     const SearchResult result = search(problem, problem.options());
-    INFO(best_ns, " ns: ", problem.builds.size(), " builds");
-    CHECK(result.trials >= 150);
-    CHECK(result.seconds <= 10.2);
-    CHECK(bowl(result.top[0].candidate.config) < 1.06);
+    CHECK(result.seconds < 11);
+    CHECK(result.trials >= (others_ns < 1e6 ? 150 : 8));
   }
 }
 

@@ -10,6 +10,7 @@ namespace {
 constexpr double kUsualBudget = 10;
 constexpr double kUsefulTrials = 170;  // in the usual budget: about where the model stops finding much
 constexpr double kLeanShare = 0.65;    // of a hurried search's time; leaders take further rounds
+constexpr double kLongestPacedCallNs = 11e6;
 constexpr double kLeastCompileShare = 0.15;
 constexpr double kProhibitivePrice = 1e12;
 constexpr double kPlayoffShare = 0.06;
@@ -54,22 +55,29 @@ int Pace::finalists() const {
 }
 
 double Pace::useful_trials() const {
-  const double useful = kUsefulTrials * std::min(1.0, planning_budget() / kUsualBudget);
+  double useful = kUsefulTrials * std::min(1.0, planning_budget() / kUsualBudget);
+  // With still longer calls, reaching the count would leave no time to compile other variants.
+  if (call_ns_ > kLongestPacedCallNs) useful *= kLongestPacedCallNs / call_ns_;
   return options_.trials ? std::min<double>(useful, *options_.trials - ledger_.resumed()) : useful;
 }
 
 double Pace::final_timing_seconds() const { return kFinalTimingShare * planning_budget(); }
 
 double Pace::final_round_seconds() const {
-  return std::isnan(call_ns_) ? 0
-                              : finalists() * (Bench::visit_seconds(call_ns_, Care::Final) + kRequestSeconds);
+  if (std::isnan(call_ns_)) return 0;
+  // The default takes part however slow it is.
+  const Entry* fallback = ledger_.default_entry();
+  const double default_ns =
+      fallback != nullptr && fallback->trial.ok() ? std::fmax(fallback->call_ns, call_ns_) : call_ns_;
+  return (finalists() - 1) * Bench::visit_seconds(call_ns_, Care::Final) +
+         Bench::visit_seconds(default_ns, Care::Final) + finalists() * kRequestSeconds;
 }
 
 double Pace::seconds_before_final() const {
   if (!options_.budget_seconds) return INFINITY;
   const double round = final_round_seconds();
   const double reserve =
-      bench_.compile_seconds(finalists()) + finalists() * lean_trial_seconds_ +
+      bench_.compile_seconds(finalists()) + finalists() * ledger_.spent().verify / std::max(trials_, 1) +
       std::clamp(final_timing_seconds(), kFewestFinalRounds * round, kMostFinalRounds * round);
   return *options_.budget_seconds - reserve - ledger_.seconds();
 }

@@ -10,6 +10,8 @@ namespace {
 
 constexpr int kMostRounds = 5;
 constexpr int kMostHurriedRounds = 3;
+constexpr double kLongestRaceSeconds =
+    0.2;  // no further round starts after this: long calls are steady anyway
 constexpr double kAssumedNoise = 0.1;
 constexpr std::size_t kNoiseMemory = 64;
 constexpr double kLoserDeviations = 2;
@@ -21,11 +23,14 @@ constexpr double kPlayoffReach = 1.25;  // of the last place's time
 constexpr int kFewestPlayoffRounds = 3;
 constexpr int kMostPlayoffRounds = 15;
 
-int most_rounds(Care care) { return care == Care::Hurried ? kMostHurriedRounds : kMostRounds; }
-
 }  // namespace
 
 double Race::call_ns() const { return incumbent_ == nullptr ? NAN : incumbent_->call_ns; }
+
+bool Race::allows_round(int done, double start, Care care) const {
+  return done == 0 || (done < (care == Care::Hurried ? kMostHurriedRounds : kMostRounds) &&
+                       ledger_.seconds() - start < kLongestRaceSeconds);
+}
 
 double Race::noise() const {
   // The median difference of two normal draws is 0.95 of their deviation, which is close enough to 1.
@@ -43,8 +48,9 @@ bool Race::find_incumbent(std::vector<Entry*>& entries, Care care) {
     if (entries.empty()) return false;
     Entry& first = *entries.front();
     entries.erase(entries.begin());
-    std::vector<double> visits(care == Care::Hurried ? 1 : kMostHurriedRounds);
-    for (double& ns : visits) ns = bench_.visit(first, care);
+    std::vector<double> visits;
+    for (const double start = ledger_.seconds(); allows_round(visits.size(), start, Care::Hurried);)
+      visits.push_back(bench_.visit(first, care));
     if (first.trial.verdict.ok()) first.trial.time_ns = median(visits);
   }
   return true;
@@ -81,7 +87,7 @@ double Race::run(std::vector<Entry*> entries, Care care) {
 
   const double start = ledger_.seconds();
   double first_round_seconds = 0;
-  for (int round = 1; round <= most_rounds(care) && !runners.empty(); ++round) {
+  for (int round = 1; allows_round(round - 1, start, care) && !runners.empty(); ++round) {
     run_round(runners, care);
     if (round == 1) first_round_seconds = ledger_.seconds() - start;
     if (!incumbent_->trial.ok()) {
@@ -107,7 +113,8 @@ void Race::challenge(Entry& entry, Care care) {
   const auto is_ahead = [&] { return entry.trial.time_ns < kChallengeRatio * incumbent_->trial.time_ns; };
   if (!is_ahead()) return;
   std::vector<Runner> runners{{&entry, {}}};
-  for (int round = 0; round < most_rounds(care) && !runners.empty(); ++round) run_round(runners, care);
+  const double start = ledger_.seconds();
+  for (int round = 0; allows_round(round, start, care) && !runners.empty(); ++round) run_round(runners, care);
   if (is_ahead()) incumbent_ = &entry;
 }
 

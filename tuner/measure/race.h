@@ -33,6 +33,7 @@ class Race {
 
   bool find_incumbent(std::vector<Entry*>& entries, Care care);
   void run_round(std::vector<Runner>& runners, Care care);
+  bool allows_round(int done, double start, Care care) const;
   double noise() const;
   void challenge(Entry& entry, Care care);
 

@@ -71,7 +71,7 @@ double parse_csv_time(std::string text, char separator) {
   if (separator == ';' && text.find('.') == std::string::npos) std::ranges::replace(text, ',', '.');
   double time = NAN;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), time);
-  if (error != std::errc() || end != text.data() + text.size() || !(time > 0)) {
+  if (error != std::errc() || end != text.data() + text.size() || !(time > 0) || std::isinf(time)) {
     bad_input("time_ns '{}' must be a plain positive number, such as 1234.5", text);
   }
   return time;
@@ -118,10 +118,11 @@ std::vector<Recording> parse_csv_log(std::string_view text, const std::string& s
       trial.stage = plain_word(cell("stage")) == stage_name(Stage::Final) ? Stage::Final : Stage::Search;
       trial.config = parse_config_text(cell("config"));
       const std::string is_default = plain_word(cell("default"));
-      trial.is_default = is_default == "1" || is_default == "true" || is_default == "yes";
+      trial.is_default = is_default.starts_with('1') || is_default == "true" || is_default == "yes";
       const std::string status = plain_word(cell("status"));
-      trial.verdict.status = parse_status(status).value_or(
-          status.empty() && !cell("timens").empty() ? Status::Ok : Status::Crash);
+      if (!status.empty() && !parse_status(status)) bad_input("unknown status '{:.40}'", status);
+      trial.verdict.status =
+          parse_status(status).value_or(cell("timens").empty() ? Status::Crash : Status::Ok);
       if (trial.verdict.ok()) trial.time_ns = parse_csv_time(cell("timens"), separator);
     } catch (const Error& error) {
       bad_input("{}, row {}: {}", source_name, row - rows.begin() + 1, error.what());

@@ -1,6 +1,7 @@
 #include "tuner/recorded/json_logs.h"
 
 #include <algorithm>
+#include <climits>
 #include <ctime>
 #include <nlohmann/json.hpp>
 #include <numeric>
@@ -30,10 +31,17 @@ double number_in(const nlohmann::json& value) {
   return parsed.is_number() ? parsed.get<double>() : NAN;
 }
 
+std::vector<double> numbers_in(const nlohmann::json& list) {
+  std::vector<double> numbers(list.size());
+  std::ranges::transform(list, numbers.begin(), number_in);
+  return numbers;
+}
+
 std::string text_in(const nlohmann::json& value) { return value.is_string() ? value.get<std::string>() : ""; }
 
 std::string lower_text_in(const nlohmann::json& value) {
   std::string text = text_in(value);
+  std::erase(text, ' ');
   for (char& c : text) c = std::tolower(static_cast<unsigned char>(c));
   return text;
 }
@@ -115,14 +123,16 @@ class JsonLogReader {
     if (const std::string invalidity = lower_text_in(member(record, "invalidity")); !invalidity.empty()) {
       const auto* known =
           std::ranges::find(kInvalidities, invalidity, &std::pair<Status, std::string_view>::second);
-      trial.verdict.status = known == std::end(kInvalidities) ? Status::Crash : known->first;
+      if (known == std::end(kInvalidities))
+        bad_input("result {} has the unknown invalidity '{:.40}'", foreign_.trials.size(), invalidity);
+      trial.verdict.status = known->first;
     }
     const nlohmann::json& times = member(record, "times");
     trial.compile_seconds =
         number_in(member(times, times.contains("compilation") ? "compilation" : "compilation_time"));
-    const nlohmann::json& runtimes = member(times, "runtimes");
-    double time = 0;
-    for (const auto& runtime : runtimes) time += number_in(runtime) / runtimes.size();
+    trial.samples_ns = numbers_in(member(times, "runtimes"));
+    double time = std::accumulate(trial.samples_ns.begin(), trial.samples_ns.end(), 0.0) /
+                  std::max<std::size_t>(trial.samples_ns.size(), 1);
     double unit = NAN;
     for (const auto& measurement : member(record, "measurements")) {
       if (lower_text_in(member(measurement, "name")) != "time") continue;
@@ -140,6 +150,7 @@ class JsonLogReader {
     const double unit = unit_ns(member(metadata, "timeunit"));
     for (std::size_t i = 0; i < foreign_.trials.size(); ++i) {
       foreign_.trials[i].time_ns *= std::isnan(t4_units_[i]) ? unit : t4_units_[i];
+      for (double& sample : foreign_.trials[i].samples_ns) sample *= unit;
       foreign_.trials[i].compile_seconds *= unit * 1e-9;
     }
   }
@@ -159,8 +170,20 @@ class JsonLogReader {
     trial.stage =
         lower_text_in(member(record, "stage")) == stage_name(Stage::Final) ? Stage::Final : Stage::Search;
     trial.is_default = member(record, "default") == true;
-    if (record.contains("status"))
-      trial.verdict.status = parse_status(lower_text_in(record["status"])).value_or(Status::Crash);
+    if (const std::string name = lower_text_in(member(record, "status")); !name.empty()) {
+      if (!parse_status(name)) bad_input("a record has the unknown status '{:.40}'", name);
+      trial.verdict = {*parse_status(name), text_in(member(record, "message"))};
+    }
+    trial.samples_ns = numbers_in(member(record, "samples_ns"));
+    for (const auto& [name, value] : member(record, "resources").items())
+      trial.resources[name] = number_in(value);
+    trial.compile_seconds = number_in(member(record, "compile_seconds"));
+    trial.verify_seconds = number_in(member(record, "verify_seconds"));
+    trial.timing_seconds = number_in(member(record, "timing_seconds"));
+    trial.unix_time = number_in(member(record, "unix_time"));
+    recording->subject.target = text_in(member(record, "target"));
+    if (const double threads = number_in(member(record, "threads")); threads >= 1 && threads <= INT_MAX)
+      recording->subject.threads = static_cast<int>(threads);
     settle(trial, number_in(member(record, "time_ns")), Status::Crash);
   }
 
@@ -176,7 +199,7 @@ std::string dump_log_json(const nlohmann::ordered_json& value) {
 }
 
 std::string utc_timestamp(double unix_time) {
-  const auto seconds = static_cast<std::time_t>(std::isfinite(unix_time) ? unix_time : 0);
+  const auto seconds = static_cast<std::time_t>(std::abs(unix_time) < 1e11 ? unix_time : 0);
   std::tm parts{};
   gmtime_r(&seconds, &parts);
   std::string text(32, '\0');
