@@ -20,11 +20,11 @@ class ColumnPrinter {
 
   void print() {
     const std::vector<Pass> passes = list_passes(p_.stage);
-    is_only_pass_ = passes.size() == 1;
+
     std::int64_t longest = 1;
     for (const Pass& pass : passes) longest = std::max(longest, ir_.count(pass.vars).upper());
     const std::int64_t widest_kept = kMostKeptInTile / longest / kTileMultiple * kTileMultiple;
-    const bool keeps = passes.size() > 1 && widest_kept > 0 && p_.schedule.value(kKeep) > 0;
+    const bool keeps = revisits_rows(p_.stage) && widest_kept > 0 && p_.schedule.value(kKeep) > 0;
     const Size tile = keeps ? min(p_.knob(kColumns, 1), widest_kept) : p_.knob(kColumns, 1);
     const Size columns = p_.sizes.extent(ir_.end(axis_));
     const VarId tile_var = ir_.new_var(floor_div(ir_.end(axis_) + tile - 1, tile));
@@ -39,6 +39,7 @@ class ColumnPrinter {
     in_tile_ = Index::of(axis_) - Index::of(p_.bound_var(first, {0, columns}));
 
     RowPlan plan = plan_columns(p_, {axis_, in_tile_, tile, keeps});
+    is_only_pass_ = plan.passes.size() == 1;
     for (RowPass& pass : plan.passes) {
       pass.vars.pop_back();
       if (pass.reductions.empty()) {

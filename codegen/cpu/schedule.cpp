@@ -2,7 +2,6 @@
 #include "codegen/cpu/schedule.h"
 
 #include <algorithm>
-#include <bit>
 #include <set>
 
 #include "codegen/cpu/product_knobs.h"
@@ -13,6 +12,7 @@ namespace {
 
 // In the model's instructions: less work than this is quicker than waking a second thread.
 constexpr double kWorthThreads = 12000;
+constexpr double kClearlyCheaper = 0.75;
 
 // What the op's stages have between them.
 struct Traits {
@@ -42,7 +42,7 @@ struct Traits {
                                             : form.form == Form::Pointwise && stage.outer.size() > 1;
         has_row_blocks |= form.form == Form::Rows && can_block_rows(stage);
         has_pipeline |= form.form == Form::Rows && can_pipeline(stage);
-        has_several_passes |= passes.size() > 1;
+        has_several_passes |= revisits_rows(stage);
       }
       for (const ValueId id : stage.values()) {
         const IrValue& value = stage.ir[id];
@@ -80,6 +80,7 @@ struct Workload {
     const auto at_sizes = [&](const Size& size) {
       return std::max<std::int64_t>(size.substitute(sizes).upper(), 1);
     };
+    std::map<BufferId, std::int64_t> touched;  // a table or a sparse view is larger than what is read of it
     double dearest = -1;
     double dearest_columns = -1;
     for (const Stage& stage : program.stages) {
@@ -87,6 +88,11 @@ struct Workload {
       const double share = static_cast<double>(at_sizes(stage.points())) /
                            static_cast<double>(std::max<std::int64_t>(stage.points().upper(), 1));
       cost += form.cost * share;
+      for (const Store& access : stage.accesses()) {
+        const std::int64_t count =
+            std::min(at_sizes(program.buffers[access.buffer].span), at_sizes(stage.points()));
+        touched[access.buffer] = std::max(touched[access.buffer], count);
+      }
       if (find_product(stage, program.buffers)) continue;
       const std::int64_t rows = at_sizes(stage.ir.count(stage.outer));
       const std::int64_t across = form.axis < 0 ? 1 : at_sizes(stage.ir.end(form.axis));
@@ -95,17 +101,15 @@ struct Workload {
         dearest_columns = form.cost * share;
         columns = across;
         column_groups = rows / across;
-        column_length = list_passes(stage).size() > 1 ? length : 0;
+        column_length = revisits_rows(stage) ? length : 0;
       }
       if (form.cost * share <= dearest) continue;
       dearest = form.cost * share;
       is_pointwise = form.form == Form::Pointwise;
       row_length = is_pointwise ? across : length;
     }
-    for (const Buffer& buffer : program.buffers) {
-      if (buffer.role == BufferRole::Temporary) continue;
-      bytes += static_cast<double>(at_sizes(buffer.span)) * byte_size(buffer.dtype);
-    }
+    for (const auto& [id, count] : touched)
+      bytes += static_cast<double>(count) * byte_size(program.buffers[id].dtype);
   }
 };
 
@@ -148,7 +152,14 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
   Traits traits;
   traits.add(programs.split, native);
   if (programs.unsplit) traits.add(*programs.unsplit, native);
-  const Workload work(programs.split, native, sizes);
+  Workload work(programs.split, native, sizes);
+  bool splits_columns = true;
+  if (programs.unsplit) {
+    // Splitting reads memory better, but not if it costs the stage its other outputs, and so repeats work.
+    const Workload unsplit(*programs.unsplit, native, sizes);
+    splits_columns = unsplit.cost > kClearlyCheaper * work.cost;
+    if (!splits_columns) work = unsplit;
+  }
   const bool leaves_l1 = traits.largest_buffer_bytes >= target.l1_bytes;
   const bool leaves_l2 = work.bytes > static_cast<double>(target.l2_bytes * threads);
   const bool has_row_loops = traits.forms.contains(Form::Rows) || traits.forms.contains(Form::Pointwise);
@@ -186,7 +197,7 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
     list.variant(kStream, {0, 1}, work.bytes >= static_cast<double>(target.l3_bytes) ? 1 : 0);
   }
   if (traits.has_second_form) list.variant(kForm, {0, 1}, 0);
-  if (programs.unsplit) list.variant(kSplitColumns, {0, 1}, 1);
+  if (programs.unsplit) list.variant(kSplitColumns, {0, 1}, splits_columns ? 1 : 0);
   if (traits.has_moving_mask) list.variant(kSplitMasks, {0, 1}, work.row_length >= 8 * native ? 1 : 0);
 
   std::vector<std::int64_t> tasks{1};
@@ -207,13 +218,13 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
   }
   if (traits.forms.contains(Form::Columns)) {
     const std::int64_t tiles = (threads + work.column_groups - 1) / work.column_groups;
-    const auto columns = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(work.columns)) / tiles;
+    const std::int64_t columns = tiles == 1 ? 2 * work.columns : work.columns / tiles;
     // Several passes want the tile's values, and what is kept of them, to stay in cache.
     const std::int64_t in_cache =
         work.column_length == 0
             ? 2048
             : std::clamp<std::int64_t>(target.l2_bytes / 16 / work.column_length, 64, 128);
-    list.tiling(kColumns, {16, 32, 64, 128, 192, 256, 384, 512, 1024, 2048, 4096},
+    list.tiling(kColumns, {16, 32, 64, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 4096},
                 std::min(columns, in_cache));
     list.tiling(kBlock, {4, 8, 16, 32, 64, 256}, 8);
   }

@@ -147,6 +147,13 @@ std::vector<VarId> loop_order(const Stage& stage, const Pass& pass, int lanes) {
   return vars;
 }
 
+bool revisits_rows(const Stage& stage) {
+  const auto is_reduction = [&](ValueId id) { return stage.ir[id].kind == Kind::Reduce; };
+  return std::ranges::any_of(list_passes(stage), [&](const Pass& pass) {
+    return std::ranges::any_of(stage.ir.cone(pass.roots(stage.ir), false), is_reduction);
+  });
+}
+
 bool can_block_rows(const Stage& stage) {
   const std::vector<Pass> passes = list_passes(stage);
   const auto is_short = [&](const Pass& pass) {
@@ -173,7 +180,12 @@ bool is_transposable(const Ir& ir, const IrValue& value, const StageForm& form,
 
 std::vector<StageForm> rank_forms(const Stage& stage, const std::vector<Buffer>& buffers, int lanes) {
   const Ir& ir = stage.ir;
-  const std::vector<Pass> passes = list_passes(stage);
+  std::vector<Pass> passes = list_passes(stage);
+  if (passes.size() == 2 && passes[0].vars == passes[1].vars && !revisits_rows(stage)) {
+    // The first pass will do the stores too.
+    passes[0].stores = passes[1].stores;
+    passes.pop_back();
+  }
   std::vector<StageForm> forms;
   if (!passes.empty() || stage.outer.empty()) forms.push_back({.cost = row_cost(stage, passes, lanes)});
   for (const VarId axis : stage.outer) {

@@ -36,6 +36,8 @@ std::vector<StageForm> rank_forms(const Stage& stage, const std::vector<Buffer>&
 
 // The pass's variables from the outermost loop to the one that its vectors lie along.
 std::vector<VarId> loop_order(const Stage& stage, const Pass& pass, int lanes);
+// Whether a pass has to wait for a reduction of the same row.
+bool revisits_rows(const Stage& stage);
 // Whether the rows are many and short enough to be taken a vector's worth at a time.
 bool can_block_rows(const Stage& stage);
 // Whether there are enough rows, and few enough passes, to have a different row in each pass.

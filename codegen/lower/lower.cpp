@@ -22,6 +22,16 @@ Size span_of(const TensorSpec& tensor) {
   return span;
 }
 
+bool try_to_join(StageBuilder& builder, const Placement& result) {
+  for (const auto end : {StageBuilder::End::Leading, StageBuilder::End::Trailing}) {
+    if (StageBuilder joined = builder; joined.join(result, end)) {
+      builder = std::move(joined);
+      return true;
+    }
+  }
+  return false;
+}
+
 class Planner {
  public:
   Planner(const Graph& graph, const LoweringOptions& options)
@@ -85,13 +95,8 @@ class Planner {
       std::vector<Placement> left;
       int attempts = 0;
       for (const Placement& other : others) {
-        if (attempts++ < kMostJoinAttempts && !builder.split_wish()) {
-          if (StageBuilder joined = builder; joined.join(other)) {
-            builder = std::move(joined);
-            continue;
-          }
-        }
-        left.push_back(other);
+        if (attempts++ >= kMostJoinAttempts || builder.split_wish() || !try_to_join(builder, other))
+          left.push_back(other);
       }
       if (const auto& wish = builder.split_wish()) {
         splits[wish->extent] = wish->inner;

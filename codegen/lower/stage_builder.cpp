@@ -46,20 +46,20 @@ Index StageBuilder::linear_index(std::span<const VarId> vars) {
   return linear;
 }
 
-// The axes that a smaller result could be indexed by: the row, or before there is one, leading axes.
-std::optional<VarSet> StageBuilder::row_with_count(const Size& count) const {
+// The axes that a smaller result could be indexed by: the row, or before there is one, axes at one end.
+std::optional<VarSet> StageBuilder::row_with_count(const Size& count, End end) const {
   if (row_) return stage_.ir.count(*row_) == count ? row_ : std::nullopt;
-  for (VarSet leading = axes_; !leading.empty();) {
-    leading.pop_back();
-    if (stage_.ir.count(leading) == count) return leading;
+  for (VarSet some = axes_; !some.empty();) {
+    some.erase(end == End::Leading ? some.end() - 1 : some.begin());
+    if (stage_.ir.count(some) == count) return some;
   }
   return std::nullopt;
 }
 
-bool StageBuilder::join(const Placement& result) {
+bool StageBuilder::join(const Placement& result, End end) {
   const Shape& shape = node(result.node).shape;
   const bool is_full = element_count(shape) == ir().count(axes_);
-  const std::optional<VarSet> vars = is_full ? axes_ : row_with_count(element_count(shape));
+  const std::optional<VarSet> vars = is_full ? axes_ : row_with_count(element_count(shape), end);
   if (!vars) return false;
 
   const std::size_t stored_before = newly_stored_.size();

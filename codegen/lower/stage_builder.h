@@ -35,8 +35,11 @@ class StageBuilder {
   StageBuilder(const PlanContext& context, const std::map<Size, Size>& splits, const Placement& leader,
                bool may_split_further);
 
+  // Which of the stage's axes a smaller result is tried along.
+  enum class End { Leading, Trailing };
+
   // Adds a further result. False, and the builder is spoilt, unless it fits and shares work with the stage.
-  bool join(const Placement& result);
+  bool join(const Placement& result, End end);
 
   // When set, the stage is unfinished: build it again with this split.
   const std::optional<SplitWish>& split_wish() const { return stage_.ir.split_wish; }
@@ -52,7 +55,7 @@ class StageBuilder {
 
   std::vector<Size> factors(const Size& extent) const;
   Index linear_index(std::span<const VarId> vars);
-  std::optional<VarSet> row_with_count(const Size& count) const;
+  std::optional<VarSet> row_with_count(const Size& count, End end) const;
 
   ValueId pull(NodeId id, const Position& position, ValueId guard);
   ValueId compute(NodeId id, const Position& position, ValueId guard);
