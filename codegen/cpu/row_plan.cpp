@@ -10,7 +10,7 @@ namespace {
 constexpr int kWorthKeeping[] = {std::numeric_limits<int>::max(), 8, 3};
 // Down columns, even a plain load gains: rows a power of two apart would evict one another.
 constexpr int kWorthKeepingInColumns[] = {std::numeric_limits<int>::max(), 8, 1};
-constexpr std::int64_t kScratchMultiple = 64;
+constexpr std::int64_t kScratchMultiple = 16;
 
 class RowPlanner {
  public:
@@ -104,7 +104,8 @@ class RowPlanner {
       index = index * extent + (in_tile ? tile_->position : Index::of(var));
       count = count * extent;
     }
-    const Size pitch = floor_div(count + (2 * kScratchMultiple - 1), kScratchMultiple) * kScratchMultiple;
+    const Size pitch =
+        floor_div(count + (p_.schedule.lanes() + kScratchMultiple - 1), kScratchMultiple) * kScratchMultiple;
     if (ir_.end(slot_) != 1) index = index + Index::of(slot_) * pitch;
     const BufferId buffer = p_.add_scratch(ir_.label(id), ir_[id].dtype, pitch * ir_.end(slot_));
     p_.buffers[buffer].padded = true;

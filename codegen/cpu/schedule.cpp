@@ -180,7 +180,8 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
                      (doubles ? 2 : 1));
   }
   if (traits.has_rows) {
-    const bool is_short = traits.has_row_blocks && !work.is_pointwise && work.row_length <= 16 * native;
+    const bool is_short = traits.has_row_blocks && !work.is_pointwise &&
+                          work.row_length <= (traits.has_moving_mask ? 16 : 8) * native;
     list.variant(kRows, {1, 2, 4, traits.has_row_blocks ? kRowsInBlocks : 4},
                  is_short        ? kRowsInBlocks
                  : rereads_table ? 4
