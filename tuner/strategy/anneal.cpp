@@ -10,7 +10,7 @@ namespace {
 constexpr double kHottest = 0.2;
 constexpr double kColdest = 0.005;
 constexpr int kCycleTrials = 64;
-constexpr int kOpeningTrials = 5;
+constexpr int kWarmUpTrials = 5;
 constexpr int kAttemptsPerDistance = 64;
 
 class AnnealStrategy : public Strategy {
@@ -19,7 +19,7 @@ class AnnealStrategy : public Strategy {
 
  private:
   std::optional<Point> choose(const Prices& /*prices*/) override {
-    if (observed_ < kOpeningTrials || !current_) return untried_.draw(random_);
+    if (observed_ < kWarmUpTrials || !current_) return untried_.draw(random_);
     for (int distance = 1; distance <= 3; ++distance) {
       for (int attempt = 0; attempt < kAttemptsPerDistance; ++attempt) {
         Point point = *current_;
