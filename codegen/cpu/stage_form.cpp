@@ -47,6 +47,17 @@ double row_cost(const Stage& stage, const std::vector<Pass>& passes, int lanes) 
   return cost + pass_cost(stage.ir, {.vars = stage.outer, .stores = stage.row_stores}, -1, 1);
 }
 
+// Lanes cannot lie along such an axis, as that of a split reduction's pieces: they would stop at different
+// steps.
+bool decides_a_length(const Ir& ir, const std::vector<Pass>& passes, VarId axis) {
+  return std::ranges::any_of(passes, [&](const Pass& pass) {
+    return std::ranges::any_of(pass.vars, [&](VarId var) {
+      const auto& limit = ir.atom(var).limit;
+      return limit && contains(ir.vars(*limit), axis);
+    });
+  });
+}
+
 // The transposition that saves most, if one saves anything.
 StageForm best_pointwise_form(const Stage& stage, const std::vector<Buffer>& buffers, VarId axis, int lanes) {
   const Ir& ir = stage.ir;
@@ -193,6 +204,7 @@ std::vector<StageForm> rank_forms(const Stage& stage, const std::vector<Buffer>&
       forms.push_back(best_pointwise_form(stage, buffers, axis, lanes));
       continue;
     }
+    if (decides_a_length(ir, passes, axis)) continue;
     double cost = element_cost(ir, axis, pass_cost(ir, {.stores = stage.row_stores}, axis, lanes), lanes);
     for (const Pass& pass : passes) {
       cost += typical(ir.count(pass.vars)) * element_cost(ir, axis, pass_cost(ir, pass, axis, lanes), lanes);

@@ -78,11 +78,23 @@ std::vector<std::string> Builder::with_target_flags(std::vector<std::string> fla
 std::vector<Library> Builder::build(std::span<const tuner::Config> configs, codegen::TilingMode mode) {
   warm_up();
   std::vector<codegen::Sources> sources;
-  for (const tuner::Config& config : configs) {
-    codegen::Sources& one = sources.emplace_back(source().sources(config, mode));
-    if (source().can_join_sources()) one.device += std::exchange(one.host, "");
+  std::map<std::size_t, std::string> faults;  // of the generator, which cost only that candidate
+  const KernelSource& generator = source();
+  for (std::size_t i = 0; i < configs.size(); ++i) {
+    try {
+      codegen::Sources& one = sources.emplace_back(generator.sources(configs[i], mode));
+      if (generator.can_join_sources()) one.device += std::exchange(one.host, "");
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::Internal) throw;
+      faults[i] = fmt::format("internal error in the generator: {}", error.what());
+    }
   }
-  return build(sources, source().compiler_flags());
+  std::vector<Library> libraries = build(sources, generator.compiler_flags());
+  for (const auto& [i, message] : faults) {
+    libraries.insert(libraries.begin() + static_cast<std::ptrdiff_t>(i),
+                     Library{{tuner::Status::Compile, message}});
+  }
+  return libraries;
 }
 
 std::vector<Library> Builder::build(std::span<const codegen::Sources> sources,

@@ -82,6 +82,14 @@ def test_graph_that_once_failed(cli, path):
     cli("check", path, "--configs", CONFIGS, "--threads", 3, "--target", TARGETS)
 
 
+def test_pieces_of_a_split_sum_are_never_the_lanes(cli):
+    path = HERE / "regressions/sum_over_expanded_symbol.json"
+    options = ["--threads", 7, "--dim", "T=1", "--target", TARGETS.split(",")[-1]]
+    [result] = cli.json("check", path, *options, "--configs", 1)
+    if "FORM" in result["configs"][0]["config"]:  # the second form was the faulty one
+        cli("check", path, *options, "--config", "FORM=1")
+
+
 def test_u8_view_with_rows_a_gigabyte_apart(cli):
     x = np.arange(12, dtype=np.uint8).reshape(3, 4) * 20
     nodes = [
