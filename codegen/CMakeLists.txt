@@ -16,3 +16,10 @@ add_custom_command(
   DEPENDS ${paths} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
   VERBATIM)
 target_sources(autotune_codegen PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded_headers.cpp)
+
+# So are the GPUs' limits.
+set(device_limits_file ${PROJECT_SOURCE_DIR}/configs/cuda_devices.json)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${device_limits_file})
+file(READ ${device_limits_file} device_limits)
+file(CONFIGURE OUTPUT cuda_devices.inc CONTENT "R\"json(@device_limits@)json\"\n" @ONLY)
+set_source_files_properties(cuda/device_limits.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})

@@ -25,10 +25,18 @@ struct Knob {
 
 using Config = std::map<std::string, std::int64_t>;
 
+// An entry point of a CUDA source.
+struct DeviceKernel {
+  std::string name;
+  int threads = 0;
+  int shared_bytes = 0;  // asked for at launch, so missing from the compiler's report
+};
+
 struct Sources {
   std::string tiling_header;  // NAME_tiling_data.h
   std::string host;           // NAME_tiling_func.cpp
-  std::string device;         // NAME_op_kernel.cpp
+  std::string device;         // NAME_op_kernel.cpp, or .cu
+  std::vector<DeviceKernel> kernels;
 };
 
 struct GeneratorOptions {
@@ -66,5 +74,21 @@ struct CpuTarget {
 
 // Its sources need -std=c++20 -ffp-contract=off -fno-math-errno -fno-strict-aliasing -fwrapv.
 std::unique_ptr<Generator> make_cpu_generator(Graph graph, const CpuTarget& target, GeneratorOptions options);
+
+// From configs/cuda_devices.json.
+struct CudaTarget {
+  int architecture = 0;  // 90 for sm_90
+  int multiprocessors = 0;
+  int threads_per_block = 0;
+  int registers_per_block = 0;
+  int shared_bytes_per_block = 0;
+};
+
+// An architecture that the file lacks gets limits that every GPU meets.
+CudaTarget cuda_target(int architecture);
+
+// Its device source is for NVRTC, with --std=c++17 --fmad=false. The host source launches the kernels.
+std::unique_ptr<Generator> make_cuda_generator(Graph graph, const CudaTarget& target,
+                                               GeneratorOptions options);
 
 }  // namespace autotune::codegen
