@@ -136,12 +136,17 @@ AutotuneStatus autotune_open(const char* op, const AutotuneOpenOptions* options,
     required(kernel, "kernel") = nullptr;
     const AutotuneOpenOptions chosen = autotune::read_options(options);
     if (chosen.threads < 0 || chosen.rank < 0) bad_input("`threads` and `rank` cannot be negative");
-    if (chosen.device_type != 0 && chosen.device_type != kDLCPU) {
-      autotune::fail(autotune::ErrorKind::Unavailable, "this release runs kernels only on the CPU");
+    const bool on_gpu = chosen.device_type == kDLCUDA;
+    if (chosen.device_type != 0 && chosen.device_type != kDLCPU && !on_gpu) {
+      autotune::fail(autotune::ErrorKind::Unavailable, "kernels run only on the CPU and on CUDA devices");
     }
     const int threads = chosen.threads > 0 ? chosen.threads : autotune::usable_cores();
     const autotune::Store store(chosen.store != nullptr ? chosen.store : "");
-    auto program = load_program(store, &required(op, "op"), {"cpu", threads, std::max(chosen.rank, 1)});
+    auto program = load_program(store, &required(op, "op"),
+                                {.device = on_gpu ? "cuda" : "cpu",
+                                 .threads = threads,
+                                 .rank = std::max(chosen.rank, 1),
+                                 .device_id = chosen.device_id});
     *kernel = new AutotuneKernel(std::make_unique<autotune::Kernel>(std::move(program), threads));
   });
 }
@@ -193,6 +198,10 @@ AutotuneStatus autotune_run(const AutotuneKernel* kernel, const DLTensor* inputs
                      autotune::tensor_list(outputs, output_count, "outputs"),
                      autotune::read_options(options));
   });
+}
+
+AutotuneStatus autotune_check_finished_runs(const AutotuneKernel* kernel) {
+  return guarded([&] { required(kernel, "kernel").kernel->check_finished_runs(); });
 }
 
 AutotuneStatus autotune_prepare(const AutotuneKernel* kernel, const DLTensor* constants, size_t count,

@@ -103,11 +103,13 @@ Kernel::Kernel(std::shared_ptr<const Program> program, int threads, const Signat
   }
   for (int input = 0; input < std::ssize(signature_.inputs); ++input) passed_.push_back(input);
   int input = static_cast<int>(passed_.size() - program_->values.size());
-  for (const AlignedBuffer& value : program_->values) {
+  for (std::size_t value = 0; value < program_->values.size(); ++value) {
+    void* const data = program_->gpu ? cuda::as_pointer(program_->values_on_gpu[value]->address())
+                                     : program_->values[value].data();
     const TensorSpec& spec = signature_.inputs[input];
     std::vector<std::int64_t> shape = evaluate(spec.shape, {});
-    bind(input++, {value.data(),
-                   {kDLCPU, 0},
+    bind(input++, {data,
+                   {static_cast<DLDeviceType>(device_type_), program_->gpu ? program_->gpu->ordinal() : 0},
                    static_cast<int>(shape.size()),
                    to_dlpack(spec.dtype),
                    shape.data(),
@@ -202,11 +204,9 @@ const Tiling& Kernel::find_tiling(const Route& route, const std::int64_t* symbol
 }
 
 AutotuneKernelContext Kernel::context(const AutotuneRunOptions& options) const {
-  AutotuneKernelContext context = options.parallel_for != nullptr
-                                      ? AutotuneKernelContext{options.parallel_for, options.pool}
-                                      : cpu_context(threads_);
-  if (device_type_ != kDLCPU) context.stream = options.stream;
-  return context;
+  if (program_->gpu) return program_->gpu->kernel_context(options.stream);
+  return options.parallel_for != nullptr ? AutotuneKernelContext{options.parallel_for, options.pool}
+                                         : cpu_context(threads_);
 }
 
 const void* Kernel::packed_constants(const Route& route, const Tiling& tiling, void* const* args,
@@ -269,17 +269,44 @@ void Kernel::run(std::span<const DLTensor> inputs, std::span<const DLTensor> out
   const std::size_t needed = tiling.needs.workspace_bytes;
   void* workspace = options.workspace;
   if (workspace == nullptr) {
-    workspace = frame.workspace.reserve(needed);
+    if (!program_->gpu) workspace = frame.workspace.reserve(needed);
   } else if (options.workspace_bytes < needed) {
     bad_input("the workspace has {} bytes, but the call needs {}", options.workspace_bytes, needed);
   } else if (needed > 0 && reinterpret_cast<std::uintptr_t>(workspace) % AUTOTUNE_BUFFER_ALIGNMENT != 0) {
     bad_input("the workspace is not aligned to {} bytes", AUTOTUNE_BUFFER_ALIGNMENT);
   }
+  if (program_->gpu) return run_on_gpu(route, tiling, frame, options);
   const AutotuneKernelContext services = context(options);
   const void* packed = packed_constants(route, tiling, frame.args.data(), services);
   check_kernel_status(
       route.library->descriptor().run(frame.args.data(), tiling.data(), workspace, packed, &services),
       *program_);
+}
+
+void Kernel::run_on_gpu(const Route& route, const Tiling& tiling, const Frame& frame,
+                        const AutotuneRunOptions& options) const {
+  const cuda::Device& gpu = *program_->gpu;
+  for (std::size_t i = 0; i < parameters_.size(); ++i) {
+    const DLDevice device = frame.tensors[i]->device;
+    if (device.device_type == kDLCUDA && device.device_id != gpu.ordinal()) {
+      bad_input("{} is on GPU {}, but the kernel was opened for GPU {}", parameters_[i].label(),
+                device.device_id, gpu.ordinal());
+    }
+  }
+  const cuda::Device::Current current(gpu);
+  const cuda::StreamBuffer own(options.workspace != nullptr ? 0 : tiling.needs.workspace_bytes,
+                               options.stream);
+  const AutotuneKernelContext services = context(options);
+  const int status = route.library->descriptor().run(
+      frame.args.data(), tiling.data(), options.workspace != nullptr ? options.workspace : own.data(),
+      nullptr, &services);
+  if (status == AUTOTUNE_KERNEL_DEVICE_ERROR)
+    fail(ErrorKind::WorkFailed, "{}: {}", program_->manifest.op.name, cuda::Device::launch_failure());
+  check_kernel_status(status, *program_);
+}
+
+void Kernel::check_finished_runs() const {
+  if (program_->gpu) check_kernel_status(program_->gpu->take_status(), *program_);
 }
 
 std::unique_ptr<Kernel> Kernel::prepare(std::span<const DLTensor> constants,

@@ -46,6 +46,9 @@ class Kernel {
   void run(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs,
            const AutotuneRunOptions& options) const;
 
+  // Throws WorkFailed if a run that has finished on a GPU reported an error. Waits for nothing.
+  void check_finished_runs() const;
+
   // `constants` are the passed inputs that are marked constant, in order. Their memory must outlive the
   // result.
   std::unique_ptr<Kernel> prepare(std::span<const DLTensor> constants,
@@ -61,6 +64,8 @@ class Kernel {
   void plan_packing(const AutotuneRunOptions& options);
   void gather(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs,
               const AutotuneRunOptions& options, Frame& frame) const;
+  void run_on_gpu(const Route& route, const Tiling& tiling, const Frame& frame,
+                  const AutotuneRunOptions& options) const;
   void check_overlap(const Frame& frame) const;
   const Route& find_route(const std::int64_t* symbols) const;
   const Tiling& find_tiling(const Route& route, const std::int64_t* symbols, Tiling& scratch) const;

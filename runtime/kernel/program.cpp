@@ -1,5 +1,6 @@
 #include "runtime/kernel/program.h"
 
+#include <algorithm>
 #include <cstring>
 #include <map>
 #include <optional>
@@ -33,6 +34,38 @@ void add_value(Program& program, std::string_view bytes) {
     fail(ErrorKind::WorkFailed, "the stored value of '{}' does not fit its shape", spec.name);
   }
   std::memcpy(program.values.emplace_back(bytes.size() + 1).data(), bytes.data(), bytes.size());
+}
+
+void open_gpu(Program& program, int device_id) {
+  if (program.manifest.build.device != "cuda") return;
+  program.gpu = std::make_unique<cuda::Device>(device_id);
+  const cuda::Device::Current current(*program.gpu);
+  const std::vector<TensorSpec>& inputs = program.manifest.op.signature.inputs;
+  for (std::size_t i = 0; i < program.values.size(); ++i) {
+    const TensorSpec& spec = inputs[inputs.size() - program.values.size() + i];
+    const std::size_t bytes = element_count(spec.shape).evaluate({}) * byte_size(spec.dtype);
+    const auto& buffer =
+        program.values_on_gpu.emplace_back(std::make_unique<cuda::Buffer>(*program.gpu, bytes));
+    if (bytes > 0)
+      cuda::check(cuda::api().upload(buffer->address(), program.values[i].data(), bytes), "copy to the GPU");
+  }
+  // An upload from ordinary memory may still be on its way, and the caller's stream would not wait for it.
+  if (!program.values.empty()) cuda::check(cuda::api().synchronize_stream(nullptr), "copy to the GPU");
+}
+
+// Leaves the builds that the GPU can run, those for the latest architecture first.
+void keep_builds_for_gpu(std::vector<Manifest>& builds, int device_id, std::vector<std::string>& notes) {
+  const int gpu = cuda::gpu_info(device_id).architecture;
+  const auto architecture = [](const Manifest& build) {
+    return cuda::target_architecture(build.build.target);
+  };
+  std::erase_if(builds, [&](const Manifest& build) {
+    if (architecture(build) <= gpu) return false;
+    notes.push_back(
+        fmt::format("build {} is for {}, and the GPU is sm_{}", build.build.id, build.build.target, gpu));
+    return true;
+  });
+  std::ranges::stable_sort(builds, std::greater(), architecture);
 }
 
 class ProgramLoader {
@@ -105,7 +138,9 @@ std::shared_ptr<const Program> load_program(const Store& store, std::string_view
   for (int attempt = 1; op_id && attempt <= kAttempts; ++attempt) {
     notes.clear();
     bool replaced = false;
-    for (const Manifest& manifest : store.runnable_builds(*op_id, request.device, request.threads, &notes)) {
+    std::vector<Manifest> builds = store.runnable_builds(*op_id, request.device, request.threads, &notes);
+    if (request.device == "cuda") keep_builds_for_gpu(builds, request.device_id, notes);
+    for (const Manifest& manifest : builds) {
       if (!request.build_id.empty() && manifest.build.id != request.build_id) continue;
       const std::size_t notes_before = notes.size();
       const auto program = ProgramLoader(store, manifest, notes).load(request.rank);
@@ -116,6 +151,7 @@ std::shared_ptr<const Program> load_program(const Store& store, std::string_view
       }
       if (!program) continue;
       program->notes = std::move(notes);
+      open_gpu(*program, request.device_id);
       return program;
     }
     if (!replaced) break;
@@ -140,6 +176,7 @@ std::shared_ptr<const Program> load_lone_library(const std::string& path, Stored
   auto program = std::make_shared<Program>(Program{{std::move(op), std::move(build), {bucket}}});
   program->routes.push_back(make_route(std::make_shared<KernelLibrary>(path), bucket, 0));
   for (const std::string& bytes : values) add_value(*program, bytes);
+  open_gpu(*program, 0);
   return program;
 }
 

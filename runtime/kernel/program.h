@@ -8,6 +8,7 @@
 
 #include "runtime/base/aligned_buffer.h"
 #include "runtime/base/error.h"
+#include "runtime/cuda/device.h"
 #include "runtime/kernel/library.h"
 #include "runtime/store/store.h"
 
@@ -31,6 +32,8 @@ struct Program {
   std::vector<Route> routes;          // one for each bucket
   std::vector<AlignedBuffer> values;  // one for each of manifest.op.values
   std::vector<std::string> notes;     // what was passed over, and why
+  std::unique_ptr<cuda::Device> gpu;  // null on a CPU
+  std::vector<std::unique_ptr<cuda::Buffer>> values_on_gpu;
 };
 
 struct ProgramRequest {
@@ -38,6 +41,7 @@ struct ProgramRequest {
   int threads = 1;
   int rank = 1;
   std::string build_id;  // if not empty, no other build will do
+  int device_id = 0;
 };
 
 // Loads the best build that this machine can run. A library that is damaged or does not load gives way to the

@@ -47,18 +47,20 @@ typedef struct AutotuneOpenOptions {
   int32_t threads;     /* 0: the cores that the process may use */
   int32_t device_type; /* a DLDeviceType; 0 is kDLCPU */
   int32_t rank;        /* which of the committed ranking to run; 0 is 1, the best */
+  int32_t device_id;   /* which GPU, for kDLCUDA */
 } AutotuneOpenOptions;
-#define AUTOTUNE_OPEN_OPTIONS_INIT {sizeof(AutotuneOpenOptions), NULL, 0, 0, 0}
+#define AUTOTUNE_OPEN_OPTIONS_INIT {sizeof(AutotuneOpenOptions), NULL, 0, 0, 0, 0}
 
 typedef struct AutotuneRunOptions {
   size_t struct_size;
-  /* Scratch memory, aligned to AUTOTUNE_BUFFER_ALIGNMENT. Null: the calling thread's own, which is reused. */
+  /* Scratch memory, aligned to AUTOTUNE_BUFFER_ALIGNMENT. Null: the calling thread's own, which is reused.
+   * For a GPU it is device memory, and null takes it from the stream's pool. */
   void* workspace;
   size_t workspace_bytes;
   /* The host's threads, in place of the runtime's. AutotuneKernelContext says what it must do. */
   void (*parallel_for)(void* pool, autotune_i32 count, AutotuneTask task, void* closure);
   void* pool;
-  void* stream; /* a device's stream; unused on a CPU */
+  void* stream; /* a CUstream or cudaStream_t of the GPU's primary context; unused on a CPU */
   /* Null, or a value or AUTOTUNE_INFER for each symbol. Needed only for those that the tensors leave open. */
   const int64_t* symbols;
 } AutotuneRunOptions;
@@ -119,6 +121,11 @@ AutotuneStatus autotune_workspace_bytes(const AutotuneKernel* kernel, const DLTe
 /* Checks the tensors and runs. For an output that goes into an input, pass that input again. */
 AutotuneStatus autotune_run(const AutotuneKernel* kernel, const DLTensor* inputs, size_t input_count,
                             const DLTensor* outputs, size_t output_count, const AutotuneRunOptions* options);
+
+/* On a GPU, a run only queues its work. Once the caller has waited for that, this gives AUTOTUNE_ERROR_KERNEL
+ * if any run since the last such call met an error, such as an index out of range. It waits for nothing. A
+ * kernel shares this state with those prepared from it. On a CPU it gives AUTOTUNE_OK. */
+AutotuneStatus autotune_check_finished_runs(const AutotuneKernel* kernel);
 
 /* Binds and packs all the constant inputs, given in the op's order. `prepared` takes only the other inputs,
  * and may outlive `kernel`. The constants' memory must stay valid and unchanged until it is closed. */
