@@ -156,10 +156,10 @@ ChosenKernel choose_kernel(Builder& builder, const SymbolValues& sizes, const Co
 }
 
 void build_chosen(Builder& builder, std::span<ChosenKernel> kernels, codegen::TilingMode mode) {
-  std::vector<Kernel*> unbuilt;
+  std::vector<ChosenKernel*> unbuilt;
   std::vector<tuner::Config> configs;
   for (ChosenKernel& chosen : kernels) {
-    if (chosen.kernel.library.empty()) configs.push_back(unbuilt.emplace_back(&chosen.kernel)->config);
+    if (chosen.kernel.library.empty()) configs.push_back(unbuilt.emplace_back(&chosen)->kernel.config);
   }
   if (configs.empty()) return;
   // Before compiling, so that sources which fail can be read.
@@ -174,7 +174,8 @@ void build_chosen(Builder& builder, std::span<ChosenKernel> kernels, codegen::Ti
       fail(ErrorKind::WorkFailed, "{} does not compile with {}:\n{}", builder.op().info().identifier,
            tuner::to_text(configs[i]), libraries[i].verdict.message);
     }
-    unbuilt[i]->library = libraries[i].path;
+    unbuilt[i]->kernel.library = libraries[i].path;
+    unbuilt[i]->resources = libraries[i].resources;
   }
 }
 

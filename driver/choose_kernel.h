@@ -32,6 +32,7 @@ struct ChosenKernel {
   int threads = 1;                // that it was made for
   std::string folder;             // the build folder, if it was compiled and one was kept
   bool from_other_build = false;  // committed with other threads or options, or by another release
+  tuner::Resources resources;     // if it was compiled
 };
 
 ChosenKernel choose_kernel(Builder& builder, const SymbolValues& sizes, const ConfigChoice& choice);

@@ -27,7 +27,8 @@ Compiled compile(const Op& op, const Settings& settings, const ConfigChoice& cho
           chosen.origin,
           builder.target().name,
           chosen.threads,
-          chosen.folder};
+          chosen.folder,
+          chosen.resources};
 }
 
 }  // namespace autotune::driver

@@ -14,7 +14,8 @@ struct Compiled {
   std::string origin;  // of the config: "rank:1", "default"...
   std::string target;
   int threads = 1;
-  std::string folder;  // the build folder, if one was kept
+  std::string folder;          // the build folder, if one was kept
+  tuner::Resources resources;  // from the compiler's report, if it compiled for a GPU just now
 };
 
 // The library serves the symbols' whole ranges; `dims` only picks the sizes that its config suits. Its tiling

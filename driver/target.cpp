@@ -6,6 +6,7 @@
 #include <cctype>
 
 #include "codegen/graph/names.h"
+#include "driver/cuda/cuda_target.h"
 #include "runtime/base/error.h"
 #include "runtime/system/cpu.h"
 
@@ -36,7 +37,8 @@ void describe_vectors(Target& target) {
 
 Target parse_target(std::string_view name) {
   const CpuInfo& host = host_cpu();
-  Target target{.name = std::string(name), .device = "cpu", .architecture = host.architecture};
+  Target target{
+      .name = std::string(name), .device = "cpu", .architecture = host.architecture, .model = host.model};
   for (char& letter : target.name)
     letter = letter == '_' ? '-' : std::tolower(static_cast<unsigned char>(letter));
 
@@ -47,8 +49,7 @@ Target parse_target(std::string_view name) {
     target.cpu.l2_bytes = host.l2_bytes;
     target.cpu.l3_bytes = host.l3_bytes;
   } else if (target.name == "cuda" || target.name.starts_with("cuda:")) {
-    fail(ErrorKind::Unavailable, "cannot build for {}: this release has no CUDA back end",
-         codegen::quote_name(name));
+    return parse_cuda_target(target.name);
   } else if (auto features =
                  target.name.starts_with("cpu:") ? cpu_level_features(target.name.substr(4)) : std::nullopt) {
     if (host.architecture != "x86-64") {
@@ -56,14 +57,17 @@ Target parse_target(std::string_view name) {
     }
     target.features = std::move(*features);
   } else {
-    bad_input("unknown target {}: use cpu, cpu:x86-64, cpu:x86-64-v2, cpu:x86-64-v3 or cpu:x86-64-v4",
-              codegen::quote_name(name));
+    bad_input(
+        "unknown target {}: use cpu, cpu:x86-64, cpu:x86-64-v2, cpu:x86-64-v3, cpu:x86-64-v4, cuda or "
+        "cuda:sm_90",
+        codegen::quote_name(name));
   }
   describe_vectors(target);
   return target;
 }
 
 void require_runnable(const Target& target) {
+  if (target.is_cuda()) return require_gpu_for(target);
   const std::vector<std::string> missing = missing_cpu_features(target.features);
   if (!missing.empty()) {
     fail(ErrorKind::Unavailable, "this machine cannot run {} code: it lacks {}", target.name,

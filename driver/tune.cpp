@@ -134,7 +134,7 @@ class Tuning {
                       key_of(bucket),
                       info.id,
                       info.family,
-                      fmt::format("{} on {}", builder_.target().name, host_cpu().model),
+                      fmt::format("{} on {}", builder_.target().name, builder_.target().model),
                       builder_.settings().threads};
     for (const TensorSpec& input : info.signature.inputs) {
       for (const Size& size : input.shape)
@@ -179,7 +179,7 @@ class Tuning {
     const Target& target = builder_.target();
     Commit commit{.op = {info.id, info.name, info.signature, op_.stored_source()},
                   .build = {builder_.build_id(), target.device, target.name, target.architecture,
-                            target.features, host_cpu().model, builder_.settings().threads},
+                            target.features, target.model, builder_.settings().threads},
                   .bucket = {.low = bucket.low,
                              .high = bucket.high,
                              .tuned_at = in_symbol_order(info.signature, bucket.sizes),

@@ -52,6 +52,8 @@ int compile_op(const Arguments& arguments) {
                                    {"config", tuner::config_to_json(compiled.config)},
                                    {"library", path}};
     if (!compiled.folder.empty()) line["folder"] = compiled.folder;
+    for (const auto& [name, amount] : compiled.resources)
+      line["resources"][name] = static_cast<std::int64_t>(amount);
     print_json(line);
   } else {
     print_line(fmt::format("{}: {} for {} ({}: {})", path, op->info().identifier, compiled.target,

@@ -1,4 +1,3 @@
-#include <dlfcn.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -7,8 +6,10 @@
 
 #include "driver/cli/command.h"
 #include "driver/cli/print.h"
+#include "driver/cuda/nvrtc.h"
 #include "driver/run.h"
 #include "runtime/base/error.h"
+#include "runtime/cuda/driver_api.h"
 #include "runtime/system/cpu.h"
 #include "runtime/system/thread_pool.h"
 #include "tuner/log.h"
@@ -66,13 +67,28 @@ Finding examine_threads() {
   return {"threads", true, path};
 }
 
-Finding examine_library(const char* topic, std::initializer_list<const char*> names, const char* remedy) {
-  for (const char* name : names) {
-    if (dlopen(name, RTLD_LAZY | RTLD_LOCAL) != nullptr) {
-      return {topic, true, fmt::format("{} is there, but this release has no CUDA back end", name)};
-    }
+Finding examine_nvrtc() {
+  try {
+    const driver::NvrtcInfo& nvrtc = driver::nvrtc_info();
+    return {"nvrtc", true,
+            fmt::format("{}.{}, in {}; {}", nvrtc.major, nvrtc.minor, nvrtc.path, nvrtc.architecture_list())};
+  } catch (const Error& error) {
+    return {"nvrtc", false, error.what(), "it comes with the CUDA toolkit; CPU targets do not need it",
+            false};
   }
-  return {topic, false, "not found; CPU targets do not need it", remedy, false};
+}
+
+Finding examine_gpu() {
+  try {
+    const cuda::GpuInfo gpu = cuda::gpu_info();
+    driver::require_runnable(driver::parse_target("cuda"));
+    return {"gpu", true,
+            fmt::format("{}, sm_{}, with a driver for CUDA {}.{}", gpu.name, gpu.architecture,
+                        gpu.driver_version / 1000, gpu.driver_version % 1000 / 10)};
+  } catch (const Error& error) {
+    return {"gpu", false, error.what(), "it takes a GPU and NVIDIA's driver; CPU targets need neither",
+            false};
+  }
 }
 
 Finding examine_store(const std::string& root) {
@@ -103,14 +119,8 @@ Finding examine_store(const std::string& root) {
 int examine(const Arguments& arguments) {
   const driver::Settings settings = settings_from(arguments);
   const Finding findings[] = {
-      examine_cpu(),
-      examine_compiler(),
-      examine_pipeline(settings),
-      examine_threads(),
-      examine_library("nvrtc", {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"},
-                      "it comes with the CUDA toolkit"),
-      examine_library("gpu", {"libcuda.so.1"}, "libcuda.so.1 comes with NVIDIA's driver"),
-      examine_store(settings.store),
+      examine_cpu(),   examine_compiler(), examine_pipeline(settings),    examine_threads(),
+      examine_nvrtc(), examine_gpu(),      examine_store(settings.store),
   };
   bool usable = true;
   nlohmann::ordered_json report;

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "driver/cuda/cuda_target.h"
+#include "driver/cuda/nvrtc.h"
 #include "driver/jit/generator_identity.h"
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
@@ -34,9 +36,11 @@ Builder::Builder(const Op& op, Settings settings)
     bad_input("threads must be from 1 to {}, not {}", kMaxThreads, settings_.threads);
   }
   if (settings_.threads == 0) settings_.threads = std::min(usable_cores(), kMaxThreads);
+  if (target_.is_cuda()) settings_.threads = 1;  // the host only launches
 
   Hasher hasher;
-  hasher.add(op.info().id).add(target_.name).add(target_.architecture).add(host_cpu().model);
+  hasher.add(op.info().id).add(target_.name).add(target_.architecture).add(target_.model);
+  if (target_.is_cuda()) hasher.add(nvrtc_identity());
   hasher.add(generator_identity()).add(compiler_.identity);
   hasher.add(fmt::format("{} {} {}", settings_.threads, settings_.force_unknown,
                          settings_.cache == CacheMode::Cold));
@@ -62,15 +66,45 @@ const std::string& Builder::scratch_folder() {
 
 Builder::Toolchain& Builder::toolchain() {
   if (!toolchain_) {
+    if (target_.is_cuda()) require_nvrtc_for(target_);
     toolchain_ = std::make_unique<Toolchain>(
         Toolchain{CompilerPool(compiler_, scratch_folder()), write_embedded_headers(scratch_folder())});
+    if (target_.is_cuda())
+      toolchain_->device_compilers =
+          std::make_unique<CompilerPool>(CompilerInfo{false, kNvrtcProgram}, scratch_folder());
   }
   return *toolchain_;
+}
+
+std::vector<CompileResult> Builder::compile_for_cuda(std::vector<CompileJob> jobs) {
+  std::vector<std::string> flags = nvrtc_flags(target_);
+  flags.push_back("-I" + toolchain().include_folder);
+  flags.insert(flags.end(), settings_.compile_options.begin(), settings_.compile_options.end());
+  std::vector<CompileJob> device_jobs;
+  for (CompileJob& job : jobs) {
+    CompileUnit& unit = job.units.back();
+    const std::string image = unit.source + ".image.cpp";
+    device_jobs.push_back({{{std::exchange(unit.source, image), image, flags}}});
+  }
+  std::vector<CompileResult> results =
+      toolchain().device_compilers->compile(device_jobs, settings_.cancelled);
+
+  std::vector<CompileJob> host_jobs;
+  for (std::size_t i = 0; i < jobs.size(); ++i) {
+    if (results[i].ok) host_jobs.push_back(std::move(jobs[i]));
+  }
+  const std::vector<CompileResult> linked = toolchain().compilers.compile(host_jobs, settings_.cancelled);
+  auto next = linked.begin();
+  for (CompileResult& result : results) {
+    if (result.ok && !(next++)->ok) result = next[-1];
+  }
+  return results;
 }
 
 std::vector<std::string> Builder::with_target_flags(std::vector<std::string> flags) const {
   flags.insert(flags.end(), {"-fPIC", "-fvisibility=hidden", "-fno-stack-protector"});
   flags.insert(flags.end(), target_.compiler_flags.begin(), target_.compiler_flags.end());
+  if (target_.is_cuda()) return flags;  // the user's options are for NVRTC
   flags.insert(flags.end(), settings_.compile_options.begin(), settings_.compile_options.end());
   return flags;
 }
@@ -105,22 +139,28 @@ std::vector<Library> Builder::build(std::span<const codegen::Sources> sources,
   std::vector<std::string> hashes;
   std::vector<std::string> new_hashes;
   std::vector<CompileJob> jobs;
+  std::vector<const codegen::Sources*> new_sources;
   for (const codegen::Sources& one : sources) {
     const std::string& hash = hashes.emplace_back(hash_of_build(one, flags));
     if (libraries_.contains(hash) || std::ranges::count(new_hashes, hash) > 0) continue;
     new_hashes.push_back(hash);
+    new_sources.push_back(&one);
     const std::string folder = scratch_folder() + "/" + hash;
     CompileJob& job = jobs.emplace_back(CompileJob{.library = folder + ".so"});
-    for (const std::string& unit : write_sources(folder, op_.info().identifier, one)) {
+    for (const std::string& unit : write_sources(folder, op_.info().identifier, one, target_.is_cuda())) {
       job.units.push_back({unit, unit + ".o", all_flags});
     }
   }
 
-  const std::vector<CompileResult> results = toolchain().compilers.compile(jobs, settings_.cancelled);
+  const std::vector<CompileResult> results =
+      target_.is_cuda() ? compile_for_cuda(jobs) : toolchain().compilers.compile(jobs, settings_.cancelled);
   for (std::size_t i = 0; i < jobs.size(); ++i) {
     Library& library = libraries_[new_hashes[i]];
     if (results[i].ok) {
       library.path = jobs[i].library;
+      library.resources = read_resources(results[i].diagnostics, new_sources[i]->kernels);
+      if (std::string excess = exceeded_limit(library.resources, target_.cuda); !excess.empty())
+        library.verdict = {tuner::Status::Compile, std::move(excess)};
       continue;
     }
     // A full disk is no fault of the config's, and must not be logged as one.
@@ -130,7 +170,7 @@ std::vector<Library> Builder::build(std::span<const codegen::Sources> sources,
     for (std::size_t at = 0; (at = message.find(folder, at)) != std::string::npos;)
       message.erase(at, folder.size());
     message.erase(message.find_last_not_of('\n') + 1);
-    if (!compiler_.built_in && compiler_.program.find("clang") == std::string::npos) {
+    if (!target_.is_cuda() && !compiler_.built_in && compiler_.program.find("clang") == std::string::npos) {
       message += fmt::format("\n(compiled with {}; generated CPU kernels need Clang, see `autotune doctor`)",
                              compiler_.program);
     }
@@ -148,9 +188,13 @@ std::string Builder::keep_folder(const tuner::Config& config, codegen::TilingMod
   const std::vector<std::string> flags = with_target_flags(source().compiler_flags());
   const std::string hash = Hasher().add(op_.info().id).add(hash_of_build(sources, flags)).hex();
   std::string folder = fmt::format("{}/{}-{:.12}", settings_.output_path, op_.info().identifier, hash);
-  write_sources(folder, op_.info().identifier, sources);
+  write_sources(folder, op_.info().identifier, sources, target_.is_cuda());
   write_embedded_headers(folder);
   write_build_file(folder + "/compile_flags.txt", fmt::format("{}\n-Iinclude\n", fmt::join(flags, "\n")));
+  if (target_.is_cuda()) {
+    write_build_file(folder + "/device/nvrtc_flags.txt",
+                     fmt::format("{}\n-Iinclude\n", fmt::join(nvrtc_flags(target_), "\n")));
+  }
   return folder;
 }
 

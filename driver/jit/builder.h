@@ -18,6 +18,7 @@ namespace autotune::driver {
 struct Library {
   tuner::Verdict verdict;
   std::string path;  // valid while the builder lives
+  tuner::Resources resources;
 };
 
 // Making one is cheap: the generator, the temporary folder and the compilers come on first use. The op must
@@ -54,10 +55,13 @@ class Builder {
   struct Toolchain {
     CompilerPool compilers;
     std::string include_folder;
+    std::unique_ptr<CompilerPool> device_compilers;
   };
 
   const KernelSource& source();
   Toolchain& toolchain();
+  // Compiles each job's last unit with NVRTC, and then the job with that unit's image in its place.
+  std::vector<CompileResult> compile_for_cuda(std::vector<CompileJob> jobs);
   std::vector<std::string> with_target_flags(std::vector<std::string> flags) const;
 
   const Op& op_;

@@ -46,7 +46,7 @@ void write_build_file(const std::string& path, std::string_view text) {
 }
 
 std::vector<std::string> write_sources(const std::string& folder, const std::string& identifier,
-                                       const codegen::Sources& sources) {
+                                       const codegen::Sources& sources, bool is_cuda) {
   std::vector<std::string> units;
   const auto write_side = [&](std::string_view side, std::string_view suffix, const std::string& text) {
     if (text.empty()) return;
@@ -55,7 +55,7 @@ std::vector<std::string> write_sources(const std::string& folder, const std::str
     write_build_file(units.emplace_back(stem + std::string(suffix)), text);
   };
   write_side("host", "tiling_func.cpp", sources.host);
-  write_side("device", "op_kernel.cpp", sources.device);
+  write_side("device", is_cuda ? "op_kernel.cu" : "op_kernel.cpp", sources.device);
   return units;
 }
 

@@ -28,7 +28,7 @@ void write_build_file(const std::string& path, std::string_view text);
 
 // Writes host/ and device/ under `folder`, and returns the paths of the files to compile.
 std::vector<std::string> write_sources(const std::string& folder, const std::string& identifier,
-                                       const codegen::Sources& sources);
+                                       const codegen::Sources& sources, bool is_cuda = false);
 
 // Writes the headers that generated code includes under `folder`/include, and returns that path.
 std::string write_embedded_headers(const std::string& folder);

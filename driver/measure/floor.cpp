@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "driver/cuda/cuda_floor.h"
 #include "driver/tensor_files/strided.h"
 #include "runtime/base/error.h"
 
@@ -135,6 +136,8 @@ std::vector<std::int64_t> vectors_to_move(const Op& op, const SymbolValues& size
 }  // namespace
 
 Floors build_floors(Builder& builder, const SymbolValues& sizes) {
+  if (builder.target().is_cuda())
+    return {build_cuda_floor(builder, vectors_to_move(builder.op(), sizes, 16))};
   const Signature& signature = builder.op().signature();
   const int vector_bytes = builder.target().cpu.vector_bytes;
   const std::vector<std::int64_t> vectors = vectors_to_move(builder.op(), sizes, vector_bytes);

@@ -1,5 +1,7 @@
 #include "driver/measure/op_problem.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "driver/buckets.h"
@@ -41,10 +43,29 @@ std::vector<tuner::Build> OpProblem::compile(std::span<const tuner::Config> conf
   std::vector<tuner::Build> builds;
   for (Library& library :
        builder_.build(configs, may_ship ? shipped_tiling_mode(builder_) : codegen::TilingMode::Runtime)) {
-    builds.push_back({std::move(library.verdict), static_cast<tuner::BuildId>(builds_.size())});
+    builds.push_back({std::move(library.verdict), static_cast<tuner::BuildId>(builds_.size()),
+                      std::move(library.resources)});
     builds_.push_back({std::move(library.path), may_ship});
   }
+  if (!may_ship) prune_spills(configs, builds);
   return builds;
+}
+
+// A kernel that spills much more than another of the op's has never a chance, and is not worth running.
+void OpProblem::prune_spills(std::span<const tuner::Config> configs, std::span<tuner::Build> builds) {
+  constexpr double kHarmlessBytes = 128;
+  for (const tuner::Build& build : builds) {
+    if (build.verdict.ok() && build.resources.contains("spill_bytes"))
+      least_spill_bytes_ = std::min(least_spill_bytes_, build.resources.at("spill_bytes"));
+  }
+  for (std::size_t i = 0; i < builds.size(); ++i) {
+    const auto spilt = builds[i].resources.find("spill_bytes");
+    if (spilt == builds[i].resources.end() || spilt->second <= 2 * least_spill_bytes_ + kHarmlessBytes)
+      continue;
+    if (configs[i] == space_.config(space_.default_point())) continue;
+    builds[i].verdict = {tuner::Status::Compile,
+                         fmt::format("pruned: it spills {} bytes of registers", spilt->second)};
+  }
 }
 
 tuner::Verdict OpProblem::verify(const tuner::Candidate& candidate) {

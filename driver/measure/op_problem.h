@@ -31,6 +31,9 @@ class OpProblem : public tuner::Problem {
     bool may_ship = false;
   };
 
+  void prune_spills(std::span<const tuner::Config> configs, std::span<tuner::Build> builds);
+
+  double least_spill_bytes_ = 1e18;
   Builder& builder_;
   tuner::Space space_;
   std::unique_ptr<Testbed> testbed_;

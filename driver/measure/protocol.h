@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/base/dtype.h"
+#include "runtime/kernel/library.h"
 #include "tuner/problem.h"
 
 namespace autotune::driver {
@@ -36,8 +37,9 @@ struct RunSetup {
   std::vector<std::int64_t> symbols;
   int threads = 1;
   std::int64_t rotation_bytes = 0;  // timed calls rotate through at least this much; 0 for a hot cache
+  bool on_gpu = false;
 
-  void fields(auto& visit) { visit(operands, input_count, symbols, threads, rotation_bytes); }
+  void fields(auto& visit) { visit(operands, input_count, symbols, threads, rotation_bytes, on_gpu); }
 };
 
 // Where each tensor lies between its guard pages.
@@ -66,6 +68,13 @@ struct RunRequest {
           return_outputs);
   }
 };
+
+inline KnobValues knobs_of(const RunRequest& request) {
+  KnobValues knobs;
+  for (std::size_t i = 0; i < request.knob_names.size(); ++i)
+    knobs[request.knob_names[i]] = request.knob_values[i];
+  return knobs;
+}
 
 struct RunReply {
   tuner::Status status = tuner::Status::Ok;

@@ -16,6 +16,7 @@ namespace {
 constexpr double kSetupTimeoutSeconds = 600;
 constexpr double kFirstCallTimeoutSeconds = 300;
 constexpr double kMinCallTimeoutSeconds = 2;
+constexpr double kGpuOverheadSeconds = 10;  // to load a module, and to flush the cache for each batch
 constexpr double kSlowestMemoryBytesPerSecond = 50e6;
 constexpr std::int64_t kMaxRotationBytes = 256 << 20;
 
@@ -55,12 +56,14 @@ Testbed::Testbed(Builder& builder, const SymbolValues& sizes, std::vector<Tensor
   setup_.input_count = signature.inputs.size();
   setup_.symbols = in_symbol_order(signature, sizes);
   setup_.threads = settings_.threads;
-  if (settings_.cache == CacheMode::Cold) {
+  setup_.on_gpu = builder.target().is_cuda();
+  if (settings_.cache == CacheMode::Cold && !setup_.on_gpu) {
     const std::int64_t caches = host_cpu().l3_bytes + host_cpu().l2_bytes * settings_.threads;
     setup_.rotation_bytes = std::min(3 * caches, kMaxRotationBytes);
   }
   overhead_seconds_ =
       0.1 + (tensor_bytes(signature, sizes) + setup_.rotation_bytes) / kSlowestMemoryBytesPerSecond;
+  if (setup_.on_gpu) overhead_seconds_ += kGpuOverheadSeconds;
 }
 
 void require_memory_to_check(const Signature& signature, const SymbolValues& sizes) {

@@ -13,8 +13,8 @@ namespace {
 
 class GeneratedSource : public KernelSource {
  public:
-  explicit GeneratedSource(std::unique_ptr<codegen::Generator> generator)
-      : generator_(std::move(generator)) {}
+  GeneratedSource(std::unique_ptr<codegen::Generator> generator, bool is_cuda)
+      : generator_(std::move(generator)), is_cuda_(is_cuda) {}
 
   tuner::Space space(const SymbolValues& sizes) const override {
     std::vector<tuner::Knob> knobs;
@@ -54,10 +54,11 @@ class GeneratedSource : public KernelSource {
             "-w"};
   }
 
-  bool can_join_sources() const override { return true; }
+  bool can_join_sources() const override { return !is_cuda_; }
 
  private:
   std::unique_ptr<codegen::Generator> generator_;
+  bool is_cuda_;
 };
 
 std::string family_of(const codegen::Graph& graph) {
@@ -92,7 +93,10 @@ class GraphOp : public Op {
 
   std::unique_ptr<KernelSource> kernel_source(const Target& target,
                                               const codegen::GeneratorOptions& options) const override {
-    return std::make_unique<GeneratedSource>(codegen::make_cpu_generator(graph_, target.cpu, options));
+    return std::make_unique<GeneratedSource>(target.is_cuda()
+                                                 ? codegen::make_cuda_generator(graph_, target.cuda, options)
+                                                 : codegen::make_cpu_generator(graph_, target.cpu, options),
+                                             target.is_cuda());
   }
 
   std::vector<Tensor> sample_inputs(const SymbolValues& sizes, std::uint64_t seed) const override {

@@ -50,10 +50,7 @@ Runner::Runner(RunSetup setup)
 Runner::Call Runner::load(const RunRequest& request) {
   if (libraries_.size() > kMaxLoadedLibraries) libraries_.clear();
   const KernelLibrary& library = libraries_.try_emplace(request.library, request.library).first->second;
-  KnobValues knobs;
-  for (std::size_t i = 0; i < request.knob_names.size(); ++i)
-    knobs[request.knob_names[i]] = request.knob_values[i];
-  Call call{library.descriptor(), library.tiling(setup_.symbols, knobs)};
+  Call call{library.descriptor(), library.tiling(setup_.symbols, knobs_of(request))};
   call.prepared = request.prepare && call.kernel.prepare != nullptr && call.tiling.needs.packed_bytes > 0;
   return call;
 }
