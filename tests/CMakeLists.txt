@@ -29,3 +29,5 @@ add_subdirectory(property)
 if(AUTOTUNE_SANITIZE)
   add_subdirectory(fuzz)
 endif()
+
+add_subdirectory(cuda/emulator)

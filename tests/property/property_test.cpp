@@ -29,6 +29,7 @@ struct Scenario {
 
 const std::vector<std::string>& runnable_targets() {
   static const std::vector<std::string> targets = [] {
+    if (const char* only = std::getenv("AUTOTUNE_TEST_TARGET")) return std::vector<std::string>{only};
     std::vector<std::string> names;
     for (const char* name : {"cpu", "cpu:x86-64-v3", "cpu:x86-64"}) {
       try {

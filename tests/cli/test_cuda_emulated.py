@@ -1,0 +1,49 @@
+"""The source that goes to NVRTC, run on fibers and held against the reference.
+
+AUTOTUNE_TEST_EXHAUSTIVE=1 tries many more configs and graphs.
+"""
+
+import subprocess
+
+import pytest
+from cuda_ops import EXHAUSTIVE, SCHEDULE_OPS, WORKLOADS, emulate, small_workload
+from product_ops import OPS, SYMBOLIC_OPS
+from test_hard_cases import CASES, write_inputs
+
+CONFIGS = 8 if EXHAUSTIVE else 1
+GRAPHS = SCHEDULE_OPS | (OPS | SYMBOLIC_OPS if EXHAUSTIVE else {})
+
+
+@pytest.mark.parametrize("path", WORKLOADS, ids=lambda path: path.stem)
+def test_workload(cli, path):
+    emulate(cli)(
+        "check", cli.write("op.json", small_workload(path)), "--target", "cuda", "--configs", CONFIGS
+    )
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_schedule(cli, name):
+    emulate(cli)("check", cli.write("op.json", GRAPHS[name]), "--target", "cuda", "--configs", CONFIGS + 1)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+def test_hard_case(cli, case):
+    write_inputs(cli.folder / "in", case)
+    emulate(cli, FAKE_NVRTC_OPTIMISE=int((cli.folder / "in").stat().st_size > 1 << 20))
+    cli("check", cli.write("op.json", case["op"]), "--input", "in", "--target", "cuda", "--configs", CONFIGS)
+    (cli.folder / "in").unlink()
+
+
+def test_random_graphs(cli):
+    emulate(cli, AUTOTUNE_TEST_TARGET="cuda")
+    cli.env.setdefault("RC_PARAMS", f"seed=1 max_success={500 if EXHAUSTIVE else 15}")
+    command = [cli.binary.with_name("property_tests"), "--test-case=*match the reference"]
+    done = subprocess.run(command, env=cli.env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert list((cli.folder / "modules").glob("*.so"))
+
+
+def test_the_emulator_finds_a_missing_barrier(cli):
+    emulate(cli, FAKE_NVRTC_BREAKS="AT_KERNEL")
+    op = cli.write("op.json", SCHEDULE_OPS["register_tiles"])
+    assert "wrong" in cli("check", op, "--target", "cuda", "--configs", 1, code=1).stdout
