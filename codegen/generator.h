@@ -73,7 +73,8 @@ struct CpuTarget {
 };
 
 // Its sources need -std=c++20 -ffp-contract=off -fno-math-errno -fno-strict-aliasing -fwrapv.
-std::unique_ptr<Generator> make_cpu_generator(Graph graph, const CpuTarget& target, GeneratorOptions options);
+std::unique_ptr<Generator> make_cpu_generator(const Graph& graph, const CpuTarget& target,
+                                              GeneratorOptions options);
 
 // From configs/cuda_devices.json.
 struct CudaTarget {

@@ -20,6 +20,7 @@ std::int64_t smallest_useful(const Symbol& symbol) {
 
 void check_dims(const Signature& signature, const Dims& dims) {
   std::vector<std::string_view> names;
+  names.reserve(signature.symbols.size());
   for (const Symbol& symbol : signature.symbols) names.push_back(symbol.name);
   for (const auto& [name, values] : dims) {
     const auto symbol = std::ranges::find(signature.symbols, name, &Symbol::name);

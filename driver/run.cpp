@@ -27,6 +27,7 @@ SymbolValues check_and_infer(const Signature& signature, std::span<Tensor> tenso
   }
   const SymbolValues asked = choose_sizes(signature, dims);
   std::vector<std::int64_t> given;
+  given.reserve(signature.symbols.size());
   for (const Symbol& symbol : signature.symbols)
     given.push_back(dims.contains(symbol.name) ? asked.at(symbol.name) : AUTOTUNE_INFER);
   std::vector<std::int64_t> low(given.size());

@@ -93,8 +93,8 @@ Transaction::Transaction(Database& database) : database_(database) { database.ex
 Transaction::~Transaction() {
   try {
     if (!committed_) database_.execute("ROLLBACK");
-  } catch (
-      const Failure&) {  // NOLINT(bugprone-empty-catch): after some errors SQLite has rolled back already
+  } catch (const Failure&) {
+    return;  // after some errors SQLite has rolled back already
   }
 }
 

@@ -255,7 +255,7 @@ class CpuGenerator final : public Generator {
 }  // namespace
 }  // namespace cpu
 
-std::unique_ptr<Generator> make_cpu_generator(Graph graph, const CpuTarget& target,
+std::unique_ptr<Generator> make_cpu_generator(const Graph& graph, const CpuTarget& target,
                                               GeneratorOptions options) {
   return std::make_unique<cpu::CpuGenerator>(graph, target, std::move(options));
 }

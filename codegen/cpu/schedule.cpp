@@ -162,6 +162,8 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
   }
   const bool leaves_l1 = traits.largest_buffer_bytes >= target.l1_bytes;
   const bool leaves_l2 = work.bytes > static_cast<double>(target.l2_bytes * threads);
+  // The last-level cache is shared, so an op cannot count on all of it.
+  const bool leaves_l3 = work.bytes >= 0.75 * static_cast<double>(target.l3_bytes);
   const bool has_row_loops = traits.forms.contains(Form::Rows) || traits.forms.contains(Form::Pointwise);
 
   const bool rereads_table = traits.largest_table_bytes > target.l1_bytes;
@@ -195,7 +197,7 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
   }
   if (traits.has_pipeline) list.variant(kPipeline, {0, 1, 2}, traits.has_moving_mask ? 1 : 2);
   if (traits.has_output_vectors && leaves_l1) {
-    list.variant(kStream, {0, 1}, work.bytes >= static_cast<double>(target.l3_bytes) ? 1 : 0);
+    list.variant(kStream, {0, 1}, leaves_l3 ? 1 : 0);
   }
   if (traits.has_second_form) list.variant(kForm, {0, 1}, 0);
   if (programs.unsplit) list.variant(kSplitColumns, {0, 1}, splits_columns ? 1 : 0);
@@ -206,7 +208,7 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
     tasks = {1, (threads + 3) / 4, (threads + 1) / 2, threads, 2 * threads, 4 * threads, 8 * threads};
   list.tiling(kTasks, tasks, work.cost < kWorthThreads ? 1 : threads);
   if (leaves_l1 && (has_row_loops || traits.forms.contains(Form::Columns))) {
-    list.tiling(kPrefetch, {0, 256, 512, 1024, 2048, 4096, 8192}, 0);
+    list.tiling(kPrefetch, {0, 256, 512, 1024, 2048, 4096, 8192}, leaves_l3 && has_row_loops ? 4096 : 0);
     if (traits.has_output_vectors) list.tiling(kPrefetchOut, {0, 512, 2048, 8192}, 0);
   }
   if (leaves_l1 && (traits.has_several_passes || traits.forms.contains(Form::Columns) ||

@@ -182,6 +182,7 @@ void GraphBuilder::check_into(TensorSpec& output, const Value& value, const Outp
   const auto found = input_index_.find(*options.into);
   if (found == input_index_.end()) {
     std::vector<std::string_view> names;
+    names.reserve(input_index_.size());
     for (const auto& [name, index] : input_index_) names.push_back(name);
     bad_input("'into' names {}, which is not an input{}", quote_name(*options.into),
               did_you_mean(*options.into, names));

@@ -135,7 +135,7 @@ Results tile_op(Call& c) {
 // Pads one dimension from the tensor's own elements: by slices where they suffice, else by an index.
 Value pad_from_itself(Call& c, const Value& whole, int axis, const Size& before, const Size& after,
                       const std::string& mode) {
-  const Value x = c.b.slice(whole, axis, 0 - min(before, 0), whole.shape()[axis] + min(after, 0));
+  Value x = c.b.slice(whole, axis, 0 - min(before, 0), whole.shape()[axis] + min(after, 0));
   const Size size = x.shape()[axis], head = max(before, 0), tail = max(after, 0);
   if (head == 0 && tail == 0) return x;
   if (!c.b.always_at_most(1, size))

@@ -23,9 +23,9 @@ Graph op_on_x(const std::string& shape, const std::string& nodes, const std::str
                          "test");
 }
 
-Sources default_sources(Graph graph, const Config& changes = {}, TilingMode mode = TilingMode::Frozen) {
-  const auto generator =
-      make_cpu_generator(std::move(graph), {.vector_bytes = 64}, {.name = "t", .threads = 2});
+Sources default_sources(const Graph& graph, const Config& changes = {},
+                        TilingMode mode = TilingMode::Frozen) {
+  const auto generator = make_cpu_generator(graph, {.vector_bytes = 64}, {.name = "t", .threads = 2});
   Config config = changes;
   for (const Knob& knob : generator->knobs({})) config.emplace(knob.name, knob.initial);
   return generator->generate(config, mode);

@@ -258,7 +258,7 @@ class RandomStep {
   // Valid for `size`: an input, or any integers folded into range.
   DraftValue indices(const Shape& shape, const Size& size) {
     if (size.lower() == 0) bad_input("there may be nothing to pick");
-    const DraftValue raw = input(dice_.pick({DType::I64, DType::I64, DType::I32}), shape);
+    DraftValue raw = input(dice_.pick({DType::I64, DType::I64, DType::I32}), shape);
     if (!size.constant() || dice_.chance(65)) return raw;
     return dice_.chance(50) ? draft_.node("remainder", Json::array({raw.name, size_json(size)}))
                             : draft_.node("clamp", Json::array({raw.name, 0, size_json(size - 1)}));

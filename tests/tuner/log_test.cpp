@@ -14,6 +14,7 @@ namespace {
 void record_trials(Log& log, const Subject& subject, int count, const std::string& uid,
                    double first_ns = 100) {
   std::vector<Trial> trials;
+  trials.reserve(count);
   for (std::int64_t i = 0; i < count; ++i) trials.push_back({.config = {{"a", i}}, .time_ns = first_ns + i});
   std::vector<const Trial*> pointers;
   pointers.reserve(trials.size());

@@ -41,7 +41,8 @@ double Race::noise() const {
 // The best trial so far, which may be a resumed one; or else the first of the entries, which sets the scale.
 bool Race::find_incumbent(std::vector<Entry*>& entries, Care care) {
   while (incumbent_ == nullptr || !incumbent_->trial.ok()) {
-    if ((incumbent_ = ledger_.fastest()) != nullptr) {
+    incumbent_ = ledger_.fastest();
+    if (incumbent_ != nullptr) {
       bench_.admit(*incumbent_);
       continue;
     }

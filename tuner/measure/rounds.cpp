@@ -20,6 +20,7 @@ void divide_out_drift(std::vector<Lane>& lanes) {
     std::vector<double> drifts(rounds);
     for (std::size_t round = 0; round < rounds; ++round) {
       std::vector<double> logs;
+      logs.reserve(lanes.size());
       for (std::size_t i = 0; i < lanes.size(); ++i)
         logs.push_back(std::log(lanes[i].rounds_ns[round] / typical[i]));
       // The mean of the middle values: a plain median would cancel one lane's own noise in every round.

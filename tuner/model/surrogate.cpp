@@ -95,6 +95,7 @@ std::vector<Point> Surrogate::fastest(std::size_t count) const {
   std::ranges::partial_sort(timed, timed.begin() + count, {},
                             [](const Record* record) { return std::pair(record->time_ns, record); });
   std::vector<Point> points;
+  points.reserve(count);
   for (std::size_t i = 0; i < count; ++i) points.push_back(timed[i]->point);
   return points;
 }

@@ -21,7 +21,7 @@ namespace {
 constexpr std::int64_t kCompilerMemoryBytes = std::int64_t{4} << 30;
 
 bool compile_with_clang(const CompileUnit& unit, llvm::raw_ostream& messages) {
-  std::vector<std::string> command = {AUTOTUNE_LLVM_ROOT "/bin/clang++", "-resource-dir",
+  std::vector<std::string> command = {std::string(AUTOTUNE_LLVM_ROOT) + "/bin/clang++", "-resource-dir",
                                       AUTOTUNE_CLANG_RESOURCE_DIR, "-fno-caret-diagnostics",
                                       "-ferror-limit=5"};
   command.insert(command.end(), unit.flags.begin(), unit.flags.end());
