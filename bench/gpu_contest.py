@@ -48,8 +48,8 @@ def annotated_values(graph: Graph) -> dict[str, Any]:
 
 
 def median_nanoseconds(calls: dict[str, Callable[[], object]]) -> dict[str, float]:
-    """The GPU's time for one call from a cold L2, in shuffled rounds. While the cache is being flushed the host
-    queues the call, so nobody pays for Python."""
+    """The GPU's time for one call from a cold L2, in shuffled rounds. While the cache is being flushed the
+    host queues the call, so nobody pays for Python."""
     filler = torch.empty(FLUSH_BYTES, dtype=torch.uint8, device=DEVICE)
     spans: dict[str, list[Any]] = {name: [] for name in calls}
     for _ in range(ROUNDS):

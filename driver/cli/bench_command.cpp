@@ -10,6 +10,7 @@ namespace autotune::cli {
 namespace {
 
 void print_bench_json(const std::string& name, const driver::BenchResult& result, driver::CacheMode cache) {
+  if (result.target.starts_with("cuda")) cache = driver::CacheMode::Cold;  // a GPU is timed no other way
   for (const driver::BenchedConfig& one : result.configs) {
     nlohmann::ordered_json line = {{"name", name},
                                    {"target", result.target},

@@ -64,11 +64,29 @@ def transposed(shape, dtype, **more):
     )
 
 
+def every_function():
+    """Each pointwise op and each kind of reduction, for each width and kind of type."""
+    unary = "neg abs sign sqrt rsqrt exp expm1 log log1p sin cos tanh erf sigmoid floor ceil round trunc"
+    unary += " isnan gelu silu"
+    binary = "add sub mul div floor_divide remainder fmod pow maximum minimum eq ne lt le logical_xor"
+    inputs, nodes = [], []
+    for dtype in ("f32", "f64", "i64", "i8", "u8"):
+        a, b = f"a_{dtype}", f"b_{dtype}"
+        inputs += [tensor(a, [3], dtype), tensor(b, [3], dtype, range=[1, 5])]
+        nodes += [node(f"{op}_{dtype}", op, a) for op in unary.split()[: None if "f" in dtype else 3]]
+        nodes += [node(f"{op}_{dtype}", op, a, b) for op in binary.split()]
+        nodes += [node(f"{to}_{dtype}", "cast", b, dtype=to) for to in ("f16", "bf16", "i32", "bool")]
+        inputs.append(tensor(f"row_{dtype}", [70], dtype))
+        nodes += [node(f"{op}_{dtype}", op, f"row_{dtype}") for op in ("amax", "any")]
+    return graph(inputs, nodes, [entry["name"] for entry in nodes])
+
+
 SIZES = {"M": {"min": 0, "max": 200}, "N": {"min": 1, "max": 200}}
 SCHEDULE_OPS = {
     "ragged_vector": graph(
         [tensor("x", [2051], "bf16")], [node("y", "exp", "x")], [{"name": "y", "into": "x"}]
     ),
+    "every_function": every_function(),
     "pairs": graph(
         [tensor("x", [35, 10, 2], "f16")],
         [

@@ -67,7 +67,7 @@ def test_a_kept_row_is_read_once(cli):
 
 
 @pytest.mark.parametrize(
-    "name", SCHEDULE_OPS if EXHAUSTIVE else ["transposed_symbolic", "split_argmax", "pairs"]
+    "name", SCHEDULE_OPS if EXHAUSTIVE else ["every_function", "transposed_symbolic", "split_argmax", "pairs"]
 )
 def test_other_configs_compile(cli, name):
     compiled(cli, cli.write("op.json", SCHEDULE_OPS[name]), "sm_90", "--config", "random:1")

@@ -108,6 +108,7 @@ def test_a_whole_tune(gpu):
 def test_short_kernels_are_timed_in_batches_beside_a_copy(gpu):
     [result] = gpu.json("bench", gpu.write("op.json", SCALE), "--target", "cuda", "--num-iterations", 100)
     assert "copy" in result["floor_loop"]
+    assert result["cache"] == "cold"
     assert re.search(
         r"cuEventRecord\n(cuLaunchKernel scale_stage_0 .*\n){4}cuEventRecord",
         "\n".join(calls_by_process(gpu)[1]),
@@ -175,7 +176,8 @@ import numpy as np, pytest
 from gpu_kernel import GpuKernel, dense_tensor
 
 kernel = GpuKernel(Path(sys.argv[1]), Path(sys.argv[2]), "look_up")
-x, i, y = np.ones(70000, np.float32), np.arange(8), np.zeros(8, np.float32)  # the double's GPU reads host memory
+# The double's GPU reads host memory.
+x, i, y = np.ones(70000, np.float32), np.arange(8), np.zeros(8, np.float32)
 inputs = [dense_tensor(x.ctypes.data, "f32", x.shape), dense_tensor(i.ctypes.data, "i64", i.shape)]
 outputs = [dense_tensor(y.ctypes.data, "f32", y.shape)]
 kernel.run(inputs, outputs, 0x51)

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from cuda_ops import EXHAUSTIVE, SCHEDULE_OPS, WORKLOADS, emulate, small_workload
 from product_ops import OPS, SYMBOLIC_OPS
-from test_hard_cases import CASES, write_inputs
+from test_hard_cases import CASES, REGRESSIONS, write_inputs
 
 CONFIGS = 8 if EXHAUSTIVE else 1
 GRAPHS = SCHEDULE_OPS | (OPS | SYMBOLIC_OPS if EXHAUSTIVE else {})
@@ -32,6 +32,11 @@ def test_hard_case(cli, case):
     emulate(cli, FAKE_NVRTC_OPTIMISE=int((cli.folder / "in").stat().st_size > 1 << 20))
     cli("check", cli.write("op.json", case["op"]), "--input", "in", "--target", "cuda", "--configs", CONFIGS)
     (cli.folder / "in").unlink()
+
+
+@pytest.mark.parametrize("path", REGRESSIONS, ids=lambda path: path.stem)
+def test_graph_that_once_failed(cli, path):
+    emulate(cli)("check", path, "--target", "cuda", "--configs", CONFIGS)
 
 
 def test_random_graphs(cli):
