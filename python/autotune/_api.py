@@ -32,6 +32,13 @@ def _dim_flags(dims: Dims | None) -> list[str]:
     ]
 
 
+def _require_runnable(target: str | None) -> None:
+    if target is not None and target.lower().startswith("cuda"):
+        raise UnavailableError("Python calls only CPU kernels: use the command and the C API for CUDA")
+    if missing := _native.missing_features(target or ""):
+        raise UnavailableError(f"this machine cannot run {target}: it lacks {', '.join(missing)}")
+
+
 def _open(
     op: str, signature: Any, store: Path | None, threads: int | None, rank: int = 1, build_id: str = ""
 ) -> _native.Handle:
@@ -73,6 +80,7 @@ def tune(
     `op` is a path or a graph as a dict. The options are those of `autotune tune`, with its defaults; times
     are seconds. A committed result answers at once, unless the options ask for more than it was made with.
     """
+    _require_runnable(target)
     options = {
         "topn": topn,
         "threads": threads,
@@ -132,8 +140,7 @@ def compile(
     """
     import tempfile  # slow to import, and serving never needs it
 
-    if missing := _native.missing_features(target or ""):
-        raise UnavailableError(f"this machine cannot run {target}: it lacks {', '.join(missing)}")
+    _require_runnable(target)
     if isinstance(config, Mapping):
         config = ",".join(f"{knob}={value}" for knob, value in config.items()) or "best"
     with tempfile.TemporaryDirectory(prefix="autotune-") as folder:
