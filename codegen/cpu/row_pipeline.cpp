@@ -17,7 +17,13 @@ class PipelinePrinter {
         plan_(plan_row(printer, static_cast<int>(list_passes(printer.stage).size()), true)),
         depth_(static_cast<int>(plan_.passes.size())) {}
 
+  // The loop runs on past the last row, so with no rows it would still divide by their sizes.
   void print() {
+    p_.unless_empty({0, p_.ir.count(p_.stage.outer)}, [&] { print_loop(); });
+  }
+
+ private:
+  void print_loop() {
     // Element k of a result is its value for the row that is now in pass k.
     for (const RowPass& pass : plan_.passes) {
       std::vector<std::string>& names = results_.emplace_back();
@@ -52,7 +58,6 @@ class PipelinePrinter {
     p_.print.close();
   }
 
- private:
   void bind_row(int pass, const Size& row) {
     const VarId slot =
         p_.bound_var(p_.define("slot", fmt::format("u64({}) % {}", p_.sizes(row), depth_)), {0, depth_});

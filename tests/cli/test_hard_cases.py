@@ -90,6 +90,11 @@ def test_pieces_of_a_split_sum_are_never_the_lanes(cli):
         cli("check", path, *options, "--config", "FORM=1")
 
 
+def test_a_pipeline_with_no_rows_divides_by_nothing(cli):
+    path = HERE / "regressions/pipeline_with_no_rows.json"
+    cli("check", path, "--dim", "B=0", "--config", "PIPELINE=1,ROWS=1", "--config", "PIPELINE=2,ROWS=1")
+
+
 def test_u8_view_with_rows_a_gigabyte_apart(cli):
     x = np.arange(12, dtype=np.uint8).reshape(3, 4) * 20
     nodes = [
