@@ -17,4 +17,7 @@ constexpr std::size_t kMaxNameBytes = 4096;  // of a value or a symbol
 constexpr std::int64_t kMaxTensorBytes = std::int64_t{1} << 40;
 constexpr std::int64_t kMaxSymbolicTensorBytes = std::int64_t{1} << 60;
 
+// For a symbol whose op gives it no range. It is a part of such ops' ids.
+inline constexpr std::int64_t kDefaultSymbolMax = 4096;
+
 }  // namespace autotune::codegen

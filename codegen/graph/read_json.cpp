@@ -34,7 +34,10 @@ class GraphReader {
 
   Graph read() {
     if (top_.has("symbols")) read_symbols(top_.at("symbols"));
-    if (top_.has("inputs")) for_each_item("inputs", "input", &GraphReader::read_input);
+    if (top_.has("inputs")) {
+      if (!top_.has("symbols")) for_each_item("inputs", "input", &GraphReader::imply_symbols);
+      for_each_item("inputs", "input", &GraphReader::read_input);
+    }
     if (top_.has("nodes")) {
       if (top_.list("nodes").size() > kMaxNodes)
         bad_input("there are more nodes than the limit of {}", kMaxNodes);
@@ -74,6 +77,25 @@ class GraphReader {
                      fields.allow_only("min max");
                      builder_.symbol({entry.key(), fields.integer("min", 1), fields.integer("max")});
                    });
+    }
+  }
+
+  // With no `symbols`, each name in an input's sizes is one. What is malformed is left to read_input().
+  void imply_symbols(const Json& input) {
+    for (const char* key : {"shape", "strides"}) {
+      if (!input.is_object() || !input.contains(key) || !input[key].is_array()) continue;
+      for (const Json& size : input[key]) {
+        std::string word;
+        for (const char letter : (size.is_string() ? size.get<std::string>() : "") + " ") {
+          if (is_symbol_name(std::string{'_', letter})) {
+            word += letter;
+            continue;
+          }
+          if (is_symbol_name(word) && std::ranges::count(builder_.symbols(), word, &Symbol::name) == 0)
+            builder_.symbol({word, 1, kDefaultSymbolMax});
+          word.clear();
+        }
+      }
     }
   }
 

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "codegen/graph/json_fields.h"
+#include "codegen/graph/limits.h"
 #include "codegen/graph/names.h"
 #include "codegen/graph/size_facts.h"
 #include "driver/onnx/translator.h"
@@ -15,11 +16,11 @@ namespace autotune::driver {
 namespace onnx {
 namespace {
 
+using codegen::kDefaultSymbolMax;
 using codegen::quote_name;
 using codegen::with_context;
 
 constexpr std::int64_t kNewestOpset = 29;
-constexpr std::int64_t kDefaultSymbolMax = 4096;
 
 // The nodes that the outputs need, operands first, whatever their order in the file.
 std::vector<const Node*> needed_nodes(const Model& model) {
