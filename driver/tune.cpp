@@ -107,12 +107,15 @@ class Tuning {
 
   TuneResult under_this_name(const TuneResult& result) const {
     try {
-      if (store_.resolve(op_.info().name) != op_.info().id)
-        store_.add_name(op_.info().id, op_.info().name, op_.info().identifier);
+      store_.add_name({op_.info().id, op_.info().name, op_.signature()}, op_.info().identifier);
     } catch (const Error&) {
       return result;  // a read-only store still answers
     }
     return result;
+  }
+
+  bool only_ranks_again(const std::optional<TuneResult>& known) const {
+    return known && !known->provisional && !options_.force && !asks_for_more_trials(options_, known->effort);
   }
 
   tuner::SearchOptions search_options(const SizeBucket& bucket,
@@ -124,8 +127,9 @@ class Tuning {
         .topn = options_.topn.value_or(finished_before ? known->effort.topn : kDefaultTopN),
         .strategy = options_.strategy,
         .seed = options_.seed};
-    if (finished_before && !options_.force && !asks_for_more_trials(options_, known->effort)) {
-      search.trials = std::max(known->trials, 1);  // only the final round is wanted again
+    if (only_ranks_again(known)) {
+      // Places that the logged trials cannot fill take new ones, unless --trials bounds those.
+      search.trials = std::max({known->trials, options_.trials ? 0 : options_.topn.value_or(0), 1});
     } else if (!search.trials && !search.budget_seconds) {
       search.budget_seconds = kDefaultBudgetSeconds;
     }
@@ -160,16 +164,16 @@ class Tuning {
     const tuner::SearchResult found = tuner::search(problem, options);
 
     const Effort before = known ? known->effort : Effort{};
-    const TuneResult summary{
-        .key = options.subject.key,
-        .trials = found.trials,
-        .seconds = found.seconds,
-        .failed = found.failed,
-        .effort = {options.topn,
-                   std::max(before.budget_seconds, options.budget_seconds.value_or(found.seconds)),
-                   std::max({before.trials, options.trials.value_or(0), found.trials})},
-        .default_config = problem.space().config(problem.space().default_point()),
-        .default_ns = found.default_ns};
+    // A long final round is no search, and must not answer for a larger budget.
+    const double budget = only_ranks_again(known) ? 0 : options.budget_seconds.value_or(found.seconds);
+    const TuneResult summary{.key = options.subject.key,
+                             .trials = found.trials,
+                             .seconds = found.seconds,
+                             .failed = found.failed,
+                             .effort = {options.topn, std::max(before.budget_seconds, budget),
+                                        std::max({before.trials, options.trials.value_or(0), found.trials})},
+                             .default_config = problem.space().config(problem.space().default_point()),
+                             .default_ns = found.default_ns};
     return commit(bucket, summary, found.top, problem);
   }
 

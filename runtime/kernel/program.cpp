@@ -132,7 +132,8 @@ class ProgramLoader {
 std::shared_ptr<const Program> load_program(const Store& store, std::string_view id_or_name,
                                             const ProgramRequest& request) {
   std::vector<std::string> notes;
-  const auto op_id = store.resolve(id_or_name);
+  const std::optional<NamedOp> named = store.find_name(id_or_name);
+  const std::string* op_id = named ? &named->id : nullptr;
   // A commit removes the libraries that it replaces, perhaps just after we read the manifest that lists them.
   constexpr int kAttempts = 8;
   for (int attempt = 1; op_id && attempt <= kAttempts; ++attempt) {
@@ -150,6 +151,10 @@ std::shared_ptr<const Program> load_program(const Store& store, std::string_view
         if (replaced) break;
       }
       if (!program) continue;
+      if (!named->signature.empty()) {
+        program->manifest.op.name = named->name;
+        program->manifest.op.signature = read_signature(named->signature);
+      }
       program->notes = std::move(notes);
       open_gpu(*program, request.device_id);
       return program;

@@ -1,5 +1,6 @@
 #include "runtime/store/store.h"
 
+#include <pwd.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,6 +14,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
+#include "runtime/store/manifest_json.h"
 #include "runtime/system/cpu.h"
 #include "runtime/system/files.h"
 
@@ -24,11 +26,21 @@ std::string environment_text(const char* name) {
   return value != nullptr ? value : "";
 }
 
+// Services and `env -i` run with no HOME.
+std::string home_folder() {
+  if (std::string home = environment_text("HOME"); !home.empty()) return home;
+  passwd entry{};
+  passwd* found = nullptr;
+  std::string room(1 << 14, '\0');
+  getpwuid_r(getuid(), &entry, room.data(), room.size(), &found);
+  return found != nullptr ? found->pw_dir : "";
+}
+
 std::string default_store_root() {
   if (std::string home = environment_text("AUTOTUNE_HOME"); !home.empty()) return home;
   if (const std::string cache = environment_text("XDG_CACHE_HOME"); !cache.empty())
     return cache + "/autotune";
-  if (const std::string home = environment_text("HOME"); !home.empty()) return home + "/.cache/autotune";
+  if (const std::string home = home_folder(); !home.empty()) return home + "/.cache/autotune";
   fail(ErrorKind::Unavailable, "there is no store: name one, or set AUTOTUNE_HOME or HOME");
 }
 
@@ -46,10 +58,28 @@ std::string label_folder(const std::string& root, std::string_view label) {
   return root + "/names/" + hash_text(label);
 }
 
-// The op id in a file under names/, or nothing.
-std::optional<std::string> read_name_file(const std::string& path) {
-  const std::string id = try_read_file(path).value_or("").substr(0, 32);
-  return is_hash(id) ? std::optional(id) : std::nullopt;
+// A file under names/ is a checksum of the rest, the op id, the signature and the name, each with a line end.
+std::string name_file_text(const StoredOp& op) {
+  const std::string rest = fmt::format("{}\n{}\n{}\n", op.id, write_signature(op.signature), op.name);
+  return hash_text(rest) + "\n" + rest;
+}
+
+// Nothing if it is absent or damaged.
+std::optional<NamedOp> read_name_file(const std::string& path) {
+  const std::string text = try_read_file(path).value_or("");
+  std::string_view rest = text;
+  const auto take_line = [&] {
+    const std::string line(rest.substr(0, rest.find('\n')));
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    return line;
+  };
+  const std::string checksum = take_line();
+  if (checksum != hash_text(rest)) return std::nullopt;
+  NamedOp op;
+  op.id = take_line();
+  op.signature = take_line();
+  op.name = rest.substr(0, rest.size() - 1);
+  return op;
 }
 
 bool file_matches(const std::string& path, const std::string& checksum) {
@@ -136,23 +166,31 @@ std::vector<std::string> Store::op_ids() const {
   return ids;
 }
 
-std::optional<std::string> Store::resolve(std::string_view id_or_name) const {
-  std::string label(id_or_name);
-  if (is_hash(label) && access(op_folder(root_, label).c_str(), F_OK) == 0) return label;
+std::optional<NamedOp> Store::find_name(std::string_view id_or_name) const {
+  const std::string label(id_or_name);
+  if (is_hash(label) && access(op_folder(root_, label).c_str(), F_OK) == 0) return NamedOp{label};
   const std::string folder = label_folder(root_, label) + "/";
   if (auto exact = read_name_file(folder + hash_text(label))) return exact;
-  std::set<std::string> ids;
-  for (const std::string& name : list_folder(folder)) {
-    if (!is_hash(name)) continue;
-    if (const auto id = read_name_file(folder + name)) ids.insert(*id);
+  std::optional<NamedOp> found;
+  std::string listed;
+  bool ambiguous = false;
+  for (const std::string& file : list_folder(folder)) {
+    auto op = is_hash(file) ? read_name_file(folder + file) : std::nullopt;
+    if (!op) continue;
+    listed += fmt::format("\n  {}  {}", op->id, op->name);
+    ambiguous |= found && (found->id != op->id || found->signature != op->signature);
+    found = std::move(op);
   }
-  if (ids.size() > 1) {
-    std::string listed;
-    for (const std::string& id : ids) listed += " " + id;
-    bad_input("several ops are called '{}': give the name as its graph spells it, or one of the ids{}", label,
+  if (ambiguous) {
+    bad_input("several ops are called '{}': give the id, or the name as its graph spells it{}", label,
               listed);
   }
-  return ids.empty() ? std::nullopt : std::optional(*ids.begin());
+  return found;
+}
+
+std::optional<std::string> Store::resolve(std::string_view id_or_name) const {
+  const auto op = find_name(id_or_name);
+  return op ? std::optional(op->id) : std::nullopt;
 }
 
 std::vector<Manifest> Store::builds(const std::string& op_id, std::vector<std::string>* notes) const {
@@ -230,7 +268,7 @@ Manifest Store::commit(Commit commit) const {
   const auto same_sizes = [&](const Bucket& other) { return other.tuned_at == bucket.tuned_at; };
   const auto old = std::find_if(manifest.buckets.begin(), manifest.buckets.end(), same_sizes);
   if (old != manifest.buckets.end() && bucket.provisional && !old->provisional && is_intact(manifest, *old)) {
-    add_name(commit.op.id, commit.op.name, commit.alias);
+    add_name(commit.op, commit.alias);
     return manifest;
   }
 
@@ -255,17 +293,17 @@ Manifest Store::commit(Commit commit) const {
   const std::string text = write_manifest(manifest);
   read_manifest(text);  // never replace a good manifest with one that readers would refuse
   publish_file(folder + "/manifest.json", text);
-  add_name(manifest.op.id, manifest.op.name, commit.alias);
+  add_name(manifest.op, commit.alias);
   remove_unlisted_files(folder, manifest);
   return manifest;
 }
 
-void Store::add_name(const std::string& op_id, std::string_view name, std::string_view alias) const {
-  const std::string contents = fmt::format("{}\n{}\n", op_id, name);
-  for (const std::string_view label : {name, alias}) {
+void Store::add_name(const StoredOp& op, std::string_view alias) const {
+  const std::string contents = name_file_text(op);
+  for (const std::string_view label : {std::string_view(op.name), alias}) {
     if (label.empty()) continue;
     make_folders(label_folder(root_, label));
-    publish_unless_present(label_folder(root_, label) + "/" + hash_text(name), contents);
+    publish_unless_present(label_folder(root_, label) + "/" + hash_text(op.name), contents);
   }
 }
 

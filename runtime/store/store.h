@@ -20,6 +20,13 @@ struct Commit {
   std::string alias;                        // a second name to find the op by: its C identifier
 };
 
+// An op as one of its names knows it: graphs that compute the same may call their tensors differently.
+struct NamedOp {
+  std::string id;
+  std::string name;       // raw text
+  std::string signature;  // for read_signature(); this and the name are empty if the op was asked for by id
+};
+
 // Only a path: making one touches no file, and reading takes no lock.
 class Store {
  public:
@@ -35,7 +42,9 @@ class Store {
   void create() const;
 
   std::vector<std::string> op_ids() const;
-  // The id that an op id, a name or an alias stands for. Throws BadInput if several ops share the alias.
+  // What an op id, a name or an alias stands for. Throws BadInput if several ops share the alias.
+  std::optional<NamedOp> find_name(std::string_view id_or_name) const;
+  // The same, where only the id is wanted.
   std::optional<std::string> resolve(std::string_view id_or_name) const;
 
   // Every manifest of the op that can be read. `notes` gets a line for each that cannot.
@@ -57,7 +66,7 @@ class Store {
   // any failure they see the old result or the new. Returns the manifest as it now is. Throws Unavailable.
   Manifest commit(Commit commit) const;
   // Points a name and its alias at a committed op: for an op that is already there under another name.
-  void add_name(const std::string& op_id, std::string_view name, std::string_view alias) const;
+  void add_name(const StoredOp& op, std::string_view alias) const;
 
  private:
   std::string root_;

@@ -48,7 +48,7 @@ TEST_CASE("an op is found by id, name or alias, in a private store") {
     CHECK((static_cast<unsigned>(entry.status().permissions()) & 077) == 0);
   }
 
-  toy.store.add_name(hash_text("another op"), "layers/0.Toy", "layers_0_toy");
+  toy.store.add_name({hash_text("another op"), "layers/0.Toy"}, "layers_0_toy");
   CHECK_THROWS_AS(toy.store.resolve("layers_0_toy"), Error);
   CHECK(toy.store.resolve("layers.0/Toy") == manifest.op.id);
 }
