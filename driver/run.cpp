@@ -4,6 +4,7 @@
 
 #include "codegen/graph/names.h"
 #include "driver/measure/op_problem.h"
+#include "driver/tensor_files/strided.h"
 #include "runtime/base/error.h"
 #include "runtime/kernel/dlpack_types.h"
 #include "runtime/kernel/symbol_solver.h"
@@ -44,6 +45,22 @@ SymbolValues check_and_infer(const Signature& signature, std::span<Tensor> tenso
   return sizes;
 }
 
+// A file has a value for every element, and a kernel reads only one of those that share an address.
+void require_consistent_overlaps(const Signature& signature, const BoundInputs& inputs) {
+  for (std::size_t i = 0; i < inputs.tensors.size(); ++i) {
+    const Tensor& tensor = inputs.tensors[i];
+    const std::vector<std::int64_t> strides = evaluate(signature.inputs[i].strides, inputs.sizes);
+    const std::int64_t extent = strided_extent(tensor.shape, strides);
+    if (extent >= tensor.count()) continue;
+    std::vector<std::byte> memory(extent * byte_size(tensor.dtype));
+    scatter(tensor, memory.data(), strides);
+    if (gather(tensor.dtype, tensor.shape, memory.data(), strides).bytes != tensor.bytes) {
+      bad_input("input {} has different values for elements that share an address under its strides [{}]",
+                codegen::quote_name(signature.inputs[i].name), fmt::join(strides, ", "));
+    }
+  }
+}
+
 }  // namespace
 
 BoundInputs bind_inputs(const Op& op, GivenInputs given, const Dims& dims) {
@@ -68,6 +85,7 @@ BoundInputs bind_inputs(const Op& op, GivenInputs given, const Dims& dims) {
     bound.tensors.push_back(std::move(found->second));
   }
   bound.sizes = check_and_infer(signature, bound.tensors, dims);
+  require_consistent_overlaps(signature, bound);
   for (const auto& value : op.info().values) bound.tensors.push_back(*value);
   return bound;
 }

@@ -10,7 +10,6 @@
 #include "driver/measure/locks.h"
 #include "driver/measure/op_problem.h"
 #include "driver/run.h"
-#include "driver/tensor_files/strided.h"
 #include "runtime/base/error.h"
 
 namespace autotune::driver {
@@ -119,22 +118,6 @@ std::vector<codegen::Expected> expectations(const Op& op, const SymbolValues& si
   return outputs;
 }
 
-// The reference reads every element that it is given, and a kernel only one of those that share an address.
-void require_consistent_overlaps(const Signature& signature, const BoundInputs& inputs) {
-  for (std::size_t i = 0; i < inputs.tensors.size(); ++i) {
-    const Tensor& tensor = inputs.tensors[i];
-    const std::vector<std::int64_t> strides = evaluate(signature.inputs[i].strides, inputs.sizes);
-    const std::int64_t extent = strided_extent(tensor.shape, strides);
-    if (extent >= tensor.count()) continue;
-    std::vector<std::byte> memory(extent * byte_size(tensor.dtype));
-    scatter(tensor, memory.data(), strides);
-    if (gather(tensor.dtype, tensor.shape, memory.data(), strides).bytes != tensor.bytes) {
-      bad_input("input {} has different values for elements that share an address under its strides [{}]",
-                codegen::quote_name(signature.inputs[i].name), fmt::join(strides, ", "));
-    }
-  }
-}
-
 void save_case(const Op& op, const std::string& path, std::span<const Tensor> inputs,
                std::span<const codegen::Expected> outputs) {
   const Signature& signature = op.signature();
@@ -228,11 +211,8 @@ void check(const Op& op, const Settings& settings, const CheckOptions& options,
            const std::function<void(const CheckResult&)>& report) {
   Builder builder(op, settings);
   require_runnable(builder.target());
-  if (!options.inputs.empty()) {
-    BoundInputs inputs = bind_inputs(op, options.inputs, options.dims);
-    require_consistent_overlaps(op.signature(), inputs);
-    return report(check_at(builder, std::move(inputs), options));
-  }
+  if (!options.inputs.empty())
+    return report(check_at(builder, bind_inputs(op, options.inputs, options.dims), options));
   const bool one_point = !options.expected.empty() || !options.save_path.empty();
   for (const SymbolValues& sizes : one_point ? std::vector{choose_sizes(op.signature(), options.dims)}
                                              : sizes_to_check(op.signature(), options.dims)) {

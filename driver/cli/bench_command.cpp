@@ -80,8 +80,7 @@ void print_bench_table(const std::string& name, const driver::BenchResult& resul
 
 int bench_ops(const Arguments& arguments) {
   const driver::Settings settings = settings_from(arguments);
-  driver::BenchOptions options{.dims = dims_from(arguments),
-                               .prerun_calls = arguments.integer("num-prerun").value_or(10),
+  driver::BenchOptions options{.prerun_calls = arguments.integer("num-prerun").value_or(10),
                                .iterations = arguments.integer("num-iterations", 1),
                                .with_floor = !arguments.flag("no-floor"),
                                .seed = arguments.seed()};
@@ -89,8 +88,9 @@ int bench_ops(const Arguments& arguments) {
   for (const std::string& text : arguments.texts("config"))
     options.configs.push_back(driver::parse_config_choice(text));
 
-  for (const std::string& path : expand_folders(arguments.operands)) {
-    const auto op = op_from(path, arguments);
+  const std::vector<std::unique_ptr<driver::Op>> ops = ops_from(arguments.operands, arguments);
+  for (const auto& op : ops) {
+    options.dims = dims_for(*op, dims_from(arguments), ops);
     show_status("timing " + op->info().identifier);
     const driver::BenchResult result = driver::bench(*op, settings, options);
     if (arguments.flag("json")) {

@@ -5,6 +5,7 @@
 #include "driver/cli/check_report.h"
 #include "driver/cli/command.h"
 #include "driver/cli/print.h"
+#include "driver/onnx/read_onnx.h"
 #include "runtime/base/error.h"
 
 namespace autotune::cli {
@@ -12,9 +13,10 @@ namespace {
 
 constexpr int kUsualConfigCount = 8;
 
-struct CheckCase {
-  CheckSubject subject;
-  std::unique_ptr<driver::Op> op;
+struct CheckCases {
+  std::vector<std::unique_ptr<driver::Op>> ops;
+  std::vector<CheckSubject> subjects;  // one for each op
+  bool all_onnx = true;
 };
 
 // The values of an option that may be repeated and may hold commas; one empty word if it is absent.
@@ -35,7 +37,6 @@ driver::CheckOptions check_options_from(const Arguments& arguments) {
   driver::CheckOptions options{
       .config_count =
           arguments.integer("configs", 1, 100'000).value_or(arguments.text("config") ? 0 : kUsualConfigCount),
-      .dims = dims_from(arguments),
       .seed = arguments.seed(),
       .inputs = read_inputs(arguments.texts("input")),
       .expected = read_inputs(arguments.texts("expect")),
@@ -57,10 +58,11 @@ driver::CheckOptions check_options_from(const Arguments& arguments) {
 }
 
 // All are read before any runs, so that a mistake in the last file does not wait for the others.
-std::vector<CheckCase> read_check_cases(const Arguments& arguments, const driver::GivenInputs& given) {
-  std::vector<CheckCase> cases;
+CheckCases read_check_cases(const Arguments& arguments, const driver::GivenInputs& given) {
+  CheckCases cases;
   for (const std::string& path : expand_folders(arguments.operands)) {
     const std::string bytes = driver::read_op_bytes(path);
+    cases.all_onnx &= driver::looks_like_onnx(bytes);
     for (const std::string& type : listed_values(arguments, "dtype")) {
       const std::optional<DType> dtype = parse_dtype(type);
       if (!dtype && !type.empty()) {
@@ -71,12 +73,26 @@ std::vector<CheckCase> read_check_cases(const Arguments& arguments, const driver
         std::unique_ptr<driver::Op> op = driver::parse_op(bytes, path, given, dims_from(arguments));
         if (dtype) op = driver::with_input_dtype(*op, bytes, path, *dtype);
         if (!layout.empty()) op = driver::with_layout(*op, driver::parse_layout(layout));
-        CheckSubject subject{op->info().identifier, std::string(dtype ? dtype_name(*dtype) : ""), layout};
-        cases.push_back({std::move(subject), std::move(op)});
+        cases.subjects.push_back(
+            {op->info().identifier, std::string(dtype ? dtype_name(*dtype) : ""), layout});
+        cases.ops.push_back(std::move(op));
       }
     }
   }
   return cases;
+}
+
+// Inputs that only decide an ONNX model's shapes have done their work once it is read.
+void drop_shape_inputs(const driver::Op& op, driver::CheckOptions& options) {
+  const std::vector<TensorSpec>& specs = op.signature().inputs;
+  const auto passed_end = specs.end() - std::ssize(op.info().values);
+  const auto is_given = [&](const TensorSpec& spec) { return options.inputs.contains(spec.name); };
+  if (options.inputs.empty() || options.inputs.contains("") ||
+      std::any_of(specs.begin(), passed_end, is_given))
+    return;
+  options.inputs.clear();
+  if (specs.begin() != passed_end && options.expected.empty())
+    print_note("--input gives none of the inputs that a call takes, so those are samples");
 }
 
 // One file may hold a whole case, as --save writes it.
@@ -93,31 +109,34 @@ void take_inputs_from_expected(const driver::Op& op, driver::CheckOptions& optio
 int check_ops(const Arguments& arguments) {
   driver::Settings settings = settings_from(arguments);
   driver::CheckOptions options = check_options_from(arguments);
-  const std::vector<CheckCase> cases = read_check_cases(arguments, options.inputs);
+  const CheckCases cases = read_check_cases(arguments, options.inputs);
   const std::vector<std::string> targets = listed_values(arguments, "target");
   for (const std::string& target : targets) driver::require_runnable(driver::parse_target(target));
   if (!options.save_path.empty()) {
-    if (cases.size() > 1) bad_input("--save takes one op, dtype and layout");
+    if (cases.ops.size() > 1) bad_input("--save takes one op, dtype and layout");
     for (const auto& sources : {arguments.operands, arguments.texts("input"), arguments.texts("expect")}) {
       refuse_to_overwrite(options.save_path, sources);
     }
   }
-  take_inputs_from_expected(*cases.front().op, options);
+  if (cases.all_onnx) drop_shape_inputs(*cases.ops.front(), options);
+  take_inputs_from_expected(*cases.ops.front(), options);
 
   int checked = 0, failed = 0;
-  for (const CheckCase& one : cases) {
+  for (std::size_t i = 0; i < cases.ops.size(); ++i) {
+    const CheckSubject& subject = cases.subjects[i];
+    options.dims = dims_for(*cases.ops[i], dims_from(arguments), cases.ops);
     for (const std::string& target : targets) {
       settings.target = target;
-      show_status("checking " + one.subject.name);
+      show_status("checking " + subject.name);
       try {
-        driver::check(*one.op, settings, options, [&](const driver::CheckResult& result) {
-          (arguments.flag("json") ? print_check_json : print_check_text)(one.subject, result);
+        driver::check(*cases.ops[i], settings, options, [&](const driver::CheckResult& result) {
+          (arguments.flag("json") ? print_check_json : print_check_text)(subject, result);
           ++checked;
           failed += count_failures(result) > 0;
         });
       } catch (const Error& error) {
         if (error.kind() != ErrorKind::WorkFailed) throw;
-        print_note(fmt::format("error: {}: {}", one.subject.name, error.what()));
+        print_note(fmt::format("error: {}: {}", subject.name, error.what()));
         ++checked;
         ++failed;
       }

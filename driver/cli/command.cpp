@@ -1,6 +1,7 @@
 #include "driver/cli/command.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
@@ -153,6 +154,36 @@ driver::Dims dims_from(const Arguments& arguments) {
     }
   }
   return dims;
+}
+
+driver::Dims dims_for(const driver::Op& op, driver::Dims dims,
+                      const std::vector<std::unique_ptr<driver::Op>>& ops) {
+  std::erase_if(dims, [&](const auto& dim) {
+    const auto has = [&](const driver::Op& some) {
+      return std::ranges::count(some.signature().symbols, dim.first, &Symbol::name) > 0;
+    };
+    return !has(op) && std::ranges::any_of(ops, [&](const auto& other) { return has(*other); });
+  });
+  return dims;
+}
+
+BuildFilter::BuildFilter(const Arguments& arguments)
+    : target(lower_case(arguments.text("target").value_or(""))), threads(arguments.integer("threads", 1)) {
+  // A GPU need not be here for its results to be listed.
+  if (!target.empty() && !target.starts_with("cuda")) target = driver::parse_target(target).name;
+}
+
+bool BuildFilter::admits(std::string_view built_for, int tuned_threads) const {
+  const bool any_gpu = target == "cuda" && built_for.starts_with("cuda");
+  return (target.empty() || any_gpu || built_for == target) &&
+         threads.value_or(tuned_threads) == tuned_threads;
+}
+
+bool is_standard_output(const std::string& path) {
+  struct stat named{};
+  struct stat output{};
+  return stat(path.c_str(), &named) == 0 && fstat(STDOUT_FILENO, &output) == 0 &&
+         named.st_dev == output.st_dev && named.st_ino == output.st_ino;
 }
 
 void refuse_to_overwrite(const std::string& output, const std::vector<std::string>& sources) {

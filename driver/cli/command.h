@@ -71,10 +71,32 @@ driver::GivenInputs read_inputs(const std::vector<std::string>& words);
 // Reads an op as --input and --dim shape it.
 std::unique_ptr<driver::Op> op_from(const std::string& path, const Arguments& arguments);
 
+// Reads them all, so that a mistake in the last is not found minutes later.
+std::vector<std::unique_ptr<driver::Op>> ops_from(const std::vector<std::string>& paths,
+                                                  const Arguments& arguments);
+// Among several ops, a symbol need only belong to some.
+driver::Dims dims_for(const driver::Op& op, driver::Dims dims,
+                      const std::vector<std::unique_ptr<driver::Op>>& ops);
+
 // Throws BadInput if `output` is one of the files that the command reads.
 void refuse_to_overwrite(const std::string& output, const std::vector<std::string>& sources);
+// A summary printed after such a file would become a part of it.
+bool is_standard_output(const std::string& path);
 
 bool interrupted();
+
+// For the commands that list what a store holds: --target and --threads, each of which may be left out.
+struct BuildFilter {
+  explicit BuildFilter(const Arguments& arguments);
+  bool admits(std::string_view built_for, int tuned_threads) const;
+
+  std::string target;
+  std::optional<int> threads;
+};
+inline constexpr Option kTargetFilterOption{"target", "TARGET", "only what was tuned for this target"};
+inline constexpr Option kThreadsFilterOption{"threads", "N", "only what was tuned for this many threads"};
+inline constexpr Option kRangeDimOption{"dim", "NAME=N",
+                                        "as for tune, where it widens an ONNX model's range"};
 
 // In the order of the help. Each is defined in the file of its name.
 Command tune_command();

@@ -1,33 +1,14 @@
-#include <sys/stat.h>
-
 #include <nlohmann/json.hpp>
 
 #include "driver/cli/command.h"
 #include "driver/cli/print.h"
 #include "driver/compile.h"
 #include "driver/op/read_op.h"
+#include "driver/output_file.h"
 #include "runtime/base/error.h"
-#include "runtime/system/files.h"
 
 namespace autotune::cli {
 namespace {
-
-void write_library(const std::string& path, const std::string& bytes) {
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0 || S_ISREG(status.st_mode)) {
-    if (const std::size_t slash = path.rfind('/'); slash != std::string::npos && slash > 0) {
-      make_folders(path.substr(0, slash), Access::Umask);
-    }
-    return publish_file(path, bytes, Access::Umask);
-  }
-  if (S_ISDIR(status.st_mode)) bad_input("--output-file {} is a folder", path);
-  // A device or a pipe, which a rename would replace.
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "wbe"), std::fclose);
-  if (!file || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() ||
-      std::fflush(file.get()) != 0) {
-    fail(ErrorKind::Unavailable, "cannot write {}: {}", path, std::strerror(errno));
-  }
-}
 
 int compile_op(const Arguments& arguments) {
   const driver::Settings settings = settings_from(arguments);
@@ -41,7 +22,8 @@ int compile_op(const Arguments& arguments) {
   const std::string path = output.value_or(fmt::format("{}/{}.so", compiled.folder, op->info().identifier));
   if (!output && compiled.folder.empty())
     bad_input("a bundle has no sources, so compile needs --output-file FILE");
-  write_library(path, compiled.library);
+  driver::write_output_file(path, compiled.library);
+  if (is_standard_output(path)) return 0;
 
   if (arguments.flag("json")) {
     nlohmann::ordered_json line = {{"name", op->info().identifier},

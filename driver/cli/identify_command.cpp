@@ -41,7 +41,7 @@ void print_signature(const driver::Op::Info& info) {
 }
 
 int identify_op(const Arguments& arguments) {
-  const auto op = driver::read_op(arguments.operands.front());
+  const auto op = op_from(arguments.operands.front(), arguments);
   const driver::Op::Info& info = op->info();
   if (const auto folder = arguments.text("values-to")) write_shipped_values(info, *folder);
   if (!arguments.flag("json")) {
@@ -59,11 +59,15 @@ int identify_op(const Arguments& arguments) {
 }  // namespace
 
 Command identify_command() {
-  return {
-      "identify", "Print an op's id and the tensors that it takes and gives",
-      "OP",       1,
-      1,          {{"values-to", "DIR", "write the values that ship with the op there, as 0.bin, 1.bin..."}},
-      identify_op};
+  return {"identify",
+          "Print an op's id and the tensors that it takes and gives",
+          "OP",
+          1,
+          1,
+          {{"values-to", "DIR", "write the values that ship with the op there, as 0.bin, 1.bin..."},
+           kShapeInputOption,
+           kRangeDimOption},
+          identify_op};
 }
 
 }  // namespace autotune::cli

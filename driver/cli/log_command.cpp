@@ -31,18 +31,34 @@ std::optional<std::string> log_choice(const Arguments& arguments, std::string_vi
   return word;
 }
 
-// Keeps the searches that the operands name, by file, name or key. False if one of them names none.
-bool keep_named(std::vector<Recording>& recordings, const std::vector<std::string>& operands) {
-  if (operands.empty()) return true;
+// The log knows a search only by the identifier that it began under, and the store by every name.
+std::optional<std::string> op_id_of(const std::string& word, const Store* store, const Arguments& arguments) {
+  if (word == "-" || access(word.c_str(), F_OK) == 0) return op_from(word, arguments)->info().id;
+  try {
+    return store != nullptr ? store->resolve(word) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;  // an identifier that several ops share lists them all
+  }
+}
+
+// Keeps the searches that the options admit and the operands name, by file, name or key. False if an operand
+// names none.
+bool keep_named(std::vector<Recording>& recordings, const Store* store, const Arguments& arguments) {
+  const BuildFilter filter(arguments);
+  std::erase_if(recordings, [&](const Recording& one) {
+    const std::string& target = one.subject.target;
+    return !filter.admits(target.substr(0, target.find(" on ")), one.subject.threads);
+  });
+  if (arguments.operands.empty()) return true;
   std::vector<bool> is_named(recordings.size());
   bool found_all = true;
-  for (const std::string& word : expand_folders(operands)) {
-    const bool is_file = word == "-" || access(word.c_str(), F_OK) == 0;
-    const std::string op_id = is_file ? driver::read_op(word)->info().id : "";
+  for (const std::string& word : expand_folders(arguments.operands)) {
+    const std::optional<std::string> op_id = op_id_of(word, store, arguments);
     bool found = false;
     for (std::size_t i = 0; i < recordings.size(); ++i) {
       const tuner::Subject& subject = recordings[i].subject;
-      if (is_file ? subject.op_id == op_id : names_subject(word, subject)) is_named[i] = found = true;
+      if (op_id ? subject.op_id == *op_id || subject.name == word : names_subject(word, subject))
+        is_named[i] = found = true;
     }
     if (!found) print_note(fmt::format("the log has no trials of {}", codegen::quote_name(word)));
     found_all &= found;
@@ -105,13 +121,13 @@ int print_log(const Arguments& arguments) {
   bool found_all = true;
   if (const auto path = arguments.text("from")) {
     recordings = tuner::read_recordings(*path);
-    found_all = keep_named(recordings, arguments.operands);
+    found_all = keep_named(recordings, nullptr, arguments);
   } else {
     const Store store(arguments.text("store").value_or(""));
     const tuner::Log log(store.database_path(), tuner::Log::Access::Read);
     for (tuner::Subject& subject : log.subjects()) recordings.push_back({std::move(subject)});
     if (recordings.empty()) print_note(fmt::format("no trials are logged in {}", store.root()));
-    found_all = keep_named(recordings, arguments.operands);
+    found_all = keep_named(recordings, &store, arguments);
     for (Recording& recording : recordings) recording.trials = log.trials(recording.subject.key);
   }
   for (Recording& recording : recordings) {
@@ -133,7 +149,11 @@ Command log_command() {
       INT_MAX,
       {{"format", "FORMAT", "table (the default), csv, json, jsonl (as --json), or for one op t4 or text"},
        {"stage", "search|final", "only the trials of this stage"},
-       {"from", "LOG", "read this log, in any format that replay reads, and not the store's"}},
+       {"from", "LOG", "read this log, in any format that replay reads, and not the store's"},
+       kTargetFilterOption,
+       kThreadsFilterOption,
+       kShapeInputOption,
+       kRangeDimOption},
       print_log};
 }
 

@@ -23,6 +23,7 @@ int run_op(const Arguments& arguments) {
   const driver::RunResult result =
       driver::run(*op, settings, std::move(inputs), choice, dims_from(arguments));
   driver::write_tensor_file(*output, result.outputs);
+  if (is_standard_output(*output)) return 0;
 
   nlohmann::ordered_json outputs = nlohmann::ordered_json::array();
   for (const auto& [name, tensor] : result.outputs) {
@@ -74,6 +75,15 @@ driver::GivenInputs read_inputs(const std::vector<std::string>& words) {
 
 std::unique_ptr<driver::Op> op_from(const std::string& path, const Arguments& arguments) {
   return driver::read_op(path, read_inputs(arguments.texts("input")), dims_from(arguments));
+}
+
+std::vector<std::unique_ptr<driver::Op>> ops_from(const std::vector<std::string>& paths,
+                                                  const Arguments& arguments) {
+  const driver::GivenInputs inputs = read_inputs(arguments.texts("input"));
+  std::vector<std::unique_ptr<driver::Op>> ops;
+  for (const std::string& path : expand_folders(paths))
+    ops.push_back(driver::read_op(path, inputs, dims_from(arguments)));
+  return ops;
 }
 
 Command run_command() {

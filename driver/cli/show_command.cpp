@@ -8,16 +8,46 @@
 #include "driver/op/read_op.h"
 #include "driver/result.h"
 #include "runtime/base/error.h"
+#include "runtime/store/manifest_json.h"
 
 namespace autotune::cli {
 namespace {
 
-std::vector<driver::TuneResult> committed_results(const Store& store, const std::string& op_id) {
+// The sizes that --dim asks about, in the op's order; none if it names no symbol of the op.
+std::vector<std::vector<std::int64_t>> asked_sizes(const Signature& signature, driver::Dims dims) {
+  std::erase_if(dims, [&](const auto& dim) {
+    return std::ranges::count(signature.symbols, dim.first, &Symbol::name) == 0;
+  });
+  std::vector<std::vector<std::int64_t>> points;
+  if (dims.empty()) return points;
+  for (const driver::SizeBucket& bucket : driver::plan_buckets(signature, dims))
+    points.push_back(driver::in_symbol_order(signature, bucket.sizes));
+  return points;
+}
+
+// The op as the user knows it, by its file or by a name. With only an id, as it was last committed.
+std::optional<NamedOp> op_named_by(const std::string& word, const Store& store, const Arguments& arguments) {
+  if (word != "-" && access(word.c_str(), F_OK) != 0) return store.find_name(word);
+  const auto op = op_from(word, arguments);
+  return NamedOp{op->info().id, op->info().name, write_signature(op->signature())};
+}
+
+std::vector<driver::TuneResult> committed_results(const Store& store, const NamedOp& op,
+                                                  const Arguments& arguments) {
+  const BuildFilter filter(arguments);
   std::vector<std::string> notes;
   std::vector<driver::TuneResult> results;
-  for (Manifest& manifest : store.builds(op_id, &notes)) {
+  for (Manifest& manifest : store.builds(op.id, &notes)) {
+    if (!filter.admits(manifest.build.target, manifest.build.threads)) continue;
+    if (!op.signature.empty()) {
+      manifest.op.name = op.name;
+      manifest.op.signature = read_signature(op.signature);
+    }
     std::ranges::sort(manifest.buckets, {}, &Bucket::tuned_at);
+    const auto asked = asked_sizes(manifest.op.signature, dims_from(arguments));
     for (const Bucket& bucket : manifest.buckets) {
+      const auto serves = [&](const auto& sizes) { return &find_bucket(manifest.buckets, sizes) == &bucket; };
+      if (!asked.empty() && std::ranges::none_of(asked, serves)) continue;
       driver::TuneResult result = driver::read_result(store, manifest, bucket);
       if (store.is_intact(manifest, bucket)) {
         results.push_back(std::move(result));
@@ -37,19 +67,16 @@ int show_ops(const Arguments& arguments) {
   int exit_code = 0;
   if (arguments.operands.empty()) {
     for (const std::string& op_id : store.op_ids())
-      std::ranges::move(committed_results(store, op_id), std::back_inserter(results));
+      std::ranges::move(committed_results(store, {op_id}, arguments), std::back_inserter(results));
     std::ranges::sort(results, {}, [](const auto& one) {
       return std::tie(one.name, one.op_id, one.target, one.threads, one.sizes);
     });
     if (results.empty()) print_note(fmt::format("nothing is committed in {}", store.root()));
   }
   for (const std::string& word : expand_folders(arguments.operands)) {
-    const bool is_file = word == "-" || access(word.c_str(), F_OK) == 0;
-    const auto op = is_file ? driver::read_op(word) : nullptr;
-    const std::optional<std::string> op_id = op ? op->info().id : store.resolve(word);
     const std::size_t before = results.size();
-    if (op_id) std::ranges::move(committed_results(store, *op_id), std::back_inserter(results));
-    for (std::size_t i = before; op && i < results.size(); ++i) results[i].name = op->info().identifier;
+    if (const auto op = op_named_by(word, store, arguments))
+      std::ranges::move(committed_results(store, *op, arguments), std::back_inserter(results));
     if (results.size() == before) {
       print_note(fmt::format("nothing is committed for {} in {}", codegen::quote_name(word), store.root()));
       exit_code = 1;
@@ -65,9 +92,15 @@ int show_ops(const Arguments& arguments) {
 }  // namespace
 
 Command show_command() {
-  return {"show",  "List what is committed, for every op or for those given by file or name",
-          "OP",    0,
-          INT_MAX, {},
+  return {"show",
+          "List what is committed, for every op or for those given by file or name",
+          "OP",
+          0,
+          INT_MAX,
+          {kTargetFilterOption,
+           kThreadsFilterOption,
+           {"dim", "NAME=N", "only the bucket that serves these sizes"},
+           kShapeInputOption},
           show_ops};
 }
 

@@ -21,22 +21,7 @@ std::vector<std::unique_ptr<driver::Op>> ops_to_tune(const Arguments& arguments)
     }
     paths = {"configs/ops"};
   }
-  // All are read first, so that a mistake in the last is not found minutes later.
-  std::vector<std::unique_ptr<driver::Op>> ops;
-  for (const std::string& path : expand_folders(paths)) ops.push_back(op_from(path, arguments));
-  return ops;
-}
-
-// Among several ops, a symbol need only belong to some.
-driver::Dims dims_for(const driver::Op& op, driver::Dims dims,
-                      const std::vector<std::unique_ptr<driver::Op>>& ops) {
-  std::erase_if(dims, [&](const auto& dim) {
-    const auto has = [&](const driver::Op& some) {
-      return std::ranges::count(some.signature().symbols, dim.first, &Symbol::name) > 0;
-    };
-    return !has(op) && std::ranges::any_of(ops, [&](const auto& other) { return has(*other); });
-  });
-  return dims;
+  return ops_from(paths, arguments);
 }
 
 std::string progress_text(const std::string& title, const tuner::Progress& progress) {
@@ -81,6 +66,7 @@ int tune_ops(const Arguments& arguments) {
         since_shown = {};
       }
     };
+    show_status("preparing " + op->info().identifier);  // a large op's reference takes seconds
     try {
       driver::tune(*op, settings, options);
     } catch (const Error& error) {

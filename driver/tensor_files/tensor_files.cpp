@@ -5,14 +5,13 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 #include <memory>
 
 #include "driver/onnx/read_onnx.h"
+#include "driver/output_file.h"
 #include "driver/tensor_files/formats.h"
 #include "runtime/base/error.h"
-#include "runtime/system/files.h"
 
 namespace autotune::driver {
 namespace {
@@ -57,22 +56,6 @@ std::string read_tensor_bytes(const std::string& path) {
     bytes.append(block, count);
   } while (!std::feof(file.get()));
   return bytes;
-}
-
-void write_tensor_bytes(const std::string& path, std::string_view bytes) {
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0) return publish_file(path, bytes, Access::Umask);
-  if (S_ISREG(status.st_mode)) {
-    // A link keeps pointing at the file.
-    const std::unique_ptr<char, void (*)(void*)> target(realpath(path.c_str(), nullptr), std::free);
-    return publish_file(target ? target.get() : path, bytes, Access::Umask);
-  }
-  const StdioFile file(std::fopen(path.c_str(), "wbe"), std::fclose);
-  if (!file || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() ||
-      std::fflush(file.get()) != 0) {
-    fail(S_ISDIR(status.st_mode) ? ErrorKind::BadInput : ErrorKind::Unavailable, "cannot write {}: {}", path,
-         std::strerror(errno));
-  }
 }
 
 }  // namespace
@@ -125,7 +108,7 @@ void write_tensor_file(const std::string& path, const std::vector<NamedTensor>& 
   for (const NamedTensor& named : tensors) {
     bytes.append(reinterpret_cast<const char*>(named.tensor.bytes.data()), named.tensor.bytes.size());
   }
-  write_tensor_bytes(path, bytes);
+  write_output_file(path, bytes);
 }
 
 }  // namespace autotune::driver

@@ -53,6 +53,37 @@ def test_run_infers_symbols_and_starts_no_search(cli):
     assert not cli.store.exists()
 
 
+def test_run_refuses_values_that_a_broadcast_input_cannot_hold(cli):
+    inputs = [ADD_SUM["inputs"][0], {"name": "b", "dtype": "f32", "shape": [5], "strides": [0]}]
+    op = cli.write("op.json", ADD_SUM | {"inputs": inputs})
+    save_file({"x": X, "b": B}, cli.folder / "in")
+    assert "share an address" in cli("run", op, "--input", "in", "--output", "out", code=2).stderr
+
+
+def test_an_output_may_be_in_a_new_folder_behind_a_link_or_standard_output(cli):
+    check_add_sum(cli)
+    run = ("run", "op.json", "--input", "in.safetensors", "--output")
+    cli(*run, "new/folder/out")
+    assert (cli.folder / "new/folder/out").read_bytes() == (cli.folder / "out").read_bytes()
+    with cli.start(*run, "/dev/stdout") as process:
+        assert process.stdout.buffer.read() == (cli.folder / "out").read_bytes()
+    (cli.folder / "link").symlink_to("out")
+    cli("compile", "op.json", "--output-file", "link")
+    assert (cli.folder / "out").read_bytes().startswith(b"\x7fELF")
+
+
+def test_among_several_ops_a_symbol_need_only_belong_to_one(cli):
+    ops = (cli.write("a.json", ADD_SUM), cli.write("b.json", PICK))
+    for command in [("check", "--configs", 1), ("bench", "--no-floor", "--num-iterations", 1)]:
+        assert [line["dims"] for line in cli.json(*command, *ops, "--dim", "T=2")] == [{"T": 2}, {}]
+        assert "no symbol" in cli(*command, *ops, "--dim", "N=2", code=2).stderr
+
+
+def test_with_no_home_variable_the_store_is_still_the_users(cli):
+    cli.env = {}
+    assert ".cache/autotune" in cli("show", "no such op", code=1).stderr
+
+
 def test_run_serves_committed_ranks_and_bundles_without_a_compiler(cli):
     op = cli.write("op.json", ADD_SUM)
     [tuned] = cli.json("tune", op, "--dim", "T=64", "--trials", 3, "--topn", 2)

@@ -89,6 +89,8 @@ def test_tensor_files_and_shape_inputs(cli):
     assert np.array_equal(np.load(cli.folder / "out.npy"), expected)
     assert "'shape' must be known" in cli("tune", model, code=2).stderr
     assert cli.json("tune", model, "--input", shape, "--trials", 1)[0]["top"]
+    for command in [("identify",), ("show",), ("log",), ("check", "--configs", 1)]:
+        assert cli.json(*command, model, "--input", shape)
 
 
 def parse(opset, text):

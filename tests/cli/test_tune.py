@@ -83,6 +83,22 @@ def test_asking_for_more_resumes(cli):
     assert cli.json("tune", op, "--threads", 1, "--trials", 3, "--budget", "59m", "--force=No")[0]["cached"]
 
 
+def test_a_longer_ranking_is_filled_and_counts_as_no_search(cli):
+    op = cli.write("op.json", scale())
+    assert cli.json("tune", op, "--threads", 1, "--budget", 0)[0]["trials"] == 1
+    assert len(cli.json("tune", op, "--threads", 1, "--topn", 6)[0]["top"]) == 6
+    assert not cli.json("tune", op, "--threads", 1, "--budget", "1ms", "--topn", 1)[0]["cached"]
+
+
+def test_a_graph_need_not_declare_its_symbols_and_show_finds_a_sizes_bucket(cli):
+    op = cli.write("op.json", scale(shape=("max(rows_2, 1)*2", 8)))
+    assert cli.json("identify", op)[0]["signature"]["symbols"] == [{"name": "rows_2", "min": 1, "max": 4096}]
+    cli("tune", op, "--trials", 1, "--threads", 1, "--dim", "rows_2=2,64")
+    assert [result["dims"] for result in cli.json("show", op, "--dim", "rows_2=50")] == [{"rows_2": 64}]
+    misspelt = cli.write("misspelt.json", scale(shape=("t", 8), symbols={"T": {"max": 4}}))
+    assert "unknown symbol 't'" in cli("identify", misspelt, code=2).stderr
+
+
 def test_threads_targets_and_cache_modes_are_tuned_apart(cli):
     op = cli.write("op.json", scale())
     settings = [
@@ -95,6 +111,10 @@ def test_threads_targets_and_cache_modes_are_tuned_apart(cli):
     results = [cli.json("tune", op, "--trials", 1, "--threads", 1, *one)[0] for one in settings]
     assert len({result["key"] for result in results}) == len(settings)
     assert not any(result["cached"] for result in results)
+    for index in (1, 2):
+        assert [result["key"] for result in cli.json("show", *settings[index])] == [results[index]["key"]]
+        assert {trial["op_key"] for trial in cli.json("log", op, *settings[index])} == {results[index]["key"]}
+    cli("show", op, "--target", "cuda", code=1)
 
 
 def test_a_damaged_library_is_made_again(cli):
@@ -119,7 +139,11 @@ def test_names_are_only_labels(cli):
 
     [same] = cli.json(cli.write("same.json", scale("Other", factor=2)))
     assert (same["name"], same["cached"], same["key"]) == ("other", True, results[0]["key"])
-    assert cli.json("show", "Other")[0]["key"] == same["key"]
+    assert cli.json("show", "Other") == [same]
+    for name, result in [("Other", same), ("fused.add", results[0]), ("fused/add", results[1])]:
+        assert {trial["op_key"] for trial in cli.json("log", name)} == {result["key"]}
+    assert len({trial["op_key"] for trial in cli.json("log", "fused_add")}) == 2
+    assert "fused/add" in cli("show", "fused_add", code=2).stderr
 
 
 @pytest.mark.parametrize(
