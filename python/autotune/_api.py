@@ -4,7 +4,8 @@ import json
 import operator
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Literal
 
 from . import _command, _native
@@ -14,6 +15,7 @@ from ._errors import BadInputError, NotFoundError, UnavailableError
 from ._kernel import Kernel
 
 Dims = Mapping[str, int | Iterable[int]]
+Inputs = Mapping[str, Any]
 
 _MOST_THREADS = 1024
 
@@ -37,6 +39,25 @@ def _require_runnable(target: str | None) -> None:
         raise UnavailableError("Python calls only CPU kernels: use the command and the C API for CUDA")
     if missing := _native.missing_features(target or ""):
         raise UnavailableError(f"this machine cannot run {target}: it lacks {', '.join(missing)}")
+
+
+@contextmanager
+def _reading_options(dims: Dims | None, inputs: Inputs | None) -> Iterator[dict[str, Any]]:
+    """The options that decide which op an ONNX model is, and so must go to every command alike."""
+    if not inputs:
+        yield {"dim": _dim_flags(dims)}
+        return
+    import tempfile  # slow to import, and serving seldom needs it
+
+    import numpy as np
+
+    with tempfile.TemporaryDirectory(prefix="autotune-") as folder:
+        flags = []
+        for index, (name, values) in enumerate(inputs.items()):
+            path = os.path.join(folder, f"{index}.npy")
+            np.save(path, np.asarray(values))
+            flags.append(f"{name}={path}")
+        yield {"dim": _dim_flags(dims), "input": flags}
 
 
 def _open(
@@ -65,6 +86,7 @@ def tune(
     trials: int | None = None,
     store: Path | None = None,
     dims: Dims | None = None,
+    inputs: Inputs | None = None,
     target: str | None = None,
     cache: Literal["hot", "cold"] = "hot",
     strategy: str | None = None,
@@ -87,7 +109,6 @@ def tune(
         "budget": budget,
         "trials": trials,
         "store": store,
-        "dim": _dim_flags(dims),
         "target": target,
         "cache": cache,
         "strategy": strategy,
@@ -97,17 +118,28 @@ def tune(
         "force-unknown": bool(force_unknown),
         "compile-options": compile_options if isinstance(compile_options, str) else list(compile_options),
     }
-    (identity,) = _command.run("identify", op, {})
-    results = _command.run("tune", op, options, verbose=verbose)
+    with _reading_options(dims, inputs) as reading:
+        (identity,) = _command.run("identify", op, reading)
+        results = _command.run("tune", op, options | reading, verbose=verbose)
     # The very build that was asked for, which need not be the one that `load` would prefer.
     build_id = os.path.basename(os.path.dirname(results[0]["top"][0]["library"]))
-    return Kernel(_open(results[0]["op_id"], identity["signature"], store, threads, 1, build_id), results)
+    handle = _open(identity["op_id"], identity["signature"], store, threads, 1, build_id)
+    return Kernel(handle, results, identity["name"])
 
 
-def load(op: Op, *, threads: int | None = None, store: Path | None = None, rank: int = 1) -> Kernel:
+def load(
+    op: Op,
+    *,
+    threads: int | None = None,
+    store: Path | None = None,
+    rank: int = 1,
+    dims: Dims | None = None,
+    inputs: Inputs | None = None,
+) -> Kernel:
     """The committed kernel that suits this machine best. It never compiles or times.
 
-    `op` is a path, a graph as a dict, or the name or id of an op in the store. Raises NotFoundError.
+    `op` is a path, a graph as a dict, or the name or id of an op in the store. An ONNX model takes the
+    `dims` and `inputs` that it was tuned with. Raises NotFoundError.
     """
     if isinstance(op, str) and not os.path.isfile(op):
         try:
@@ -116,9 +148,12 @@ def load(op: Op, *, threads: int | None = None, store: Path | None = None, rank:
             if not op.endswith((".json", ".onnx")):
                 raise
             # It was meant as a file, and the command will say what is wrong with that.
-    (identity,) = _command.run("identify", op, {})
+    with _reading_options(dims, inputs) as reading:
+        (identity,) = _command.run("identify", op, reading)
     try:
-        return Kernel(_open(identity["op_id"], identity["signature"], store, threads, rank))
+        return Kernel(
+            _open(identity["op_id"], identity["signature"], store, threads, rank), (), identity["name"]
+        )
     except NotFoundError as error:
         raise NotFoundError(f"{identity['name']}: {error}") from None
 
@@ -130,6 +165,7 @@ def compile(
     threads: int | None = None,
     store: Path | None = None,
     dims: Dims | None = None,
+    inputs: Inputs | None = None,
     target: str | None = None,
     compile_options: Sequence[str] = (),
 ) -> Kernel:
@@ -143,19 +179,18 @@ def compile(
     _require_runnable(target)
     if isinstance(config, Mapping):
         config = ",".join(f"{knob}={value}" for knob, value in config.items()) or "best"
-    with tempfile.TemporaryDirectory(prefix="autotune-") as folder:
-        (identity,) = _command.run("identify", op, {"values-to": folder})
+    with tempfile.TemporaryDirectory(prefix="autotune-") as folder, _reading_options(dims, inputs) as reading:
+        (identity,) = _command.run("identify", op, {"values-to": folder} | reading)
         library = os.path.join(folder, "kernel.so")
         options = {
             "output-file": library,
             "config": config,
             "threads": threads,
             "store": store,
-            "dim": _dim_flags(dims),
             "target": target,
             "compile-options": compile_options if isinstance(compile_options, str) else list(compile_options),
         }
-        (compiled,) = _command.run("compile", op, options)
+        (compiled,) = _command.run("compile", op, options | reading)
         values = []
         for index in range(identity["values"]):
             with open(os.path.join(folder, f"{index}.bin"), "rb") as file:

@@ -36,8 +36,11 @@ class Kernel(_native.Callable):
     `sizes` gives the symbols that the arrays' shapes leave open. Any number of threads may call at once.
     """
 
-    def __init__(self, handle: _native.Handle, results: Sequence[dict[str, Any]] = ()) -> None:
+    def __init__(
+        self, handle: _native.Handle, results: Sequence[dict[str, Any]] = (), name: str = ""
+    ) -> None:
         self._handle = handle
+        self._name = name  # the store may know the same op by another
         #: What `autotune tune --json` printed for each bucket, if the kernel came from `tune`.
         self.results = list(results)
 
@@ -59,7 +62,9 @@ class Kernel(_native.Callable):
             given[name] = array
         if missing := [name for name in wanted if name not in given]:
             raise BadInputError(f"prepare needs every constant input, and lacks: {', '.join(missing)}")
-        return Kernel(self._handle.prepare(tuple(given[name] for name in wanted), sizes), self.results)
+        return Kernel(
+            self._handle.prepare(tuple(given[name] for name in wanted), sizes), self.results, self._name
+        )
 
     @cached_property
     def _manifest(self) -> Any:
@@ -76,7 +81,7 @@ class Kernel(_native.Callable):
 
     @property
     def name(self) -> str:
-        return str(self._manifest["op"]["name"])
+        return self._name or str(self._manifest["op"]["name"])
 
     @property
     def op_id(self) -> str:

@@ -41,6 +41,33 @@ def test_an_equal_op_keeps_its_own_names(affine, affine_op, affine_store):
     assert ([tensor.name for tensor in kernel.inputs], kernel.symbols) == (["x", "w"], {"N": (0, 512)})
 
 
+def test_a_second_name_binds_arrays_as_its_own_graph_does(tmp_path):
+    def difference(name, first, second):
+        return {
+            "name": name,
+            "inputs": [{"name": operand, "dtype": "f32", "shape": [1]} for operand in (first, second)],
+            "nodes": [{"name": "y", "op": "sub", "args": [first, second]}],
+            "outputs": ["y"],
+        }
+
+    autotune.tune(difference("a-b", "a", "b"), trials=1, store=tmp_path)
+    same = autotune.tune(difference("b-a", "b", "a"), store=tmp_path)
+    assert (same.name, same.results[0]["cached"]) == ("b-a", True)
+    for name, result in [("a-b", 3), ("b-a", -3), ("b_a", -3)]:
+        kernel = autotune.load(name, store=tmp_path)
+        assert kernel(a=np.float32([5]), b=np.float32([2]))[0].tolist() == [result]
+
+
+def test_an_onnx_model_takes_its_shape_inputs_and_a_wider_range(tmp_path):
+    text = "g (float[N,2] x, int64[1] axes) => (float[N,1] y) { y = ReduceSum(x, axes) }"
+    path = tmp_path / "model.onnx"
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 18]> {text}'), path)
+    options = {"dims": {"N": 5000}, "inputs": {"axes": [1]}, "store": tmp_path}
+    tuned = autotune.tune(path, trials=1, **options)
+    for kernel in (tuned, autotune.load(path, **options), autotune.compile(path, **options)):
+        assert kernel(np.ones((5000, 2), np.float32))[0].tolist() == [[2]] * 5000
+
+
 def test_load_never_compiles(affine_op, tmp_path):
     with pytest.raises(autotune.NotFoundError, match="tune it first"):
         autotune.load(affine_op, store=tmp_path / "store")
