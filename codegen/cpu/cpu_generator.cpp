@@ -5,7 +5,6 @@
 #include "codegen/cpu/product_stage.h"
 #include "codegen/cpu/stage_printer.h"
 #include "codegen/emit/host_printer.h"
-#include "runtime/base/error.h"
 
 namespace autotune::codegen {
 namespace cpu {
@@ -227,14 +226,7 @@ class CpuGenerator final : public Generator {
   }
 
   Sources generate(const Config& config, TilingMode mode) const override {
-    HostPlan host{.name = options_.name, .frozen = mode == TilingMode::Frozen && !options_.force_unknown};
-    for (const Knob& knob : knobs_) {
-      const auto entry = config.find(knob.name);
-      if (entry == config.end() && (knob.kind == KnobKind::Variant || host.frozen)) {
-        bad_input("the config has no value for {}", knob.name);
-      }
-      if (knob.kind == KnobKind::Tiling) host.knobs.emplace_back(knob.name, host.frozen ? entry->second : 0);
-    }
+    HostPlan host = start_host_plan(options_, knobs_, config, mode);
     Config complete = config;
     for (const Knob& knob : knobs_) complete.emplace(knob.name, knob.initial);
     const Schedule schedule(complete, target_, options_.threads);

@@ -151,14 +151,7 @@ class CudaGenerator final : public Generator {
   }
 
   Sources generate(const Config& config, TilingMode mode) const override {
-    HostPlan host{.name = options_.name, .frozen = mode == TilingMode::Frozen && !options_.force_unknown};
-    for (const Knob& knob : knobs_) {
-      const auto entry = config.find(knob.name);
-      if (entry == config.end() && (knob.kind == KnobKind::Variant || host.frozen)) {
-        bad_input("the config has no value for {}", knob.name);
-      }
-      if (knob.kind == KnobKind::Tiling) host.knobs.emplace_back(knob.name, host.frozen ? entry->second : 0);
-    }
+    HostPlan host = start_host_plan(options_, knobs_, config, mode);
     const auto splits = [&](std::string_view knob) {
       const auto entry = config.find(std::string(knob));
       return entry == config.end() ? 1 : static_cast<int>(entry->second);

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "codegen/emit/source_writer.h"
+#include "runtime/base/error.h"
 
 namespace autotune::codegen {
 namespace {
@@ -20,6 +21,19 @@ std::string HostPlan::reserve_workspace(const std::string& field, const std::str
   fields.push_back({field, workspace_bytes});
   workspace_bytes = fmt::format("tiling.{} + at::round_up({}, AUTOTUNE_BUFFER_ALIGNMENT)", field, bytes);
   return "tiling." + field;
+}
+
+HostPlan start_host_plan(const GeneratorOptions& options, const std::vector<Knob>& knobs,
+                         const Config& config, TilingMode mode) {
+  HostPlan host{.name = options.name, .frozen = mode == TilingMode::Frozen && !options.force_unknown};
+  for (const Knob& knob : knobs) {
+    const auto entry = config.find(knob.name);
+    if (entry == config.end() && (knob.kind == KnobKind::Variant || host.frozen)) {
+      bad_input("the config has no value for {}", knob.name);
+    }
+    if (knob.kind == KnobKind::Tiling) host.knobs.emplace_back(knob.name, host.frozen ? entry->second : 0);
+  }
+  return host;
 }
 
 std::string knob_field(std::string_view knob) { return "tiling." + lower_case(knob); }

@@ -30,6 +30,10 @@ struct HostPlan {
   std::string reserve_workspace(const std::string& field, const std::string& bytes);
 };
 
+// A plan with the tiling knobs filled in. Throws BadInput if the config lacks a value that the sources need.
+HostPlan start_host_plan(const GeneratorOptions& options, const std::vector<Knob>& knobs,
+                         const Config& config, TilingMode mode);
+
 // "tiling.tile_rows" for TILE_ROWS.
 std::string knob_field(std::string_view knob);
 // The heads of NAME_run and NAME_prepare, which the kernel source defines.

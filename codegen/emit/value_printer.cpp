@@ -54,7 +54,8 @@ const std::string& ValuePrinter::define(ValueId id) {
     if (width_of(entry.args[1]) > 1 && !lanes().active.empty()) {
       violated = fmt::format("at::logical_and({}, {})", violated, active_mask());
     }
-    out_.line("if (at::any({})) status = AUTOTUNE_KERNEL_{};", violated,
+    // The first fault stands: what is read at a bad index may well be a zero divisor.
+    out_.line("if (at::any({}) && !status) status = AUTOTUNE_KERNEL_{};", violated,
               entry.integer == AUTOTUNE_KERNEL_BAD_INDEX ? "BAD_INDEX" : "DIVISION_BY_ZERO");
     name = as_width(entry.args[0], width_of(id));
   } else {
