@@ -214,3 +214,13 @@ def test_a_bad_index_or_divisor_in_the_tail_is_an_error(cli, op, keys, bad, caus
         assert cause in message
         assert "signal" not in message
     assert not (cli.folder / "out").exists()
+
+
+def test_a_bad_index_is_named_though_it_reads_a_zero_divisor(cli):
+    inputs = [tensor("x", "i64", [4]), tensor("i", "i64", [2])]
+    nodes = [("g", "index_select", ["x", "i"], {"dim": 0}), ("y", "floor_divide", [10, "g"], {})]
+    path = cli.write("op.json", graph(inputs, nodes, ["y"]))
+    save_file({"x": np.arange(4), "i": np.array([1, 4])}, cli.folder / "in")
+    message = cli("run", path, "--input", "in", "--output", "out", code=1).stderr
+    assert "index" in message
+    assert "zero" not in message
