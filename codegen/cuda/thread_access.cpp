@@ -84,6 +84,7 @@ bool ThreadPrinter::store_group(std::span<const Store> stores, const Store& lead
     members.push_back(&*member);
   }
   std::vector<std::string> vectors;
+  vectors.reserve(members.size());
   for (const Store* member : members) vectors.push_back(as_width(member->value, lanes().width));
   done.insert(members.begin(), members.end());
   out.line("at::store<{}>({}, at::interleave({}){});",

@@ -51,6 +51,7 @@ std::string ThreadPrinter::count_text(const Walk& walk, const Point& row) {
   if (std::ranges::none_of(walk.vars, [&](VarId var) { return ir.atom(var).limit.has_value(); }))
     return size_text(vector_count(ir, walk));
   std::vector<std::string> factors;
+  factors.reserve(walk.vars.size());
   for (const VarId var : walk.vars) factors.push_back(extent_text(var, row));
   if (walk.width > 1)
     factors.back() = fmt::format("(({} + {}) / {})", factors.back(), walk.width - 1, walk.width);
