@@ -100,7 +100,7 @@ struct Workload {
       if (form.form == Form::Columns && form.cost * share > dearest_columns) {
         dearest_columns = form.cost * share;
         columns = across;
-        column_groups = rows / across;
+        column_groups = std::max<std::int64_t>(rows / across, 1);  // rows may be none
         column_length = revisits_rows(stage) ? length : 0;
       }
       if (form.cost * share <= dearest) continue;

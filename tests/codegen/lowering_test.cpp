@@ -97,6 +97,15 @@ TEST_CASE("a product that a maximum also reads is not contracted") {
       "at::fma"));
 }
 
+TEST_CASE("an op has its knobs at sizes that leave it empty") {
+  const Graph graph = read_graph_json(R"({"name": "t", "symbols": {"B": {"min": 0, "max": 4}},
+      "inputs": [{"name": "x", "dtype": "f32", "shape": ["B", 50, 64]}],
+      "nodes": [{"name": "y", "op": "sum", "args": ["x"], "dim": 1}], "outputs": ["y"]})",
+                                      "test");
+  const auto generator = make_cpu_generator(graph, {}, {.name = "t"});
+  CHECK(generator->knobs({{"B", 0}}).size() == generator->knobs({{"B", 4}}).size());
+}
+
 TEST_CASE("tiling knobs cost no compile until they are frozen") {
   const Graph graph = example_op("ops/softmax");
   const Sources plain = default_sources(graph, {{"PREFETCH", 0}}, TilingMode::Runtime);
