@@ -171,7 +171,10 @@ def test_when_every_candidate_fails_nothing_is_committed(cli, header, status, me
 
 @pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)])
 def test_a_stopped_search_leaves_only_its_trials(cli, stop, code):
-    op = cli.write("op.json", scale())
+    # Hundreds of variants to compile, so that the search cannot end before the signal.
+    inputs = [{"name": "x", "dtype": "f32", "shape": [64, 512]}]
+    nodes = [{"name": "y", "op": "softmax", "args": ["x"], "dim": 1}]
+    op = cli.write("op.json", {"name": "rows", "inputs": inputs, "nodes": nodes, "outputs": ["y"]})
     with cli.start("tune", op, "--budget", "10m", "--strategy", "random", process_group=0) as process:
         try:
             wait_until(lambda: len(logged(cli)) >= 2)
