@@ -9,6 +9,7 @@
 #include "codegen/graph/limits.h"
 #include "codegen/graph/names.h"
 #include "codegen/graph/size_facts.h"
+#include "codegen/graph/specialize.h"
 #include "runtime/base/error.h"
 
 namespace autotune::codegen {
@@ -255,29 +256,11 @@ void GraphBuilder::settle_inputs() {
   graph_.input_data = std::move(data);
 }
 
-// Symbols go in order of first use, so that the order of their declarations does not matter.
-void GraphBuilder::settle_symbols() {
-  if (symbols().empty()) return;
-  Shape sizes;
-  const auto collect = [&](const Shape& shape) {
-    std::ranges::copy_if(shape, std::back_inserter(sizes), [](const Size& size) { return !size.constant(); });
-  };
-  for (const auto* specs : {&graph_.signature.inputs, &graph_.signature.outputs}) {
-    for (const TensorSpec& spec : *specs) collect(spec.shape);
-    for (const TensorSpec& spec : *specs) collect(spec.strides);
-  }
-  for (const Node& node : graph_.nodes) {
-    if (!is_pointwise(node.op)) collect(node.shape);
-    collect({node.size});
-  }
-  graph_.signature.symbols = symbols_in(sizes, symbols());
-}
-
 Graph GraphBuilder::finish() {
   if (results_.empty()) bad_input("the graph has no outputs");
   nodes_.move_into(graph_, results_);
   settle_inputs();
-  settle_symbols();
+  keep_used_symbols(graph_);
   return std::move(graph_);
 }
 

@@ -167,7 +167,6 @@ class GraphBuilder {
   Shape checked_strides(const Shape& shape, DType dtype, const std::optional<Shape>& strides) const;
   void check_into(TensorSpec& output, const Value& value, const OutputOptions& options);
   void settle_inputs();
-  void settle_symbols();
 
   Graph graph_;
   NodeTable nodes_;

@@ -4,6 +4,7 @@
 
 #include "codegen/graph/names.h"
 #include "codegen/graph/node_table.h"
+#include "codegen/graph/size_facts.h"
 #include "runtime/base/error.h"
 
 namespace autotune::codegen {
@@ -51,6 +52,23 @@ Graph specialize(const Graph& graph, const SymbolValues& values) {
   for (NodeId& id : results) id = moved[id];
   table.move_into(result, results);
   return result;
+}
+
+void keep_used_symbols(Graph& graph) {
+  if (graph.signature.symbols.empty()) return;
+  Shape sizes;
+  const auto collect = [&](const Shape& shape) {
+    std::ranges::copy_if(shape, std::back_inserter(sizes), [](const Size& size) { return !size.constant(); });
+  };
+  for (const auto* specs : {&graph.signature.inputs, &graph.signature.outputs}) {
+    for (const TensorSpec& spec : *specs) collect(spec.shape);
+    for (const TensorSpec& spec : *specs) collect(spec.strides);
+  }
+  for (const Node& node : graph.nodes) {
+    if (!is_pointwise(node.op)) collect(node.shape);
+    collect({node.size});
+  }
+  graph.signature.symbols = symbols_in(sizes, graph.signature.symbols);
 }
 
 }  // namespace autotune::codegen

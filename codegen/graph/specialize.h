@@ -9,4 +9,7 @@ namespace autotune::codegen {
 // value outside its range.
 Graph specialize(const Graph& graph, const SymbolValues& values);
 
+// Drops the other symbols, and orders these by first use, so that their declarations do not matter.
+void keep_used_symbols(Graph& graph);
+
 }  // namespace autotune::codegen

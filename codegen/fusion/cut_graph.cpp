@@ -1,0 +1,139 @@
+#include "codegen/fusion/cut_graph.h"
+
+#include <algorithm>
+#include <map>
+
+#include "codegen/fusion/partition.h"
+#include "codegen/graph/node_table.h"
+#include "codegen/graph/specialize.h"
+#include "runtime/base/error.h"
+
+namespace autotune::codegen {
+namespace {
+
+// A value that was just rounded loses nothing in 16 bits.
+DType storage_type(const Node& node) {
+  if (node.op == Op::RoundToF16) return DType::F16;
+  return node.op == Op::RoundToBf16 ? DType::BF16 : node.dtype;
+}
+
+FusionRole role_of(const Graph& graph, const Node& node) {
+  switch (node.op) {
+    case Op::Input:
+      return graph.signature.inputs[node.input].constant ? FusionRole::Constant : FusionRole::Input;
+    case Op::Constant:
+    case Op::SizeValue:
+    case Op::Iota:
+      return FusionRole::Source;
+    case Op::Convert:
+    case Op::RoundToF16:
+    case Op::RoundToBf16:
+    case Op::Cat:
+      return FusionRole::Move;
+    case Op::Matmul:
+      return FusionRole::Product;
+    default:
+      if (is_layout(node.op)) return FusionRole::View;
+      return is_reduction(node.op) ? FusionRole::Reduction : FusionRole::Pointwise;
+  }
+}
+
+// The graph's nodes, and after them a copy into each output.
+std::vector<FusionNode> describe(const Graph& graph) {
+  SymbolValues typical;
+  for (const Symbol& symbol : graph.signature.symbols)
+    typical[symbol.name] = std::clamp(kTypicalSize, symbol.min, symbol.max);
+  std::vector<FusionNode> nodes;
+  nodes.reserve(graph.nodes.size() + graph.results.size());
+  for (const Node& node : graph.nodes) {
+    const std::int64_t bytes = element_count(node.shape).evaluate(typical) * byte_size(storage_type(node));
+    nodes.push_back({role_of(graph, node), node.args, static_cast<double>(bytes)});
+  }
+  for (const NodeId result : graph.results) nodes.push_back({FusionRole::Move, {result}, 0, true});
+  return nodes;
+}
+
+class Cutter {
+ public:
+  explicit Cutter(const Graph& whole) : whole_(whole), node_count_(static_cast<int>(whole.nodes.size())) {
+    const Signature& signature = whole.signature;
+    cut_.values = signature.inputs;
+    for (const TensorSpec& output : signature.outputs) {
+      if (output.into) bad_input("a graph that writes over an input cannot be cut into several ops");
+      cut_.values.push_back(output);
+    }
+  }
+
+  CutGraph cut() && {
+    for (const Piece& piece : partition(describe(whole_))) cut_.pieces.push_back(extract(piece));
+    return std::move(cut_);
+  }
+
+ private:
+  int value_of(int id) {
+    if (id >= node_count_) return static_cast<int>(whole_.signature.inputs.size()) + id - node_count_;
+    const Node& node = whole_.nodes[id];
+    if (node.op == Op::Input) return node.input;
+    const auto [entry, is_new] = temporaries_.try_emplace(id, static_cast<int>(cut_.values.size()));
+    if (is_new) {
+      // One label covers all the primitives of an op, so it is not a name yet.
+      cut_.values.push_back({fmt::format("{}#{}", node.label, entry->second), storage_type(node), node.shape,
+                             row_major_strides(node.shape)});
+    }
+    return entry->second;
+  }
+
+  GraphPiece extract(const Piece& piece) {
+    GraphPiece result;
+    Graph& graph = result.graph;
+    NodeTable table;
+    std::map<int, NodeId> moved;
+    for (const int id : piece.inputs) {
+      const int value = result.inputs.emplace_back(value_of(id));
+      const TensorSpec& spec = graph.signature.inputs.emplace_back(cut_.values[value]);
+      graph.input_data.push_back(
+          {value < whole_.input_data.size() ? whole_.input_data[value].range : std::optional<SampleRange>()});
+      moved[id] = table.add({.op = Op::Input,
+                             .dtype = compute_type(spec.dtype),
+                             .shape = spec.shape,
+                             .input = static_cast<int>(result.inputs.size()) - 1,
+                             .label = spec.name});
+      if (compute_type(spec.dtype) != spec.dtype) table.mark_exact(moved[id], spec.dtype);
+    }
+    for (const int id : piece.nodes) {
+      if (id >= node_count_) {
+        moved[id] = moved.at(whole_.results[id - node_count_]);
+        continue;
+      }
+      Node node = whole_.nodes[id];
+      for (NodeId& arg : node.args) arg = moved.at(arg);
+      const bool leads = node.op == Op::Matmul || (graph.name.empty() && is_reduction(node.op));
+      if (leads) graph.name = node.label;
+      moved[id] = table.add(std::move(node));
+    }
+    std::vector<NodeId> results;
+    for (const int id : piece.outputs) {
+      const TensorSpec& spec =
+          graph.signature.outputs.emplace_back(cut_.values[result.outputs.emplace_back(value_of(id))]);
+      const Node& node = table[moved.at(id)];
+      const bool rounds_as_stored = spec.dtype != node.dtype && storage_type(node) == spec.dtype;
+      results.push_back(rounds_as_stored ? node.args[0] : moved.at(id));
+    }
+    if (graph.name.empty()) graph.name = table[results.back()].label;
+    table.move_into(graph, results);
+    graph.signature.symbols = whole_.signature.symbols;
+    keep_used_symbols(graph);
+    return result;
+  }
+
+  const Graph& whole_;
+  int node_count_;
+  CutGraph cut_;
+  std::map<int, int> temporaries_;  // a node's index among the values
+};
+
+}  // namespace
+
+CutGraph cut_graph(const Graph& whole) { return Cutter(whole).cut(); }
+
+}  // namespace autotune::codegen

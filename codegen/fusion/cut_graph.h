@@ -1,0 +1,27 @@
+// Cuts a graph that is too large for one op into fused ops.
+#pragma once
+
+#include <vector>
+
+#include "codegen/graph/graph.h"
+
+namespace autotune::codegen {
+
+struct GraphPiece {
+  // It embeds no values: weights are `constant` inputs, so that equal layers are equal ops. Its symbols are
+  // those of the whole that it uses, which its own tensors need not determine.
+  Graph graph;
+  std::vector<int> inputs;  // an index into CutGraph::values for each of the graph's inputs
+  std::vector<int> outputs;
+};
+
+struct CutGraph {
+  // All the inputs of the whole, embedded ones too; then its outputs; then row-major temporaries.
+  std::vector<TensorSpec> values;
+  std::vector<GraphPiece> pieces;  // in the order in which they run
+};
+
+// Throws BadInput if an output goes `into` an input.
+CutGraph cut_graph(const Graph& whole);
+
+}  // namespace autotune::codegen
