@@ -166,6 +166,8 @@ Manifest manifest_from_json(const Json& json) {
                     build.at("features").get<std::vector<std::string>>(),
                     build.at("model"),
                     build.at("threads")};
+  for (const Json& piece : build.value("pieces", Json::array()))
+    manifest.build.pieces.push_back(hash_from_json(piece));
   require_that(manifest.build.threads > 0, "its thread count is not positive");
   for (const Json& bucket : json.at("buckets")) {
     manifest.buckets.push_back(bucket_from_json(bucket, manifest.op.signature.symbols.size()));
@@ -210,6 +212,7 @@ std::string write_manifest(const Manifest& manifest) {
                    {"features", build.features},
                    {"model", build.model},
                    {"threads", build.threads}};
+  if (!build.pieces.empty()) json["build"]["pieces"] = build.pieces;
   for (const Bucket& bucket : manifest.buckets) json["buckets"].push_back(bucket_to_json(bucket));
   json["updated"] = manifest.updated;
   const std::string body = json_line(json);

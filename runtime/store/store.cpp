@@ -122,15 +122,20 @@ std::string why_not_runnable(const StoredBuild& build, std::string_view device) 
   return reason;
 }
 
+std::string library_name(const Manifest& manifest, const RankedKernel& kernel) {
+  return kernel.checksum + (manifest.build.pieces.empty() ? ".so" : ".plan");
+}
+
 // A process that has one of them loaded keeps its mapping, and one that is about to load it reads the
 // manifest again.
 void remove_unlisted_files(const std::string& folder, const Manifest& manifest) {
   std::set<std::string> listed;
   for (const Bucket& bucket : manifest.buckets) {
-    for (const RankedKernel& kernel : bucket.ranking) listed.insert(kernel.checksum + ".so");
+    for (const RankedKernel& kernel : bucket.ranking) listed.insert(library_name(manifest, kernel));
   }
   for (const std::string& name : list_folder(folder)) {
-    if ((name.ends_with(".so") && !listed.contains(name)) || name.starts_with(".tmp-")) {
+    const bool is_library = name.ends_with(".so") || name.ends_with(".plan");
+    if ((is_library && !listed.contains(name)) || name.starts_with(".tmp-")) {
       unlink((folder + "/" + name).c_str());
     }
   }
@@ -238,7 +243,7 @@ std::optional<Manifest> Store::build(const std::string& op_id, const std::string
 }
 
 std::string Store::library_path(const Manifest& manifest, const RankedKernel& kernel) const {
-  return build_folder(root_, manifest.op.id, manifest.build.id) + "/" + kernel.checksum + ".so";
+  return build_folder(root_, manifest.op.id, manifest.build.id) + "/" + library_name(manifest, kernel);
 }
 
 std::string Store::value_path(const std::string& op_id, const std::string& checksum) const {
