@@ -5,10 +5,15 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <nlohmann/json.hpp>
 
+#include "codegen/graph/json_text.h"
 #include "codegen/graph/read_json.h"
+#include "codegen/graph/serialize.h"
 #include "driver/onnx/read_onnx.h"
 #include "runtime/base/error.h"
+#include "runtime/base/hash.h"
+#include "runtime/system/files.h"
 
 namespace autotune::driver {
 namespace {
@@ -46,13 +51,24 @@ std::optional<std::string> folder_of(const std::string& path) {
   return path.substr(0, path.rfind('/') + 1) + ".";
 }
 
+bool is_stored_op(const nlohmann::ordered_json& document) {
+  return document.is_object() && document.contains("format") && document["format"].is_string() &&
+         document["format"].get_ref<const std::string&>().starts_with("autotune.");
+}
+
 }  // namespace
 
 std::unique_ptr<Op> parse_op(std::string_view bytes, const std::string& path, const GivenInputs& given,
                              const Dims& dims) {
   const std::string label = path == "-" ? "standard input" : path;
-  codegen::Graph graph = looks_like_onnx(bytes) ? read_onnx(bytes, label, folder_of(path), given, dims)
-                                                : codegen::read_graph_json(bytes, label);
+  codegen::Graph graph;
+  if (looks_like_onnx(bytes)) {
+    graph = read_onnx(bytes, label, folder_of(path), given, dims);
+  } else {
+    const nlohmann::ordered_json document = codegen::parse_json_text(bytes, label);
+    if (is_stored_op(document)) return restore_op(bytes);
+    graph = codegen::read_graph_document(document, label);
+  }
   if (graph.name.empty() && path != "-") graph.name = file_stem(path);
   return make_graph_op(std::move(graph));
 }
@@ -66,6 +82,25 @@ std::string read_op_bytes(const std::string& path) {
 
 std::unique_ptr<Op> read_op(const std::string& path, const GivenInputs& given, const Dims& dims) {
   return parse_op(read_op_bytes(path), path, given, dims);
+}
+
+std::unique_ptr<Op> restore_op(std::string_view stored_source,
+                               const std::vector<std::shared_ptr<const Tensor>>& values) {
+  return make_graph_op(codegen::deserialize_graph(stored_source, values));
+}
+
+std::unique_ptr<Op> restore_op(const Store& store, const StoredOp& op) {
+  std::vector<std::shared_ptr<const Tensor>> values;
+  for (const std::string& checksum : op.values) {
+    const std::string path = store.value_path(op.id, checksum);
+    const std::optional<std::string> bytes = try_read_file(path);
+    if (!bytes || hash_text(*bytes) != checksum) fail(ErrorKind::WorkFailed, "{} is missing or damaged", path);
+    const TensorSpec& spec = op.signature.inputs.at(op.signature.inputs.size() - op.values.size() + values.size());
+    const auto* first = reinterpret_cast<const std::byte*>(bytes->data());
+    values.push_back(std::make_shared<const Tensor>(
+        Tensor{spec.dtype, evaluate(spec.shape, {}), {first, first + bytes->size()}}));
+  }
+  return restore_op(op.source, values);
 }
 
 }  // namespace autotune::driver

@@ -8,6 +8,7 @@
 
 #include "driver/buckets.h"
 #include "driver/op/op.h"
+#include "runtime/store/store.h"
 
 namespace autotune::driver {
 
@@ -23,5 +24,11 @@ std::string read_op_bytes(const std::string& path);
 // `path` names the text in messages, and says where the files that it refers to are.
 std::unique_ptr<Op> parse_op(std::string_view bytes, const std::string& path, const GivenInputs& given = {},
                              const Dims& dims = {});
+
+// Makes an op again from its stored_source() and the values that ship with it. It reads no other file.
+std::unique_ptr<Op> restore_op(std::string_view stored_source,
+                               const std::vector<std::shared_ptr<const Tensor>>& values = {});
+// The same for a manifest's op, whose values are in the store. Throws WorkFailed if one is damaged.
+std::unique_ptr<Op> restore_op(const Store& store, const StoredOp& op);
 
 }  // namespace autotune::driver
