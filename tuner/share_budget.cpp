@@ -1,0 +1,33 @@
+#include "tuner/share_budget.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace autotune::tuner {
+namespace {
+
+constexpr double kEvenPart = 0.25;
+constexpr double kUsualOverFloor = 1.5;
+constexpr double kLeastHeadroom = 0.05;  // the floor is a measurement, and kernels do beat it
+
+double recoverable_time(const BudgetClaim& claim) {
+  if (!std::isfinite(claim.time) || claim.time <= 0) return 0;
+  const double over_floor = claim.over_floor > 0 ? claim.over_floor : kUsualOverFloor;
+  return claim.time * std::max(1 - 1 / over_floor, kLeastHeadroom);
+}
+
+}  // namespace
+
+std::vector<double> share_budget(double seconds, std::span<const BudgetClaim> claims) {
+  std::vector<double> shares(claims.size());
+  std::ranges::transform(claims, shares.begin(), recoverable_time);
+  const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
+  const double even = 1.0 / static_cast<double>(std::max<std::size_t>(claims.size(), 1));
+  for (double& share : shares) {
+    share = seconds * (total > 0 ? kEvenPart * even + (1 - kEvenPart) * share / total : even);
+  }
+  return shares;
+}
+
+}  // namespace autotune::tuner
