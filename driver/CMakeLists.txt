@@ -1,7 +1,7 @@
 option(AUTOTUNE_CLANG_WORKER "Build the Clang worker; without it, kernels go to the system's compiler" ON)
 set(AUTOTUNE_LLVM_ROOT /usr/lib/llvm-19 CACHE PATH "Where LLVM, Clang and LLD 19 are installed")
 
-autotune_add_room(driver EXCLUDE "^(cli|workers)/")
+autotune_add_room(driver EXCLUDE "^(api|cli|workers)/")
 target_link_libraries(autotune_driver PUBLIC autotune_codegen autotune_tuner)
 
 include(onnx/OnnxProto.cmake)
@@ -30,12 +30,15 @@ target_compile_definitions(autotune PRIVATE AUTOTUNE_VERSION="${PROJECT_VERSION}
 target_compile_options(autotune PRIVATE $<$<CONFIG:Release>:-O0>)
 install(TARGETS autotune RUNTIME DESTINATION bin)
 
+add_subdirectory(api)
+
 function(autotune_add_worker name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE autotune_driver)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/autotune
                                            INSTALL_RPATH_USE_LINK_PATH ON)
   add_dependencies(autotune ${name})
+  add_dependencies(autotune_driver_shared ${name})
   install(TARGETS ${name} RUNTIME DESTINATION libexec/autotune)
 endfunction()
 

@@ -16,6 +16,10 @@ foreach(room runtime codegen tuner driver)
   endif()
 endforeach()
 
+add_executable(api_tests api/api_test.cpp)
+target_link_libraries(api_tests PRIVATE autotune::driver Threads::Threads test_main)
+add_test(NAME api COMMAND api_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+
 add_library(toy_kernel MODULE runtime/toy_kernel.c)
 target_include_directories(toy_kernel PRIVATE ${PROJECT_SOURCE_DIR}/runtime/include)
 set_target_properties(toy_kernel PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

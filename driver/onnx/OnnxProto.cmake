@@ -8,6 +8,7 @@ function(autotune_add_onnx_proto target)
   find_file(AUTOTUNE_ONNX_PROTO onnx/onnx.proto REQUIRED)
   find_path(AUTOTUNE_PROTOBUF_INCLUDE google/protobuf/message_lite.h REQUIRED)
   find_library(AUTOTUNE_PROTOBUF_LITE NAMES libprotobuf-lite.a protobuf-lite REQUIRED)
+  find_library(AUTOTUNE_PROTOBUF_LITE_SHARED protobuf-lite REQUIRED)
 
   set(folder ${PROJECT_BINARY_DIR}/onnx_schema)
   file(READ ${AUTOTUNE_ONNX_PROTO} schema)
@@ -22,5 +23,8 @@ function(autotune_add_onnx_proto target)
   set_source_files_properties(${folder}/onnx_schema.pb.cc PROPERTIES COMPILE_OPTIONS "-w;-O1")
   target_sources(${target} PRIVATE ${folder}/onnx_schema.pb.cc ${folder}/onnx_schema.pb.h)
   target_include_directories(${target} SYSTEM PRIVATE ${folder} ${AUTOTUNE_PROTOBUF_INCLUDE})
-  target_link_libraries(${target} PRIVATE ${AUTOTUNE_PROTOBUF_LITE})
+  # Distributions do not build the archive so that a shared library can hold it.
+  set(into_shared_library $<STREQUAL:$<TARGET_PROPERTY:TYPE>,SHARED_LIBRARY>)
+  target_link_libraries(
+    ${target} INTERFACE $<IF:${into_shared_library},${AUTOTUNE_PROTOBUF_LITE_SHARED},${AUTOTUNE_PROTOBUF_LITE}>)
 endfunction()

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -31,14 +32,36 @@ std::string real_folder_of(const char* path) {
   return std::string(text.substr(0, text.rfind('/')));
 }
 
-std::optional<std::string> worker_near(const char* file, std::string_view program) {
-  const std::string folder = real_folder_of(file);
-  if (folder.empty()) return std::nullopt;
+// The workers' folder of the installation that holds `folder`, or else nothing.
+std::string workers_near(const std::string& folder) {
+  if (folder.empty()) return {};
   for (const char* up : {"/..", "", "/../.."}) {
-    std::string path = fmt::format("{}{}/libexec/autotune/{}", folder, up, program);
-    if (access(path.c_str(), X_OK) == 0) return path;
+    std::string workers = fmt::format("{}{}/libexec/autotune", folder, up);
+    if (access(fmt::format("{}/{}", workers, kWorkerProgram).c_str(), X_OK) == 0) return workers;
   }
-  return std::nullopt;
+  return {};
+}
+
+// Of the library that holds this code. For the main program, dladdr gives only argv[0].
+std::string folder_of_library() {
+  Dl_info module{};
+  link_map* map = nullptr;
+  const bool found = dladdr1(reinterpret_cast<void*>(&workers_near), &module, reinterpret_cast<void**>(&map),
+                             RTLD_DL_LINKMAP) != 0;
+  return found && *map->l_name != '\0' ? real_folder_of(map->l_name) : "";
+}
+
+// Found as the library loads: its path may be relative, and the host may change its working folder.
+const std::string kLibraryFolder = folder_of_library();
+
+// All workers come from one installation, or their messages may not match.
+std::string workers_folder() {
+  if (const char* folder = std::getenv("AUTOTUNE_WORKER_DIR"); folder != nullptr && *folder != '\0')
+    return folder;
+  if (std::string folder = workers_near(kLibraryFolder); !folder.empty()) return folder;
+  if (std::string folder = workers_near(real_folder_of("/proc/self/exe")); !folder.empty()) return folder;
+  const auto command = find_on_path("autotune");
+  return command ? workers_near(real_folder_of(command->c_str())) : "";
 }
 
 // Keeps a descriptor clear of the low numbers, which the child's are about to replace.
@@ -74,21 +97,9 @@ std::optional<std::string> find_on_path(std::string_view program) {
 }
 
 std::optional<std::string> find_worker(std::string_view program) {
-  if (const char* folder = std::getenv("AUTOTUNE_WORKER_DIR"); folder != nullptr && *folder != '\0') {
-    std::string path = fmt::format("{}/{}", folder, program);
-    return access(path.c_str(), X_OK) == 0 ? std::optional(path) : std::nullopt;
-  }
-  // For the main program, dladdr gives argv[0], which is a path only when it has a slash.
-  Dl_info module{};
-  if (dladdr(reinterpret_cast<void*>(&worker_near), &module) != 0 &&
-      std::strchr(module.dli_fname, '/') != nullptr) {
-    if (auto path = worker_near(module.dli_fname, program)) return path;
-  }
-  if (auto path = worker_near("/proc/self/exe", program)) return path;
-  // Both workers come from one installation, or their messages may not match.
-  if (program != kWorkerProgram && worker_near("/proc/self/exe", kWorkerProgram)) return std::nullopt;
-  const auto command = find_on_path("autotune");
-  return command ? worker_near(command->c_str(), program) : std::nullopt;
+  const std::string folder = workers_folder();
+  std::string path = fmt::format("{}/{}", folder, program);
+  return !folder.empty() && access(path.c_str(), X_OK) == 0 ? std::optional(path) : std::nullopt;
 }
 
 std::string require_worker(std::string_view program) {

@@ -1,0 +1,92 @@
+#include <nlohmann/json.hpp>
+
+#include "driver/api/boundary.h"
+#include "driver/compile.h"
+#include "driver/tune.h"
+
+namespace autotune::api {
+namespace {
+
+driver::Settings own_settings(const Settings& settings) {
+  if (settings.timeout_seconds && !(*settings.timeout_seconds > 0))
+    bad_input("the timeout must be more than 0, not {}", *settings.timeout_seconds);
+  return {.store = settings.store,
+          .target = settings.target,
+          .threads = settings.threads,
+          .force_unknown = settings.force_unknown,
+          .cache = settings.cold_cache ? driver::CacheMode::Cold : driver::CacheMode::Hot,
+          .compile_options = settings.compile_options,
+          .timeout_seconds = settings.timeout_seconds,
+          .output_path = settings.output_path,
+          .cancelled = settings.cancelled,
+          .on_note = settings.on_note};
+}
+
+Failures public_failures(const tuner::FailureCounts& failed) {
+  return {failed.compile, failed.crash, failed.timeout, failed.wrong};
+}
+
+Progress public_progress(const SymbolValues& sizes, const tuner::Progress& progress) {
+  return {.dims = sizes,
+          .final_round = progress.stage == tuner::Stage::Final,
+          .trials = progress.trials,
+          .failed = public_failures(progress.failed),
+          .seconds = progress.seconds,
+          .fraction = progress.fraction,
+          .default_ns = progress.default_ns,
+          .best_ns = progress.best_ns};
+}
+
+Result public_result(const driver::TuneResult& own) {
+  Result result{.name = own.name,
+                .op_id = own.op_id,
+                .target = own.target,
+                .threads = own.threads,
+                .dims = own.sizes,
+                .cached = own.cached,
+                .trials = own.trials,
+                .seconds = own.seconds,
+                .failed = public_failures(own.failed),
+                .default_ns = own.default_ns,
+                .json = driver::to_json(own).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)};
+  for (const driver::RankedResult& ranked : own.top) {
+    result.top.push_back(
+        {ranked.config, ranked.is_default, ranked.time_ns, ranked.low_ns, ranked.high_ns, ranked.library});
+  }
+  return result;
+}
+
+}  // namespace
+
+Compiled compile(const Op& op, const Settings& settings, const CompileOptions& options) {
+  return at_boundary([&] {
+    driver::Compiled own = driver::compile(Access::unwrap(op), own_settings(settings),
+                                           driver::parse_config_choice(options.config), options.dims);
+    return Compiled{std::move(own.library), own.config, own.origin, own.target, own.threads, own.folder};
+  });
+}
+
+std::vector<Result> tune(const Op& op, const Settings& settings, const TuneOptions& options) {
+  driver::TuneOptions own{.topn = options.topn,
+                          .budget_seconds = options.budget_seconds,
+                          .trials = options.trials,
+                          .force = options.force,
+                          .strategy = options.strategy,
+                          .seed = options.seed,
+                          .dims = options.dims};
+  if (options.on_progress) {
+    own.on_progress = [&](const SymbolValues& sizes, const tuner::Progress& progress) {
+      options.on_progress(public_progress(sizes, progress));
+    };
+  }
+  if (options.on_result)
+    own.on_result = [&](const driver::TuneResult& result) { options.on_result(public_result(result)); };
+  return at_boundary([&] {
+    std::vector<Result> results;
+    for (const driver::TuneResult& result : driver::tune(Access::unwrap(op), own_settings(settings), own))
+      results.push_back(public_result(result));
+    return results;
+  });
+}
+
+}  // namespace autotune::api
