@@ -234,13 +234,17 @@ std::vector<std::string> missing_cpu_features(std::span<const std::string> neede
   return missing;
 }
 
-int usable_cores() {
+int quota_cores() {
   static const int quota = cgroup_cores();
+  return quota;
+}
+
+int usable_cores() {
   std::array<cpu_set_t, 8> mask{};  // room for 8,192 processors
   const int cores = sched_getaffinity(0, sizeof mask, mask.data()) == 0
                         ? CPU_COUNT_S(sizeof mask, mask.data())
                         : static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
-  return std::max(1, std::min(cores, quota));
+  return std::max(1, std::min(cores, quota_cores()));
 }
 
 }  // namespace autotune

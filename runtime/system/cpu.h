@@ -32,6 +32,9 @@ std::optional<std::vector<std::string>> cpu_level_features(std::string_view leve
 // Those of `needed` that this machine lacks.
 std::vector<std::string> missing_cpu_features(std::span<const std::string> needed);
 
+// The whole cores that its cgroups' CPU quota gives this process: at least 1, and INT_MAX with no quota.
+int quota_cores();
+
 // The cores that this process may use: its affinity mask, capped by its cgroups' CPU quota. At least 1.
 int usable_cores();
 

@@ -7,6 +7,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include "runtime/system/cpu.h"
+
 namespace autotune {
 namespace {
 
@@ -17,6 +19,7 @@ struct OpenMp {
   int (*thread_number)() = nullptr;
   int (*team_size)() = nullptr;
   int (*default_team_size)() = nullptr;
+  int (*processors)() = nullptr;
   int (*release_threads)(int kind) = nullptr;
   bool from_host = false;
 };
@@ -33,6 +36,7 @@ OpenMp open_mp_in(void* library, bool from_host) {
   const bool whole = find_function(library, "GOMP_parallel", omp.parallel) &&
                      find_function(library, "omp_get_thread_num", omp.thread_number) &&
                      find_function(library, "omp_get_num_threads", omp.team_size) &&
+                     find_function(library, "omp_get_num_procs", omp.processors) &&
                      find_function(library, "omp_get_max_threads", omp.default_team_size);
   return whole ? omp : OpenMp{};
 }
@@ -86,9 +90,23 @@ void run_share(void* data) {
   }
 }
 
+// A thread with no core of its own runs only once a spinning one is preempted, milliseconds later. OpenMP
+// spins less when it knows that it has too many threads, but it sees no quota, and no later change of
+// affinity. Its count of processors, unlike the caller's mask, stays right when it has pinned the caller to
+// one core.
+int cores_for_team(const OpenMp& omp) {
+  constexpr unsigned kCallsBetweenLooks = 64;  // a look is a system call
+  thread_local unsigned calls = 0;
+  thread_local int cores = 1;
+  if (calls++ % kCallsBetweenLooks == 0) cores = std::clamp(omp.processors(), 1, quota_cores());
+  return cores;
+}
+
 void parallel_for(void* pool, autotune_i32 count, AutotuneTask task, void* closure) {
   const int threads = static_cast<int>(reinterpret_cast<std::intptr_t>(pool));
-  if (count <= 1 || threads <= 1 || open_mp().parallel == nullptr) {
+  const bool is_shared = count > 1 && threads > 1 && open_mp().parallel != nullptr;
+  const int cores = is_shared ? cores_for_team(open_mp()) : 1;
+  if (cores == 1) {
     for (autotune_i32 index = 0; index < count; ++index) task(closure, index);
     return;
   }
@@ -96,7 +114,7 @@ void parallel_for(void* pool, autotune_i32 count, AutotuneTask task, void* closu
   // one. So the team keeps its size, and the threads that have no task return at once.
   const OpenMp& omp = open_mp();
   thread_local int team = 0;
-  team = std::max(threads, omp.from_host ? omp.default_team_size() : team);
+  team = std::min(cores, std::max(threads, omp.from_host ? omp.default_team_size() : team));
   ParallelJob job{omp.thread_number, omp.team_size, task, closure, count, threads};
   omp.parallel(run_share, &job, team, 0);
 }

@@ -6,7 +6,8 @@
 namespace autotune {
 
 // A context that runs task i on thread i % threads; thread 0 is the caller. It is a plain value, which any
-// number of threads may use at once, also in the child of a fork.
+// number of threads may use at once, also in the child of a fork. It never uses more threads than the process
+// has cores.
 //
 // The threads are OpenMP's. A process that has loaded an OpenMP runtime, as PyTorch does, shares its threads.
 // Otherwise the first parallel call loads libgomp, and without that tasks run one after another.

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <atomic>
 #include <csignal>
+#include <set>
 #include <thread>
 
 #include "runtime/kernel/program.h"
@@ -188,7 +189,20 @@ std::vector<pid_t> threads_of_tasks(int threads, int count) {
   return ids;
 }
 
-TEST_CASE("a task stays on its thread, and the first is the caller") {
+TEST_CASE("no more threads run than the process has cores, also after it has lost some") {
+  const std::vector<pid_t> ids = threads_of_tasks(usable_cores() + 3, usable_cores() + 3);
+  CHECK(std::ranges::count(ids, 0) == 0);
+  CHECK(std::set(ids.begin(), ids.end()).size() == usable_cores());
+  CHECK(succeeds_in_child([] {
+    cpu_set_t one{};
+    CPU_SET(sched_getcpu(), &one);
+    if (sched_setaffinity(0, sizeof one, &one) != 0) return false;
+    for (int call = 0; call < 64; ++call) threads_of_tasks(2, 2);
+    return threads_of_tasks(2, 2) == std::vector{gettid(), gettid()};
+  }));
+}
+
+TEST_CASE("a task stays on its thread, and the first is the caller" * doctest::skip(usable_cores() < 2)) {
   REQUIRE(thread_runtime_path() != nullptr);
   const std::vector<pid_t> ids = threads_of_tasks(2, 5);
   CHECK(ids == std::vector<pid_t>{gettid(), ids[1], gettid(), ids[1], gettid()});
@@ -197,7 +211,7 @@ TEST_CASE("a task stays on its thread, and the first is the caller") {
   CHECK(threads_of_tasks(2, 5) == ids);
 }
 
-TEST_CASE("the pool survives a fork, and serves callers at once") {
+TEST_CASE("the pool survives a fork, and serves callers at once" * doctest::skip(usable_cores() < 2)) {
   const auto runs_on_two = [] {
     const std::vector<pid_t> ids = threads_of_tasks(2, 2);
     return ids[0] == gettid() && ids[1] != 0 && ids[1] != gettid();
