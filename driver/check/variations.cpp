@@ -2,10 +2,14 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 
+#include "codegen/graph/json_fields.h"
 #include "codegen/graph/json_text.h"
 #include "codegen/graph/names.h"
 #include "codegen/graph/read_json.h"
+#include "driver/onnx/read_onnx.h"
+#include "driver/onnx/retype.h"
 #include "runtime/base/error.h"
 
 namespace autotune::driver {
@@ -23,28 +27,47 @@ Shape strides_for(Layout layout, const Shape& shape) {
   return strides;
 }
 
+// The float inputs that a call takes, or with none, those of the first input's dtype.
+std::set<std::string> inputs_to_retype(const Op& op) {
+  const std::vector<TensorSpec>& all = op.signature().inputs;
+  const std::span specs(all.data(), all.size() - op.info().values.size());
+  const bool has_floats = std::ranges::any_of(specs, is_float, &TensorSpec::dtype);
+  std::set<std::string> names;
+  for (const TensorSpec& spec : specs) {
+    if (has_floats ? is_float(spec.dtype) : spec.dtype == specs[0].dtype) names.insert(spec.name);
+  }
+  return names;
+}
+
+codegen::Graph retyped_json(const Op& original, std::string_view text, const std::string& path, DType dtype) {
+  nlohmann::ordered_json document;
+  if (original.graph() != nullptr) document = codegen::parse_json_text(text, path);
+  if (!document.contains("inputs"))
+    bad_input("{}: --dtype takes a graph or an ONNX model, with inputs", path);
+  const std::set<std::string> chosen = inputs_to_retype(original);
+  for (nlohmann::ordered_json& input : document["inputs"]) {
+    if (chosen.contains(input["name"].get<std::string>())) input["dtype"] = dtype_name(dtype);
+  }
+  return codegen::read_graph_document(document, fmt::format("{} as {}", path, dtype_name(dtype)));
+}
+
+codegen::Graph retyped_onnx(const Op& original, std::string_view bytes, const std::string& path, DType dtype,
+                            const GivenInputs& given, const Dims& dims) {
+  const auto context = [&] { return fmt::format("{} as {}", path, dtype_name(dtype)); };
+  return codegen::with_context(context, [&] {
+    onnx::Model model = onnx::load_model(bytes, path.substr(0, path.rfind('/') + 1) + ".");
+    const std::set<std::string> chosen = inputs_to_retype(original);
+    onnx::retype_model(model, dtype, [&](const std::string& name) { return chosen.contains(name); });
+    return translate_model(model, given, dims);
+  });
+}
+
 }  // namespace
 
-std::unique_ptr<Op> with_input_dtype(const Op& original, std::string_view text, const std::string& path,
-                                     DType dtype) {
-  nlohmann::ordered_json document;
-  try {
-    if (original.graph() != nullptr) document = codegen::parse_json_text(text, path);
-  } catch (const Error&) {
-    document = nullptr;  // the op was read, so it is in another format
-  }
-  if (!document.contains("inputs")) bad_input("{}: --dtype takes a graph in JSON, with inputs", path);
-
-  const std::vector<TensorSpec>& specs = original.signature().inputs;
-  const bool has_floats =
-      std::ranges::any_of(specs, [](const TensorSpec& spec) { return is_float(spec.dtype); });
-  for (std::size_t i = 0; i < document["inputs"].size(); ++i) {
-    if (has_floats ? is_float(specs.at(i).dtype) : specs.at(i).dtype == specs[0].dtype) {
-      document["inputs"][i]["dtype"] = dtype_name(dtype);
-    }
-  }
-  codegen::Graph graph =
-      codegen::read_graph_document(document, fmt::format("{} as {}", path, dtype_name(dtype)));
+std::unique_ptr<Op> with_input_dtype(const Op& original, std::string_view bytes, const std::string& path,
+                                     DType dtype, const GivenInputs& given, const Dims& dims) {
+  codegen::Graph graph = looks_like_onnx(bytes) ? retyped_onnx(original, bytes, path, dtype, given, dims)
+                                                : retyped_json(original, bytes, path, dtype);
   graph.name = original.info().name;
   return make_graph_op(std::move(graph));
 }

@@ -5,14 +5,14 @@
 #include <string>
 #include <string_view>
 
-#include "driver/op/op.h"
+#include "driver/op/read_op.h"
 
 namespace autotune::driver {
 
-// The graph in `text`, with `dtype` for its float inputs; if it has none, for those of its first input's
-// dtype. The results' dtypes follow by promotion. Throws BadInput.
-std::unique_ptr<Op> with_input_dtype(const Op& original, std::string_view text, const std::string& path,
-                                     DType dtype);
+// The graph or ONNX model in `bytes`, with `dtype` for its float inputs; if it has none, for those of its
+// first input's dtype. The results' dtypes follow by promotion. Throws BadInput.
+std::unique_ptr<Op> with_input_dtype(const Op& original, std::string_view bytes, const std::string& path,
+                                     DType dtype, const GivenInputs& given, const Dims& dims);
 
 enum class Layout {
   Declared,

@@ -71,7 +71,7 @@ CheckCases read_check_cases(const Arguments& arguments, const driver::GivenInput
       }
       for (const std::string& layout : listed_values(arguments, "layout")) {
         std::unique_ptr<driver::Op> op = driver::parse_op(bytes, path, given, dims_from(arguments));
-        if (dtype) op = driver::with_input_dtype(*op, bytes, path, *dtype);
+        if (dtype) op = driver::with_input_dtype(*op, bytes, path, *dtype, given, dims_from(arguments));
         if (!layout.empty()) op = driver::with_layout(*op, driver::parse_layout(layout));
         cases.subjects.push_back(
             {op->info().identifier, std::string(dtype ? dtype_name(*dtype) : ""), layout});
@@ -130,7 +130,8 @@ int check_ops(const Arguments& arguments) {
       show_status("checking " + subject.name);
       try {
         driver::check(*cases.ops[i], settings, options, [&](const driver::CheckResult& result) {
-          (arguments.flag("json") ? print_check_json : print_check_text)(subject, result);
+          if (!is_standard_output(options.save_path))
+            (arguments.flag("json") ? print_check_json : print_check_text)(subject, result);
           ++checked;
           failed += count_failures(result) > 0;
         });

@@ -269,6 +269,11 @@ class ModelReader {
 }  // namespace
 }  // namespace onnx
 
+codegen::Graph translate_model(const onnx::Model& model, const std::map<std::string, Tensor>& given,
+                               const Dims& sizes) {
+  return onnx::ModelReader(model, given, sizes).read();
+}
+
 codegen::Graph read_onnx(std::string_view bytes, std::string_view source_name,
                          const std::optional<std::string>& folder, const std::map<std::string, Tensor>& given,
                          const Dims& sizes) {

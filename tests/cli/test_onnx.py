@@ -106,6 +106,26 @@ def test_softmax_follows_its_opset(cli, opset, axes):
     assert is_right(run(cli, model, {"x": X})["y"], np.exp(X) / np.exp(X).sum(axes, keepdims=True))
 
 
+def test_check_gives_a_model_and_its_weights_other_dtypes(cli):
+    model = parse(
+        18,
+        """g (float[3,2] x, int64[3,2] mask) => (float[2,3] y)
+        <float[2,2] w = {1, 2, 3, 4}, int64[2] shape = {2, 3}> {
+            kept = Cast <to = 1> (mask)
+            masked = Mul (x, kept)
+            product = MatMul (masked, w)
+            y = Reshape (product, shape)
+        }""",
+    )
+    onnx.save(model, cli.folder / "model.onnx")
+    for dtype, expected in [("f16", np.float16), ("f64", np.float64)]:
+        (line,) = cli.json("check", "model.onnx", "--configs", 1, "--dtype", dtype, "--save", "case")
+        case = load_file(cli.folder / "case")
+        assert (line["ok"], case["x"].dtype, case["y"].dtype) == (True, expected, expected)
+        right = (case["x"].astype(np.float64) * case["mask"]) @ [[1, 2], [3, 4]]
+        np.testing.assert_allclose(case["y"], right.reshape(2, 3), atol=2e-3 * np.abs(right).max())
+
+
 def test_reductions_of_opset_18(cli):
     model = parse(
         18,

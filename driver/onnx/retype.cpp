@@ -1,0 +1,59 @@
+#include "driver/onnx/retype.h"
+
+#include <set>
+
+#include "codegen/reference/element_types.h"
+
+namespace autotune::driver::onnx {
+namespace {
+
+int element_type_of(DType dtype) {
+  constexpr std::string_view kNames[] = {"double", "float", "float16", "bfloat16", "int64",
+                                         "int32",  "int16", "int8",    "uint8",    "bool"};
+  return element_type_named(kNames[static_cast<int>(dtype)]);
+}
+
+Tensor converted_floats(const Tensor& source, DType dtype) {
+  using namespace codegen::reference;
+  Tensor result{dtype, source.shape, std::vector<std::byte>(source.count() * byte_size(dtype))};
+  with_element_type(source.dtype, [&]<typename From>(From) {
+    with_element_type(dtype, [&]<typename To>(To) {
+      if constexpr (!std::is_integral_v<From> && !std::is_integral_v<To>) {
+        for (std::int64_t i = 0; i < source.count(); ++i) {
+          const auto value = static_cast<double>(read_element<From>(source.bytes.data(), i));
+          write_element(result.bytes.data(), i, static_cast<To>(value));
+        }
+      }
+    });
+  });
+  return result;
+}
+
+}  // namespace
+
+void retype_model(Model& model, DType dtype, const std::function<bool(const std::string&)>& is_chosen) {
+  std::set<std::int64_t> replaced;
+  for (ValueInfo& input : model.inputs) {
+    if (!is_chosen(input.name)) continue;
+    if (is_float(dtype) && is_float(dtype_of_element(input.element_type)))
+      replaced.insert(input.element_type);
+    input.element_type = element_type_of(dtype);
+  }
+  for (ValueInfo& output : model.outputs) output.element_type = 0;
+
+  const auto convert = [&](StoredTensor& stored) {
+    if (stored.tensor && replaced.contains(element_type_of(stored.tensor->dtype)))
+      stored.tensor = std::make_shared<const Tensor>(converted_floats(*stored.tensor, dtype));
+  };
+  for (auto& [name, initializer] : model.initializers) convert(initializer);
+  for (Node& node : model.nodes) {
+    for (auto& [name, attribute] : node.attributes) {
+      if (attribute.tensor) convert(*attribute.tensor);
+      const bool is_cast_target = node.op_type == "Cast" && name == "to" && attribute.integers.size() == 1;
+      if (is_cast_target && replaced.contains(attribute.integers[0]))
+        attribute.integers[0] = element_type_of(dtype);
+    }
+  }
+}
+
+}  // namespace autotune::driver::onnx
