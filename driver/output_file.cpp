@@ -12,8 +12,19 @@
 #include "runtime/system/files.h"
 
 namespace autotune::driver {
+namespace {
+
+void write_stream(std::FILE* file, std::string_view bytes, std::string_view label) {
+  if (file == nullptr || std::fwrite(bytes.data(), 1, bytes.size(), file) != bytes.size() ||
+      std::fflush(file) != 0) {
+    fail(ErrorKind::Unavailable, "cannot write {}: {}", label, std::strerror(errno));
+  }
+}
+
+}  // namespace
 
 void write_output_file(const std::string& path, std::string_view bytes) {
+  if (path == "-") return write_stream(stdout, bytes, "to standard output");
   struct stat status{};
   const bool exists = stat(path.c_str(), &status) == 0;
   if (path.ends_with('/') || S_ISDIR(status.st_mode)) bad_input("cannot write {}: it is a folder", path);
@@ -27,10 +38,7 @@ void write_output_file(const std::string& path, std::string_view bytes) {
     return publish_file(target ? target.get() : path, bytes, Access::Umask);
   }
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "wbe"), std::fclose);
-  if (!file || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() ||
-      std::fflush(file.get()) != 0) {
-    fail(ErrorKind::Unavailable, "cannot write {}: {}", path, std::strerror(errno));
-  }
+  write_stream(file.get(), bytes, path);
 }
 
 }  // namespace autotune::driver

@@ -180,6 +180,7 @@ bool BuildFilter::admits(std::string_view built_for, int tuned_threads) const {
 }
 
 bool is_standard_output(const std::string& path) {
+  if (path == "-") return true;
   struct stat named{};
   struct stat output{};
   return stat(path.c_str(), &named) == 0 && fstat(STDOUT_FILENO, &output) == 0 &&
@@ -188,7 +189,7 @@ bool is_standard_output(const std::string& path) {
 
 void refuse_to_overwrite(const std::string& output, const std::vector<std::string>& sources) {
   struct stat written{};
-  if (stat(output.c_str(), &written) != 0 || !S_ISREG(written.st_mode)) return;
+  if (output == "-" || stat(output.c_str(), &written) != 0 || !S_ISREG(written.st_mode)) return;
   for (const std::string& source : sources) {
     struct stat read{};
     if (stat(source.c_str(), &read) == 0 && read.st_dev == written.st_dev && read.st_ino == written.st_ino) {

@@ -3,8 +3,8 @@
 
 #include "driver/cli/print.h"
 #include "driver/cli/recordings.h"
+#include "driver/output_file.h"
 #include "runtime/base/error.h"
-#include "runtime/system/files.h"
 #include "tuner/recorded/text_log.h"
 
 namespace autotune::cli {
@@ -72,8 +72,8 @@ int select_winner(const Arguments& arguments) {
   const std::vector<LogLine> top = select_lines(lines, topn);
   if (top.empty()) print_note(fmt::format("every config in {} failed, so the default stays", path));
   const LogLine& winner = top.empty() ? lines.back() : top.front();
-  if (output)
-    publish_file(*output, format_config_file(winner, !arguments.flag("provisional")), Access::Umask);
+  if (output) driver::write_output_file(*output, format_config_file(winner, !arguments.flag("provisional")));
+  if (output && is_standard_output(*output)) return 0;
   print_selection(lines, top, winner, arguments.flag("json"));
   return 0;
 }

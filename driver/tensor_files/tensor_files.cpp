@@ -37,9 +37,10 @@ void check_tensor_file_start(std::string_view start, const std::string& path) {
   bad_input("{}: neither a .safetensors nor a .npy file", path);
 }
 
-// A pipe will do.
+// A pipe will do, and "-" is standard input.
 std::string read_tensor_bytes(const std::string& path) {
-  const StdioFile file(std::fopen(path.c_str(), "rbe"), std::fclose);
+  const StdioFile file = path == "-" ? StdioFile(stdin, [](std::FILE*) { return 0; })
+                                     : StdioFile(std::fopen(path.c_str(), "rbe"), std::fclose);
   struct stat status{};
   if (!file || fstat(fileno(file.get()), &status) != 0) bad_input("{}: {}", path, std::strerror(errno));
   if (status.st_size > kMaxFileBytes)

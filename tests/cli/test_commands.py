@@ -72,6 +72,27 @@ def test_an_output_may_be_in_a_new_folder_behind_a_link_or_standard_output(cli):
     assert (cli.folder / "out").read_bytes().startswith(b"\x7fELF")
 
 
+def test_a_dash_is_standard_input_or_output(cli):
+    check_add_sum(cli)
+    (cli.folder / "log").write_text("A=2 # 5\nA=1 # 9\n")
+    for command in [
+        ("run", "op.json", "--input", "-", "--output"),
+        ("compile", "op.json", "--output-file"),
+        ("check", "op.json", "--configs", 1, "--save"),
+        ("select", "log", "--config-file"),
+    ]:
+        printed = {}
+        for name in ["file", "-"]:
+            with (
+                (cli.folder / "in.safetensors").open() as given,
+                cli.start(*command, name, stdin=given) as process,
+            ):
+                printed[name] = process.stdout.buffer.read()
+            assert process.returncode == 0
+        assert printed["-"] == (cli.folder / "file").read_bytes()
+    assert not (cli.folder / "-").exists()
+
+
 def test_among_several_ops_a_symbol_need_only_belong_to_one(cli):
     ops = (cli.write("a.json", ADD_SUM), cli.write("b.json", PICK))
     for command in [("check", "--configs", 1), ("bench", "--no-floor", "--num-iterations", 1)]:
