@@ -1,6 +1,8 @@
 #include "runtime/store/store.h"
 
+#include <fcntl.h>
 #include <pwd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,18 +10,23 @@
 #include <chrono>
 #include <cstdlib>
 #include <memory>
-#include <set>
 #include <system_error>
 #include <tuple>
 
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
+#include "runtime/store/layout.h"
 #include "runtime/store/manifest_json.h"
 #include "runtime/system/cpu.h"
 #include "runtime/system/files.h"
 
 namespace autotune {
 namespace {
+
+using layout::build_folder;
+using layout::label_folder;
+using layout::op_folder;
+using layout::publish_unless_present;
 
 std::string environment_text(const char* name) {
   const char* value = std::getenv(name);
@@ -44,42 +51,12 @@ std::string default_store_root() {
   fail(ErrorKind::Unavailable, "there is no store: name one, or set AUTOTUNE_HOME or HOME");
 }
 
-std::string op_folder(const std::string& root, const std::string& op_id) {
-  if (!is_hash(op_id)) bad_input("'{}' is not an op id", op_id);
-  return root + "/kernels/" + op_id;
-}
-
-std::string build_folder(const std::string& root, const std::string& op_id, const std::string& build_id) {
-  if (!is_hash(build_id)) bad_input("'{}' is not a build id", build_id);
-  return op_folder(root, op_id) + "/" + build_id;
-}
-
-std::string label_folder(const std::string& root, std::string_view label) {
-  return root + "/names/" + hash_text(label);
-}
-
-// A file under names/ is a checksum of the rest, the op id, the signature and the name, each with a line end.
-std::string name_file_text(const StoredOp& op) {
-  const std::string rest = fmt::format("{}\n{}\n{}\n", op.id, write_signature(op.signature), op.name);
-  return hash_text(rest) + "\n" + rest;
-}
-
-// Nothing if it is absent or damaged.
 std::optional<NamedOp> read_name_file(const std::string& path) {
-  const std::string text = try_read_file(path).value_or("");
-  std::string_view rest = text;
-  const auto take_line = [&] {
-    const std::string line(rest.substr(0, rest.find('\n')));
-    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-    return line;
-  };
-  const std::string checksum = take_line();
-  if (checksum != hash_text(rest)) return std::nullopt;
-  NamedOp op;
-  op.id = take_line();
-  op.signature = take_line();
-  op.name = rest.substr(0, rest.size() - 1);
-  return op;
+  return layout::parse_name_file(try_read_file(path).value_or(""));
+}
+
+std::string remark_path(const std::string& root, const std::string& op_id, std::string_view name) {
+  return layout::remarks_folder(root, op_id) + "/" + hash_text(name);
 }
 
 bool file_matches(const std::string& path, const std::string& checksum) {
@@ -87,18 +64,18 @@ bool file_matches(const std::string& path, const std::string& checksum) {
   return bytes && hash_text(*bytes) == checksum;
 }
 
-void publish_unless_present(const std::string& path, std::string_view bytes) {
-  if (try_read_file(path) != bytes) publish_file(path, bytes);
-}
-
-// Throws WorkFailed if it is damaged, and Unavailable if it is of a later format.
+// Throws WorkFailed if it is damaged, and Unavailable if it is of a later format or cannot be read now: a
+// commit that took that for damage would drop the other buckets.
 std::optional<Manifest> load_manifest(const std::string& root, const std::string& op_id,
                                       const std::string& build_id) {
   const std::string path = build_folder(root, op_id, build_id) + "/manifest.json";
   const auto text = try_read_file(path);
   if (!text && (errno == ENOENT || errno == ENOTDIR)) return std::nullopt;
   try {
-    if (!text) fail(ErrorKind::WorkFailed, "{}", std::generic_category().message(errno));
+    if (!text) {
+      fail(errno == EISDIR || errno == EINVAL ? ErrorKind::WorkFailed : ErrorKind::Unavailable, "{}",
+           std::generic_category().message(errno));
+    }
     Manifest manifest = read_manifest(*text);
     if (manifest.op.id != op_id || manifest.build.id != build_id) {
       fail(ErrorKind::WorkFailed, "the manifest belongs in another folder");
@@ -122,23 +99,26 @@ std::string why_not_runnable(const StoredBuild& build, std::string_view device) 
   return reason;
 }
 
-std::string library_name(const Manifest& manifest, const RankedKernel& kernel) {
-  return kernel.checksum + (manifest.build.pieces.empty() ? ".so" : ".plan");
+// Whoever may write to the folder could swap the code in it. A sticky one, such as /tmp, is safe as it is.
+void close_to_other_writers(const std::string& folder) {
+  struct stat status{};
+  if (stat(folder.c_str(), &status) != 0 || status.st_uid != geteuid()) return;
+  if ((status.st_mode & S_IWOTH) != 0 && (status.st_mode & S_ISVTX) == 0)
+    chmod(folder.c_str(), status.st_mode & ~(S_IFMT | S_IWGRP | S_IWOTH));
 }
 
-// A process that has one of them loaded keeps its mapping, and one that is about to load it reads the
-// manifest again.
-void remove_unlisted_files(const std::string& folder, const Manifest& manifest) {
-  std::set<std::string> listed;
-  for (const Bucket& bucket : manifest.buckets) {
-    for (const RankedKernel& kernel : bucket.ranking) listed.insert(library_name(manifest, kernel));
-  }
-  for (const std::string& name : list_folder(folder)) {
-    const bool is_library = name.ends_with(".so") || name.ends_with(".plan");
-    if ((is_library && !listed.contains(name)) || name.starts_with(".tmp-")) {
-      unlink((folder + "/" + name).c_str());
-    }
-  }
+bool belongs_to_another_user(const std::string& folder) {
+  struct stat theirs{};
+  if (stat(folder.c_str(), &theirs) != 0 || theirs.st_uid == geteuid()) return false;
+  // Some mounts show every file under one owner, so only a new file says whose ours are.
+  std::string probe = folder + "/.tmp-XXXXXX";
+  const int descriptor = mkostemp(probe.data(), O_CLOEXEC);
+  if (descriptor < 0) return true;
+  struct stat ours{};
+  fstat(descriptor, &ours);
+  close(descriptor);
+  unlink(probe.c_str());
+  return ours.st_uid != theirs.st_uid;
 }
 
 }  // namespace
@@ -162,10 +142,27 @@ void Store::create() const {
       fail(ErrorKind::Unavailable, "cannot write to the store {}: {}", root_,
            std::generic_category().message(errno));
     }
+    close_to_other_writers(folder);
+  }
+  if (belongs_to_another_user(root_ + "/kernels")) {
+    fail(ErrorKind::Unavailable,
+         "the store {} belongs to another user, and a store is private since it holds code: use your own",
+         root_);
+  }
+}
+
+void Store::require_readable() const {
+  if (access((root_ + "/kernels").c_str(), R_OK | X_OK) != 0 && errno == EACCES) {
+    fail(
+        ErrorKind::Unavailable,
+        "cannot read {}: permission denied. A store is private to its user; `autotune export` makes a bundle "
+        "that others can read",
+        root_);
   }
 }
 
 std::vector<std::string> Store::op_ids() const {
+  require_readable();
   std::vector<std::string> ids = list_folder(root_ + "/kernels");
   std::erase_if(ids, [](const std::string& name) { return !is_hash(name); });
   return ids;
@@ -186,6 +183,7 @@ std::optional<NamedOp> Store::find_name(std::string_view id_or_name) const {
     ambiguous |= found && (found->id != op->id || found->signature != op->signature);
     found = std::move(op);
   }
+  if (!found) require_readable();
   if (ambiguous) {
     bad_input("several ops are called '{}': give the id, or the name as its graph spells it{}", label,
               listed);
@@ -200,7 +198,9 @@ std::optional<std::string> Store::resolve(std::string_view id_or_name) const {
 
 std::vector<Manifest> Store::builds(const std::string& op_id, std::vector<std::string>* notes) const {
   std::vector<Manifest> manifests;
-  for (const std::string& name : list_folder(op_folder(root_, op_id))) {
+  const std::vector<std::string> names = list_folder(op_folder(root_, op_id));
+  if (names.empty()) require_readable();
+  for (const std::string& name : names) {
     if (!is_hash(name)) continue;
     try {
       if (auto manifest = load_manifest(root_, op_id, name)) manifests.push_back(std::move(*manifest));
@@ -243,7 +243,7 @@ std::optional<Manifest> Store::build(const std::string& op_id, const std::string
 }
 
 std::string Store::library_path(const Manifest& manifest, const RankedKernel& kernel) const {
-  return build_folder(root_, manifest.op.id, manifest.build.id) + "/" + library_name(manifest, kernel);
+  return build_folder(root_, manifest.op.id, manifest.build.id) + "/" + layout::library_name(manifest, kernel);
 }
 
 std::string Store::value_path(const std::string& op_id, const std::string& checksum) const {
@@ -266,6 +266,7 @@ Manifest Store::commit(Commit commit) const {
   }
   const std::string folder = build_folder(root_, commit.op.id, commit.build.id);
   create();
+  const FileLock no_gc = layout::lock_writers(root_);
   make_folders(folder);
   const FileLock lock(folder + "/.lock");
 
@@ -295,21 +296,29 @@ Manifest Store::commit(Commit commit) const {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
   manifest.updated = std::chrono::duration_cast<std::chrono::microseconds>(now).count();
 
-  const std::string text = write_manifest(manifest);
-  read_manifest(text);  // never replace a good manifest with one that readers would refuse
-  publish_file(folder + "/manifest.json", text);
+  layout::publish_manifest(root_, manifest);
   add_name(manifest.op, commit.alias);
-  remove_unlisted_files(folder, manifest);
   return manifest;
 }
 
 void Store::add_name(const StoredOp& op, std::string_view alias) const {
-  const std::string contents = name_file_text(op);
-  for (const std::string_view label : {std::string_view(op.name), alias}) {
-    if (label.empty()) continue;
-    make_folders(label_folder(root_, label));
-    publish_unless_present(label_folder(root_, label) + "/" + hash_text(op.name), contents);
-  }
+  create();
+  const FileLock no_gc = layout::lock_writers(root_);
+  layout::publish_name(root_, {op.id, op.name, write_signature(op.signature)}, alias);
+}
+
+// After the checksum come the name, a line end and the text.
+void Store::put_remark(const std::string& op_id, std::string_view name, std::string_view text) const {
+  const std::string path = remark_path(root_, op_id, name);
+  create();
+  const FileLock no_gc = layout::lock_writers(root_);
+  publish_unless_present(path, layout::seal(fmt::format("{}\n{}", name, text)));
+}
+
+std::optional<std::string> Store::remark(const std::string& op_id, std::string_view name) const {
+  const auto text = layout::unseal(try_read_file(remark_path(root_, op_id, name)).value_or(""));
+  const std::string heading = fmt::format("{}\n", name);
+  return text && text->starts_with(heading) ? std::optional(text->substr(heading.size())) : std::nullopt;
 }
 
 }  // namespace autotune

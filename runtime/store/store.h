@@ -38,8 +38,11 @@ class Store {
   std::string database_path() const { return root_ + "/search.db"; }
   // A bundle is a read-only store, marked by a bundle.json.
   bool is_bundle() const;
-  // Makes the store's folder, private to its user. Throws Unavailable if it cannot be written.
+  // Makes the store's folder, private to its user. Throws Unavailable if it cannot be written, or is another
+  // user's.
   void create() const;
+  // Throws Unavailable if the store is there and closed to this user, which lookups would take for a miss.
+  void require_readable() const;
 
   std::vector<std::string> op_ids() const;
   // What an op id, a name or an alias stands for. Throws BadInput if several ops share the alias.
@@ -67,6 +70,12 @@ class Store {
   Manifest commit(Commit commit) const;
   // Points a name and its alias at a committed op: for an op that is already there under another name.
   void add_name(const StoredOp& op, std::string_view alias) const;
+
+  // A remark is a text kept with an op, which need have no build. Export, import and gc carry it with the op.
+  // It replaces the one of that name whole or not at all. Throws Unavailable.
+  void put_remark(const std::string& op_id, std::string_view name, std::string_view text) const;
+  // Nothing if it is absent or damaged.
+  std::optional<std::string> remark(const std::string& op_id, std::string_view name) const;
 
  private:
   std::string root_;

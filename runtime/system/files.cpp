@@ -54,10 +54,12 @@ bool write_fully(int descriptor, std::string_view bytes) {
   return true;
 }
 
-// Makes a new name durable. Some file systems cannot sync a folder, and the name is visible by now anyway.
+// Makes a new name durable. Some file systems cannot sync a folder, which is no failure; but after a disk's
+// error the caller must not go on to remove what the new name replaces.
 void sync_folder(const std::string& path) {
   const OpenFile folder(path, O_RDONLY | O_DIRECTORY);
-  if (folder.get() >= 0) fsync(folder.get());
+  if (folder.get() >= 0 && fsync(folder.get()) != 0 && (errno == EIO || errno == ENOSPC || errno == EDQUOT))
+    cannot("sync", path, errno);
 }
 
 }  // namespace
@@ -127,10 +129,11 @@ void publish_file(const std::string& path, std::string_view bytes, Access access
   sync_folder(folder);
 }
 
-FileLock::FileLock(const std::string& path)
+FileLock::FileLock(const std::string& path, Kind kind)
     : descriptor_(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)) {
+  if (descriptor_ < 0 && errno == EISDIR) descriptor_ = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor_ < 0) cannot("lock", path, errno);
-  while (flock(descriptor_, LOCK_EX) != 0) {
+  while (flock(descriptor_, kind == Kind::Shared ? LOCK_SH : LOCK_EX) != 0) {
     const int error = errno;
     if (error == EINTR) continue;
     close(descriptor_);

@@ -23,11 +23,13 @@ void make_folders(const std::string& path, Access access = Access::Private);
 // contents or the new. Throws Unavailable.
 void publish_file(const std::string& path, std::string_view bytes, Access access = Access::Private);
 
-// An exclusive lock among processes and threads, which ends with its holder. Throws Unavailable.
+// A lock among processes and threads, which ends with its holder. Throws Unavailable.
 class FileLock {
  public:
-  // Makes the file if need be, and waits.
-  explicit FileLock(const std::string& path);
+  enum class Kind { Exclusive, Shared };
+
+  // Makes the file if need be, and waits. The path may also be a folder's.
+  explicit FileLock(const std::string& path, Kind kind = Kind::Exclusive);
   ~FileLock();
   FileLock(const FileLock&) = delete;
   FileLock& operator=(const FileLock&) = delete;

@@ -54,6 +54,22 @@ TEST_CASE("an op is found by id, name or alias, in a private store") {
   CHECK(toy.store.resolve("layers.0/Toy") == manifest.op.id);
 }
 
+TEST_CASE("remarks are kept with an op that has no build") {
+  const ToyStore toy;
+  const std::string id = hash_text("untuned");
+  CHECK_FALSE(toy.store.remark(id, "../note"));
+  toy.store.put_remark(id, "../note", "first");
+  toy.store.put_remark(id, "../note", "two\nlines");
+  toy.store.put_remark(id, "empty", "");
+  CHECK(toy.store.remark(id, "../note") == "two\nlines");
+  CHECK(toy.store.remark(id, "empty") == "");
+
+  const std::string path =
+      fmt::format("{}/kernels/{}/remarks/{}", toy.store.root(), id, hash_text("../note"));
+  publish_file(path, *try_read_file(path) + "!");
+  CHECK_FALSE(toy.store.remark(id, "../note"));
+}
+
 TEST_CASE("a manifest with any bit flipped, or cut anywhere, is damaged") {
   ToyStore toy;
   const std::string text = write_manifest(toy.store.commit(toy.draft({1})));
