@@ -80,9 +80,13 @@ Subject read_subject(const Statement& row) {
 
 void write_run(const Database& database, const Run& run) {
   const Subject& subject = run.subject;
-  Statement(database,
-            fmt::format("INSERT INTO subjects ({}) VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                        kSubjectColumns))
+  // A subject that came from a text file knows little of itself, until a search of it is recorded.
+  Statement(
+      database,
+      fmt::format("INSERT INTO subjects ({}) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT (key) DO "
+                  "UPDATE SET op_id = ?3, family = ?4, target = ?5, threads = ?6, sizes = ?7, knobs = ?8 "
+                  "WHERE op_id = '' AND ?3 != ''",
+                  kSubjectColumns))
       .bind(subject.name, subject.key, subject.op_id, subject.family, subject.target, subject.threads,
             to_column(subject.sizes), knobs_column(subject.knobs))
       .step();
@@ -153,11 +157,23 @@ std::optional<Trial> read_trial(const Statement& row) {
                .unix_time = row.real(12)};
 }
 
+template <typename Read>
+auto as_input(const Read& read) {
+  try {
+    return read();
+  } catch (const sqlite::Failure& failure) {
+    bad_input("{}", failure.what());
+  }
+}
+
 }  // namespace
 
 Log::Log(const std::string& path, Access access)
     : access_(access),
-      database_(access == Access::Write ? open_log_to_write(path, set_aside_) : open_log_to_read(path)) {}
+      database_(access == Access::Write
+                    ? open_log_to_write(path, set_aside_)
+                    : open_log_to_read(path, access == Access::Read ? Database::Mode::Existing
+                                                                    : Database::Mode::ReadOnly)) {}
 
 Log::Log(const Image& image) : access_(Access::Read), database_(open_log_image(image.bytes, image.name)) {}
 
@@ -168,7 +184,7 @@ auto Log::surviving_damage(const Work& work) const {
   try {
     return work();
   } catch (const sqlite::Failure& failure) {
-    if (!failure.is_damage() || access_ == Access::Read) throw;
+    if (!failure.is_damage() || access_ != Access::Write) throw;
   }
   database_ = replace_damaged_log(database_->path(), set_aside_);
   return work();
@@ -223,6 +239,21 @@ std::vector<Run> Log::runs(const std::string& key) const {
   });
 }
 
+std::vector<Log::Footprint> Log::footprints() const {
+  return surviving_damage([&] {
+    std::vector<Footprint> footprints;
+    // The config is also in an index, and the other columns take about 90 bytes.
+    Statement rows(*database_,
+                   "SELECT key, name, count(r.id), length(knobs) + total(90 + 2 * length(config) + "
+                   "length(samples_ns) + length(message)), coalesce(max(runs.unix_time + seconds), 0) "
+                   "FROM subjects LEFT JOIN runs ON runs.subject = subjects.id "
+                   "LEFT JOIN results r ON r.run = runs.id GROUP BY subjects.id");
+    while (rows.step())
+      footprints.push_back({rows.text(0), rows.text(1), rows.integer(2), rows.integer(3), rows.real(4)});
+    return footprints;
+  });
+}
+
 void Log::record(const Run& run, std::span<const Trial* const> trials) {
   surviving_damage([&] {
     sqlite::Transaction transaction(*database_);
@@ -235,10 +266,10 @@ void Log::record(const Run& run, std::span<const Trial* const> trials) {
 
 int Log::merge(const Log& other) {
   int added = 0;
-  for (const Subject& subject : other.subjects()) {
+  for (const Subject& subject : as_input([&] { return other.subjects(); })) {
     // Read before taking the write lock: the two logs may be one file.
-    const std::vector<Trial> trials = other.trials(subject.key);
-    const std::vector<Run> runs = other.runs(subject.key);
+    const std::vector<Trial> trials = as_input([&] { return other.trials(subject.key); });
+    const std::vector<Run> runs = as_input([&] { return other.runs(subject.key); });
     added += surviving_damage([&] {
       sqlite::Transaction transaction(*database_);
       for (const Run& run : runs) write_run(*database_, run);
@@ -255,14 +286,15 @@ int Log::merge(const Log& other) {
   return added;
 }
 
-void Log::erase(const std::string& key) {
+void Log::erase_all(std::span<const std::string> keys) {
   surviving_damage([&] {
     sqlite::Transaction transaction(*database_);
     for (const char* sql : {"DELETE FROM results WHERE run IN (SELECT runs.id FROM runs JOIN subjects ON "
                             "subjects.id = subject WHERE key = ?)",
                             "DELETE FROM runs WHERE subject IN (SELECT id FROM subjects WHERE key = ?)",
                             "DELETE FROM subjects WHERE key = ?"}) {
-      Statement(*database_, sql).bind(key).step();
+      Statement statement(*database_, sql);
+      for (const std::string& key : keys) statement.bind(key).step();
     }
     transaction.commit();
   });

@@ -31,10 +31,11 @@ struct Run {
 // Processes may share the file; threads each need a Log of their own. Failures throw Unavailable.
 class Log {
  public:
-  enum class Access { Read, Write };
+  enum class Access { Read, Write, Inspect };
 
   // Write creates the file, and sets a damaged one aside. Read changes nothing, and takes a missing file
-  // for an empty log. Both refuse a newer schema.
+  // for an empty log. Inspect is for another's file: it does not even roll back a killed writer's work. All
+  // refuse a newer schema.
   explicit Log(const std::string& path, Access access = Access::Write);
   // Reads a copy of a file's bytes.
   struct Image {
@@ -51,10 +52,21 @@ class Log {
   std::vector<Trial> trials(const std::string& key) const;  // in the order that they ran
   std::vector<Run> runs(const std::string& key) const;
 
+  struct Footprint {
+    std::string key;
+    std::string name;
+    std::int64_t trials = 0;
+    std::int64_t bytes = 0;  // roughly
+    double unix_time = 0;    // when its last run ended
+  };
+  std::vector<Footprint> footprints() const;  // one for each subject
+
   // Adds or updates the run and the trials. A trial that names no run belongs to this one.
   void record(const Run& run, std::span<const Trial* const> trials);
-  int merge(const Log& other);  // adds the trials that this log lacks, and returns their count
-  void erase(const std::string& key);
+  // Adds the trials that this log lacks, and returns their count. Throws BadInput if `other` is damaged.
+  int merge(const Log& other);
+  void erase(const std::string& key) { erase_all({&key, 1}); }
+  void erase_all(std::span<const std::string> keys);
   void compact();  // gives the room of erased trials back to the disk
 
  private:

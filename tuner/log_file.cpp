@@ -1,17 +1,23 @@
 #include "tuner/log_file.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <set>
 
 #include "runtime/system/files.h"
 
 namespace autotune::tuner {
 namespace {
 
+using Mode = sqlite::Database::Mode;
+
 constexpr int kSchemaVersion = 1;
+constexpr const char* kInMemory = ":memory:";
 
 // Configs, samples, sizes, knobs and resources are JSON, so that plain SQL can read them.
 constexpr const char* kSchema = R"(
@@ -44,15 +50,31 @@ std::int64_t query_number(const sqlite::Database& database, std::string_view sql
   return statement.step() ? statement.integer(0) : 0;
 }
 
+// A flipped bit in a column's name leaves a file that SQLite finds sound.
+bool has_every_column(const sqlite::Database& database) {
+  const auto columns_of = [](const sqlite::Database& some) {
+    sqlite::Statement rows(some,
+                           "SELECT t.name || '.' || c.name FROM sqlite_master t, pragma_table_info(t.name) c "
+                           "WHERE t.type = 'table' AND t.name IN ('subjects', 'runs', 'results')");
+    std::set<std::string> columns;
+    while (rows.step()) columns.insert(rows.text(0));
+    return columns;
+  };
+  static const std::set<std::string> wanted = [&] {
+    sqlite::Database sound(kInMemory, Mode::Create);
+    sound.execute(kSchema);
+    return columns_of(sound);
+  }();
+  return std::ranges::includes(columns_of(database), wanted);
+}
+
 // False for a new, empty file.
 bool has_schema(const sqlite::Database& database) {
   sqlite::Statement state(
-      database,
-      "SELECT user_version, (SELECT count(*) FROM sqlite_master), (SELECT count(*) FROM sqlite_master "
-      "WHERE type = 'table' AND name IN ('subjects', 'runs', 'results')) FROM pragma_user_version");
+      database, "SELECT user_version, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version");
   state.step();
   if (state.integer(0) == 0 && state.integer(1) == 0) return false;
-  if (state.integer(0) != kSchemaVersion || state.integer(2) != 3) {
+  if (state.integer(0) != kSchemaVersion || !has_every_column(database)) {
     throw sqlite::Failure(fmt::format("{} is not a log of autotune's", database.path()), true);
   }
   return true;
@@ -67,13 +89,14 @@ std::unique_ptr<sqlite::Database> unless_newer(std::unique_ptr<sqlite::Database>
   return database;
 }
 
-std::unique_ptr<sqlite::Database> open_unless_newer(const std::string& path, bool create) {
-  return unless_newer(std::make_unique<sqlite::Database>(path, create));
+std::unique_ptr<sqlite::Database> open_unless_newer(const std::string& path, Mode mode) {
+  return unless_newer(std::make_unique<sqlite::Database>(path, mode));
 }
 
 std::unique_ptr<sqlite::Database> open_or_create(const std::string& path) {
-  auto database = open_unless_newer(path, true);
+  auto database = open_unless_newer(path, Mode::Create);
   if (has_schema(*database)) return database;
+  if (path != kInMemory) chmod(path.c_str(), 0600);  // its journal takes the same mode
   sqlite::Transaction transaction(*database);
   if (!has_schema(*database))
     database->execute(fmt::format("{} PRAGMA user_version = {}", kSchema, kSchemaVersion));
@@ -93,7 +116,7 @@ std::string move_to_unused_name(const std::string& path) {
 
 bool is_intact(const std::string& path) {
   try {
-    const auto database = open_unless_newer(path, true);
+    const auto database = open_unless_newer(path, Mode::Create);
     has_schema(*database);
     sqlite::Statement check(*database, "PRAGMA integrity_check(1)");
     return check.step() && check.text(0) == "ok";
@@ -105,17 +128,17 @@ bool is_intact(const std::string& path) {
 
 }  // namespace
 
-std::unique_ptr<sqlite::Database> open_log_to_read(const std::string& path) {
+std::unique_ptr<sqlite::Database> open_log_to_read(const std::string& path, Mode mode) {
   if (path_exists(path)) {
-    auto database = open_unless_newer(path, false);
+    auto database = open_unless_newer(path, mode);
     if (has_schema(*database)) return database;
   }
-  return open_or_create(":memory:");
+  return open_or_create(kInMemory);
 }
 
 std::unique_ptr<sqlite::Database> open_log_image(std::string_view bytes, const std::string& name) {
   auto database = unless_newer(std::make_unique<sqlite::Database>(name, bytes));
-  return has_schema(*database) ? std::move(database) : open_or_create(":memory:");
+  return has_schema(*database) ? std::move(database) : open_or_create(kInMemory);
 }
 
 std::unique_ptr<sqlite::Database> open_log_to_write(const std::string& path,

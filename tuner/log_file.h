@@ -9,7 +9,7 @@
 
 namespace autotune::tuner {
 
-std::unique_ptr<sqlite::Database> open_log_to_read(const std::string& path);
+std::unique_ptr<sqlite::Database> open_log_to_read(const std::string& path, sqlite::Database::Mode mode);
 std::unique_ptr<sqlite::Database> open_log_image(std::string_view bytes, const std::string& name);
 
 // If the file is damaged, moves it, puts its new path in `set_aside`, and starts another.

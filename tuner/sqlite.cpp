@@ -12,10 +12,11 @@ constexpr int kBusyTimeoutMs = 60'000;
 
 }  // namespace
 
-Database::Database(std::string path, bool create)
-    : path_(std::move(path)), handle_(nullptr, sqlite3_close_v2) {
+Database::Database(std::string path, Mode mode) : path_(std::move(path)), handle_(nullptr, sqlite3_close_v2) {
   // A reader opens for writing too where it may, since only then can it roll back a killed writer's journal.
-  const int flags = SQLITE_OPEN_READWRITE | (create ? SQLITE_OPEN_CREATE : 0);
+  const int flags = mode == Mode::ReadOnly
+                        ? SQLITE_OPEN_READONLY
+                        : SQLITE_OPEN_READWRITE | (mode == Mode::Create ? SQLITE_OPEN_CREATE : 0);
   // SQLite would take a relative path that starts with "file:" for a URI.
   const std::string name = path_.starts_with("file:") ? "./" + path_ : path_;
   sqlite3* handle = nullptr;
@@ -27,7 +28,7 @@ Database::Database(std::string path, bool create)
   sqlite3_db_config(handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, nullptr);
 }
 
-Database::Database(std::string name, std::string_view image) : Database(":memory:", true) {
+Database::Database(std::string name, std::string_view image) : Database(":memory:", Mode::Create) {
   path_ = std::move(name);
   auto* copy = static_cast<unsigned char*>(sqlite3_malloc64(image.size()));
   if (copy == nullptr) throw std::bad_alloc();
@@ -38,8 +39,12 @@ Database::Database(std::string name, std::string_view image) : Database(":memory
 
 void Database::check(int code) const {
   if (code == SQLITE_OK || code == SQLITE_ROW || code == SQLITE_DONE) return;
-  const bool is_damage = code == SQLITE_CORRUPT || code == SQLITE_NOTADB;
-  throw Failure(fmt::format("cannot use the log {}: {}", path_, sqlite3_errmsg(handle_.get())), is_damage);
+  std::string cause = sqlite3_errmsg(handle_.get());
+  const bool is_damage =
+      code == SQLITE_CORRUPT || code == SQLITE_NOTADB || cause == "unsupported file format";
+  if (sqlite3_extended_errcode(handle_.get()) == SQLITE_READONLY_ROLLBACK)
+    cause = "a writer of it was killed; `autotune log --store` on its folder mends that";
+  throw Failure(fmt::format("cannot use the log {}: {}", path_, cause), is_damage);
 }
 
 void Database::execute(const std::string& sql) {

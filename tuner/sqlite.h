@@ -25,7 +25,9 @@ class Failure : public Error {
 
 class Database {
  public:
-  Database(std::string path, bool create);
+  enum class Mode { Create, Existing, ReadOnly };
+
+  Database(std::string path, Mode mode);
   Database(std::string name, std::string_view image);  // in memory, from a file's bytes
 
   const std::string& path() const { return path_; }

@@ -40,10 +40,6 @@ void print_bench_json(const std::string& name, const driver::BenchResult& result
   }
 }
 
-std::string bytes_text(std::int64_t bytes) {
-  return bytes < 100000 ? fmt::format("{} bytes", bytes) : fmt::format("{:.1f} MB", bytes / 1e6);
-}
-
 void print_bench_table(const std::string& name, const driver::BenchResult& result) {
   print_line(fmt::format("{}{}{} on {}, {} thread{}: {} a call, {} calls", name,
                          result.sizes.empty() ? "" : " at ", driver::sizes_text(result.sizes), result.target,

@@ -19,6 +19,9 @@ std::vector<Command> all_commands() {
       bench_command(),     //
       show_command(),      //
       log_command(),       //
+      export_command(),    //
+      import_command(),    //
+      gc_command(),        //
       select_command(),    //
       replay_command(),    //
       identify_command(),  //

@@ -103,16 +103,4 @@ void show_status(std::string_view text) {
   status_is_shown = !text.empty();
 }
 
-std::string time_text(double nanoseconds) {
-  if (!std::isfinite(nanoseconds)) return "-";
-  double value = nanoseconds;
-  const char* unit = "ns";
-  for (const char* larger : {"us", "ms", "s"}) {
-    if (value < 999.5) break;
-    value /= 1000;
-    unit = larger;
-  }
-  return fmt::format("{:.{}f} {}", value, value < 9.995 ? 2 : value < 99.95 ? 1 : 0, unit);
-}
-
 }  // namespace autotune::cli

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "driver/quantity_text.h"
+
 namespace autotune::driver {
 struct TuneResult;
 }
@@ -24,6 +26,8 @@ void print_note(const std::string& text);
 void show_status(std::string_view text);
 bool shows_status();
 
-std::string time_text(double nanoseconds);  // "1.20 ms"
+using driver::bytes_text;
+using driver::count_text;
+using driver::time_text;
 
 }  // namespace autotune::cli

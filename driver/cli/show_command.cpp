@@ -1,9 +1,7 @@
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "codegen/graph/names.h"
-#include "driver/cli/command.h"
+#include "driver/cli/named_ops.h"
 #include "driver/cli/print.h"
 #include "driver/op/read_op.h"
 #include "driver/result.h"
@@ -23,13 +21,6 @@ std::vector<std::vector<std::int64_t>> asked_sizes(const Signature& signature, d
   for (const driver::SizeBucket& bucket : driver::plan_buckets(signature, dims))
     points.push_back(driver::in_symbol_order(signature, bucket.sizes));
   return points;
-}
-
-// The op as the user knows it, by its file or by a name. With only an id, as it was last committed.
-std::optional<NamedOp> op_named_by(const std::string& word, const Store& store, const Arguments& arguments) {
-  if (word != "-" && access(word.c_str(), F_OK) != 0) return store.find_name(word);
-  const auto op = op_from(word, arguments);
-  return NamedOp{op->info().id, op->info().name, write_signature(op->signature())};
 }
 
 std::vector<driver::TuneResult> committed_results(const Store& store, const NamedOp& op,

@@ -37,6 +37,10 @@ std::string label_folder(const std::string& root, std::string_view label) {
   return root + "/names/" + hash_text(label);
 }
 
+std::string name_path(const std::string& root, std::string_view label, std::string_view name) {
+  return label_folder(root, label) + "/" + hash_text(name);
+}
+
 std::string library_name(const Manifest& manifest, const RankedKernel& kernel) {
   return kernel.checksum + (manifest.build.pieces.empty() ? ".so" : ".plan");
 }
@@ -49,7 +53,8 @@ std::vector<std::string> unlisted_files(const std::string& folder, const Manifes
   std::vector<std::string> paths;
   for (const std::string& name : list_folder(folder)) {
     const bool is_library = name.ends_with(".so") || name.ends_with(".plan");
-    if ((is_library && !listed.contains(name)) || name.starts_with(".tmp-")) paths.push_back(folder + "/" + name);
+    if ((is_library && !listed.contains(name)) || name.starts_with(".tmp-"))
+      paths.push_back(folder + "/" + name);
   }
   return paths;
 }
@@ -86,8 +91,7 @@ bool publish_unless_present(const std::string& path, std::string_view bytes, Acc
 void publish_name(const std::string& root, const NamedOp& op, std::string_view alias, Access access) {
   const std::string contents = name_file_text(op);
   for (const std::string_view label : {std::string_view(op.name), alias}) {
-    if (!label.empty())
-      publish_unless_present(label_folder(root, label) + "/" + hash_text(op.name), contents, access);
+    if (!label.empty()) publish_unless_present(name_path(root, label, op.name), contents, access);
   }
 }
 

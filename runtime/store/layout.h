@@ -17,6 +17,7 @@ std::string op_folder(const std::string& root, const std::string& op_id);
 std::string build_folder(const std::string& root, const std::string& op_id, const std::string& build_id);
 std::string remarks_folder(const std::string& root, const std::string& op_id);
 std::string label_folder(const std::string& root, std::string_view label);
+std::string name_path(const std::string& root, std::string_view label, std::string_view name);
 std::string library_name(const Manifest& manifest, const RankedKernel& kernel);  // within its build's folder
 
 // The paths of the libraries in a build's folder that its manifest does not list, and of temporary files.

@@ -243,7 +243,8 @@ std::optional<Manifest> Store::build(const std::string& op_id, const std::string
 }
 
 std::string Store::library_path(const Manifest& manifest, const RankedKernel& kernel) const {
-  return build_folder(root_, manifest.op.id, manifest.build.id) + "/" + layout::library_name(manifest, kernel);
+  return build_folder(root_, manifest.op.id, manifest.build.id) + "/" +
+         layout::library_name(manifest, kernel);
 }
 
 std::string Store::value_path(const std::string& op_id, const std::string& checksum) const {

@@ -54,14 +54,6 @@ bool write_fully(int descriptor, std::string_view bytes) {
   return true;
 }
 
-// Makes a new name durable. Some file systems cannot sync a folder, which is no failure; but after a disk's
-// error the caller must not go on to remove what the new name replaces.
-void sync_folder(const std::string& path) {
-  const OpenFile folder(path, O_RDONLY | O_DIRECTORY);
-  if (folder.get() >= 0 && fsync(folder.get()) != 0 && (errno == EIO || errno == ENOSPC || errno == EDQUOT))
-    cannot("sync", path, errno);
-}
-
 }  // namespace
 
 std::optional<std::string> try_read_file(const std::string& path) {
@@ -96,6 +88,14 @@ std::vector<std::string> list_folder(const std::string& path) {
   }
   std::sort(names.begin(), names.end());
   return names;
+}
+
+// Some file systems cannot sync a folder, which is no failure; but after a disk's error the caller must not
+// go on to remove what a new name replaces.
+void sync_folder(const std::string& path) {
+  const OpenFile folder(path, O_RDONLY | O_DIRECTORY);
+  if (folder.get() >= 0 && fsync(folder.get()) != 0 && (errno == EIO || errno == ENOSPC || errno == EDQUOT))
+    cannot("sync", path, errno);
 }
 
 void make_folders(const std::string& path, Access access) {

@@ -14,6 +14,9 @@ std::optional<std::string> try_read_file(const std::string& path);
 // The sorted names in a folder; none if it cannot be read.
 std::vector<std::string> list_folder(const std::string& path);
 
+// Makes the names that were added to the folder, or removed, durable. Throws Unavailable.
+void sync_folder(const std::string& path);
+
 enum class Access { Private, Umask };
 
 // Makes the folder and its missing parents. Throws Unavailable.

@@ -48,7 +48,7 @@ TEST_CASE("a trial comes back from the log as it went in") {
 
   trial.verdict = {Status::Crash, "bad byte \xff"};
   log.record(run, {&pointer, 1});
-  const sqlite::Database database(folder / "search.db", false);
+  const sqlite::Database database(folder / "search.db", sqlite::Database::Mode::Existing);
   sqlite::Statement view(
       database, "SELECT count(*), op_name, status, time_ns, json_extract(config, '$.f') FROM trials");
   REQUIRE(view.step());
@@ -62,7 +62,8 @@ TEST_CASE("a trial comes back from the log as it went in") {
 
 TEST_CASE("a newer schema is refused untouched") {
   const ScratchFolder folder;
-  sqlite::Database(folder / "search.db", true).execute("CREATE TABLE later (x); PRAGMA user_version = 2");
+  sqlite::Database(folder / "search.db", sqlite::Database::Mode::Create)
+      .execute("CREATE TABLE later (x); PRAGMA user_version = 2");
   const auto before = try_read_file(folder / "search.db");
   CHECK_THROWS_WITH(Log(folder / "search.db"), doctest::Contains("newer"));
   CHECK_THROWS_WITH(Log(folder / "search.db", Log::Access::Read), doctest::Contains("newer"));

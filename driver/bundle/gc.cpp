@@ -1,0 +1,210 @@
+#include "driver/bundle/gc.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <filesystem>
+#include <map>
+
+#include "runtime/base/error.h"
+#include "runtime/base/hash.h"
+#include "runtime/store/layout.h"
+#include "tuner/log.h"
+
+namespace autotune::driver {
+namespace {
+
+bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+bool is_locked(const std::string& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+  if (descriptor < 0) return false;
+  const bool locked = flock(descriptor, LOCK_SH | LOCK_NB) != 0;
+  close(descriptor);
+  return locked;
+}
+
+// The folder may hold the user's own files too.
+std::int64_t store_bytes(const Store& store) {
+  std::int64_t bytes = 0;
+  for (const std::string& name : list_folder(store.root())) {
+    if (name == "kernels" || name == "names" || name == "pending" || name.starts_with("search.db"))
+      bytes += bytes_under(store.root() + "/" + name);
+  }
+  return bytes;
+}
+
+class Collector {
+ public:
+  Collector(const Store& store, const Settings& settings, const GcOptions& options)
+      : store_(store), settings_(settings), options_(options) {}
+
+  GcResult run() {
+    // Before anything is touched, since a log of a later release is refused.
+    if (exists(store_.database_path()))
+      log_.emplace(store_.database_path(),
+                   options_.dry_run ? tuner::Log::Access::Read : tuner::Log::Access::Write);
+    result_.bytes_before = bytes_ = store_bytes(store_);
+    // What trials take of the log is an estimate, so it may take further passes.
+    while (collect() && !options_.dry_run && is_too_large()) {
+    }
+    if (log_ && log_->set_aside()) settings_.note("the log was damaged, and is now " + *log_->set_aside());
+    result_.bytes_after = bytes_;
+    return std::move(result_);
+  }
+
+ private:
+  bool is_too_large() const { return options_.max_bytes && bytes_ > *options_.max_bytes; }
+
+  // False if it removed no item.
+  bool collect() {
+    const std::size_t removed_before = result_.removed.size();
+    std::vector<std::string> keys;
+    {
+      const FileLock no_writers = layout::lock_writers(store_.root(), FileLock::Kind::Exclusive);
+      Inventory inventory = take_inventory(store_);
+      add_trials(inventory.items);
+      for (const std::string& path : inventory.litter) remove(path);
+      remove_items(inventory, keys);
+    }
+    if (options_.dry_run) return false;
+    if (log_) {
+      if (!keys.empty()) log_->erase_all(keys);
+      log_->compact();
+    }
+    for (const std::string& key : keys) {
+      if (!is_being_searched(key) && is_hash(key)) unlink(lock_path(key).c_str());
+    }
+    bytes_ = store_bytes(store_);
+    return result_.removed.size() > removed_before;
+  }
+
+  std::string lock_path(const std::string& key) const { return store_.root() + "/locks/" + key; }
+  bool is_being_searched(const std::string& key) const { return is_hash(key) && is_locked(lock_path(key)); }
+
+  void add_trials(std::vector<StoreItem>& items) {
+    if (!log_) return;
+    std::map<std::string, std::size_t> owners;
+    for (std::size_t i = 0; i < items.size(); ++i) {
+      for (const std::string& key : items[i].keys) owners[key] = i;
+    }
+    for (const tuner::Log::Footprint& one : log_->footprints()) {
+      trial_bytes_[one.key] = one.bytes;
+      if (!owners.contains(one.key))
+        items.push_back({.kind = "trials", .name = one.name, .keys = {one.key}, .last_used = one.unix_time});
+    }
+  }
+
+  // Least recently used first. A piece is used whenever its model is, so it comes after that.
+  static void sort_for_removal(std::vector<StoreItem>& items) {
+    std::map<std::string, double> used_by_model;
+    for (const StoreItem& item : items) {
+      for (const std::string& piece : item.pieces)
+        used_by_model[piece] = std::max(used_by_model[piece], item.last_used);
+    }
+    for (StoreItem& item : items) {
+      if (const auto found = used_by_model.find(item.op_id); found != used_by_model.end())
+        item.last_used = std::max(item.last_used, found->second);
+    }
+    std::ranges::stable_sort(
+        items, {}, [](const StoreItem& item) { return std::pair(item.last_used, item.pieces.empty()); });
+  }
+
+  void remove_items(Inventory& inventory, std::vector<std::string>& keys) {
+    sort_for_removal(inventory.items);
+    for (const StoreItem& item : inventory.items) count_uses(item, 1);
+    for (const std::string& op_id : inventory.opaque_ops) ++items_of_op_[op_id];
+    const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
+    for (StoreItem& item : inventory.items) {
+      throw_if_cancelled(settings_.cancelled);
+      const bool too_old =
+          options_.max_age_seconds && now.count() - item.last_used > *options_.max_age_seconds;
+      if (!too_old && !is_too_large()) break;
+      const auto searched = [&](const std::string& key) { return is_being_searched(key); };
+      if (models_of_piece_[item.op_id] > 0 || std::ranges::any_of(item.keys, searched)) continue;
+      remove_item(item, inventory.opaque_ops.contains(item.op_id));
+      std::ranges::copy(item.keys, std::back_inserter(keys));
+      result_.removed.push_back(std::move(item));
+    }
+    std::set<std::string> op_ids;
+    for (const auto& [op_id, items] : items_of_op_) {
+      if (items > 0) op_ids.insert(op_id);
+    }
+    for (const std::string& path : dead_names(store_, op_ids)) remove(path);
+    items_of_op_.clear();
+    models_of_piece_.clear();
+    builds_of_value_.clear();
+  }
+
+  void count_uses(const StoreItem& item, int change) {
+    items_of_op_[item.op_id] += change;
+    for (const std::string& piece : item.pieces) models_of_piece_[piece] += change;
+    for (const std::string& checksum : item.values)
+      builds_of_value_[store_.value_path(item.op_id, checksum)] += change;
+  }
+
+  void remove_item(const StoreItem& item, bool keep_values) {
+    if (item.kind == "build") {
+      // With the manifest gone first, a crash leaves only litter.
+      remove(item.path + "/manifest.json");
+      if (!options_.dry_run) sync_folder(item.path);
+    }
+    if (!item.path.empty()) remove(item.path);
+    for (const std::string& key : item.keys) bytes_ -= trial_bytes_[key];
+    count_uses(item, -1);
+    for (const std::string& checksum : item.values) {
+      const std::string path = store_.value_path(item.op_id, checksum);
+      if (builds_of_value_[path] == 0 && !keep_values) remove(path);
+    }
+    if (!item.op_id.empty() && items_of_op_[item.op_id] == 0)
+      remove(layout::op_folder(store_.root(), item.op_id));
+  }
+
+  void remove(const std::string& path) {
+    if (options_.dry_run) return pretend_to_remove(path);
+    bytes_ -= bytes_under(path);
+    std::error_code error;
+    std::filesystem::remove_all(path, error);
+    if (error && error != std::errc::no_such_file_or_directory)
+      fail(ErrorKind::Unavailable, "cannot remove {}: {}", path, error.message());
+  }
+
+  // A folder is removed after some of its files, which must not count twice.
+  void pretend_to_remove(const std::string& path) {
+    if (pretended_.contains(path)) return;
+    std::int64_t bytes = bytes_under(path);
+    for (auto inside = pretended_.lower_bound(path + "/");
+         inside != pretended_.end() && inside->first.starts_with(path + "/"); ++inside) {
+      bytes -= inside->second;
+    }
+    bytes_ -= pretended_[path] = bytes;
+  }
+
+  const Store& store_;
+  const Settings& settings_;
+  const GcOptions& options_;
+  std::optional<tuner::Log> log_;
+  GcResult result_;
+  std::int64_t bytes_ = 0;
+  std::map<std::string, std::int64_t> trial_bytes_;  // by key
+  std::map<std::string, std::int64_t> pretended_;    // by path
+  std::map<std::string, int> items_of_op_, models_of_piece_, builds_of_value_;
+};
+
+}  // namespace
+
+GcResult collect_garbage(const Settings& settings, const GcOptions& options) {
+  const Store store(settings.store);
+  store.require_readable();
+  if (!store.is_bundle() && !exists(store.root() + "/kernels") && !exists(store.database_path()) &&
+      !exists(store.root() + "/pending")) {
+    return {};
+  }
+  store.create();
+  return Collector(store, settings, options).run();
+}
+
+}  // namespace autotune::driver

@@ -1,0 +1,162 @@
+#include "driver/bundle/retarget.h"
+
+#include <algorithm>
+
+#include "driver/choose_kernel.h"
+#include "driver/measure/locks.h"
+#include "driver/measure/op_problem.h"
+#include "driver/op/read_op.h"
+#include "runtime/base/error.h"
+#include "runtime/base/hash.h"
+
+namespace autotune::driver {
+namespace {
+
+// A problem with only a few of its configs.
+class Shortlist : public tuner::Problem {
+ public:
+  Shortlist(tuner::Problem& whole, std::vector<tuner::Point> points)
+      : whole_(whole), space_(tuner::Space::of_points(whole.space().knobs(), std::move(points))) {}
+
+  const tuner::Space& space() const override { return space_; }
+  int compile_width() const override { return whole_.compile_width(); }
+  std::vector<tuner::Build> compile(std::span<const tuner::Config> configs, tuner::BuildMode mode) override {
+    return whole_.compile(configs, mode);
+  }
+  tuner::Verdict verify(const tuner::Candidate& candidate) override { return whole_.verify(candidate); }
+  tuner::Timing time(const tuner::Candidate& candidate, const tuner::TimingPlan& plan) override {
+    return whole_.time(candidate, plan);
+  }
+
+ private:
+  tuner::Problem& whole_;
+  tuner::Space space_;
+};
+
+bool runs_here(const Target& target) {
+  try {
+    require_runnable(target);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+std::vector<tuner::Point> default_and_ranking(const tuner::Space& space, const TuneResult& tuned) {
+  std::vector<tuner::Point> points;
+  const auto add = [&](const tuner::Point& point) {
+    if (space.allows(point) && std::ranges::count(points, point) == 0) points.push_back(point);
+  };
+  add(space.default_point());
+  for (const RankedResult& ranked : tuned.top) {
+    if (!ranked.is_default) add(space.nearest_point(ranked.config));
+  }
+  return points;
+}
+
+class Retargeting {
+ public:
+  Retargeting(Builder& builder, BuildFiles& files)
+      : builder_(builder), files_(files), can_run_(runs_here(builder.target())) {
+    if (can_run_) return;
+    builder.settings().note(fmt::format("this machine cannot run {} code, so {} gets its default, unverified",
+                                        builder.target().name, builder.op().info().identifier));
+  }
+
+  void rebuild(Bucket& bucket, const TuneResult& tuned, bool same_device) {
+    const tuner::Space space = builder_.space(tuned.sizes);
+    TuneResult summary{.default_config = space.config(space.default_point())};
+    const std::vector<tuner::Point> points = default_and_ranking(space, tuned);
+    bucket.ranking.clear();
+    if (can_run_ && same_device && points.size() > 1) {
+      rank(bucket, tuned, points, summary);
+    } else {
+      compile_alone(bucket, tuned.sizes,
+                    points.empty() ? summary.default_config : space.config(points.front()));
+    }
+    bucket.provisional = true;
+    bucket.details = write_details(summary);
+  }
+
+ private:
+  void rank(Bucket& bucket, const TuneResult& tuned, const std::vector<tuner::Point>& points,
+            TuneResult& summary) {
+    const WaitingLock quiet_machine = lock_machine(builder_.settings());
+    OpProblem problem(builder_, tuned.sizes);
+    Shortlist shortlist(problem, points);
+    tuner::SearchOptions options{.budget_seconds = std::nullopt,
+                                 .trials = static_cast<int>(points.size()),
+                                 .topn = static_cast<int>(tuned.top.size()),
+                                 .strategy = "exhaustive"};
+    options.cancelled = builder_.settings().cancelled;
+    const tuner::SearchResult found = tuner::search(shortlist, options);
+    for (const tuner::Ranked& ranked : found.top) {
+      bucket.ranking.push_back({keep(problem.library(ranked.candidate.build)),
+                                config_text_for_manifest(ranked.candidate.config), ranked.time_ns,
+                                ranked.low_ns, ranked.high_ns});
+    }
+    summary.trials = found.trials;
+    summary.seconds = found.seconds;
+    summary.failed = found.failed;
+    summary.default_ns = found.default_ns;
+  }
+
+  void compile_alone(Bucket& bucket, const SymbolValues& sizes, const tuner::Config& config) {
+    ChosenKernel chosen{{"", config}};
+    build_chosen(builder_, {&chosen, 1}, shipped_tiling_mode(builder_));
+    const tuner::Verdict verdict =
+        can_run_ ? Testbed::with_samples(builder_, sizes)->verify(chosen.kernel, Testbed::Rigour::Thorough)
+                 : tuner::Verdict{};
+    if (!verdict.ok())
+      fail(ErrorKind::WorkFailed, "{}: {}", tuner::status_name(verdict.status), verdict.message);
+    bucket.ranking.push_back({keep(chosen.kernel.library), config_text_for_manifest(config)});
+  }
+
+  std::string keep(const std::string& library) {
+    std::string bytes = read_library(library);
+    std::string checksum = hash_text(bytes);
+    files_.contents[checksum] = std::move(bytes);
+    return checksum;
+  }
+
+  Builder& builder_;
+  BuildFiles& files_;
+  bool can_run_;
+};
+
+void aim_at(const Target& target, StoredBuild& build) {
+  build.device = target.device;
+  build.target = target.name;
+  build.architecture = target.architecture;
+  build.features = target.features;
+  build.model = target.model;
+}
+
+}  // namespace
+
+BuildFiles retarget(BuildFiles tuned, Settings settings) {
+  Manifest& manifest = tuned.manifest;
+  const Target target = parse_target(settings.target);
+  const bool same_device = target.device == manifest.build.device;
+  if (!manifest.build.pieces.empty()) {
+    // A model's plan holds no code.
+    if (!same_device) fail(ErrorKind::WorkFailed, "the model was cut for {}", manifest.build.device);
+    manifest.build.id = Hasher().add(manifest.build.id).add(target.name).hex();
+    aim_at(target, manifest.build);
+    return tuned;
+  }
+
+  const Store store(settings.store);
+  const std::unique_ptr<Op> op = restore_op(store, manifest.op);
+  settings.threads = same_device ? manifest.build.threads : 0;
+  Builder builder(*op, std::move(settings));
+  Retargeting retargeting(builder, tuned);
+  for (Bucket& bucket : manifest.buckets)
+    retargeting.rebuild(bucket, read_result(store, manifest, bucket), same_device);
+  manifest.build.id = builder.build_id();
+  manifest.build.threads = builder.settings().threads;
+  aim_at(target, manifest.build);
+  return tuned;
+}
+
+}  // namespace autotune::driver
