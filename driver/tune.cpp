@@ -7,10 +7,10 @@
 
 #include "codegen/graph/names.h"
 #include "driver/choose_kernel.h"
+#include "driver/commit.h"
 #include "driver/measure/locks.h"
 #include "driver/measure/op_problem.h"
 #include "runtime/base/error.h"
-#include "runtime/base/hash.h"
 #include "runtime/system/cpu.h"
 #include "runtime/system/files.h"
 #include "tuner/log.h"
@@ -77,19 +77,11 @@ class Tuning {
     store_.create();
     make_folders(store_.root() + "/locks");
     const WaitingLock only_search(
-        store_.root() + "/locks/" + key_of(bucket), settings_,
+        store_.root() + "/locks/" + bucket_key(builder_, bucket), settings_,
         fmt::format("waiting for another process that is tuning {}", op_.info().identifier));
     known = committed(bucket);
     if (known && answers(*known, options_)) return under_this_name(*known);
     return search(bucket, known);
-  }
-
-  std::string key_of(const SizeBucket& bucket) const {
-    Hasher hasher;
-    hasher.add(builder_.build_id());
-    for (const std::int64_t size : in_symbol_order(op_.signature(), bucket.sizes))
-      hasher.add(std::to_string(size));
-    return hasher.hex();
   }
 
   std::optional<TuneResult> committed(const SizeBucket& bucket) const {
@@ -135,7 +127,7 @@ class Tuning {
     }
     const Op::Info& info = op_.info();
     search.subject = {info.identifier,
-                      key_of(bucket),
+                      bucket_key(builder_, bucket),
                       info.id,
                       info.family,
                       fmt::format("{} on {}", builder_.target().name, builder_.target().model),
@@ -174,38 +166,13 @@ class Tuning {
                                         std::max({before.trials, options.trials.value_or(0), found.trials})},
                              .default_config = problem.space().config(problem.space().default_point()),
                              .default_ns = found.default_ns};
-    return commit(bucket, summary, found.top, problem);
-  }
-
-  TuneResult commit(const SizeBucket& bucket, const TuneResult& summary,
-                    const std::vector<tuner::Ranked>& top, const OpProblem& problem) const {
-    const Op::Info& info = op_.info();
-    const Target& target = builder_.target();
-    Commit commit{.op = {info.id, info.name, info.signature, op_.stored_source()},
-                  .build = {builder_.build_id(), target.device, target.name, target.architecture,
-                            target.features, target.model, builder_.settings().threads},
-                  .bucket = {.low = bucket.low,
-                             .high = bucket.high,
-                             .tuned_at = in_symbol_order(info.signature, bucket.sizes),
-                             .details = write_details(summary)},
-                  .alias = info.identifier};
-    std::vector<std::string> libraries;
-    for (const tuner::Ranked& ranked : top) {
-      libraries.push_back(read_library(problem.library(ranked.candidate.build)));
-      commit.bucket.ranking.push_back({"", config_text_for_manifest(ranked.candidate.config), ranked.time_ns,
-                                       ranked.low_ns, ranked.high_ns});
+    std::vector<RankedResult> ranking;
+    ranking.reserve(found.top.size());
+    for (const tuner::Ranked& ranked : found.top) {
+      ranking.push_back({ranked.candidate.config, false, ranked.time_ns, ranked.low_ns, ranked.high_ns,
+                         problem.library(ranked.candidate.build)});
     }
-    commit.libraries.assign(libraries.begin(), libraries.end());
-    for (const auto& value : info.values) {
-      commit.values.emplace_back(reinterpret_cast<const char*>(value->bytes.data()), value->bytes.size());
-    }
-    const std::vector<std::int64_t> tuned_at = commit.bucket.tuned_at;
-    const Manifest manifest = store_.commit(std::move(commit));
-    TuneResult result =
-        read_result(store_, manifest, *std::ranges::find(manifest.buckets, tuned_at, &Bucket::tuned_at));
-    result.sizes = bucket.sizes;
-    result.cached = false;
-    return result;
+    return commit_bucket(builder_, bucket, ranking, write_details(summary), false);
   }
 
   const Op& op_;

@@ -101,6 +101,7 @@ inline constexpr Option kRangeDimOption{"dim", "NAME=N",
 // In the order of the help. Each is defined in the file of its name.
 Command tune_command();
 Command compile_command();
+Command defer_command();
 Command run_command();
 Command check_command();
 Command bench_command();

@@ -14,6 +14,7 @@ std::vector<Command> all_commands() {
   return {
       tune_command(),      //
       compile_command(),   //
+      defer_command(),     //
       run_command(),       //
       check_command(),     //
       bench_command(),     //

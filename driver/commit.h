@@ -1,0 +1,21 @@
+// Puts one bucket's kernels in the store.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "driver/buckets.h"
+#include "driver/jit/builder.h"
+#include "driver/result.h"
+
+namespace autotune::driver {
+
+// The log's op_key: one for each build and each bucket's sizes.
+std::string bucket_key(const Builder& builder, const SizeBucket& bucket);
+
+// `ranking` is best first, and each `library` is the path of a file to copy. `details` is Bucket::details.
+// Returns what the store then holds: a provisional ranking does not replace a final one.
+TuneResult commit_bucket(const Builder& builder, const SizeBucket& bucket,
+                         std::span<const RankedResult> ranking, const std::string& details, bool provisional);
+
+}  // namespace autotune::driver

@@ -1,0 +1,78 @@
+#include "driver/defer.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <future>
+#include <nlohmann/json.hpp>
+
+#include "driver/choose_kernel.h"
+#include "driver/commit.h"
+#include "driver/measure/op_problem.h"
+#include "runtime/base/error.h"
+
+namespace autotune::driver {
+namespace {
+
+std::optional<TuneResult> committed_at(const Builder& builder, const SymbolValues& sizes) {
+  const Store store(builder.settings().store);
+  if (store.is_bundle()) return find_committed(builder, sizes);
+  const std::optional<Manifest> manifest = store.build(builder.op().info().id, builder.build_id());
+  if (!manifest) return std::nullopt;
+  const auto found = std::ranges::find(manifest->buckets, in_symbol_order(builder.op().signature(), sizes),
+                                       &Bucket::tuned_at);
+  if (found == manifest->buckets.end() || !store.is_intact(*manifest, *found)) return std::nullopt;
+  return read_result(store, *manifest, *found);
+}
+
+TuneResult defer_one(const DeferredOp& deferred, const Settings& settings) {
+  Dims dims;
+  for (const auto& [name, size] : deferred.sizes) dims[name] = {size};
+  const SizeBucket bucket = plan_buckets(deferred.op->signature(), dims).back();
+  Builder builder(*deferred.op, settings);
+  if (std::optional<TuneResult> known = committed_at(builder, bucket.sizes)) return std::move(*known);
+
+  Store(settings.store).create();
+  ChosenKernel chosen = choose_kernel(builder, bucket.sizes, {.kind = ConfigChoice::Kind::Default});
+  build_chosen(builder, {&chosen, 1}, shipped_tiling_mode(builder));
+  auto details = nlohmann::ordered_json::parse(
+      write_details({.key = bucket_key(builder, bucket), .default_config = chosen.kernel.config}));
+  details["defer_calls"] = deferred.calls;
+  const RankedResult ranked{.config = chosen.kernel.config, .library = chosen.kernel.library};
+  return commit_bucket(builder, bucket, {&ranked, 1}, details.dump(), true);
+}
+
+}  // namespace
+
+std::vector<Deferral> defer(std::span<const DeferredOp> ops, const Settings& settings) {
+  // The caller's callbacks belong to the caller's thread.
+  std::atomic<bool> stopped = false;
+  Settings shared = settings;
+  shared.on_note = nullptr;
+  shared.cancelled = [&] { return stopped.load(); };
+
+  std::vector<Deferral> deferrals(ops.size());
+  std::atomic<std::size_t> next = 0;
+  const auto take_ops = [&] {
+    for (std::size_t i = next++; i < ops.size() && !stopped; i = next++) {
+      try {
+        deferrals[i].result = defer_one(ops[i], shared);
+      } catch (const Error& error) {
+        if (error.kind() != ErrorKind::WorkFailed && error.kind() != ErrorKind::Internal) throw;
+        deferrals[i].failure = error.what();
+      }
+    }
+  };
+  std::vector<std::future<void>> threads(std::min<std::size_t>(ops.size(), CompilerPool::width()));
+  for (auto& thread : threads) thread = std::async(std::launch::async, take_ops);
+  for (auto& thread : threads) {
+    while (thread.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready) {
+      if (settings.cancelled && settings.cancelled()) stopped = true;
+    }
+    thread.get();
+  }
+  if (stopped) fail(ErrorKind::Interrupted, "interrupted");
+  return deferrals;
+}
+
+}  // namespace autotune::driver
