@@ -32,10 +32,14 @@ Measured summarise_rounds(const std::vector<double>& values) {
   return {tuner::median(values), interval.low, interval.high};
 }
 
-double paired_ratio(const Entrant& entrant, const Entrant& base) {
+std::vector<double> paired_ratios(const Entrant& entrant, const Entrant& base) {
   std::vector<double> ratios(entrant.rounds_ns.size());
   std::ranges::transform(entrant.rounds_ns, base.rounds_ns, ratios.begin(), std::divides());
-  return tuner::median(ratios);
+  return ratios;
+}
+
+double paired_ratio(const Entrant& entrant, const Entrant& base) {
+  return tuner::median(paired_ratios(entrant, base));
 }
 
 double time_entrant(Testbed& testbed, const Entrant& entrant, int warmup_calls, int calls) {
@@ -146,11 +150,13 @@ BenchResult bench(const Op& op, const Settings& settings, const BenchOptions& op
   }
   if (built.peak) result.peak = summarise_rounds(entrants[chosen.size()].rounds_ns);
   for (std::size_t i = 0; i < chosen.size(); ++i) {
+    const tuner::Interval over_first = tuner::median_interval(paired_ratios(entrants[i], entrants.front()));
     result.configs.push_back({chosen[i].kernel.config, chosen[i].origin, chosen[i].folder,
                               summarise_rounds(entrants[i].rounds_ns),
                               paired_ratio(entrants[i], entrants.front()),
                               with_floor ? paired_ratio(entrants[i], floors.front()) : 0,
-                              built.peak ? paired_ratio(entrants[i], entrants[chosen.size()]) : 0});
+                              built.peak ? paired_ratio(entrants[i], entrants[chosen.size()]) : 0,
+                              over_first.low, over_first.high});
   }
   return result;
 }

@@ -35,6 +35,8 @@ struct BenchedConfig {
   double over_first = 0;
   double over_floor = 0;
   double over_peak = 0;
+  double low_over_first = 0;  // a 95% interval
+  double high_over_first = 0;
 };
 
 struct BenchResult {

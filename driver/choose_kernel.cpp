@@ -1,6 +1,7 @@
 #include "driver/choose_kernel.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -11,6 +12,7 @@
 #include "codegen/graph/names.h"
 #include "driver/buckets.h"
 #include "runtime/base/error.h"
+#include "runtime/base/hash.h"
 #include "runtime/system/files.h"
 
 namespace autotune::driver {
@@ -57,15 +59,62 @@ std::vector<Manifest> usable_builds(const Builder& builder, const Store& store) 
   if (auto exact = store.build(op_id, builder.build_id())) builds.push_back(std::move(*exact));
   // Another build would ignore the options that were asked for.
   if (!store.is_bundle() && (settings.force_unknown || !settings.compile_options.empty())) return builds;
+  const bool has_exact = !builds.empty();
   std::vector<std::string> notes;
   for (Manifest& other : store.runnable_builds(op_id, builder.target().device, settings.threads, &notes)) {
     const bool target_fits = settings.target.empty() || other.build.target == builder.target().name;
     if (target_fits && other.build.id != builder.build_id()) builds.push_back(std::move(other));
   }
-  if (builds.empty()) {
+  if (!has_exact) {
     for (const std::string& note : notes) settings.note(note);
   }
   return builds;
+}
+
+[[noreturn]] void bundle_lacks(const Store& bundle, const Op& op) {
+  fail(ErrorKind::WorkFailed, "the bundle {} has no kernel of {} that runs here", bundle.root(),
+       op.info().identifier);
+}
+
+// A worker loads it later, and by then a commit or gc may have removed the store's file: so this is a copy.
+std::optional<std::string> checked_library(Builder& builder, const Store& store, const Manifest& manifest,
+                                           const RankedKernel& kernel) {
+  std::string path = store.library_path(manifest, kernel);
+  const std::optional<std::string> bytes = try_read_file(path);
+  if (!bytes || hash_text(*bytes) != kernel.checksum) return std::nullopt;
+  if (store.is_bundle()) return path;
+  path = builder.scratch_folder() + path.substr(path.rfind('/'));
+  if (access(path.c_str(), F_OK) != 0) write_build_file(path, *bytes);
+  return path;
+}
+
+// For `best`, a damaged library gives way to the next rank, as it does in the runtime.
+std::optional<ChosenKernel> committed_kernel(Builder& builder, const SymbolValues& sizes,
+                                             const ConfigChoice& choice) {
+  const Store store(builder.settings().store);
+  const Op& op = builder.op();
+  const bool is_best = choice.kind == ConfigChoice::Kind::Best;
+  for (const Manifest& manifest : usable_builds(builder, store)) {
+    const Bucket& bucket = find_bucket(manifest.buckets, in_symbol_order(op.signature(), sizes));
+    const std::uint64_t last = is_best ? bucket.ranking.size() : choice.number;
+    if (last > bucket.ranking.size()) {
+      fail(ErrorKind::WorkFailed, "{} has no rank {}: its committed ranking ends at {}", op.info().identifier,
+           last, bucket.ranking.size());
+    }
+    for (std::uint64_t rank = is_best ? 1 : last; rank <= last; ++rank) {
+      if (auto library = checked_library(builder, store, manifest, bucket.ranking[rank - 1])) {
+        return ChosenKernel{.kernel = {*library, read_result(store, manifest, bucket).top[rank - 1].config},
+                            .origin = fmt::format("rank:{}", rank),
+                            .threads = manifest.build.threads,
+                            .from_other_build = manifest.build.id != builder.build_id()};
+      }
+      builder.settings().note(
+          fmt::format("rank {} of {} for {} is damaged or missing; `autotune tune` makes it again", rank,
+                      op.info().identifier, manifest.build.target));
+    }
+  }
+  if (store.is_bundle()) bundle_lacks(store, op);
+  return std::nullopt;
 }
 
 }  // namespace
@@ -101,10 +150,7 @@ std::optional<TuneResult> find_committed(const Builder& builder, const SymbolVal
     builder.settings().note(fmt::format("a committed kernel of {} is damaged; `autotune tune` makes it again",
                                         op.info().identifier));
   }
-  if (store.is_bundle()) {
-    fail(ErrorKind::WorkFailed, "the bundle {} has no kernel of {} that runs here", store.root(),
-         op.info().identifier);
-  }
+  if (store.is_bundle()) bundle_lacks(store, op);
   return std::nullopt;
 }
 
@@ -115,23 +161,13 @@ ChosenKernel choose_kernel(Builder& builder, const SymbolValues& sizes, const Co
   if ((!wants_committed || !choice.overrides.empty()) && Store(builder.settings().store).is_bundle()) {
     fail(ErrorKind::WorkFailed, "a bundle compiles nothing, so its configs are only best and rank:N");
   }
-  const std::optional<TuneResult> committed = wants_committed ? find_committed(builder, sizes) : std::nullopt;
-  const std::uint64_t rank = choice.kind == Kind::Rank ? choice.number : 1;
+  const std::optional<ChosenKernel> committed =
+      wants_committed ? committed_kernel(builder, sizes, choice) : std::nullopt;
   if (choice.kind == Kind::Rank && !committed) {
     fail(ErrorKind::WorkFailed, "{} has no committed ranking: run `autotune tune` first", name);
   }
-  if (committed && rank > committed->top.size()) {
-    fail(ErrorKind::WorkFailed, "{} has no rank {}: its committed ranking ends at {}", name, rank,
-         committed->top.size());
-  }
-
-  ChosenKernel chosen{.threads = builder.settings().threads};
-  if (committed) {
-    const RankedResult& ranked = committed->top[rank - 1];
-    chosen = {{ranked.library, ranked.config}, fmt::format("rank:{}", rank), committed->threads};
-    chosen.from_other_build = committed->build_id != builder.build_id();
-    if (choice.overrides.empty()) return chosen;
-  }
+  ChosenKernel chosen = committed.value_or(ChosenKernel{.threads = builder.settings().threads});
+  if (committed && choice.overrides.empty()) return chosen;
   builder.warm_up();
   const tuner::Space space = builder.space(sizes);
   if (committed) {

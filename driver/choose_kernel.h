@@ -27,7 +27,7 @@ ConfigChoice parse_config_choice(std::string_view text);
 std::optional<TuneResult> find_committed(const Builder& builder, const SymbolValues& sizes);
 
 struct ChosenKernel {
-  Kernel kernel;                  // its library is the store's, or else empty until build_chosen()
+  Kernel kernel;                  // its library is a committed one, or else empty until build_chosen()
   std::string origin;             // "rank:1", "default", "random:7", "default,UNROLL=4"
   int threads = 1;                // that it was made for
   std::string folder;             // the build folder, if it was compiled and one was kept

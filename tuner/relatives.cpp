@@ -44,18 +44,23 @@ double subject_distance(const Subject& ours, const Subject& theirs) {
 }  // namespace
 
 std::vector<Prior> find_relatives(const Log& log, const Subject& subject, int limit) {
-  std::vector<std::pair<double, std::string>> nearest;
-  for (const Subject& other : log.subjects()) {
+  const std::vector<Subject> others = log.subjects();
+  std::vector<std::pair<double, const Subject*>> nearest;
+  for (const Subject& other : others) {
     if (const double distance = subject_distance(subject, other); std::isfinite(distance))
-      nearest.emplace_back(distance, other.key);
+      nearest.emplace_back(distance, &other);
   }
   std::ranges::reverse(nearest);  // the newest wins a tie
-  std::ranges::stable_sort(nearest, {}, &std::pair<double, std::string>::first);
+  std::ranges::stable_sort(nearest, {}, &std::pair<double, const Subject*>::first);
 
   std::vector<Prior> priors;
-  for (const auto& [distance, key] : nearest) {
+  for (const auto& [distance, other] : nearest) {
     if (priors.size() >= limit) break;
-    Prior prior{log.trials(key)};
+    Prior prior{log.trials(other->key)};
+    const bool is_predecessor = priors.empty() && !subject.op_id.empty() && other->op_id == subject.op_id &&
+                                other->sizes == subject.sizes;
+    if (!is_predecessor)
+      std::erase_if(prior.trials, [](const Trial& trial) { return trial.stage == Stage::Final; });
     if (std::ranges::count_if(prior.trials, &Trial::ok) >= kFewestUsefulTrials)
       priors.push_back(std::move(prior));
   }

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "driver/bench.h"
+#include "driver/cli/against_log.h"
 #include "driver/cli/command.h"
 #include "driver/cli/print.h"
 #include "driver/op/read_op.h"
@@ -80,6 +81,8 @@ int bench_ops(const Arguments& arguments) {
                                .iterations = arguments.integer("num-iterations", 1),
                                .with_floor = !arguments.flag("no-floor"),
                                .seed = arguments.seed()};
+  if (arguments.flag("against-log")) return bench_against_log(arguments, options);
+  if (arguments.operands.empty()) bad_input("bench needs OP; see `autotune bench --help`");
   if (arguments.text("config")) options.configs.clear();
   for (const std::string& text : arguments.texts("config"))
     options.configs.push_back(driver::parse_config_choice(text));
@@ -104,15 +107,18 @@ Command bench_command() {
   return {"bench",
           "Time configs of an op, beside the machine's floor for it",
           "OP",
-          1,
+          0,
           INT_MAX,
-          with_build_options({kConfigOption,
-                              kShapeInputOption,
-                              {"num-prerun", "N", "untimed calls before the first round (default 10)"},
-                              {"num-iterations", "N", "timed calls (default 1000, or as many as take 2 s)"},
-                              {"no-floor", "", "time the configs alone"},
-                              {"seed", "S", "for the sample data and the order within rounds"},
-                              kCacheOption}),
+          with_build_options(
+              {kConfigOption,
+               kShapeInputOption,
+               {"num-prerun", "N", "untimed calls before the first round (default 10)"},
+               {"num-iterations", "N", "timed calls (default 1000, or as many as take 2 s)"},
+               {"against-log", "",
+                "exit 1 if a committed kernel has lost its lead over the default; with no OP, for all"},
+               {"no-floor", "", "time the configs alone"},
+               {"seed", "S", "for the sample data and the order within rounds"},
+               kCacheOption}),
           bench_ops};
 }
 

@@ -20,6 +20,7 @@ std::vector<Command> all_commands() {
       bench_command(),     //
       show_command(),      //
       log_command(),       //
+      report_command(),    //
       export_command(),    //
       import_command(),    //
       gc_command(),        //

@@ -18,6 +18,22 @@ constexpr std::size_t kMostValuesPerKnob = 16;  // of a leader's neighbours
 constexpr int kDrawEffortPerCandidate = 24;
 constexpr std::size_t kOpeningTrials = 6;
 constexpr std::size_t kControlTrials[] = {3, 8, 13};
+constexpr std::size_t kMostOldWinners = 5;
+
+// The finalists of the prior's last run, fastest first.
+std::vector<Point> old_winners(const Space& space, const Prior& prior) {
+  std::vector<const Trial*> finalists;
+  for (const Trial& trial : prior.trials) {
+    if (trial.stage != Stage::Final || !trial.ok()) continue;
+    if (!finalists.empty() && finalists.back()->run != trial.run) finalists.clear();
+    finalists.push_back(&trial);
+  }
+  std::ranges::stable_sort(finalists, {}, &Trial::time_ns);
+  std::erase_if(finalists, [](const Trial* trial) { return trial->is_default; });  // every search tries it
+  std::vector<Point> points(std::min(finalists.size(), kMostOldWinners));
+  for (std::size_t i = 0; i < points.size(); ++i) points[i] = space.nearest_point(finalists[i]->config);
+  return points;
+}
 
 class ModelStrategy : public Strategy {
  public:
@@ -37,6 +53,8 @@ class ModelStrategy : public Strategy {
       offer_random(kPoolSize, points);
     }
     place(points);
+    if (!priors.empty()) hinted_winners_ = old_winners(space, priors.front());
+    for (const Hint& hint : surrogate_.hints()) hinted_winners_.push_back(hint.leaders().front());
   }
 
   bool may_stop_early() const override { return true; }
@@ -86,8 +104,8 @@ class ModelStrategy : public Strategy {
   }
 
   std::optional<Point> next_hinted_winner(const Prices& prices) {
-    while (hints_followed_ < surrogate_.hints().size()) {
-      const Point& winner = surrogate_.hints()[hints_followed_++].leaders().front();
+    while (hints_followed_ < hinted_winners_.size()) {
+      const Point& winner = hinted_winners_[hints_followed_++];
       if (untried_.contains(winner) && std::isfinite(price_of(space_.variant_of(winner), prices)))
         return winner;
     }
@@ -179,6 +197,7 @@ class ModelStrategy : public Strategy {
   PointSet pooled_;  // the pool's points that are not taken
   std::vector<Point> leaders_;
   PointSet surrounded_;  // leaders whose neighbours have been offered
+  std::vector<Point> hinted_winners_;
   std::size_t hints_followed_ = 0;
 };
 

@@ -1,0 +1,160 @@
+#include "driver/report/findings.h"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "codegen/graph/names.h"
+#include "driver/build_settings.h"
+#include "driver/measure/op_problem.h"
+#include "driver/op/read_op.h"
+#include "driver/report/graph_picture.h"
+#include "driver/report/roof_meter.h"
+#include "runtime/base/error.h"
+#include "tuner/sqlite.h"
+
+namespace autotune::driver::report {
+namespace {
+
+constexpr std::size_t kShortestKeyPrefix = 6;
+
+// A store keeps libraries and not their sources, so they are generated again.
+void add_sources(Finding& finding, const Op& op, const Settings& settings) {
+  Builder builder(op, settings);
+  const std::string& name = op.info().identifier;
+  const auto generator = op.kernel_source(builder.target(), {name, settings.threads, settings.force_unknown});
+  tuner::Config config = finding.result->top.front().config;
+  if (builder.build_id() != finding.result->build_id) {
+    const tuner::Space space = generator->space(finding.result->sizes);
+    config = space.config(space.nearest_point(config));
+    finding.remarks.emplace_back(
+        "Another release, machine or set of compiler options built this kernel. The source shown is what its "
+        "config gives here and now.");
+  }
+  codegen::Sources sources = generator->sources(config, shipped_tiling_mode(builder));
+  finding.sources = {
+      {name + (builder.target().is_cuda() ? "_op_kernel.cu" : "_op_kernel.cpp"), sources.device},
+      {name + "_tiling_data.h", sources.tiling_header},
+      {name + "_tiling_func.cpp", sources.host}};
+  std::erase_if(finding.sources, [](const SourceFile& file) { return file.text.empty(); });
+}
+
+class Gatherer {
+ public:
+  Gatherer(const Settings& settings, const Query& query)
+      : settings_(settings), query_(query), store_(settings.store), meter_(settings, query.measure_seconds) {
+    with_log([&] {
+      log_.emplace(store_.database_path(), tuner::Log::Access::Read);
+      subjects_ = log_->subjects();
+    });
+  }
+
+  std::vector<Finding> run() {
+    if (query_.ops.empty()) {
+      for (const std::string& op_id : store_.op_ids()) add_committed({op_id});
+      for (const tuner::Subject& subject : subjects_) add_logged(subject);
+    }
+    for (const NamedOp& op : query_.ops) {
+      bool found = !op.id.empty() && add_committed(op);
+      for (const tuner::Subject& subject : subjects_) found |= is_about(subject, op) && add_logged(subject);
+      if (!found) {
+        fail(ErrorKind::WorkFailed, "nothing is committed or logged for {} in {}",
+             codegen::quote_name(op.name.empty() ? op.id : op.name), store_.root());
+      }
+    }
+    std::ranges::stable_sort(findings_, {}, [](const Finding& one) {
+      return std::tuple(!one.result, one.name, one.op_id, one.target, one.threads);
+    });
+    return std::move(findings_);
+  }
+
+ private:
+  static bool is_about(const tuner::Subject& subject, const NamedOp& op) {
+    if (!op.id.empty()) return subject.op_id == op.id;
+    return subject.name == op.name || subject.name == codegen::snake_case_identifier(op.name) ||
+           (op.name.size() >= kShortestKeyPrefix && subject.key.starts_with(op.name));
+  }
+
+  template <typename Read>
+  void with_log(const Read& read) {
+    try {
+      read();
+    } catch (const tuner::sqlite::Failure& failure) {
+      if (!failure.is_damage()) throw;
+      settings_.note(fmt::format("{}; the page lacks its trials", failure.what()));
+    }
+  }
+
+  void add_trials(Finding& finding, const std::string& key) {
+    shown_keys_.insert(key);
+    if (subjects_.empty()) return;
+    with_log([&] {
+      finding.trials = log_->trials(key);
+      finding.runs = log_->runs(key);
+    });
+  }
+
+  bool add_logged(const tuner::Subject& subject) {
+    const std::string target = subject.target.substr(0, subject.target.find(" on "));
+    if (!query_.admits(target, subject.threads)) return false;
+    if (shown_keys_.contains(subject.key)) return true;
+    Finding& finding = findings_.emplace_back(Finding{subject.name, subject.op_id, target, subject.threads});
+    add_trials(finding, subject.key);
+    return true;
+  }
+
+  bool add_committed(const NamedOp& named) {
+    if (shown_ops_.contains(named.id)) return true;
+    std::vector<std::string> notes;
+    for (Manifest& manifest : store_.builds(named.id, &notes)) {
+      if (!query_.admits(manifest.build.target, manifest.build.threads)) continue;
+      shown_ops_.insert(named.id);
+      if (!named.name.empty()) manifest.op.name = named.name;
+      add_build(manifest);
+      for (const std::string& piece : manifest.build.pieces) add_committed({piece});
+    }
+    for (const std::string& note : notes) settings_.note(note);
+    return shown_ops_.contains(named.id);
+  }
+
+  void add_build(const Manifest& manifest) {
+    std::unique_ptr<Op> op;
+    for (const Bucket& bucket : manifest.buckets) {
+      throw_if_cancelled(settings_.cancelled);
+      Finding& finding = findings_.emplace_back(
+          Finding{manifest.op.name, manifest.op.id, manifest.build.target, manifest.build.threads,
+                  Manifest{manifest.op, manifest.build}, read_result(store_, manifest, bucket)});
+      if (!finding.result->key.empty()) add_trials(finding, finding.result->key);
+      if (!store_.is_intact(manifest, bucket))
+        finding.remarks.emplace_back("A committed file is damaged; autotune tune makes it again.");
+      if (!manifest.build.pieces.empty()) continue;
+      try {
+        if (!op) op = restore_op(store_, manifest.op);
+        if (op->graph() != nullptr) finding.graph_picture = draw_graph(*op->graph());
+        const Settings as_tuned = settings_of_build(*op, manifest.build, settings_);
+        finding.roofline = meter_.measure(*op, as_tuned, manifest.build, *finding.result);
+        add_sources(finding, *op, as_tuned);
+      } catch (const Error& error) {
+        if (error.kind() == ErrorKind::Interrupted) throw;
+        finding.remarks.push_back(fmt::format("The op could not be read back in full: {}", error.what()));
+      }
+    }
+  }
+
+  const Settings& settings_;
+  const Query& query_;
+  Store store_;
+  RoofMeter meter_;
+  std::optional<tuner::Log> log_;
+  std::vector<tuner::Subject> subjects_;
+  std::set<std::string> shown_ops_, shown_keys_;
+  std::vector<Finding> findings_;
+};
+
+}  // namespace
+
+std::vector<Finding> gather_findings(const Settings& settings, const Query& query) {
+  return Gatherer(settings, query).run();
+}
+
+}  // namespace autotune::driver::report
