@@ -264,9 +264,10 @@ void Log::record(const Run& run, std::span<const Trial* const> trials) {
   });
 }
 
-int Log::merge(const Log& other) {
+int Log::merge(const Log& other, const std::string& op_id) {
   int added = 0;
   for (const Subject& subject : as_input([&] { return other.subjects(); })) {
+    if (!op_id.empty() && subject.op_id != op_id) continue;
     // Read before taking the write lock: the two logs may be one file.
     const std::vector<Trial> trials = as_input([&] { return other.trials(subject.key); });
     const std::vector<Run> runs = as_input([&] { return other.runs(subject.key); });

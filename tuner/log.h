@@ -64,7 +64,8 @@ class Log {
   // Adds or updates the run and the trials. A trial that names no run belongs to this one.
   void record(const Run& run, std::span<const Trial* const> trials);
   // Adds the trials that this log lacks, and returns their count. Throws BadInput if `other` is damaged.
-  int merge(const Log& other);
+  // With an `op_id`, only that op's.
+  int merge(const Log& other, const std::string& op_id = "");
   void erase(const std::string& key) { erase_all({&key, 1}); }
   void erase_all(std::span<const std::string> keys);
   void compact();  // gives the room of erased trials back to the disk

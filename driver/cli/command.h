@@ -100,6 +100,7 @@ inline constexpr Option kRangeDimOption{"dim", "NAME=N",
 
 // In the order of the help. Each is defined in the file of its name.
 Command tune_command();
+Command tune_many_command();
 Command compile_command();
 Command defer_command();
 Command run_command();
@@ -110,6 +111,7 @@ Command log_command();
 Command report_command();
 Command export_command();
 Command import_command();
+Command pack_command();
 Command gc_command();
 Command select_command();
 Command replay_command();

@@ -116,6 +116,16 @@ Finding examine_store(const std::string& root) {
   }
 }
 
+// What decides whether two machines would commit the same builds.
+nlohmann::ordered_json describe_hardware(bool has_gpu) {
+  nlohmann::ordered_json hardware = {{"cpu", host_cpu().model},
+                                     {"features", host_cpu().features},
+                                     {"cores", usable_cores()},
+                                     {"gpu", nullptr}};
+  if (has_gpu) hardware["gpu"] = cuda::gpu_info().name;
+  return hardware;
+}
+
 int examine(const Arguments& arguments) {
   const driver::Settings settings = settings_from(arguments);
   const Finding findings[] = {
@@ -137,6 +147,7 @@ int examine(const Arguments& arguments) {
     report[finding.topic]["remedy"] = finding.remedy;
     rows.push_back({"", "", finding.remedy});
   }
+  report["hardware"] = describe_hardware(report["gpu"]["ok"]);
   report["ok"] = usable;
   report["version"] = AUTOTUNE_VERSION;
   arguments.flag("json") ? print_json(report) : print_table(rows, "lll");

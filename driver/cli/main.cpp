@@ -12,22 +12,24 @@ namespace {
 
 std::vector<Command> all_commands() {
   return {
-      tune_command(),      //
-      compile_command(),   //
-      defer_command(),     //
-      run_command(),       //
-      check_command(),     //
-      bench_command(),     //
-      show_command(),      //
-      log_command(),       //
-      report_command(),    //
-      export_command(),    //
-      import_command(),    //
-      gc_command(),        //
-      select_command(),    //
-      replay_command(),    //
-      identify_command(),  //
-      doctor_command(),    //
+      tune_command(),       //
+      tune_many_command(),  //
+      compile_command(),    //
+      defer_command(),      //
+      run_command(),        //
+      check_command(),      //
+      bench_command(),      //
+      show_command(),       //
+      log_command(),        //
+      report_command(),     //
+      export_command(),     //
+      import_command(),     //
+      pack_command(),       //
+      gc_command(),         //
+      select_command(),     //
+      replay_command(),     //
+      identify_command(),   //
+      doctor_command(),     //
   };
 }
 

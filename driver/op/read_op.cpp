@@ -11,6 +11,7 @@
 #include "codegen/graph/read_json.h"
 #include "codegen/graph/serialize.h"
 #include "driver/onnx/read_onnx.h"
+#include "driver/op/packed_op.h"
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
 #include "runtime/system/files.h"
@@ -61,6 +62,7 @@ bool is_stored_op(const nlohmann::ordered_json& document) {
 std::unique_ptr<Op> parse_op(std::string_view bytes, const std::string& path, const GivenInputs& given,
                              const Dims& dims) {
   const std::string label = path == "-" ? "standard input" : path;
+  if (is_packed_op(bytes)) return unpack_op(bytes, label);
   codegen::Graph graph;
   if (looks_like_onnx(bytes)) {
     graph = read_onnx(bytes, label, folder_of(path), given, dims);
@@ -94,8 +96,10 @@ std::unique_ptr<Op> restore_op(const Store& store, const StoredOp& op) {
   for (const std::string& checksum : op.values) {
     const std::string path = store.value_path(op.id, checksum);
     const std::optional<std::string> bytes = try_read_file(path);
-    if (!bytes || hash_text(*bytes) != checksum) fail(ErrorKind::WorkFailed, "{} is missing or damaged", path);
-    const TensorSpec& spec = op.signature.inputs.at(op.signature.inputs.size() - op.values.size() + values.size());
+    if (!bytes || hash_text(*bytes) != checksum)
+      fail(ErrorKind::WorkFailed, "{} is missing or damaged", path);
+    const TensorSpec& spec =
+        op.signature.inputs.at(op.signature.inputs.size() - op.values.size() + values.size());
     const auto* first = reinterpret_cast<const std::byte*>(bytes->data());
     values.push_back(std::make_shared<const Tensor>(
         Tensor{spec.dtype, evaluate(spec.shape, {}), {first, first + bytes->size()}}));

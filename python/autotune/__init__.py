@@ -1,6 +1,7 @@
 """Tunes fused tensor ops, and calls their kernels on NumPy, PyTorch and other DLPack arrays."""
 
 from ._api import Op, compile, load, tune
+from ._cluster_api import tune_many
 from ._errors import BadInputError, Error, InternalError, NotFoundError, UnavailableError, WorkFailedError
 from ._kernel import BucketInfo, Kernel, TensorInfo
 from ._native import version as __version__
@@ -20,4 +21,5 @@ __all__ = [
     "compile",
     "load",
     "tune",
+    "tune_many",
 ]

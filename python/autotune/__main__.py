@@ -11,6 +11,7 @@ def main() -> None:
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
+    os.environ.setdefault("AUTOTUNE_PYTHON", sys.executable)  # for tune-many
     os.execv(PROGRAM, [PROGRAM, *sys.argv[1:]])
 
 

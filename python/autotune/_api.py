@@ -26,7 +26,7 @@ def _count(name: str, value: int, most: int) -> int:
     return operator.index(value)
 
 
-def _dim_flags(dims: Dims | None) -> list[str]:
+def dim_flags(dims: Dims | None) -> list[str]:
     return [
         f"{name}={size}"
         for name, sizes in (dims or {}).items()
@@ -42,10 +42,10 @@ def _require_runnable(target: str | None) -> None:
 
 
 @contextmanager
-def _reading_options(dims: Dims | None, inputs: Inputs | None) -> Iterator[dict[str, Any]]:
+def reading_options(dims: Dims | None, inputs: Inputs | None) -> Iterator[dict[str, Any]]:
     """The options that decide which op an ONNX model is, and so must go to every command alike."""
     if not inputs:
-        yield {"dim": _dim_flags(dims)}
+        yield {"dim": dim_flags(dims)}
         return
     import tempfile  # slow to import, and serving seldom needs it
 
@@ -57,7 +57,7 @@ def _reading_options(dims: Dims | None, inputs: Inputs | None) -> Iterator[dict[
             path = os.path.join(folder, f"{index}.npy")
             np.save(path, np.asarray(values))
             flags.append(f"{name}={path}")
-        yield {"dim": _dim_flags(dims), "input": flags}
+        yield {"dim": dim_flags(dims), "input": flags}
 
 
 def _open(
@@ -118,7 +118,7 @@ def tune(
         "force-unknown": bool(force_unknown),
         "compile-options": compile_options if isinstance(compile_options, str) else list(compile_options),
     }
-    with _reading_options(dims, inputs) as reading:
+    with reading_options(dims, inputs) as reading:
         (identity,) = _command.run("identify", op, reading)
         results = _command.run("tune", op, options | reading, verbose=verbose)
     # The very build that was asked for, which need not be the one that `load` would prefer.
@@ -148,7 +148,7 @@ def load(
             if not op.endswith((".json", ".onnx")):
                 raise
             # It was meant as a file, and the command will say what is wrong with that.
-    with _reading_options(dims, inputs) as reading:
+    with reading_options(dims, inputs) as reading:
         (identity,) = _command.run("identify", op, reading)
     try:
         return Kernel(
@@ -179,7 +179,7 @@ def compile(
     _require_runnable(target)
     if isinstance(config, Mapping):
         config = ",".join(f"{knob}={value}" for knob, value in config.items()) or "best"
-    with tempfile.TemporaryDirectory(prefix="autotune-") as folder, _reading_options(dims, inputs) as reading:
+    with tempfile.TemporaryDirectory(prefix="autotune-") as folder, reading_options(dims, inputs) as reading:
         (identity,) = _command.run("identify", op, {"values-to": folder} | reading)
         library = os.path.join(folder, "kernel.so")
         options = {

@@ -6,7 +6,8 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from ._errors import BadInputError, Error, InternalError, UnavailableError, WorkFailedError
@@ -17,7 +18,7 @@ Path = str | os.PathLike[str]
 Op = Path | Mapping[str, Any]
 
 _ERROR_OF_EXIT_CODE: dict[int, type[Error]] = {1: WorkFailedError, 2: BadInputError, 3: UnavailableError}
-_INTERRUPTED = 130
+INTERRUPTED = 130
 
 
 def _plain(value: Any) -> Any:
@@ -49,9 +50,12 @@ def _flags(options: Mapping[str, Any]) -> list[str]:
     return flags
 
 
-def _error_of(code: int, log: str) -> BaseException:
-    if code in (_INTERRUPTED, -signal.SIGINT):
-        return KeyboardInterrupt()
+def words(command: str, options: Mapping[str, Any]) -> list[str]:
+    """A command line, up to its operands. An option that is None is left out, and a list repeats it."""
+    return [PROGRAM, command, "--json", *_flags(options), "--"]
+
+
+def error_of(code: int, log: str) -> Error:
     for prefix, kind in (
         ("autotune: internal error: ", InternalError),
         ("autotune: error: ", _ERROR_OF_EXIT_CODE.get(code, InternalError)),
@@ -62,37 +66,59 @@ def _error_of(code: int, log: str) -> BaseException:
     return InternalError(f"{PROGRAM} ended with status {code}\n{log}".rstrip())
 
 
-def run(command: str, op: Op, options: Mapping[str, Any], *, verbose: bool = False) -> list[dict[str, Any]]:
-    """The JSON objects that the command prints. An option that is None is left out, and a list repeats it."""
-    if isinstance(op, Mapping):
-        operand, text = "-", json.dumps(_plain(op)).encode()
-    elif isinstance(op, str | os.PathLike):
-        operand, text = os.fspath(op), b""
-        if os.path.isdir(operand):
-            raise BadInputError(f"{operand} is a folder, not an op")
-    else:
-        raise BadInputError(f"an op is a path or a dict, not a {type(op).__name__}")
+def _communicate(process: "subprocess.Popen[bytes]", text: bytes) -> tuple[bytes, bytes]:
+    # An interrupt that another thread raises, as when Ray cancels a task, wakes no wait.
+    while not text:
+        with suppress(subprocess.TimeoutExpired):
+            return process.communicate(timeout=0.5)
+    return process.communicate(text)
 
-    words = [PROGRAM, command, "--json", *_flags(options), "--", operand]
+
+def execute(
+    command: Sequence[str], text: bytes = b"", environment: Mapping[str, str] | None = None
+) -> tuple[int, bytes, str]:
+    """The exit code, and what went to standard output and error."""
+    pipe = subprocess.PIPE
     try:
-        process = subprocess.Popen(
-            words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE
-        )
+        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment)
     except OSError as error:
-        raise UnavailableError(f"cannot start {PROGRAM}: {error.strerror}") from error
+        raise UnavailableError(f"cannot start {command[0]}: {error.strerror}") from error
     except ValueError as error:
         raise BadInputError(str(error)) from error
     with process:
         try:
-            printed, logged = process.communicate(text)
+            printed, logged = _communicate(process, text)
         except BaseException:
             process.send_signal(signal.SIGINT)  # it keeps the trials so far
             process.wait()
             raise
+    return process.returncode, printed, logged.decode(errors="replace")
 
-    log = logged.decode(errors="replace")
+
+def operand_of(op: Op) -> tuple[str, bytes]:
+    """The word that names the op, and the standard input that goes with it."""
+    if isinstance(op, Mapping):
+        return "-", json.dumps(_plain(op)).encode()
+    if isinstance(op, str | os.PathLike):
+        return os.fspath(op), b""
+    raise BadInputError(f"an op is a path or a dict, not a {type(op).__name__}")
+
+
+def objects_of(command: Sequence[str], text: bytes = b"", *, verbose: bool = False) -> list[dict[str, Any]]:
+    """The JSON objects that a command line prints."""
+    code, printed, log = execute(command, text)
     if verbose:
         sys.stderr.write(log)
-    if process.returncode != 0:
-        raise _error_of(process.returncode, log)
+    if code in (INTERRUPTED, -signal.SIGINT):
+        raise KeyboardInterrupt
+    if code != 0:
+        raise error_of(code, log)
     return [json.loads(line) for line in printed.splitlines()]
+
+
+def run(command: str, op: Op, options: Mapping[str, Any], *, verbose: bool = False) -> list[dict[str, Any]]:
+    """The JSON objects that the command prints for one op."""
+    operand, text = operand_of(op)
+    if not text and os.path.isdir(operand):
+        raise BadInputError(f"{operand} is a folder, not an op")
+    return objects_of([*words(command, options), operand], text, verbose=verbose)

@@ -1,0 +1,20 @@
+// All that another machine needs to tune an op as this one would.
+#pragma once
+
+#include <string>
+
+#include "driver/op/op.h"
+#include "driver/settings.h"
+
+namespace autotune::driver {
+
+struct Parcel {
+  std::string folder;
+  std::string file;  // the packed op, within the folder
+};
+
+// Writes `parent`/OP_ID/: the packed op, and in store/ the results and trials that the settings' store has of
+// it. Ops that differ only in names share the folder. Throws Unavailable.
+Parcel write_parcel(const Op& op, const Settings& settings, const std::string& parent);
+
+}  // namespace autotune::driver

@@ -1,0 +1,48 @@
+// The file is a line of its own, then .safetensors with the tensors "source", "0", "1" and so on.
+#include "driver/op/packed_op.h"
+
+#include "codegen/graph/json_fields.h"
+#include "driver/op/read_op.h"
+#include "driver/tensor_files/tensor_files.h"
+
+namespace autotune::driver {
+namespace {
+
+constexpr std::string_view kPackedOpMagic = "autotune packed op ";
+constexpr std::string_view kPackedOpFormat = "1\n";
+
+std::string_view text_of(const Tensor& tensor) {
+  return {reinterpret_cast<const char*>(tensor.bytes.data()), tensor.bytes.size()};
+}
+
+}  // namespace
+
+std::string pack_op(const Op& op) {
+  const std::string source = op.stored_source();
+  const auto* first = reinterpret_cast<const std::byte*>(source.data());
+  std::vector<NamedTensor> tensors = {
+      {"source", {DType::U8, {std::ssize(source)}, {first, first + source.size()}}}};
+  for (const auto& value : op.info().values) tensors.push_back({std::to_string(tensors.size() - 1), *value});
+  std::string bytes = fmt::format("{}{}{}", kPackedOpMagic, kPackedOpFormat, safetensors_header(tensors));
+  for (const NamedTensor& named : tensors) bytes += text_of(named.tensor);
+  return bytes;
+}
+
+bool is_packed_op(std::string_view bytes) { return bytes.starts_with(kPackedOpMagic); }
+
+std::unique_ptr<Op> unpack_op(std::string_view bytes, const std::string& label) {
+  bytes.remove_prefix(kPackedOpMagic.size());
+  if (!bytes.starts_with(kPackedOpFormat))
+    bad_input("{}: this packed op is of a later format, or was changed as if it were text", label);
+  std::map<std::string, Tensor> tensors;
+  for (auto& [name, tensor] : parse_safetensors(bytes.substr(kPackedOpFormat.size()), label))
+    tensors[name] = std::move(tensor);
+  if (!tensors.contains("source")) bad_input("{}: this packed op has no source", label);
+  std::vector<std::shared_ptr<const Tensor>> values;
+  while (auto entry = tensors.extract(std::to_string(values.size())))
+    values.push_back(std::make_shared<const Tensor>(std::move(entry.mapped())));
+  return codegen::with_context([&] { return label; },
+                               [&] { return restore_op(text_of(tensors.at("source")), values); });
+}
+
+}  // namespace autotune::driver

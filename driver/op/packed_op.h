@@ -1,0 +1,18 @@
+// An op as one file that needs no other: its stored source, and the values that ship with it.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "driver/op/op.h"
+
+namespace autotune::driver {
+
+std::string pack_op(const Op& op);
+
+bool is_packed_op(std::string_view bytes);
+// `label` names the file in messages. Throws BadInput.
+std::unique_ptr<Op> unpack_op(std::string_view bytes, const std::string& label);
+
+}  // namespace autotune::driver
