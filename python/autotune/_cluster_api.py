@@ -15,7 +15,7 @@ DEFAULT_RETRIES = 3
 
 
 def tune_many(
-    ops: Iterable[Op],
+    ops: Iterable[Op] | Op,
     address: str | None = None,
     *,
     topn: int | None = None,
@@ -46,8 +46,8 @@ def tune_many(
 
     if not isinstance(retries, int) or retries < 0:
         raise BadInputError(f"retries takes a whole number of 0 or more, not {retries!r}")
-    one_op = isinstance(ops, str | os.PathLike | Mapping)
-    operands = [_command.operand_of(op) for op in ([ops] if one_op else ops)]  # type: ignore[list-item]
+    listed = [ops] if isinstance(ops, str | os.PathLike | Mapping) else ops
+    operands = [_command.operand_of(op) for op in listed]
     if not operands:
         return []
     options = {
