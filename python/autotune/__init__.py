@@ -1,5 +1,7 @@
 """Tunes fused tensor ops, and calls their kernels on NumPy, PyTorch and other DLPack arrays."""
 
+import os as _os
+
 from ._api import Op, compile, load, tune
 from ._cluster_api import tune_many
 from ._errors import BadInputError, Error, InternalError, NotFoundError, UnavailableError, WorkFailedError
@@ -23,3 +25,8 @@ __all__ = [
     "tune",
     "tune_many",
 ]
+
+if _request := _os.environ.get("AUTOTUNE_COLLECT_INFO"):
+    from ._collect import start as _start
+
+    _start(_request)

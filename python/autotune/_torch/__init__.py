@@ -1,0 +1,1 @@
+"""The torch.compile backend. Only this package imports PyTorch."""

@@ -1,0 +1,68 @@
+"""Rebuilds an FX graph with a call for each piece."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.fx import Graph, GraphModule, Node
+
+from .cut import Cut, Piece
+from .sizes import Symbol
+from .symbols import SymbolSources, compute_size
+
+PieceCall = tuple[Callable[..., Any], Sequence[Symbol]]
+
+
+class _Assembler:
+    def __init__(self, symbols: SymbolSources) -> None:
+        self.graph = Graph()
+        self._symbols = symbols
+        self._values: dict[Node, Any] = {}
+        self._sizes: dict[str, Any] = {}
+
+    def symbol(self, symbol: Symbol) -> Any:
+        if symbol.name not in self._sizes:
+            node, reader, dim = self._symbols.source(symbol)
+            value = self._values[node]
+            self._sizes[symbol.name] = self.graph.call_function(reader, (value, dim)) if reader else value
+        return self._sizes[symbol.name]
+
+    def value(self, node: Node) -> Any:
+        """What is no step's result, such as a view, is made when it is first needed."""
+        if node not in self._values:
+            size = self._symbols.derived(node)
+            if size is None:
+                self.copy(node)
+            else:
+                self._values[node] = compute_size(self.graph, size, self.symbol)
+        return self._values[node]
+
+    def copy(self, node: Node) -> None:
+        self._values[node] = self.graph.node_copy(node, self.value)
+        self._values[node].meta = {}  # traced values keep the whole trace alive
+
+    def call(self, piece: Piece, function: Callable[..., Any], symbols: Sequence[Symbol]) -> None:
+        results = self.graph.call_function(
+            function, (*map(self.value, piece.inputs), *map(self.symbol, symbols))
+        )
+        for index, node in enumerate(piece.outputs):
+            self._values[node] = self.graph.call_function(operator.getitem, (results, index))
+
+
+def assemble(
+    module: GraphModule, cut: Cut, calls: Mapping[Piece, PieceCall], symbols: SymbolSources
+) -> Callable[[list[Any]], Any]:
+    """The result takes a list of the arguments, and empties it so that each is freed after its last use."""
+    assembler = _Assembler(symbols)
+    for node in module.graph.find_nodes(op="placeholder"):
+        assembler.copy(node)
+    for step in cut.steps:
+        if isinstance(step, Piece):
+            assembler.call(step, *calls[step])
+        else:
+            assembler.copy(step)
+    assembler.copy(module.graph.output_node())
+    assembler.graph.set_codegen(torch.fx.graph._BoxedCodeGen())
+    forward: Callable[[list[Any]], Any] = GraphModule(module, assembler.graph).forward
+    return forward

@@ -1,0 +1,110 @@
+"""The entry point of `torch.compile(model, backend="autotune")`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.fx import GraphModule, Node
+
+from .. import _history
+from .assemble import PieceCall, assemble
+from .contest import Verdicts
+from .cut import Cut, Piece, cut_graph
+from .decompositions import decompositions
+from .fused_op import EagerPiece, FusedOp
+from .in_place import fuse_updates, scatter_in_place, written_arguments
+from .kernels import Found, find_kernels
+from .options import Options, read_options
+from .record import GraphRecorder
+from .rules import aten
+from .sizes import Unsupported
+from .symbols import SymbolSources
+from .translate import Translation, eager_graph, symbols_in, translate
+
+
+def _weights(module: GraphModule, options: Options) -> set[Node]:
+    """The parameters and buffers that the graph only reads."""
+    metadata = getattr(torch._guards.TracingContext.try_get(), "fw_metadata", None)
+    if metadata is None or not options.pack_weights:
+        return set()
+    arguments = module.graph.find_nodes(op="placeholder")
+    static = {arguments[index] for index in metadata.static_input_indices if index < len(arguments)}
+    return static - written_arguments(module.graph)
+
+
+def _piece_calls(cut: Cut, options: Options, recorder: GraphRecorder) -> dict[Piece, PieceCall]:
+    pieces = [step for step in cut.steps if isinstance(step, Piece)]
+    ops: dict[Piece, Translation] = {}
+    refused: dict[Piece, Found] = {}
+    for piece in pieces:
+        try:
+            ops[piece] = translate(piece, cut.roles)
+        except Unsupported as reason:
+            refused[piece] = Found(None, reason=f"its fused op is not valid: {reason}")
+    kernels = find_kernels(list(ops.values()), options)
+    verdicts = {
+        op_id: Verdicts(found.kernel, options, is_new=found.origin == "tuned")
+        for op_id, found in kernels.items()
+        if found.kernel
+    }
+
+    calls: dict[Piece, PieceCall] = {}
+    for piece in pieces:
+        op = ops.get(piece)
+        found = kernels[op.identity.op_id] if op else refused[piece]
+        symbols = symbols_in(piece, op)
+        eager = EagerPiece("in_pytorch", eager_graph(piece, symbols))
+        on_fallback = recorder.add_piece(piece, op, found)
+        if op is None or found.kernel is None:
+            calls[piece] = (eager, symbols)
+        else:
+            verdict = verdicts[op.identity.op_id]
+            calls[piece] = (FusedOp(op, symbols, found.kernel, verdict, eager, on_fallback), symbols)
+    return calls
+
+
+def _compile(
+    module: GraphModule, _: Sequence[Any], *, kind: str, options: Options
+) -> Callable[[list[Any]], Any]:
+    graph = torch.fx.Graph()
+    graph.output(graph.graph_copy(module.graph, {}))
+    module = GraphModule(module, graph)  # AOTAutograd may keep the original, and compile it again
+    for check in graph.find_nodes(op="call_function", target=aten._assert_tensor_metadata.default):
+        graph.erase_node(check)  # tracing proved it, and it would force its tensor to be written
+
+    weights = set() if kind == "backward" else _weights(module, options)
+    scatter_in_place(graph)
+    symbols = SymbolSources(graph)
+    cut = cut_graph(graph, weights, symbols)
+    fuse_updates(graph, cut)
+    recorder = GraphRecorder(kind, graph, cut)
+    forward = assemble(module, cut, _piece_calls(cut, options, recorder), symbols)
+    record = recorder.finish()
+
+    def run(args: list[Any]) -> Any:
+        _history.note_run(record)
+        return forward(args)
+
+    run._boxed_call = True  # type: ignore[attr-defined]
+    return run
+
+
+def backend(
+    module: GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
+) -> Any:
+    compile_graph = partial(_compile, options=read_options(options, mode))
+    return aot_autograd(
+        inference_compiler=partial(compile_graph, kind="inference"),
+        fw_compiler=partial(compile_graph, kind="forward"),
+        bw_compiler=partial(compile_graph, kind="backward"),
+        partition_fn=min_cut_rematerialization_partition,
+        decompositions=decompositions(),
+        keep_inference_input_mutations=True,
+    )(module, example_inputs)

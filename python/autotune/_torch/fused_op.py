@@ -1,0 +1,136 @@
+"""The call of one fused op in a compiled graph."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch.autograd import profiler
+
+from .._errors import BadInputError, WorkFailedError
+from .._kernel import Kernel
+from .contest import Verdicts, size_class, time_ratio
+from .sizes import Symbol, as_function
+from .translate import Translation
+from .weights import PackedWeights
+from .writer import Layout
+
+Tensors = tuple[Any, ...]
+
+# It skips the dispatcher, which is most of the cost of a small allocation.
+_empty_on_cpu = getattr(torch._C._dynamo.guards, "_empty_strided_cpu", None)
+
+
+def _allocator(layout: Layout, symbols: Sequence[Symbol]) -> Callable[..., Any]:
+    """Takes the symbols' values, and gives a new tensor."""
+    shape, strides = ("".join(f"{size}," for size in sizes) for sizes in (layout.shape, layout.strides))
+    extents = as_function(f"(({shape}), ({strides}))", tuple(symbol.name for symbol in symbols))
+    dtype, device = layout.dtype, layout.device
+    if device.type == "cpu" and _empty_on_cpu is not None:
+        return lambda *sizes: _empty_on_cpu(*extents(*sizes), dtype)
+    return lambda *sizes: torch.empty_strided(*extents(*sizes), dtype=dtype, device=device)
+
+
+class EagerPiece:
+    """A piece as PyTorch runs it. It takes the piece's tensors, then its symbols."""
+
+    def __init__(self, name: str, graph: Any) -> None:
+        self.__name__ = name
+        self._graph = graph
+
+    @cached_property
+    def _module(self) -> Any:
+        return torch.fx.GraphModule(torch.nn.Module(), self._graph)
+
+    def __call__(self, *args: Any) -> Tensors:
+        results: Tensors = self._module.forward(*args)
+        return results
+
+
+class FusedOp:
+    """Takes what its EagerPiece takes, and falls back on that where the kernel is slower or cannot run."""
+
+    def __init__(
+        self,
+        op: Translation,
+        symbols: Sequence[Symbol],
+        kernel: Kernel,
+        verdicts: Verdicts,
+        eager: EagerPiece,
+        on_fallback: Callable[[str], None],
+    ) -> None:
+        self.__name__ = op.name
+        self._op = op
+        self._symbols = symbols
+        self._kernel = kernel
+        self._verdicts = verdicts
+        self._eager = eager
+        self._on_fallback = on_fallback
+        self._tensor_count = len(op.inputs)
+        self._varying_count = len(op.inputs) - op.packed
+        self._weights = PackedWeights(kernel) if op.packed else None
+        self._size_names = tuple(kernel.symbols)
+        self._allocators = [_allocator(layout, symbols) for layout in op.outputs]
+        self._into = (None,) * len(op.into)
+
+    def __call__(self, *args: Any) -> Tensors:
+        verdicts = self._verdicts
+        if verdicts.is_open:
+            self._compare(args)
+        if verdicts.lost and size_class(args[self._tensor_count :]) in verdicts.lost:
+            self._on_fallback("PyTorch's kernel measured faster")
+            return self._eager(*args)
+        if profiler._is_profiler_enabled:
+            with profiler.record_function(f"autotune::{self.__name__}"):
+                return self._run_or_recover(args)
+        return self._run_or_recover(args)
+
+    def _run(self, args: Sequence[Any]) -> Tensors:
+        values = args[self._tensor_count :]
+        sizes = dict(zip(self._size_names, values, strict=False)) if values else None
+        outputs = tuple([allocate(*values) for allocate in self._allocators])
+        bound = self._weights and self._weights.kernel_for(
+            args[self._varying_count : self._tensor_count], sizes
+        )
+        if bound:
+            bound(*args[: self._varying_count], out=outputs + self._into, sizes=sizes)
+        else:
+            self._kernel(*args[: self._tensor_count], out=outputs + self._into, sizes=sizes)
+        return outputs
+
+    def _run_or_recover(self, args: Sequence[Any]) -> Tensors:
+        try:
+            return self._run(args)
+        except BadInputError:
+            pass  # nothing was written
+        except WorkFailedError:
+            if self._into:
+                raise
+            return self._eager(*args)  # to raise the error that PyTorch's users expect
+        try:
+            return self._run(self._as_traced(args))
+        except (BadInputError, WorkFailedError) as error:
+            self._on_fallback(f"the kernel refused a call: {error}")
+        return self._eager(*args)
+
+    def _as_traced(self, args: Sequence[Any]) -> list[Any]:
+        """A few of PyTorch's kernels give other strides than they promise when traced."""
+        mended = list(args)
+        for index, layout in enumerate(self._op.inputs):
+            if isinstance(args[index], torch.Tensor) and index not in self._op.into:
+                wanted = _allocator(layout, self._symbols)(*args[self._tensor_count :])
+                if wanted.stride() != args[index].stride() and 0 not in wanted.stride():
+                    mended[index] = wanted.copy_(args[index])
+        return mended
+
+    def _compare(self, args: Sequence[Any]) -> None:
+        spare = list(args)
+        for index in self._op.into:
+            spare[index] = _allocator(self._op.inputs[index], self._symbols)(*args[self._tensor_count :])
+            spare[index].copy_(args[index])
+        device = (self._op.outputs or self._op.inputs)[0].device
+        try:
+            ratio = time_ratio(lambda: self._run(spare), lambda: self._eager(*spare), device)
+        except (BadInputError, WorkFailedError):
+            return  # the call itself will deal with it, and a later one is timed
+        self._verdicts.record(args[self._tensor_count :], ratio)

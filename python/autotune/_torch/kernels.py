@@ -1,0 +1,118 @@
+"""Gets the kernels of a graph's ops from the store, and has the command make those that are missing."""
+
+import json
+import os
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from .. import _command, _front_end
+from .._api import _open, _require_runnable
+from .._errors import NotFoundError, UnavailableError, WorkFailedError
+from .._kernel import Kernel
+from .options import Options
+from .translate import Translation
+
+Origin = Literal["store", "compiled", "tuned"]
+
+
+@dataclass
+class Found:
+    kernel: Kernel | None
+    origin: Origin = "store"
+    #: Why there is no kernel.
+    reason: str = ""
+
+
+def _device(op: Translation) -> Any:
+    return (op.outputs or [op.inputs[op.into[0]]])[0].device
+
+
+def _load(op: Translation, options: Options) -> Kernel | None:
+    try:
+        handle = _open(op.identity.op_id, op.identity.signature, options.store, options.threads)
+    except NotFoundError:
+        return None
+    return Kernel(handle, (), op.name)
+
+
+def _answers(kernel: Kernel, op: Translation, options: Options) -> bool:
+    """Whether the command would have nothing to add. Asking it costs a process for each graph."""
+    build = kernel._manifest["build"]
+    if build["device"] == "cpu" and build["threads"] != options.threads:
+        return False
+    if options.target not in (None, build["target"]):
+        return False
+    sizes = [symbol.hint for symbol in op.identity.symbols]
+    return options.budget == 0 or any(
+        not bucket["provisional"]
+        and bucket["details"].get("effort", {}).get("budget", 0) >= options.budget
+        and all(
+            low <= size <= high for low, size, high in zip(bucket["low"], sizes, bucket["high"], strict=True)
+        )
+        for bucket in kernel._manifest["buckets"]
+    )
+
+
+def _make(ops: Sequence[Translation], options: Options, target: str | None) -> dict[str, str]:
+    """Returns the message for each op that failed, by name. An op that is listed twice is made once."""
+    _require_runnable(target)
+    symbols = {symbol.name: symbol.hint for op in ops for symbol in op.identity.symbols}
+    flags = {
+        "store": options.store,
+        "threads": options.threads,
+        "target": target,
+        "dim": [f"{name}={size}" for name, size in symbols.items()],
+    }
+    with tempfile.TemporaryDirectory(prefix="autotune-") as folder:
+        paths = [os.path.join(folder, f"{op.name}.json") for op in ops]
+        for path, op in dict(zip(paths, ops, strict=True)).items():
+            with open(path, "w") as file:
+                json.dump({"name": op.name} | op.identity.graph, file)
+        if options.budget == 0:
+            command = [*_command.words("defer", flags), *paths]
+        else:
+            searching = {"budget": options.budget, "topn": options.topn}
+            command = [*_command.words("tune", flags | searching), *dict.fromkeys(paths)]
+        try:
+            _command.objects_of(command, verbose=options.verbose)
+        except WorkFailedError as error:
+            text = f"autotune: error: {error}"
+            found = {op.name: text.partition(f"autotune: error: {op.name}: ")[2] for op in ops}
+            return {name: message.splitlines()[0] for name, message in found.items() if message}
+    return {}
+
+
+def find_kernels(ops: Sequence[Translation], options: Options) -> dict[str, Found]:
+    """By op id."""
+    distinct = {op.identity.op_id: op for op in ops}
+    found = {op_id: Found(_load(op, options)) for op_id, op in distinct.items()}
+    try:
+        is_bundle = _front_end.is_bundle(options.store_bytes)
+    except OSError as error:
+        raise UnavailableError(str(error)) from None
+    if is_bundle:
+        for one in found.values():
+            one.reason = "" if one.kernel else "the bundle lacks its fused op"
+        return found
+
+    def is_wanted(op: Translation) -> bool:
+        kernel = found[op.identity.op_id].kernel
+        if kernel is None:
+            return True
+        fits_range = all(symbol.hint <= kernel.symbols[symbol.name][1] for symbol in op.identity.symbols)
+        return fits_range and not _answers(kernel, op, options)
+
+    wanted = [distinct[op.identity.op_id] for op in ops if is_wanted(distinct[op.identity.op_id])]
+    for device in dict.fromkeys(_device(op).type for op in wanted):
+        batch = [op for op in wanted if _device(op).type == device]
+        target = options.target if (options.target or "").startswith(device) else None
+        failures = _make(batch, options, target or ("cuda" if device == "cuda" else None))
+        for op_id, op in {op.identity.op_id: op for op in batch}.items():
+            kernel = None if op.name in failures else _load(op, options)
+            reason = (
+                "" if kernel else f"its fused op failed: {failures.get(op.name, 'nothing was committed')}"
+            )
+            found[op_id] = Found(kernel, "tuned" if options.budget else "compiled", reason)
+    return found

@@ -1,0 +1,77 @@
+"""What one FX node is: its traced value, its operands, its place in the source, and how it is written."""
+
+import operator
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch.fx import Node
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch.utils._pytree import tree_leaves
+
+from . import rules_layout, rules_pointwise, rules_product, rules_reduction  # noqa: F401 (they fill RULES)
+from .rules import RULES
+from .sizes import read_size
+from .writer import Tensor, Writer, layout_of
+
+_FRAME = re.compile(r'File "([^"]+)", line (\d+)')
+
+
+def traced(node: Node) -> Any:
+    return node.meta.get("val")
+
+
+def is_item(node: Node) -> bool:
+    return node.target is operator.getitem
+
+
+def is_integer(node: Node) -> bool:
+    return isinstance(traced(node), torch.SymInt | int) and not isinstance(traced(node), bool)
+
+
+def operands(node: Node) -> list[Node]:
+    """Of a node that fuses. Integers are sizes, and no operands."""
+    return [arg for arg in node.all_input_nodes if not is_integer(arg)]
+
+
+def mutates(node: Node) -> bool:
+    schema = getattr(node.target, "_schema", None)
+    return isinstance(node.target, torch._ops.OpOverload) and schema is not None and schema.is_mutable
+
+
+def memory_of(node: Node) -> set[Any]:
+    """Views of one tensor have equal entries."""
+    tensors = [leaf for leaf in tree_leaves(traced(node)) if isinstance(leaf, torch.Tensor)]
+    return {StorageWeakRef(tensor.untyped_storage()) for tensor in tensors if tensor.layout == torch.strided}
+
+
+def op_name(node: Node) -> str:
+    """Such as "aten.convolution"."""
+    packet = getattr(node.target, "overloadpacket", None)
+    return str(packet) if packet is not None else str(getattr(node.target, "__name__", node.target))
+
+
+def source_line(node: Node) -> str:
+    """The innermost frame outside PyTorch itself."""
+    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+    own = [frame for frame in frames if not frame[0].startswith(torch.__path__[0])] or frames
+    return ":".join(own[-1]) if own else "unknown"
+
+
+def write_node(writer: Writer, node: Node, values: Mapping[Node, Any]) -> Tensor | list[Tensor]:
+    """`values` holds its operands."""
+    if is_item(node):
+        item: Tensor = values[node.args[0]][node.args[1]]
+        return item
+
+    def read(arg: Node) -> Any:
+        return read_size(traced(arg)) if is_integer(arg) else values[arg]
+
+    args, keys = torch.fx.node.map_arg((node.args, node.kwargs), read)
+    is_list = isinstance(traced(node), list | tuple)
+    writer.results = [layout_of(one) for one in (traced(node) if is_list else [traced(node)])]
+    written = RULES[node.target].write(writer, *args, **keys)
+    names = [one.name if isinstance(one, Tensor) else one for one in (written if is_list else [written])]
+    results = [writer.tensor(name, layout) for name, layout in zip(names, writer.results, strict=True)]
+    return results if is_list else results[0]

@@ -1,0 +1,34 @@
+"""The table of ATen ops that can be written as graph nodes. The rules_* modules fill it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+
+from .._front_end import Role
+
+aten = torch.ops.aten
+prims = torch.ops.prims
+
+Write = TypeVar("Write", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Rule:
+    role: Role
+    #: Takes a Writer and the op's arguments. Gives a value, or a sequence of them.
+    write: Callable[..., Any]
+    #: The positions of a product's matrices.
+    factors: tuple[int, ...] = ()
+
+
+RULES: dict[Any, Rule] = {}
+
+
+def rule(role: Role, *targets: Any, factors: tuple[int, ...] = ()) -> Callable[[Write], Write]:
+    def register(write: Write) -> Write:
+        RULES.update(dict.fromkeys(targets, Rule(role, write, factors)))
+        return write
+
+    return register

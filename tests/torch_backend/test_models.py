@@ -1,0 +1,198 @@
+"""Whole models: inference, training, weights that change, and updates in place."""
+
+import copy
+import gc
+import weakref
+
+import pytest
+import torch
+import torch.nn.functional as F
+from compiling import compiled, fallbacks, fused_ops, relative_error, transformer
+from torch import nn
+
+from autotune import Kernel, info
+
+
+def tokens(batch=2, length=12):
+    return torch.randint(0, 50, (batch, length))
+
+
+@pytest.fixture
+def packings(monkeypatch):
+    calls = []
+    prepare = Kernel.prepare
+    monkeypatch.setattr(Kernel, "prepare", lambda *args, **keys: calls.append(1) or prepare(*args, **keys))
+    return calls
+
+
+@torch.no_grad()
+def test_equal_layers_share_their_ops():
+    model, ids = transformer(), tokens()
+    assert relative_error(compiled(model)(ids), model(ids)) < 1e-5
+    assert fallbacks() == {}
+    counts = info.report("subgraph_info").data
+    assert counts["count"] == 3 * 7
+    assert counts["distinct"] <= 8
+
+
+@torch.no_grad()
+def test_bf16_is_no_further_from_f32_than_eager_is():
+    exact, ids = transformer().bfloat16().float(), tokens()
+    model = copy.deepcopy(exact).bfloat16()
+    assert relative_error(compiled(model)(ids), exact(ids)) < relative_error(model(ids), exact(ids))
+    assert fallbacks() == {}
+
+
+@torch.no_grad()
+def test_one_graph_serves_every_batch_and_length():
+    model = transformer(1)
+    function = compiled(model, dynamic=True)
+    for shape in ((2, 12), (5, 3), (3, 70)):
+        ids = tokens(*shape)
+        assert relative_error(function(ids), model(ids)) < 1e-5
+    assert info.report("compile_count").data["graphs"] == 1
+    assert fallbacks() == {}
+
+
+def test_training_steps_match_eager():
+    ours = transformer(1)
+    theirs = copy.deepcopy(ours)
+    function = compiled(ours)
+    for _ in range(3):
+        ids = tokens()
+        for model, forward in ((ours, function), (theirs, theirs)):
+            model.zero_grad()
+            F.cross_entropy(forward(ids).flatten(0, 1), ids.flatten() % 32).backward()
+        for mine, wanted in zip(ours.parameters(), theirs.parameters(), strict=True):
+            assert relative_error(mine.grad, wanted.grad) < 1e-4
+        for model in (ours, theirs):
+            torch.optim.SGD(model.parameters(), lr=0.1).step()
+    assert set(fallbacks()) == {
+        "aten._scaled_dot_product_flash_attention_for_cpu_backward",
+        "aten.embedding_dense_backward",
+    }
+
+
+@torch.no_grad()
+def test_weights_are_packed_once_and_again_when_they_change(packings):
+    model, x = nn.Linear(64, 48), torch.randn(20, 64)
+    function = compiled(model)
+    changes = [
+        lambda: None,
+        lambda: model.weight[3, 5].add_(9),
+        lambda: model.weight.data.mul_(2),
+        lambda: setattr(model.weight, "data", torch.randn(48, 64)),
+        lambda: model.load_state_dict(nn.Linear(64, 48).state_dict()),
+        lambda: setattr(model, "weight", nn.Parameter(torch.randn(48, 64))),
+    ]
+    for count, change in enumerate(changes, 1):
+        change()
+        for _ in range(3):
+            model.bias.data[0] += 1  # never packed
+            torch.testing.assert_close(function(x), model(x), atol=1e-4, rtol=1e-4)
+        assert len(packings) == count
+
+
+@torch.no_grad()
+def test_weights_that_change_at_every_call_are_not_packed(packings):
+    model, x = nn.Linear(64, 48), torch.randn(20, 64)
+    function = compiled(model)
+    for _ in range(5):
+        model.weight.add_(0.01)
+        torch.testing.assert_close(function(x), model(x), atol=1e-4, rtol=1e-4)
+    assert len(packings) == 1
+
+
+@torch.no_grad()
+def test_modules_that_share_a_graph_keep_their_own_packs_while_they_live(packings):
+    models, x = [nn.Linear(64, 48) for _ in range(3)], torch.randn(20, 64)
+    function = compiled(lambda model, x: model(x))
+    for model in models * 2:
+        torch.testing.assert_close(function(model, x), model(x))
+    assert len(packings) == 3
+    storage = weakref.ref(model.weight.untyped_storage())
+    del model, models[2]
+    gc.collect()
+    assert storage() is None
+
+
+def test_inference_mode_tensors_are_read_as_they_are(packings):
+    with torch.inference_mode():
+        model, x = nn.Linear(64, 48), torch.randn(20, 64)
+        function = compiled(model)
+        for _ in range(2):
+            model.weight[1, 1] += 1
+            torch.testing.assert_close(function(x), model(x))
+    assert packings == []
+
+
+def _run_both(function, *args):
+    mine, theirs = copy.deepcopy(args), copy.deepcopy(args)
+    torch.testing.assert_close((compiled(function)(*mine), mine), (function(*theirs), theirs))
+    return mine
+
+
+def test_an_optimiser_step_is_one_op_that_writes_in_place():
+    def step(weight, momentum, gradient):
+        momentum.mul_(0.9).add_(gradient)
+        weight.sub_(momentum, alpha=0.1)
+        return momentum.sum()
+
+    weight, _, _ = _run_both(step, *(torch.randn(5, 8) for _ in range(3)))
+    assert weight._version > 0
+    (op,) = fused_ops()
+    assert sum("into" in output for output in op["graph"]["outputs"]) == 2
+    assert fallbacks() == {}
+    torch.compiler.reset()
+    shared = torch.randn(9, 8)
+    _run_both(step, shared[:3], shared[3:6], shared[6:])
+
+
+def test_updates_keep_their_order():
+    def function(a, b, w):
+        old = a.clone()
+        a.copy_(b.t() * 2)
+        b.add_((old @ w).cumsum(0))
+        w.copy_(w.t() + 1)
+        return old, a[0]
+
+    _run_both(function, torch.randn(6, 6), torch.randn(6, 6), torch.randn(6, 6))
+
+
+def test_a_cache_is_updated_without_copying_it():
+    def function(keys, values, new, position):
+        keys[:, position] = new * 2
+        values[:, 3:4] = new + 1
+        return (keys * values).sum(1)
+
+    _run_both(function, torch.randn(2, 9, 4), torch.randn(2, 9, 4), torch.randn(2, 1, 4), torch.tensor([3]))
+    assert set(fallbacks()) == {"aten.index_put_", "aten.copy_"}
+    assert not any("aten.slice_scatter" in op["ops"] for op in fused_ops())
+
+
+def test_batch_norm_updates_its_statistics():
+    ours = nn.BatchNorm1d(6)
+    theirs, x = copy.deepcopy(ours), torch.randn(8, 6)
+    torch.testing.assert_close(compiled(ours)(x), theirs(x))
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_ops_have_names_in_pytorchs_profiler():
+    function, x = compiled(lambda x: (x.sin() + 1).softmax(-1)), torch.randn(4, 8)
+    function(x)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        function(x)
+    (op,) = fused_ops()
+    assert op["name"].startswith("sin_add_softmax_")
+    assert f"autotune::{op['name']}" in {event.key for event in profile.key_averages()}
+
+
+def test_a_kernel_that_breaks_its_promise_of_strides_is_put_right():
+    @torch.library.custom_op("tests::transposed_copy", mutates_args=())
+    def transposed_copy(x: torch.Tensor) -> torch.Tensor:
+        return x.t().contiguous().t()
+
+    transposed_copy.register_fake(torch.empty_like)
+    x = torch.randn(4, 6)
+    torch.testing.assert_close(compiled(lambda x: transposed_copy(x) + 1)(x), x + 1)
+    assert set(fallbacks()) == {"tests.transposed_copy"}
