@@ -7,6 +7,7 @@
 
 #include "runtime/kernel/dlpack_types.h"
 #include "runtime/kernel/kernel.h"
+#include "runtime/pending/tally.h"
 #include "runtime/system/cpu.h"
 
 struct AutotuneKernel {
@@ -142,12 +143,18 @@ AutotuneStatus autotune_open(const char* op, const AutotuneOpenOptions* options,
     }
     const int threads = chosen.threads > 0 ? chosen.threads : autotune::usable_cores();
     const autotune::Store store(chosen.store != nullptr ? chosen.store : "");
-    auto program = load_program(store, &required(op, "op"),
-                                {.device = on_gpu ? "cuda" : "cpu",
-                                 .threads = threads,
-                                 .rank = std::max(chosen.rank, 1),
-                                 .device_id = chosen.device_id});
-    *kernel = new AutotuneKernel(std::make_unique<autotune::Kernel>(std::move(program), threads));
+    const autotune::ProgramRequest request{.device = on_gpu ? "cuda" : "cpu",
+                                           .threads = threads,
+                                           .rank = std::max(chosen.rank, 1),
+                                           .device_id = chosen.device_id};
+    autotune::profile::start_from_environment();
+    try {
+      auto program = load_program(store, &required(op, "op"), request);
+      *kernel = new AutotuneKernel(std::make_unique<autotune::Kernel>(std::move(program), threads));
+    } catch (const autotune::NotFoundError&) {
+      note_miss(store, autotune::Miss{op, "", request.device, request.device_id, threads});
+      throw;
+    }
   });
 }
 
@@ -213,3 +220,33 @@ AutotuneStatus autotune_prepare(const AutotuneKernel* kernel, const DLTensor* co
                                                         autotune::read_options(options)));
   });
 }
+
+AutotuneStatus autotune_refresh(const AutotuneKernel* kernel) {
+  return guarded([&] { required(kernel, "kernel").kernel->refresh(); });
+}
+
+AutotuneStatus autotune_serving_state(const AutotuneKernel* kernel, int32_t* provisional, int32_t* updates) {
+  return guarded([&] {
+    const autotune::Kernel::Serving serving = required(kernel, "kernel").kernel->serving();
+    if (provisional != nullptr) *provisional = serving.provisional ? 1 : 0;
+    if (updates != nullptr) *updates = serving.updates;
+  });
+}
+
+int32_t autotune_profile_is_on() { return autotune::profile::is_on() ? 1 : 0; }
+
+void autotune_profile_step() { autotune::profile::step(); }
+
+void autotune_profile_begin_scope(const char* name) {
+  if (autotune::profile::is_on()) autotune::profile::begin_span("scope", name != nullptr ? name : "");
+}
+
+void autotune_profile_end_scope() { autotune::profile::end_span(); }
+
+AutotuneStatus autotune_profile_start(const char* folder) {
+  return guarded([&] { autotune::profile::start(&required(folder, "folder")); });
+}
+
+AutotuneStatus autotune_profile_flush() { return guarded(autotune::profile::flush); }
+
+AutotuneStatus autotune_profile_stop() { return guarded(autotune::profile::stop); }

@@ -3,6 +3,7 @@
 #include "driver/cli/command.h"
 #include "driver/cli/print.h"
 #include "driver/op/read_op.h"
+#include "driver/output_file.h"
 #include "runtime/base/error.h"
 #include "runtime/store/manifest_json.h"
 #include "runtime/system/files.h"
@@ -44,6 +45,7 @@ int identify_op(const Arguments& arguments) {
   const auto op = op_from(arguments.operands.front(), arguments);
   const driver::Op::Info& info = op->info();
   if (const auto folder = arguments.text("values-to")) write_shipped_values(info, *folder);
+  if (const auto path = arguments.text("source-to")) driver::write_output_file(*path, op->stored_source());
   if (!arguments.flag("json")) {
     print_signature(info);
     return 0;
@@ -65,6 +67,7 @@ Command identify_command() {
           1,
           1,
           {{"values-to", "DIR", "write the values that ship with the op there, as 0.bin, 1.bin..."},
+           {"source-to", "FILE", "write the op there, as a manifest holds it"},
            kShapeInputOption,
            kRangeDimOption},
           identify_op};

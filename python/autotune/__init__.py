@@ -2,6 +2,7 @@
 
 import os as _os
 
+from . import profiler
 from ._api import Op, compile, load, tune
 from ._cluster_api import tune_many
 from ._errors import BadInputError, Error, InternalError, NotFoundError, UnavailableError, WorkFailedError
@@ -22,6 +23,7 @@ __all__ = [
     "__version__",
     "compile",
     "load",
+    "profiler",
     "tune",
     "tune_many",
 ]

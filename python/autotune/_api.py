@@ -5,13 +5,13 @@ import operator
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Literal
 
-from . import _command, _native
+from . import _command, _cuda, _native
 from ._command import Op as Op
 from ._command import Path
-from ._errors import BadInputError, NotFoundError, UnavailableError
+from ._errors import BadInputError, Error, NotFoundError, UnavailableError
 from ._kernel import Kernel
 
 Dims = Mapping[str, int | Iterable[int]]
@@ -34,11 +34,41 @@ def dim_flags(dims: Dims | None) -> list[str]:
     ]
 
 
-def _require_runnable(target: str | None) -> None:
+def _gpu_for(target: str | None, device: int | None) -> int:
+    """The GPU that a kernel for the target runs on, or -1 for the CPU, which must have its features."""
     if target is not None and target.lower().startswith("cuda"):
-        raise UnavailableError("Python calls only CPU kernels: use the command and the C API for CUDA")
+        if device is not None and (not isinstance(device, int) or not 0 <= device < 2**31):
+            raise BadInputError(f"device takes a GPU's number, not {device!r}")
+        return _cuda.current_device() if device is None else device
+    if device is not None:
+        raise BadInputError('device is the number of a GPU, and needs target="cuda"')
     if missing := _native.missing_features(target or ""):
         raise UnavailableError(f"this machine cannot run {target}: it lacks {', '.join(missing)}")
+    return -1
+
+
+def _read_files(folder: str, names: Iterable[str]) -> list[bytes]:
+    contents = []
+    for name in names:
+        with open(os.path.join(folder, name), "rb") as file:
+            contents.append(file.read())
+    return contents
+
+
+def _store_path(store: Path | None) -> bytes:
+    return os.fsencode(store) if store is not None else b""
+
+
+def _note_miss(op: Op, reading: Mapping[str, Any], store: Path | None, threads: int | None, gpu: int) -> None:
+    """Makes the op pending, with all that a tuner needs of it."""
+    import tempfile  # slow to import, and serving seldom needs it
+
+    with suppress(Error, OSError), tempfile.TemporaryDirectory(prefix="autotune-") as folder:
+        outputs = {"values-to": folder, "source-to": os.path.join(folder, "source")}
+        (identity,) = _command.run("identify", op, outputs | dict(reading))
+        source, *values = _read_files(folder, ["source", *(f"{i}.bin" for i in range(identity["values"]))])
+        parts = [source, json.dumps(identity["signature"]).encode(), *values]
+        _native.note_miss(_store_path(store), identity["name"], identity["op_id"], threads or 0, gpu, parts)
 
 
 @contextmanager
@@ -61,15 +91,22 @@ def reading_options(dims: Dims | None, inputs: Inputs | None) -> Iterator[dict[s
 
 
 def _open(
-    op: str, signature: Any, store: Path | None, threads: int | None, rank: int = 1, build_id: str = ""
+    op: str,
+    signature: Any,
+    store: Path | None,
+    threads: int | None,
+    rank: int = 1,
+    build_id: str = "",
+    gpu: int = -1,
 ) -> _native.Handle:
     handle = _native.open_kernel(
-        os.fsencode(store) if store is not None else b"",
+        _store_path(store),
         op,
         json.dumps(signature) if signature is not None else "",
         _count("threads", threads, _MOST_THREADS) if threads is not None else 0,
         _count("rank", rank, 2**31 - 1),
         build_id,
+        gpu,
     )
     if any(used != rank for used in handle.ranks):
         reasons = "; ".join(handle.notes)
@@ -88,6 +125,7 @@ def tune(
     dims: Dims | None = None,
     inputs: Inputs | None = None,
     target: str | None = None,
+    device: int | None = None,
     cache: Literal["hot", "cold"] = "hot",
     strategy: str | None = None,
     seed: int | None = None,
@@ -102,7 +140,7 @@ def tune(
     `op` is a path or a graph as a dict. The options are those of `autotune tune`, with its defaults; times
     are seconds. A committed result answers at once, unless the options ask for more than it was made with.
     """
-    _require_runnable(target)
+    gpu = _gpu_for(target, device)
     options = {
         "topn": topn,
         "threads": threads,
@@ -123,7 +161,7 @@ def tune(
         results = _command.run("tune", op, options | reading, verbose=verbose)
     # The very build that was asked for, which need not be the one that `load` would prefer.
     build_id = os.path.basename(os.path.dirname(results[0]["top"][0]["library"]))
-    handle = _open(identity["op_id"], identity["signature"], store, threads, 1, build_id)
+    handle = _open(identity["op_id"], identity["signature"], store, threads, 1, build_id, gpu)
     return Kernel(handle, results, identity["name"])
 
 
@@ -135,27 +173,33 @@ def load(
     rank: int = 1,
     dims: Dims | None = None,
     inputs: Inputs | None = None,
+    target: Literal["cpu", "cuda"] = "cpu",
+    device: int | None = None,
 ) -> Kernel:
     """The committed kernel that suits this machine best. It never compiles or times.
 
     `op` is a path, a graph as a dict, or the name or id of an op in the store. An ONNX model takes the
-    `dims` and `inputs` that it was tuned with. Raises NotFoundError.
+    `dims` and `inputs` that it was tuned with. Raises NotFoundError, and makes the op pending.
     """
+    if target not in ("cpu", "cuda"):
+        raise BadInputError(f'load picks the build itself, so target is "cpu" or "cuda", not {target!r}')
+    gpu = _gpu_for(target, device)
     if isinstance(op, str) and not os.path.isfile(op):
         try:
-            return Kernel(_open(op, None, store, threads, rank))
+            return Kernel(_open(op, None, store, threads, rank, gpu=gpu))
         except NotFoundError:
             if not op.endswith((".json", ".onnx")):
+                _native.note_miss(_store_path(store), op, "", threads or 0, gpu, [])
                 raise
             # It was meant as a file, and the command will say what is wrong with that.
     with reading_options(dims, inputs) as reading:
         (identity,) = _command.run("identify", op, reading)
-    try:
-        return Kernel(
-            _open(identity["op_id"], identity["signature"], store, threads, rank), (), identity["name"]
-        )
-    except NotFoundError as error:
-        raise NotFoundError(f"{identity['name']}: {error}") from None
+        try:
+            handle = _open(identity["op_id"], identity["signature"], store, threads, rank, gpu=gpu)
+        except NotFoundError as error:
+            _note_miss(op, reading, store, threads, gpu)
+            raise NotFoundError(f"{identity['name']}: {error}") from None
+    return Kernel(handle, (), identity["name"])
 
 
 def compile(
@@ -167,6 +211,7 @@ def compile(
     dims: Dims | None = None,
     inputs: Inputs | None = None,
     target: str | None = None,
+    device: int | None = None,
     compile_options: Sequence[str] = (),
 ) -> Kernel:
     """Builds one config, with no search and no timing, and commits nothing.
@@ -176,7 +221,7 @@ def compile(
     """
     import tempfile  # slow to import, and serving never needs it
 
-    _require_runnable(target)
+    gpu = _gpu_for(target, device)
     if isinstance(config, Mapping):
         config = ",".join(f"{knob}={value}" for knob, value in config.items()) or "best"
     with tempfile.TemporaryDirectory(prefix="autotune-") as folder, reading_options(dims, inputs) as reading:
@@ -191,11 +236,10 @@ def compile(
             "compile-options": compile_options if isinstance(compile_options, str) else list(compile_options),
         }
         (compiled,) = _command.run("compile", op, options | reading)
-        values = []
-        for index in range(identity["values"]):
-            with open(os.path.join(folder, f"{index}.bin"), "rb") as file:
-                values.append(file.read())
+        values = _read_files(folder, (f"{index}.bin" for index in range(identity["values"])))
         signature, knobs = json.dumps(identity["signature"]), json.dumps(compiled["config"])
         return Kernel(
-            _native.open_library(os.fsencode(library), identity["name"], signature, compiled, knobs, values)
+            _native.open_library(
+                os.fsencode(library), identity["name"], signature, compiled, knobs, values, gpu
+            )
         )

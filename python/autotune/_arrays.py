@@ -5,21 +5,28 @@ from collections.abc import Callable
 from typing import Any
 
 _CPU = 1
+_LEGACY_STREAM = 1
 
 
-def _is_torch(array: Any) -> bool:
+def is_torch(array: Any) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(array, torch.Tensor)
 
 
-def export(array: Any) -> tuple[Any, bool]:
-    """A capsule of the array's memory, and whether it may be written unless the capsule says otherwise."""
-    if _is_torch(array):
+def export(array: Any, stream: int | None) -> tuple[Any, bool]:
+    """A capsule of the array's memory, and whether it may be written unless the capsule says otherwise.
+
+    `stream` is the CUDA stream that will use it, if one will.
+    """
+    if is_torch(array):
         return array.detach().__dlpack__(), True
+    ordered = {}
+    if stream is not None and array.__dlpack_device__()[0] != _CPU:
+        ordered["stream"] = stream or _LEGACY_STREAM
     try:
-        capsule = array.__dlpack__(max_version=(1, 0))
+        capsule = array.__dlpack__(max_version=(1, 0), **ordered)
     except TypeError:
-        capsule = array.__dlpack__()
+        capsule = array.__dlpack__(**ordered)
     # The first form of capsule cannot say that memory is read-only, as JAX's is.
     return capsule, "versioned" in repr(capsule)
 
@@ -37,7 +44,7 @@ class _Exporter:
 
 def importer_for(array: Any) -> Callable[[Any], Any] | None:
     """What turns a capsule into an array of the same library, if the library has that."""
-    if _is_torch(array):
+    if is_torch(array):
         library = sys.modules["torch"]
     elif hasattr(array, "__array_namespace__"):
         library = array.__array_namespace__()

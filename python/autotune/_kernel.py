@@ -27,13 +27,15 @@ class BucketInfo(NamedTuple):
     rank: int
     config: dict[str, Any]
     time_ns: float | None
+    provisional: bool = False
 
 
 class Kernel(_native.Callable):
-    """`kernel(*inputs, out=None, sizes=None)` runs the op, and returns a tuple of its outputs.
+    """`kernel(*inputs, out=None, sizes=None, stream=None)` runs the op, and returns a tuple of its outputs.
 
     Inputs go by position or by name, and are never copied. `out` has an array, or None, for each output.
     `sizes` gives the symbols that the arrays' shapes leave open. Any number of threads may call at once.
+    A CUDA kernel only queues its work, on `stream` or else on PyTorch's current stream.
     """
 
     def __init__(
@@ -66,9 +68,25 @@ class Kernel(_native.Callable):
             self._handle.prepare(tuple(given[name] for name in wanted), sizes), self.results, self._name
         )
 
+    def refresh(self) -> bool:
+        """Takes up a better kernel from the store now, as calls do by themselves. True if there was one."""
+        return self._handle.refresh()
+
+    def check_finished_runs(self) -> None:
+        """Raises WorkFailedError if a call that has finished on the GPU met an error. Waits for nothing."""
+        self._handle.check_finished_runs()
+
+    def synchronize(self, stream: Any = None) -> None:
+        """Waits for the stream that a call would use, then checks the finished runs."""
+        self._handle.synchronize(stream)
+
     @cached_property
-    def _manifest(self) -> Any:
+    def _opened(self) -> Any:
         return json.loads(self._handle.manifest)["manifest"]
+
+    @property
+    def _manifest(self) -> Any:
+        return json.loads(self._handle.serving[0])["manifest"] if self.updates else self._opened
 
     @cached_property
     def _signature(self) -> Any:
@@ -81,15 +99,30 @@ class Kernel(_native.Callable):
 
     @property
     def name(self) -> str:
-        return self._name or str(self._manifest["op"]["name"])
+        return self._name or str(self._opened["op"]["name"])
 
     @property
     def op_id(self) -> str:
-        return str(self._manifest["op"]["id"])
+        return str(self._opened["op"]["id"])
 
     @property
     def target(self) -> str:
         return str(self._manifest["build"]["target"])
+
+    @property
+    def device(self) -> str:
+        """Where its tensors must be: "cpu", or such as "cuda:0"."""
+        return "cpu" if self._handle.gpu < 0 else f"cuda:{self._handle.gpu}"
+
+    @property
+    def provisional(self) -> bool:
+        """Whether a bucket is a default, or the best so far of a search that has not finished."""
+        return self._handle.provisional
+
+    @property
+    def updates(self) -> int:
+        """How often it has taken up a better kernel from the store."""
+        return self._handle.updates
 
     @property
     def threads(self) -> int:
@@ -118,10 +151,13 @@ class Kernel(_native.Callable):
     def buckets(self) -> tuple[BucketInfo, ...]:
         """One for each size that was tuned; an op with no symbols has one."""
         buckets = []
-        for bucket, rank in zip(self._manifest["buckets"], self._handle.ranks, strict=True):
+        manifest, ranks = self._handle.serving
+        for bucket, rank in zip(json.loads(manifest)["manifest"]["buckets"], ranks, strict=True):
             sizes = dict(zip(self.symbols, zip(bucket["low"], bucket["high"], strict=True), strict=True))
             entry = bucket["ranking"][rank - 1]
-            buckets.append(BucketInfo(sizes, rank, entry["config"], entry["time_ns"] or None))
+            buckets.append(
+                BucketInfo(sizes, rank, entry["config"], entry["time_ns"] or None, bucket["provisional"])
+            )
         return tuple(buckets)
 
     @property
@@ -135,7 +171,7 @@ class Kernel(_native.Callable):
 
         return f"<autotune.Kernel {self.name}({listed(self.inputs)}) -> ({listed(self.outputs)})>"
 
-    # A kernel never changes, so a copy of a model that holds one can share it.
+    # What a kernel computes never changes, so a copy of a model that holds one can share it.
     def __copy__(self) -> "Kernel":
         return self
 

@@ -42,6 +42,31 @@ const ExchangeTable* exchange_table(PyTypeObject* type) {
 
 nb::object python_helper(const char* name) { return nb::module_::import_("autotune._arrays").attr(name); }
 
+// What a new array owns beside its block. Most have none.
+struct Belongings {
+  profile::BufferLife life;
+  std::shared_ptr<const Kernel> keeps_gpu_open;
+  std::optional<cuda::Buffer> on_gpu;
+};
+
+void free_block(VersionedTensor* block) {
+  delete static_cast<Belongings*>(block->context);
+  std::free(block);
+}
+
+cuda::Address allocate_on_gpu(Belongings& belongings, const std::shared_ptr<const Kernel>& kernel,
+                              std::size_t bytes, bool zeroed) {
+  const cuda::Device& gpu = *kernel->program().gpu;
+  belongings.keeps_gpu_open = kernel;
+  const cuda::Address address = belongings.on_gpu.emplace(gpu, bytes).address();
+  if (zeroed && bytes > 0) {
+    const cuda::Device::Current current(gpu);
+    cuda::check(cuda::api().fill_async(address, 0, bytes, nullptr), "clear an output");
+    cuda::check(cuda::api().synchronize_stream(nullptr), "clear an output");
+  }
+  return address;
+}
+
 }  // namespace
 
 DLTensor ArrayViewer::view(PyObject* array, const Parameter& parameter, bool written) {
@@ -77,8 +102,10 @@ DLTensor ArrayViewer::own_layout(DLTensor tensor) {
 // The capsule is never marked as consumed, so its own destructor lets the memory go.
 DLTensor ArrayViewer::view_through_capsule(PyObject* array, const Parameter& parameter, bool written) {
   bool writable = false;
+  nb::object stream = nb::none();
+  if (stream_) stream = nb::int_(reinterpret_cast<std::uintptr_t>(*stream_));
   try {
-    const nb::object exported = python_helper("export")(nb::handle(array));
+    const nb::object exported = python_helper("export")(nb::handle(array), stream);
     kept_.emplace_back(exported[0]);
     writable = nb::cast<bool>(exported[1]);
   } catch (const nb::python_error& error) {
@@ -102,7 +129,8 @@ DLTensor ArrayViewer::view_through_capsule(PyObject* array, const Parameter& par
   return *tensor;
 }
 
-NewArray::NewArray(const Parameter& parameter, const std::int64_t* symbols) {
+NewArray::NewArray(const std::shared_ptr<const Kernel>& kernel, const Parameter& parameter,
+                   const std::int64_t* symbols) {
   const auto& dimensions = parameter.dimensions();
   __int128 below = 0, above = 0;
   bool empty = false;
@@ -121,22 +149,29 @@ NewArray::NewArray(const Parameter& parameter, const std::int64_t* symbols) {
   const std::size_t header = sizeof(VersionedTensor) + 2 * dimensions.size() * sizeof(std::int64_t);
 
   // A library may save the whole of an array's memory, so the gaps between elements must not hold stale data.
-  const std::size_t total = header + AUTOTUNE_BUFFER_ALIGNMENT + bytes;
+  const cuda::Device* gpu = kernel->program().gpu.get();
+  const std::size_t total = header + (gpu != nullptr ? 0 : AUTOTUNE_BUFFER_ALIGNMENT + bytes);
   void* memory = gaps ? std::calloc(total, 1) : std::malloc(total);
   if (memory == nullptr) throw std::bad_alloc();
-  block_.reset(new (memory) VersionedTensor{.deleter = [](VersionedTensor* block) { std::free(block); }});
+  block_.reset(new (memory) VersionedTensor{.deleter = free_block});
+  Belongings* belongings = nullptr;
+  if (gpu != nullptr || profile::is_on()) {
+    block_->context = belongings = new Belongings{{"output", kernel->program().manifest.op.name, bytes}};
+  }
 
   const auto round_up = [](std::uintptr_t address, std::uintptr_t unit) {
     return (address + unit - 1) & -unit;
   };
-  const auto start = round_up(reinterpret_cast<std::uintptr_t>(memory) + header, AUTOTUNE_BUFFER_ALIGNMENT);
+  const std::uintptr_t start =
+      gpu != nullptr ? allocate_on_gpu(*belongings, kernel, bytes, gaps)
+                     : round_up(reinterpret_cast<std::uintptr_t>(memory) + header, AUTOTUNE_BUFFER_ALIGNMENT);
   constexpr std::size_t kPage = 4096, kWorthHugePages = 4 << 20;
-  if (bytes >= kWorthHugePages) {
+  if (gpu == nullptr && bytes >= kWorthHugePages) {
     madvise(reinterpret_cast<void*>(round_up(start, kPage)), bytes - kPage, MADV_HUGEPAGE);
   }
   DLTensor& tensor = block_->tensor;
   tensor.data = reinterpret_cast<void*>(start + (empty ? 0 : static_cast<std::size_t>(below) * element));
-  tensor.device = {kDLCPU, 0};
+  tensor.device = gpu != nullptr ? DLDevice{kDLCUDA, gpu->ordinal()} : DLDevice{kDLCPU, 0};
   tensor.shape = reinterpret_cast<std::int64_t*>(block_.get() + 1);
   tensor.strides = tensor.shape + dimensions.size();
   parameter.describe(symbols, tensor);
@@ -152,8 +187,9 @@ nb::object NewArray::to_array(PyObject* like, DType dtype) && {
     const nb::object importer = python_helper("importer_for")(nb::handle(like));
     if (!importer.is_none()) return importer(std::move(*this).to_capsule());
   }
-  nb::object owner = nb::steal(PyCapsule_New(
-      block_.get(), nullptr, [](PyObject* capsule) { std::free(PyCapsule_GetPointer(capsule, nullptr)); }));
+  nb::object owner = nb::steal(PyCapsule_New(block_.get(), nullptr, [](PyObject* capsule) {
+    free_block(static_cast<VersionedTensor*>(PyCapsule_GetPointer(capsule, nullptr)));
+  }));
   if (!owner.is_valid()) throw nb::python_error();
   return make_numpy_array(block_.release()->tensor, dtype, std::move(owner));
 }
@@ -161,7 +197,7 @@ nb::object NewArray::to_array(PyObject* like, DType dtype) && {
 // In DLPack's first form, which every library reads.
 nb::object NewArray::to_capsule() && {
   auto managed = std::make_unique<DLManagedTensor>(block_->tensor, block_.get(), [](DLManagedTensor* self) {
-    std::free(self->manager_ctx);
+    free_block(static_cast<VersionedTensor*>(self->manager_ctx));
     delete self;
   });
   nb::object capsule = nb::steal(PyCapsule_New(managed.get(), "dltensor", [](PyObject* self) {

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "arrays.h"
+#include "gpu_call.h"
 
 namespace autotune::python {
 namespace {
@@ -53,11 +54,17 @@ class Call {
 
   nb::object run(PyObject* const* args, std::size_t positional, PyObject* keywords) {
     read_arguments(args, positional, keywords);
+    if (on_gpu()) {
+      viewer_.use_stream(stream_ = stream_for(kernel_, given_stream_));
+    } else if (given_stream_ != nullptr) {
+      bad_input("`stream` is for CUDA kernels, and this one runs on the CPU");
+    }
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       tensors_.push_back(viewer_.view(inputs_[i], kernel_.input(i), false));
     }
     const ArenaVector<std::int64_t> sizes = read_sizes(kernel_, sizes_, arena_);
-    const AutotuneRunOptions options = options_with(sizes);
+    AutotuneRunOptions options = options_with(sizes);
+    options.stream = stream_;
     place_outputs(options);
     {
       const nb::gil_scoped_release released;
@@ -68,6 +75,8 @@ class Call {
   }
 
  private:
+  bool on_gpu() const { return kernel_.program().gpu != nullptr; }
+
   void read_arguments(PyObject* const* args, std::size_t positional, PyObject* keywords) {
     const std::size_t count = kernel_.passed_inputs().size();
     if (positional > count) refuse_count(fmt::format("got {}", positional));
@@ -93,7 +102,8 @@ class Call {
       inputs_[i] = value;
       return;
     }
-    refuse_count(fmt::format("got '{}'", name));
+    if (name != "stream") refuse_count(fmt::format("got '{}'", name));
+    given_stream_ = value == Py_None ? nullptr : value;
   }
 
   [[noreturn]] void refuse_count(const std::string& problem) const {
@@ -128,15 +138,29 @@ class Call {
         tensors_.push_back(viewer_.view(outputs_[i].ptr(), output, true));
         continue;
       }
-      if (fresh_.empty() && !kernel_.signature().symbols.empty()) {
+      if (symbols.empty() && !kernel_.signature().symbols.empty()) {
         symbols.resize(kernel_.signature().symbols.size());
         kernel_.infer_symbols({tensors_.data(), inputs_.size()}, options, symbols.data());
       }
-      fresh_.resize(outputs_.size());
-      fresh_[i] = NewArray(output, symbols.data());
-      tensors_.push_back(fresh_[i].tensor());
+      tensors_.push_back(new_output(i, symbols.data()));
       returns_out_ = false;
     }
+  }
+
+  DLTensor new_output(std::size_t index, const std::int64_t* symbols) {
+    const Parameter& output = kernel_.output(index);
+    if (on_gpu()) {
+      // An array on the wrong device must be named as the mistake, and not choose the allocator.
+      for (std::size_t i = 0; i < inputs_.size(); ++i) {
+        if (tensors_[i].device.device_type == kDLCPU)
+          kernel_.input(i).check_memory(tensors_[i], {0, 1}, kDLCUDA);
+      }
+      outputs_[index] = new_library_output(kernel_, output, symbols, model_array(), stream_);
+      if (outputs_[index].is_valid()) return viewer_.view(outputs_[index].ptr(), output, true);
+    }
+    fresh_.resize(outputs_.size());
+    fresh_[index] = NewArray(handle_.kernel, output, symbols);
+    return fresh_[index].tensor();
   }
 
   // The first array that the caller gave, whose library the new outputs take.
@@ -156,7 +180,9 @@ class Call {
     if (!tuple.is_valid()) throw nb::python_error();
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
       if (!outputs_[i].is_valid()) {
-        outputs_[i] = std::move(fresh_[i]).to_array(model_array(), kernel_.output(i).spec().dtype);
+        outputs_[i] = on_gpu() ? adopt_gpu_output(handle_.kernel, std::move(fresh_[i]).to_capsule(),
+                                                  model_array(), stream_)
+                               : std::move(fresh_[i]).to_array(model_array(), kernel_.output(i).spec().dtype);
       }
       PyTuple_SET_ITEM(tuple.ptr(), i, outputs_[i].release().ptr());
     }
@@ -174,6 +200,8 @@ class Call {
   ArenaVector<DLTensor> tensors_{&arena_};  // the inputs, then the outputs
   PyObject* out_ = nullptr;
   PyObject* sizes_ = nullptr;
+  PyObject* given_stream_ = nullptr;
+  void* stream_ = nullptr;
   bool returns_out_ = true;
 };
 
@@ -229,6 +257,7 @@ KernelHandle prepare_kernel(const KernelHandle& handle, const nb::tuple& constan
   const Kernel& kernel = *handle.kernel;
   std::pmr::monotonic_buffer_resource arena;
   ArrayViewer viewer(arena);
+  if (kernel.program().gpu) viewer.use_stream(stream_for(kernel, nullptr));
   std::vector<DLTensor> tensors;
   for (std::size_t i = 0; i < kernel.passed_inputs().size(); ++i) {
     if (kernel.input(i).spec().constant && tensors.size() < constants.size()) {

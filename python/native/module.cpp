@@ -6,6 +6,9 @@
 #include <algorithm>
 
 #include "call.h"
+#include "gpu_call.h"
+#include "profiler.h"
+#include "runtime/pending/tally.h"
 #include "runtime/store/manifest_json.h"
 #include "runtime/system/cpu.h"
 
@@ -15,28 +18,50 @@ namespace {
 // Paths come as bytes, since they need not be UTF-8.
 std::string from_bytes(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
+// `gpu` is a GPU's number, or -1 for the CPU.
+const char* device_name(int gpu) { return gpu >= 0 ? "cuda" : "cpu"; }
+
+std::vector<std::string> from_each_bytes(const std::vector<nb::bytes>& list) {
+  std::vector<std::string> contents(list.size());
+  std::transform(list.begin(), list.end(), contents.begin(), from_bytes);
+  return contents;
+}
+
 // `signature` is empty, or the op's as the caller spells it.
 KernelHandle open_kernel(const nb::bytes& store, const std::string& op, const std::string& signature,
-                         int threads, int rank, const std::string& build_id) {
+                         int threads, int rank, const std::string& build_id, int gpu) {
   const std::string root = from_bytes(store);
   const nb::gil_scoped_release released;
   if (threads == 0) threads = usable_cores();
   const Signature names = signature.empty() ? Signature{} : read_signature(signature);
-  auto program = load_program(Store(root), op, {"cpu", threads, rank, build_id});
+  profile::start_from_environment();
+  auto program = load_program(Store(root), op, {device_name(gpu), threads, rank, build_id, std::max(gpu, 0)});
   return {{}, std::make_shared<Kernel>(std::move(program), threads, signature.empty() ? nullptr : &names)};
 }
 
 // `compiled` is what `autotune compile --json` printed.
 KernelHandle open_library(const nb::bytes& path, const std::string& name, const std::string& signature,
                           const nb::dict& compiled, const std::string& config,
-                          const std::vector<nb::bytes>& values) {
-  std::vector<std::string> contents(values.size());
-  std::transform(values.begin(), values.end(), contents.begin(), from_bytes);
+                          const std::vector<nb::bytes>& values, int gpu) {
+  profile::start_from_environment();
   const int threads = nb::cast<int>(compiled["threads"]);
   auto program = load_lone_library(
       from_bytes(path), {nb::cast<std::string>(compiled["op_id"]), name, read_signature(signature)},
-      {.target = nb::cast<std::string>(compiled["target"]), .threads = threads}, config, contents);
+      {.device = device_name(gpu), .target = nb::cast<std::string>(compiled["target"]), .threads = threads},
+      config, from_each_bytes(values), std::max(gpu, 0));
   return {{}, std::make_shared<Kernel>(std::move(program), threads)};
+}
+
+// `parts` is empty, or the op's source, its signature and its values.
+void report_miss(const nb::bytes& store, const std::string& name, const std::string& op_id, int threads,
+                 int gpu, const std::vector<nb::bytes>& parts) {
+  const Store missed_in(from_bytes(store));
+  std::vector<std::string> contents = from_each_bytes(parts);
+  const nb::gil_scoped_release released;
+  std::optional<OpCopy> op;
+  if (contents.size() >= 2) op = OpCopy{contents[0], contents[1], {contents.begin() + 2, contents.end()}};
+  note_miss(missed_in, {name, op_id, device_name(gpu), std::max(gpu, 0),
+                        threads > 0 ? threads : usable_cores(), op ? &*op : nullptr});
 }
 
 // Those of a target such as "cpu:x86-64-v4" that this machine lacks.
@@ -45,10 +70,28 @@ std::vector<std::string> missing_features(const std::string& target) {
   return needed ? missing_cpu_features(*needed) : std::vector<std::string>{};
 }
 
-std::vector<int> ranks_in_use(const KernelHandle& handle) {
+std::vector<int> ranks_of(const Program& program) {
   std::vector<int> ranks;
-  for (const Route& route : handle.kernel->program().routes) ranks.push_back(route.rank + 1);
+  ranks.reserve(program.routes.size());
+  for (const Route& route : program.routes) ranks.push_back(route.rank + 1);
   return ranks;
+}
+
+// Of one program, although an update may come at any moment.
+nb::tuple serving_now(const KernelHandle& handle) {
+  const std::shared_ptr<const Program> program = handle.kernel->serving().program;
+  return nb::make_tuple(write_manifest(program->manifest), ranks_of(*program));
+}
+
+int gpu_of(const KernelHandle& handle) {
+  const Program& program = handle.kernel->program();
+  return program.gpu ? program.gpu->ordinal() : -1;
+}
+
+void synchronize(const KernelHandle& handle, nb::handle stream) {
+  const Kernel& kernel = *handle.kernel;
+  if (kernel.program().gpu) wait_for_stream(kernel, stream_for(kernel, stream.ptr()));
+  kernel.check_finished_runs();
 }
 
 void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
@@ -69,9 +112,20 @@ void define_module(nb::module_& module) {
       .def_prop_ro("manifest", [](Self self) { return write_manifest(self.kernel->program().manifest); })
       .def_prop_ro("signature", [](Self self) { return write_signature(self.kernel->signature()); })
       .def_prop_ro("passed_inputs", [](Self self) { return self.kernel->passed_inputs(); })
-      .def_prop_ro("notes", [](Self self) { return self.kernel->program().notes; })
+      .def_prop_ro("notes", [](Self self) { return self.kernel->serving().program->notes; })
       .def_prop_ro("threads", [](Self self) { return self.kernel->threads(); })
-      .def_prop_ro("ranks", ranks_in_use);
+      .def_prop_ro("ranks", [](Self self) { return ranks_of(self.kernel->program()); })
+      .def_prop_ro("gpu", gpu_of)
+      .def_prop_ro("serving", serving_now)
+      .def_prop_ro("provisional", [](Self self) { return self.kernel->serving().provisional; })
+      .def_prop_ro("updates", [](Self self) { return self.kernel->serving().updates; })
+      .def(
+          "refresh", [](Self self) { return self.kernel->refresh(); },
+          nb::call_guard<nb::gil_scoped_release>())
+      .def("check_finished_runs", [](Self self) { self.kernel->check_finished_runs(); })
+      .def("synchronize", synchronize, nb::arg("stream").none());
+  module.def("note_miss", report_miss);
+  define_profiler(module);
   module.def("open_kernel", open_kernel);
   module.def("open_library", open_library);
   module.def("missing_features", missing_features);

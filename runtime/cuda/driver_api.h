@@ -55,6 +55,7 @@ using Stream = CUstream_st*;
   X(copy_async, cuMemcpyDtoDAsync_v2, Address, Address, std::size_t, Stream)                                \
   X(fill_async, cuMemsetD8Async, Address, unsigned char, std::size_t, Stream)                               \
   X(synchronize_stream, cuStreamSynchronize, Stream)                                                        \
+  X(capture_status, cuStreamIsCapturing, Stream, int*)                                                      \
   X(create_event, cuEventCreate, Event*, unsigned)                                                          \
   X(destroy_event, cuEventDestroy_v2, Event)                                                                \
   X(record_event, cuEventRecord, Event, Stream)                                                             \

@@ -14,9 +14,15 @@
 
 namespace autotune {
 
+struct Frame;
+class Versions;
+
 // Its methods may be called from any threads at once. After a thread's first call at some sizes, a run at
 // those sizes allocates nothing and takes no lock. A wrong argument throws BadInput before anything is
 // written.
+//
+// A call that a provisional or distant bucket serves is counted as pending, and now and then looks whether
+// the store has something better, which then serves in its place.
 class Kernel {
  public:
   // `names`, if given, is the op's signature as the caller spells it; equal ops may differ in their names.
@@ -25,9 +31,18 @@ class Kernel {
   Kernel(const Kernel&) = delete;
   Kernel& operator=(const Kernel&) = delete;
 
-  const Program& program() const { return *program_; }
+  const Program& program() const { return *program_; }  // as it was opened
   const Signature& signature() const { return signature_; }
   int threads() const { return threads_; }
+
+  struct Serving {
+    std::shared_ptr<const Program> program;  // for its buckets and routes
+    int updates = 0;                         // how often it has been replaced
+    bool provisional = false;                // whether any bucket is
+  };
+  Serving serving() const;
+  // Takes up what the store has now, unless this is a static op and final. Returns whether that is new.
+  bool refresh() const;
 
   // The inputs that a call passes, as indices into the signature: all that are neither shipped nor prepared.
   const std::vector<int>& passed_inputs() const { return passed_; }
@@ -55,22 +70,27 @@ class Kernel {
                                   const AutotuneRunOptions& options) const;
 
  private:
-  struct BoundTensor;
-  struct Packs;
-  struct Frame;
-  class FrameLease;
+  // An input that calls do not pass. It keeps the description, and only points to the data.
+  struct BoundTensor {
+    int input = 0;
+    DLTensor tensor{};
+    std::vector<std::int64_t> shape, strides;
+  };
 
   void bind(int input, const DLTensor& tensor);
   void plan_packing(const AutotuneRunOptions& options);
   void gather(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs,
               const AutotuneRunOptions& options, Frame& frame) const;
-  void run_on_gpu(const Route& route, const Tiling& tiling, const Frame& frame,
-                  const AutotuneRunOptions& options) const;
   void check_overlap(const Frame& frame) const;
-  const Route& find_route(const std::int64_t* symbols) const;
+  void check_call(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs,
+                  const AutotuneRunOptions& options, Frame& frame) const;
+  template <typename Trace>
+  void run_traced(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs,
+                  const AutotuneRunOptions& options, Trace& trace) const;
+  template <typename Trace>
+  void run_on_gpu(const Route& route, const Tiling& tiling, const Frame& frame, void* workspace,
+                  const AutotuneRunOptions& options, Trace& trace) const;
   const Tiling& find_tiling(const Route& route, const std::int64_t* symbols, Tiling& scratch) const;
-  const void* packed_constants(const Route& route, const Tiling& tiling, void* const* args,
-                               const AutotuneKernelContext& context) const;
   AutotuneKernelContext context(const AutotuneRunOptions& options) const;
 
   std::shared_ptr<const Program> program_;
@@ -79,9 +99,10 @@ class Kernel {
   int device_type_;
   std::vector<Parameter> parameters_;  // the inputs, then the outputs
   SymbolSolver solver_;
+  std::unique_ptr<Versions> versions_;
   std::vector<int> passed_;
   std::vector<std::shared_ptr<const BoundTensor>> bound_;
-  std::unique_ptr<Packs> packs_;  // null until every constant input is bound
+  bool packs_constants_ = false;  // once every constant input is bound
 };
 
 }  // namespace autotune

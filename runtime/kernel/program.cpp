@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "runtime/base/hash.h"
+#include "runtime/kernel/store_watch.h"
 #include "runtime/store/manifest_json.h"
 #include "runtime/system/files.h"
 
@@ -34,6 +35,7 @@ void add_value(Program& program, std::string_view bytes) {
     fail(ErrorKind::WorkFailed, "the stored value of '{}' does not fit its shape", spec.name);
   }
   std::memcpy(program.values.emplace_back(bytes.size() + 1).data(), bytes.data(), bytes.size());
+  program.value_lives.emplace_back("shipped value", op.name, bytes.size());
 }
 
 void open_gpu(Program& program, int device_id) {
@@ -74,15 +76,16 @@ class ProgramLoader {
       : store_(store), manifest_(manifest), notes_(notes) {}
 
   // Null if no bucket can be served.
-  std::shared_ptr<Program> load(int rank) {
+  std::shared_ptr<Program> load(const ProgramRequest& request) {
     auto program = std::make_shared<Program>(Program{{manifest_.op, manifest_.build, {}, manifest_.updated}});
     for (const Bucket& bucket : manifest_.buckets) {
-      if (auto route = first_route(bucket, rank - 1)) {
+      if (auto route = first_route(bucket, request.rank - 1)) {
         program->manifest.buckets.push_back(bucket);
         program->routes.push_back(std::move(*route));
       }
     }
     if (program->routes.empty()) return nullptr;
+    if (request.only_routes) return program;
     try {
       for (const std::string& checksum : manifest_.op.values) {
         add_value(*program, read_verified(store_.value_path(manifest_.op.id, checksum), checksum));
@@ -139,12 +142,13 @@ std::shared_ptr<const Program> load_program(const Store& store, std::string_view
   for (int attempt = 1; op_id && attempt <= kAttempts; ++attempt) {
     notes.clear();
     bool replaced = false;
+    std::string fingerprint = op_fingerprint(store.root(), *op_id);
     std::vector<Manifest> builds = store.runnable_builds(*op_id, request.device, request.threads, &notes);
     if (request.device == "cuda") keep_builds_for_gpu(builds, request.device_id, notes);
     for (const Manifest& manifest : builds) {
       if (!request.build_id.empty() && manifest.build.id != request.build_id) continue;
       const std::size_t notes_before = notes.size();
-      const auto program = ProgramLoader(store, manifest, notes).load(request.rank);
+      const auto program = ProgramLoader(store, manifest, notes).load(request);
       if (notes.size() > notes_before && attempt < kAttempts) {
         const auto now = store.build(*op_id, manifest.build.id);
         replaced = now && now->updated != manifest.updated;
@@ -156,7 +160,8 @@ std::shared_ptr<const Program> load_program(const Store& store, std::string_view
         program->manifest.op.signature = read_signature(named->signature);
       }
       program->notes = std::move(notes);
-      open_gpu(*program, request.device_id);
+      program->origin = {store.root(), request, std::move(fingerprint)};
+      if (!request.only_routes) open_gpu(*program, request.device_id);
       return program;
     }
     if (!replaced) break;
@@ -169,7 +174,7 @@ std::shared_ptr<const Program> load_program(const Store& store, std::string_view
 
 std::shared_ptr<const Program> load_lone_library(const std::string& path, StoredOp op, StoredBuild build,
                                                  const std::string& config,
-                                                 std::span<const std::string> values) {
+                                                 std::span<const std::string> values, int device_id) {
   Bucket bucket{.ranking = {{.config = config}}, .provisional = true};
   for (const Symbol& symbol : op.signature.symbols) {
     bucket.low.push_back(symbol.min);
@@ -181,7 +186,7 @@ std::shared_ptr<const Program> load_lone_library(const std::string& path, Stored
   auto program = std::make_shared<Program>(Program{{std::move(op), std::move(build), {bucket}}});
   program->routes.push_back(make_route(std::make_shared<KernelLibrary>(path), bucket, 0));
   for (const std::string& bytes : values) add_value(*program, bytes);
-  open_gpu(*program, 0);
+  open_gpu(*program, device_id);
   return program;
 }
 

@@ -7,6 +7,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
+#include "runtime/kernel/store_watch.h"
 
 namespace autotune::layout {
 namespace {
@@ -100,6 +101,7 @@ void publish_manifest(const std::string& root, const Manifest& manifest, Access 
   const std::string text = write_manifest(manifest);
   read_manifest(text);  // never replace a good manifest with one that readers would refuse
   publish_file(folder + "/manifest.json", text, access);
+  mark_store_changed(root);
   // A process that has one of them loaded keeps its mapping, and one that is about to load it reads the
   // manifest again.
   for (const std::string& path : unlisted_files(folder, manifest)) unlink(path.c_str());

@@ -13,7 +13,13 @@ using autotune::driver::NvrtcProgram;
 
 // We pass NVIDIA's enums as int.
 template <class T>
-using Plain = std::conditional_t<std::is_enum_v<T> && sizeof(T) == sizeof(int), int, T>;
+constexpr bool kIsIntEnum = false;
+template <class T>
+  requires std::is_enum_v<T>
+constexpr bool kIsIntEnum<T> = sizeof(T) == sizeof(int);
+template <class T>
+using Plain =
+    std::conditional_t<kIsIntEnum<T>, int, std::conditional_t<kIsIntEnum<std::remove_pointer_t<T>>, int*, T>>;
 template <class Result, class... Parameter>
 auto plain(Result (*)(Parameter...)) -> Plain<Result> (*)(Plain<Parameter>...);
 

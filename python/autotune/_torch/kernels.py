@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from .. import _command, _front_end
-from .._api import _open, _require_runnable
+from .._api import _gpu_for, _open
 from .._errors import NotFoundError, UnavailableError, WorkFailedError
 from .._kernel import Kernel
 from .options import Options
@@ -57,7 +57,7 @@ def _answers(kernel: Kernel, op: Translation, options: Options) -> bool:
 
 def _make(ops: Sequence[Translation], options: Options, target: str | None) -> dict[str, str]:
     """Returns the message for each op that failed, by name. An op that is listed twice is made once."""
-    _require_runnable(target)
+    _gpu_for(target, None)  # raises if this machine cannot run the target
     symbols = {symbol.name: symbol.hint for op in ops for symbol in op.identity.symbols}
     flags = {
         "store": options.store,

@@ -132,6 +132,28 @@ AutotuneStatus autotune_check_finished_runs(const AutotuneKernel* kernel);
 AutotuneStatus autotune_prepare(const AutotuneKernel* kernel, const DLTensor* constants, size_t count,
                                 const AutotuneRunOptions* options, AutotuneKernel** prepared);
 
+/* While a provisional or distant bucket serves its calls, a kernel takes up better ones from its store by
+ * itself. This looks at once. A static op that is final never changes. */
+AutotuneStatus autotune_refresh(const AutotuneKernel* kernel);
+
+/* Whether any bucket that serves now is provisional, and how often the kernel has taken up better ones.
+ * Either pointer may be null. AutotuneKernelInfo goes on describing the build that was opened. */
+AutotuneStatus autotune_serving_state(const AutotuneKernel* kernel, int32_t* provisional, int32_t* updates);
+
+/* The profiler, which AUTOTUNE_PROFILE_DIR or autotune_profile_start turns on. While it is off these do
+ * nothing. */
+int32_t autotune_profile_is_on(void);
+/* Ends a step. The last of AUTOTUNE_PROFILE_ACTIVE_STEPS writes the files and turns the profiler off. */
+void autotune_profile_step(void);
+/* Scopes nest on each thread. The name is copied. */
+void autotune_profile_begin_scope(const char* name);
+void autotune_profile_end_scope(void);
+/* Stops a profile in progress first. The other settings come from the environment. */
+AutotuneStatus autotune_profile_start(const char* folder);
+/* Each writes the files, as the process's exit does. After a flush the profiler goes on. */
+AutotuneStatus autotune_profile_flush(void);
+AutotuneStatus autotune_profile_stop(void);
+
 #ifdef __cplusplus
 }
 #endif

@@ -306,6 +306,11 @@ int cuStreamSynchronize(void* stream) {
   ENTER(Context, "stream={}", stream);
   return kSuccess;
 }
+int cuStreamIsCapturing(void* stream, int* status) {
+  ENTER(Context);
+  constexpr std::uintptr_t kCapturingStream = 0xca;
+  return give(status, reinterpret_cast<std::uintptr_t>(stream) == kCapturingStream ? 1 : 0);
+}
 int cuEventCreate(Event** event, unsigned) {
   ENTER(Context);
   state.events.insert(*event = new Event);

@@ -1,0 +1,37 @@
+#include "profiler.h"
+
+#include "runtime/profile/profile.h"
+
+namespace autotune::python {
+namespace {
+
+namespace nb = nanobind;
+
+// Writing the files may take seconds.
+template <typename Work>
+auto without_gil(Work work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
+nb::bytes as_bytes(const std::string& path) { return nb::bytes(path.data(), path.size()); }
+
+}  // namespace
+
+void define_profiler(nb::module_& module) {
+  module.def("profile_is_on", profile::is_on, "Whether the profiler is recording.");
+  module.def("profile_step", [] {
+    if (profile::is_on()) without_gil(profile::step);
+  });
+  module.def("profile_begin_scope",
+             [](const nb::bytes& name) { profile::begin_span("scope", {name.c_str(), name.size()}); });
+  module.def("profile_end_scope", [](bool failed) { profile::end_span(failed); });
+  module.def("profile_start", [](const nb::bytes& folder) {
+    without_gil([path = std::string(folder.c_str(), folder.size())] { profile::start(path); });
+  });
+  module.def("profile_flush", [] { return as_bytes(without_gil(profile::flush)); });
+  module.def("profile_stop", [] { return as_bytes(without_gil(profile::stop)); });
+  module.def("profile_stop_quietly", [] { without_gil(profile::stop_quietly); });
+}
+
+}  // namespace autotune::python

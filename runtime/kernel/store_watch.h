@@ -1,0 +1,35 @@
+// Tells serving processes that a store has changed, at the cost of one `stat` now and then for all their
+// kernels.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <string>
+
+namespace autotune {
+
+// For whatever publishes a manifest to call afterwards.
+void mark_store_changed(const std::string& root);
+
+// It differs after any of the op's manifests was added, replaced or removed. No file is read.
+std::string op_fingerprint(const std::string& root, const std::string& op_id);
+
+// It lives as long as the process, and any threads may use it at once.
+class StoreWatch {
+ public:
+  static StoreWatch& of(const std::string& root);
+
+  // Changes soon after mark_store_changed(). It also does so twice a minute, for stores that are filled by
+  // other means, such as copying. Never 0.
+  std::int64_t stamp();
+
+ private:
+  explicit StoreWatch(std::string folder) : folder_(std::move(folder)) {}
+
+  const std::string folder_;
+  StoreWatch* next_ = nullptr;
+  std::atomic<std::int64_t> due_ns_ = 0;
+  std::atomic<std::int64_t> stamp_ = 1;
+};
+
+}  // namespace autotune

@@ -1,0 +1,162 @@
+#include "runtime/kernel/versions.h"
+
+#include <algorithm>
+
+#include "runtime/system/environment.h"
+
+namespace autotune {
+namespace {
+
+// The list only grows, so it is walked with no lock.
+std::atomic<Hold*> first_hold = nullptr;
+
+bool is_held(const Version& version) {
+  for (const Hold* hold = first_hold; hold != nullptr; hold = hold->next) {
+    if (hold->version == &version) return true;
+  }
+  return false;
+}
+
+bool holds(const Bucket& bucket, std::span<const std::int64_t> sizes) {
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    if (sizes[i] < bucket.low[i] || sizes[i] > bucket.high[i]) return false;
+  }
+  return true;
+}
+
+// A static op that is final has nothing more to learn from its store.
+bool may_improve(const Program& program) {
+  const Manifest& manifest = program.manifest;
+  return !program.origin.store.empty() && manifest.build.pieces.empty() &&
+         (!manifest.op.signature.symbols.empty() || manifest.buckets.front().provisional);
+}
+
+}  // namespace
+
+const Route& Version::find_route(std::span<const std::int64_t> symbols) const {
+  if (program->routes.size() == 1) return program->routes[0];
+  const std::vector<Bucket>& buckets = program->manifest.buckets;
+  return program->routes[&find_bucket(buckets, symbols) - buckets.data()];
+}
+
+bool Version::is_tuned_for(const Route& route, std::span<const std::int64_t> symbols) const {
+  const Bucket& serving = bucket(route);
+  return !serving.provisional && holds(serving, symbols);
+}
+
+const char* Version::served_by(const Route& route, std::span<const std::int64_t> symbols) const {
+  const Bucket& serving = bucket(route);
+  if (!holds(serving, symbols)) return "distant";
+  if (!serving.provisional) return "tuned";
+  return serving.ranking[route.rank].time_ns > 0 ? "provisional" : "default";
+}
+
+Tally* Version::tally(const Route& route, std::span<const std::int64_t> symbols, const Program& opened) {
+  const auto fill = [&](std::atomic<Tally*>& place, std::span<const std::int64_t> sizes) {
+    const StoredBuild& build = program->manifest.build;
+    Tally* tally = &Tally::of(opened.origin.store, {opened.manifest.op.id,
+                                                    opened.manifest.op.name,
+                                                    served_by(route, symbols),
+                                                    build.target,
+                                                    build.threads,
+                                                    {sizes.begin(), sizes.end()}});
+    place.store(tally, std::memory_order_release);
+    return tally;
+  };
+  if (opened.origin.store.empty()) return nullptr;
+  if (const Bucket& serving = bucket(route); holds(serving, symbols)) {
+    std::atomic<Tally*>& place = by_bucket_[&route - program->routes.data()];
+    Tally* known = place.load(std::memory_order_acquire);
+    return known != nullptr ? known : fill(place, serving.tuned_at);
+  }
+  // The first call at some sizes stands for all that are near them.
+  for (std::atomic<Tally*>& place : distant_) {
+    Tally* known = place.load(std::memory_order_acquire);
+    if (known == nullptr) return fill(place, symbols);
+    if (are_near(known->demand().sizes, symbols)) return known;
+  }
+  return nullptr;
+}
+
+Hold& Hold::take() {
+  for (Hold* hold = first_hold; hold != nullptr; hold = hold->next) {
+    if (!hold->is_taken && !hold->is_taken.exchange(true)) return *hold;
+  }
+  auto* made = new Hold;
+  while (!first_hold.compare_exchange_weak(made->next, made)) {
+  }
+  return *made;
+}
+
+Versions::Versions(std::shared_ptr<const Program> opened)
+    : opened_(std::move(opened)),
+      can_change_(may_improve(*opened_)),
+      watch_(can_change_ && environment_switch("AUTOTUNE_WATCH", true)
+                 ? &StoreWatch::of(opened_->origin.store)
+                 : nullptr),
+      owned_current_(std::make_unique<Version>(opened_, 0)),
+      current_(owned_current_.get()),
+      fingerprint_(opened_->origin.fingerprint) {}
+
+Version& Versions::acquire_changing(Hold& hold) {
+  if (has_retired_.load(std::memory_order_relaxed)) [[unlikely]] {
+    hold.version = nullptr;
+    if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) free_retired();
+  }
+  // If it is still current after the hold is visible, then whoever retires it will see the hold.
+  for (Version* version = current_.load(std::memory_order_relaxed);;) {
+    hold.version = version;
+    if (Version* now = current_; now != version) {
+      version = now;
+    } else {
+      return *version;
+    }
+  }
+}
+
+bool Versions::try_update() {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) return false;
+  seen_stamp_ = watch_->stamp();
+  return update();
+}
+
+bool Versions::refresh() {
+  if (!can_change_) return false;
+  const std::lock_guard lock(mutex_);
+  return may_improve(*owned_current_->program) && update();
+}
+
+bool Versions::update() {
+  const ProgramOrigin& origin = opened_->origin;
+  const Manifest& serving = owned_current_->program->manifest;
+  try {
+    if (op_fingerprint(origin.store, serving.op.id) == fingerprint_) return false;
+    const profile::Span span("update", opened_->manifest.op.name);
+    ProgramRequest request = origin.request;
+    request.only_routes = true;
+    std::shared_ptr<const Program> loaded = load_program(Store(origin.store), serving.op.id, request);
+    fingerprint_ = loaded->origin.fingerprint;
+    const Manifest& found = loaded->manifest;
+    if (!found.build.pieces.empty() ||
+        (found.build.id == serving.build.id && found.updated == serving.updated)) {
+      return false;
+    }
+    auto next = std::make_unique<Version>(std::move(loaded), owned_current_->number + 1);
+    next->packs.inherit(owned_current_->packs);
+    retired_.push_back(std::move(owned_current_));
+    owned_current_ = std::move(next);
+  } catch (const std::exception&) {
+    return false;  // what is loaded still serves, whatever has become of the store
+  }
+  current_ = owned_current_.get();
+  free_retired();
+  return true;
+}
+
+void Versions::free_retired() {
+  std::erase_if(retired_, [](const auto& version) { return !is_held(*version); });
+  has_retired_ = !retired_.empty();
+}
+
+}  // namespace autotune

@@ -1,0 +1,86 @@
+// The programs that serve one kernel, as the store improves on them.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "runtime/kernel/packs.h"
+#include "runtime/kernel/store_watch.h"
+#include "runtime/pending/tally.h"
+
+namespace autotune {
+
+class Version {
+ public:
+  Version(std::shared_ptr<const Program> loaded, int updates)
+      : program(std::move(loaded)), number(updates), packs(*program), by_bucket_(program->routes.size()) {}
+
+  const Route& find_route(std::span<const std::int64_t> symbols) const;
+  const Bucket& bucket(const Route& route) const {
+    return program->manifest.buckets[&route - program->routes.data()];
+  }
+  // "tuned" if a finished search covers these sizes; else "distant", "provisional" or "default".
+  const char* served_by(const Route& route, std::span<const std::int64_t> symbols) const;
+  bool is_tuned_for(const Route& route, std::span<const std::int64_t> symbols) const;
+  // Where calls that are not tuned for are counted. Null if there is nothing to tune, or no room.
+  Tally* tally(const Route& route, std::span<const std::int64_t> symbols, const Program& opened);
+
+  const std::shared_ptr<const Program> program;
+  const int number;  // 0 for the program that was opened
+  Packs packs;
+
+ private:
+  std::vector<std::atomic<Tally*>> by_bucket_;
+  std::array<std::atomic<Tally*>, 128> distant_{};
+};
+
+// Where a call says which version it is using, so that this one is not freed under it.
+struct alignas(64) Hold {
+  std::atomic<const Version*> version = nullptr;
+  std::atomic<bool> is_taken = true;
+  Hold* next = nullptr;
+
+  // One that no other owner has, until `is_taken` is cleared.
+  static Hold& take();
+};
+
+// A call never waits for an update: one thread loads it, and the others go on with the version before.
+class Versions {
+ public:
+  explicit Versions(std::shared_ptr<const Program> opened);
+
+  // The current version, which lasts until `hold` is cleared or used again.
+  Version& acquire(Hold& hold) { return can_change_ ? acquire_changing(hold) : *owned_current_; }
+
+  // Looks for a better program if the store has changed. Returns whether one has taken over.
+  bool poll() {
+    return watch_ != nullptr && watch_->stamp() != seen_stamp_.load(std::memory_order_relaxed) &&
+           try_update();
+  }
+  // The same, but it looks now.
+  bool refresh();
+
+ private:
+  Version& acquire_changing(Hold& hold);
+  bool try_update();
+  bool update();
+  void free_retired();
+
+  const std::shared_ptr<const Program> opened_;  // it has the GPU and the shipped values, which all share
+  const bool can_change_;
+  StoreWatch* const watch_;
+  std::unique_ptr<Version> owned_current_;
+  std::atomic<Version*> current_;
+  std::atomic<std::int64_t> seen_stamp_ = 0;
+  std::atomic<bool> has_retired_ = false;
+
+  std::mutex mutex_;
+  std::string fingerprint_;
+  std::vector<std::unique_ptr<Version>> retired_;
+};
+
+}  // namespace autotune

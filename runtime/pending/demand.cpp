@@ -1,0 +1,164 @@
+#include "runtime/pending/demand.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "runtime/base/error.h"
+#include "runtime/base/hash.h"
+#include "runtime/profile/text.h"
+#include "runtime/system/cpu.h"
+#include "runtime/system/quiet_files.h"
+
+namespace autotune {
+namespace {
+
+constexpr std::size_t kMostSpooled = 4096;
+constexpr std::int64_t kLargestCount = INT64_MAX / 2;  // so that two add up
+
+std::int64_t whole_number(const nlohmann::json& value, std::int64_t least, std::int64_t most) {
+  if (!value.is_number_integer() || value.get<double>() < static_cast<double>(least) ||
+      value.get<double>() > static_cast<double>(most)) {
+    bad_input("a size, a count or the threads of a pending op is not a whole number in its range");
+  }
+  return value.get<std::int64_t>();
+}
+
+Demand read_demand(const nlohmann::json& entry) {
+  const auto count = [&](const char* key) {
+    return entry.contains(key) ? whole_number(entry[key], 0, kLargestCount) : 0;
+  };
+  Demand demand{.op_id = entry.at("op_id"),
+                .name = entry.at("name"),
+                .reason = entry.at("reason"),
+                .target = entry.at("target"),
+                .threads = static_cast<int>(whole_number(entry.at("threads"), 1, 1 << 20)),
+                .machine = entry.value("machine", ""),
+                .calls = count("calls"),
+                .timed_calls = count("timed_calls"),
+                .timed_ns = count("timed_ns")};
+  if (!demand.op_id.empty() && !is_hash(demand.op_id)) bad_input("a pending op's id is not an op id");
+  for (const nlohmann::json& size : entry.at("sizes")) {
+    demand.sizes.push_back(whole_number(size, -kLargestCount, kLargestCount));
+  }
+  return demand;
+}
+
+std::string copy_path(const std::string& folder, const std::string& op_id) {
+  return fmt::format("{}/ops/{}.op", folder, op_id);
+}
+
+}  // namespace
+
+std::string Demand::key() const {
+  return fmt::format("{} {} {} [{}] {}", target, threads, machine, fmt::join(sizes, ","),
+                     op_id.empty() ? name : op_id);
+}
+
+void Demand::add_counts(const Demand& other) {
+  calls = std::min(calls + other.calls, kLargestCount);
+  timed_calls = std::min(timed_calls + other.timed_calls, kLargestCount);
+  timed_ns = std::min(timed_ns + other.timed_ns, kLargestCount);
+}
+
+std::string this_machine() {
+  return hash_text(fmt::format("{} {}", host_cpu().model, fmt::join(host_cpu().features, ",")));
+}
+
+bool are_near(std::span<const std::int64_t> a, std::span<const std::int64_t> b) {
+  return std::ranges::equal(a, b, [](std::int64_t one, std::int64_t other) {
+    const auto small = static_cast<double>(std::max<std::int64_t>(std::min(one, other), 1));
+    const auto large = static_cast<double>(std::max<std::int64_t>(std::max(one, other), 1));
+    return large * large <= 2 * small * small;
+  });
+}
+
+std::string write_demands(std::span<const Demand> demands) {
+  using profile::json_string;
+  std::vector<std::string> entries;
+  for (const Demand& demand : demands) {
+    entries.push_back(fmt::format(
+        R"({{"name":{},"op_id":"{}","reason":{},"target":{},"threads":{},"sizes":[{}],"machine":{},)"
+        R"("calls":{},"timed_calls":{},"timed_ns":{}}})",
+        json_string(demand.name), demand.op_id, json_string(demand.reason), json_string(demand.target),
+        demand.threads, fmt::join(demand.sizes, ","), json_string(demand.machine), demand.calls,
+        demand.timed_calls, demand.timed_ns));
+  }
+  return profile::json_list(entries);
+}
+
+std::vector<Demand> read_demands(std::string_view text) {
+  try {
+    const nlohmann::json document = nlohmann::json::parse(text);
+    if (!document.contains("pending") || !document["pending"].is_array())
+      bad_input("it has no list 'pending'");
+    std::vector<Demand> demands;
+    for (const nlohmann::json& entry : document["pending"]) demands.push_back(read_demand(entry));
+    return demands;
+  } catch (const nlohmann::json::exception& error) {
+    const std::string_view what = error.what();
+    bad_input("{}", what.substr(what.find(' ') + 1));
+  }
+}
+
+std::string spool_folder(const Store& store) { return store.root() + "/pending"; }
+
+std::vector<Demand> spooled_demands(const Store& store) {
+  const std::optional<std::string> text = try_read_file(spool_folder(store) + "/list.json");
+  try {
+    return text ? read_demands(*text) : std::vector<Demand>{};
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+void edit_spooled_demands(const Store& store, const std::function<void(std::vector<Demand>&)>& edit) {
+  const std::string folder = spool_folder(store);
+  make_folders(folder);
+  const BriefLock lock(folder + "/.lock");
+  std::vector<Demand> demands = spooled_demands(store);
+  edit(demands);
+  if (demands.size() > kMostSpooled) {
+    std::ranges::nth_element(demands, demands.begin() + kMostSpooled, std::greater(), &Demand::calls);
+    demands.resize(kMostSpooled);
+  }
+  replace_file(folder + "/list.json", fmt::format("{{\"pending\":{}}}\n", write_demands(demands)),
+               Access::Private);
+}
+
+bool has_op_copy(const std::string& folder, const std::string& op_id) {
+  return access(copy_path(folder, op_id).c_str(), F_OK) == 0;
+}
+
+// The source, the signature and each value, each after a line with its length.
+void save_op_copy(const std::string& folder, const std::string& op_id, const OpCopy& op, Access access) {
+  std::string bytes =
+      fmt::format("{}\n{}{}\n{}", op.source.size(), op.source, op.signature.size(), op.signature);
+  for (const std::string& value : op.values) bytes.append(fmt::format("{}\n", value.size())).append(value);
+  make_folders(folder + "/ops", access);
+  replace_file(copy_path(folder, op_id), bytes, access);
+}
+
+std::optional<OpCopy> load_op_copy(const std::string& folder, const std::string& op_id) {
+  const std::string bytes = try_read_file(copy_path(folder, op_id)).value_or("");
+  std::vector<std::string> parts;
+  for (std::size_t at = 0; at < bytes.size(); at += parts.back().size()) {
+    char* end = nullptr;
+    const std::size_t length = std::strtoull(bytes.c_str() + at, &end, 10);
+    at = end - bytes.c_str() + 1;
+    if (*end != '\n' || length > bytes.size() - at) return std::nullopt;
+    parts.push_back(bytes.substr(at, length));
+  }
+  if (parts.size() < 2) return std::nullopt;
+  return OpCopy{std::move(parts[0]),
+                std::move(parts[1]),
+                {std::move_iterator(parts.begin() + 2), std::move_iterator(parts.end())}};
+}
+
+void remove_op_copy(const std::string& folder, const std::string& op_id) {
+  unlink(copy_path(folder, op_id).c_str());
+}
+
+}  // namespace autotune

@@ -1,0 +1,225 @@
+#include "runtime/pending/tally.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "runtime/base/error.h"
+#include "runtime/base/hash.h"
+#include "runtime/cuda/driver_api.h"
+#include "runtime/profile/profile.h"
+#include "runtime/store/manifest_json.h"
+#include "runtime/system/clock.h"
+#include "runtime/system/cpu.h"
+#include "runtime/system/environment.h"
+
+namespace autotune {
+namespace {
+
+constexpr std::int64_t kSpoolingAllowanceNs = 10'000'000;
+constexpr std::int64_t kTimeOverSpoolingTime = 1000;
+constexpr std::size_t kMostMisses = 4096;
+
+bool takes_demands(const Store& store) {
+  static const bool kWanted = environment_switch("AUTOTUNE_PENDING", true);
+  return kWanted && access(store.root().c_str(), W_OK) == 0 && !store.is_bundle();
+}
+
+// The best target that does not depend on the machine that tunes.
+std::string portable_target(const Miss& miss) {
+  if (miss.device == "cuda") return fmt::format("cuda:sm_{}", cuda::gpu_info(miss.device_id).architecture);
+  for (const char* level : {"x86-64-v4", "x86-64-v3", "x86-64-v2", "x86-64"}) {
+    if (host_cpu().architecture == "x86-64" && missing_cpu_features(*cpu_level_features(level)).empty()) {
+      return fmt::format("cpu:{}", level);
+    }
+  }
+  return "cpu";
+}
+
+void copy_stored_op(const Store& store, const std::string& op_id, const std::string& folder) {
+  if (op_id.empty() || has_op_copy(folder, op_id)) return;
+  for (Manifest& manifest : store.builds(op_id)) {
+    OpCopy copy{std::move(manifest.op.source), write_signature(manifest.op.signature)};
+    for (const std::string& checksum : manifest.op.values) {
+      if (auto bytes = try_read_file(store.value_path(op_id, checksum)))
+        copy.values.push_back(std::move(*bytes));
+    }
+    if (copy.values.size() == manifest.op.values.size())
+      return save_op_copy(folder, op_id, copy, Access::Umask);
+  }
+}
+
+}  // namespace
+
+class Tallies {
+ public:
+  // It is never destroyed, since threads may go on calling while the process exits.
+  static Tallies& instance() {
+    static Tallies* const kAll = [] {
+      auto* made = new Tallies;
+      pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
+                     [] { instance().start_child(); });
+      std::atexit([] { instance().spool_at_exit(); });
+      return made;
+    }();
+    return *kAll;
+  }
+
+  Tally& find(const std::string& store, const Demand& demand) {
+    std::unique_lock lock(mutex_);
+    std::unique_ptr<Tally>& place = by_store_[store][demand.key()];
+    if (place) return *place;
+    place.reset(new Tally(demand));
+    Tally& tally = *place;
+    const auto count = static_cast<std::int64_t>(++count_);
+    lock.unlock();
+    profile::set_counter("pending ops", count);
+    return tally;
+  }
+
+  bool admits_miss() {
+    const std::lock_guard lock(mutex_);
+    return count_ < kMostMisses;
+  }
+
+  // A tuner finds provisional buckets by itself, so their counts can wait. Of the rest it must hear at once.
+  void spool_for(Tally& tally) {
+    const std::int64_t calls = tally.calls_.load(std::memory_order_relaxed);
+    const bool is_news = tally.due_.exchange(calls + calls / 4 + 1, std::memory_order_relaxed) == 1 &&
+                         (tally.demand_.reason == "miss" || tally.demand_.reason == "distant");
+    std::unique_lock lock(mutex_, std::try_to_lock);
+    if (is_news && !lock) lock.lock();
+    const std::int64_t start = now_ns();
+    if (!lock || (!is_news && spent_ns_ > kSpoolingAllowanceNs + (start - born_) / kTimeOverSpoolingTime))
+      return;
+    spool_all();
+    spent_ns_ += now_ns() - start;
+  }
+
+  std::vector<std::pair<std::string, Demand>> counted() {
+    const std::lock_guard lock(mutex_);
+    std::vector<std::pair<std::string, Demand>> demands;
+    for (const auto& [store, tallies] : by_store_) {
+      for (const auto& [key, tally] : tallies) {
+        if (tally->calls_ > 0) demands.emplace_back(store, tally->counted());
+      }
+    }
+    return demands;
+  }
+
+ private:
+  using ByKey = std::map<std::string, std::unique_ptr<Tally>>;
+
+  void spool_all() noexcept {
+    for (auto& [root, tallies] : by_store_) {
+      try {
+        spool(Store(root), tallies);
+      } catch (const std::exception&) {
+        continue;  // the counts are kept for the next time
+      }
+    }
+  }
+
+  static void spool(const Store& store, ByKey& tallies) {
+    std::map<std::string, Demand> added;
+    std::vector<std::pair<Tally*, Demand>> totals;
+    for (const auto& [key, tally] : tallies) {
+      Demand total = tally->counted();
+      tally->due_.store(std::max<std::int64_t>(2 * total.calls, 1), std::memory_order_relaxed);
+      if (total.calls == tally->spooled_.calls) continue;
+      Demand& since = added[key] = total;
+      since.calls -= tally->spooled_.calls;
+      since.timed_calls -= tally->spooled_.timed_calls;
+      since.timed_ns -= tally->spooled_.timed_ns;
+      totals.emplace_back(tally.get(), std::move(total));
+    }
+    if (added.empty() || !takes_demands(store)) return;
+    edit_spooled_demands(store, [&](std::vector<Demand>& demands) {
+      for (Demand& demand : demands) {
+        if (const auto same = added.extract(demand.key())) demand.add_counts(same.mapped());
+      }
+      for (auto& [key, demand] : added) demands.push_back(std::move(demand));
+    });
+    for (auto& [tally, total] : totals) tally->spooled_ = std::move(total);
+  }
+
+  void spool_at_exit() {
+    const std::lock_guard lock(mutex_);
+    spool_all();
+  }
+
+  // The counts so far are the parent's to report.
+  void start_child() {
+    for (auto& [root, tallies] : by_store_) {
+      for (auto& [key, tally] : tallies) {
+        tally->calls_ = tally->timed_calls_ = tally->timed_ns_ = 0;
+        tally->spooled_.calls = tally->spooled_.timed_calls = tally->spooled_.timed_ns = 0;
+        tally->due_ = 1;
+      }
+    }
+    mutex_.unlock();
+  }
+
+  std::mutex mutex_;
+  std::map<std::string, ByKey> by_store_;
+  std::size_t count_ = 0;
+  const std::int64_t born_ = now_ns();
+  std::int64_t spent_ns_ = 0;
+};
+
+Tally& Tally::of(const std::string& store, const Demand& demand) {
+  return Tallies::instance().find(store, demand);
+}
+
+void Tally::spool() noexcept { Tallies::instance().spool_for(*this); }
+
+Demand Tally::counted() const {
+  Demand total = demand_;
+  total.calls = calls_;
+  total.timed_calls = timed_calls_;
+  total.timed_ns = timed_ns_;
+  return total;
+}
+
+void note_miss(const Store& store, const Miss& miss) noexcept {
+  const auto attempt = [](const auto& step) {
+    try {
+      step();
+    } catch (const std::exception&) {
+      return;  // the caller reports the miss itself, and each step is of use without the others
+    }
+  };
+  Demand demand;
+  attempt([&] {
+    profile::note_failure("miss", miss.name);
+    demand = {miss.op_id, miss.name, "miss", portable_target(miss), miss.threads, {}, this_machine()};
+    if (demand.op_id.empty())
+      demand.op_id = is_hash(miss.name) ? miss.name : store.resolve(miss.name).value_or("");
+  });
+  if (demand.reason.empty() || !Tallies::instance().admits_miss()) return;
+  if (miss.op != nullptr) {
+    attempt([&] {
+      if (environment_switch("AUTOTUNE_PENDING", true)) store.create();
+      if (takes_demands(store)) save_op_copy(spool_folder(store), demand.op_id, *miss.op, Access::Private);
+    });
+    attempt([&] {
+      if (profile::is_on()) save_op_copy(profile::folder(), demand.op_id, *miss.op, Access::Umask);
+    });
+  }
+  attempt([&] { Tally::of(store.root(), demand).count_call(); });
+}
+
+std::vector<Demand> export_demands(const std::string& folder) {
+  std::vector<Demand> demands;
+  for (auto& [root, demand] : Tallies::instance().counted()) {
+    copy_stored_op(Store(root), demand.op_id, folder);
+    demands.push_back(std::move(demand));
+  }
+  return demands;
+}
+
+}  // namespace autotune

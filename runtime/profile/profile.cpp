@@ -1,0 +1,208 @@
+#include "runtime/profile/profile.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+#include <mutex>
+
+#include "runtime/base/error.h"
+#include "runtime/profile/export.h"
+#include "runtime/profile/recording.h"
+#include "runtime/system/clock.h"
+#include "runtime/system/environment.h"
+
+namespace autotune::profile {
+
+std::atomic<State> state = State::Unasked;
+
+namespace {
+
+// None of these has a destructor, since threads may go on calling while the process exits.
+std::mutex mutex;
+Recording* current = nullptr;
+std::uint64_t recordings_begun = 0;
+std::atomic<const char*> component_name = "runtime";
+
+std::string time_of_day() {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  char text[32] = "";
+  std::strftime(text, sizeof text, "%Y%m%dT%H%M%SZ", gmtime_r(&now, &parts));
+  return text;
+}
+
+std::int64_t rank_of_process() {
+  for (const char* name :
+       {"AUTOTUNE_PROFILE_RANK", "RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+    if (!environment_variable(name).empty()) return environment_count(name, 0);
+  }
+  return 0;
+}
+
+Options options_for(const std::string& folder) {
+  Options options{folder, environment_variable("AUTOTUNE_PROFILE_RUN_ID"), component_name.load(),
+                  rank_of_process()};
+  if (options.run_id.empty()) options.run_id = time_of_day();
+  const std::unique_ptr<char, void (*)(void*)> here(getcwd(nullptr, 0), std::free);
+  if (here && !folder.starts_with('/')) options.folder = fmt::format("{}/{}", here.get(), folder);
+  options.active_steps = environment_count("AUTOTUNE_PROFILE_ACTIVE_STEPS", options.active_steps);
+  options.max_events = environment_count("AUTOTUNE_PROFILE_MAX_EVENTS", options.max_events);
+  options.record_shapes = environment_switch("AUTOTUNE_PROFILE_RECORD_SHAPES", options.record_shapes);
+  options.memory = environment_switch("AUTOTUNE_PROFILE_MEMORY", options.memory);
+  return options;
+}
+
+// The parent's recording is left alone, since its GPU events mean nothing here.
+void start_in_child() {
+  forget_thread_id();
+  if (current != nullptr) current = new (std::nothrow) Recording(current->options, ++recordings_begun);
+  mutex.unlock();
+}
+
+// Under the lock.
+void begin_recording(const std::string& folder) {
+  if (recordings_begun == 0) {
+    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, start_in_child);
+    std::atexit(stop_quietly);
+  }
+  if (current == nullptr) current = new Recording(options_for(folder), ++recordings_begun);
+  state = State::On;
+}
+
+}  // namespace
+
+bool start_from_environment() noexcept {
+  try {
+    const std::string folder = environment_variable("AUTOTUNE_PROFILE_DIR");
+    if (!folder.empty()) {
+      const std::lock_guard lock(mutex);
+      if (recordings_begun == 0) begin_recording(folder);
+    }
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "autotune: the profiler cannot start: %s\n", error.what());
+  }
+  State unasked = State::Unasked;
+  state.compare_exchange_strong(unasked, State::Off);
+  return state == State::On;
+}
+
+void with_recording(const std::function<void(Recording&)>& use) noexcept {
+  const std::lock_guard lock(mutex);
+  if (current == nullptr) return;
+  try {
+    use(*current);
+  } catch (const std::exception&) {
+    ++current->dropped_events;
+  }
+}
+
+void set_component(const char* component) { component_name = component; }
+
+void start(const std::string& folder) {
+  if (folder.empty()) bad_input("the profiler needs a folder");
+  stop_quietly();
+  const std::lock_guard lock(mutex);
+  begin_recording(folder);
+}
+
+std::string flush() {
+  std::unique_lock lock(mutex);
+  if (current == nullptr) return "";
+  resolve_launches(*current);
+  if (current->stem.empty()) current->stem = claim_stem(current->options);
+  Recording copy = *current;
+  lock.unlock();
+  return export_recording(copy);
+}
+
+std::string stop() {
+  if (state != State::On) return "";
+  std::unique_lock lock(mutex);
+  const std::unique_ptr<Recording> ended(std::exchange(current, nullptr));
+  state = State::Off;
+  lock.unlock();
+  if (!ended) return "";
+  resolve_launches(*ended);
+  if (ended->stem.empty()) ended->stem = claim_stem(ended->options);
+  return export_recording(*ended);
+}
+
+void stop_quietly() noexcept {
+  try {
+    stop();
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "autotune: %s\n", error.what());
+  }
+}
+
+std::string folder() {
+  const std::lock_guard lock(mutex);
+  return current != nullptr ? current->options.folder : "";
+}
+
+void step() noexcept {
+  if (!is_on()) return;
+  bool is_last = false;
+  with_recording([&](Recording& recording) {
+    recording.end_step(now_ns());
+    is_last = recording.steps == recording.options.active_steps;
+  });
+  if (is_last) stop_quietly();
+}
+
+void begin_span(const char* kind, std::string_view name) noexcept {
+  if (!is_on()) return;
+  with_recording([&](Recording& recording) {
+    const int label = recording.plain_label(kind, name);
+    recording.open_span(label, now_ns());
+  });
+}
+
+void end_span(bool failed) noexcept {
+  if (!is_on()) return;
+  with_recording([time = now_ns(), failed](Recording& recording) { recording.close_span(-1, time, failed); });
+}
+
+void add_worker_span(int process, std::string_view worker, std::int64_t begin_ns, bool failed) noexcept {
+  if (!is_on()) return;
+  with_recording([&](Recording& recording) {
+    const std::int64_t end = now_ns();
+    const int track = recording.worker_track(process, fmt::format("{} worker", worker));
+    recording.add_counted_slice(
+        {recording.plain_label("worker", worker), track, std::max(begin_ns, recording.begin), end, failed},
+        end - begin_ns);
+  });
+}
+
+void set_counter(const char* name, std::int64_t value) noexcept {
+  if (!is_on()) return;
+  with_recording([&](Recording& recording) { recording.set_counter(name, now_ns(), value); });
+}
+
+void note_failure(const char* kind, std::string_view name) noexcept {
+  if (!is_on()) return;
+  with_recording([&](Recording& recording) {
+    const std::int64_t time = now_ns();
+    recording.add_counted_slice(
+        {recording.plain_label(kind, name), recording.this_thread(), time, time, true}, 0);
+    recording.count_failure(time);
+  });
+}
+
+std::uint64_t begin_buffer(const char* kind, std::string_view op, std::size_t bytes) noexcept {
+  std::uint64_t id = 0;
+  with_recording([&](Recording& recording) {
+    id = recording.begin_buffer({kind, std::string(op), static_cast<std::int64_t>(bytes), now_ns()});
+  });
+  return id;
+}
+
+void end_buffer(std::uint64_t id) noexcept {
+  if (id == 0 || !is_on()) return;
+  with_recording([id](Recording& recording) { recording.end_buffer(id, now_ns()); });
+}
+
+}  // namespace autotune::profile

@@ -1,0 +1,21 @@
+// Users' names, made safe for the formats that a profile is written in.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace autotune::profile {
+
+// With its quotes. Bytes that are not UTF-8 are replaced.
+std::string json_string(std::string_view text);
+// Of items that are JSON already, one a line.
+std::string json_list(std::span<const std::string> items);
+
+// Quoted, and never a formula to a spreadsheet.
+std::string csv_field(std::string_view text);
+
+// With a space for each control character.
+std::string one_line(std::string_view text);
+
+}  // namespace autotune::profile
