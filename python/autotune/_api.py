@@ -219,7 +219,9 @@ def compile(
     `config` is "best" (the committed winner, or else the default), "default", "rank:N" or "random:SEED"; or a
     dict of knobs to change in the best. `dims` picks the sizes that the config should suit.
     """
-    import tempfile  # slow to import, and serving never needs it
+    import tempfile  # these are slow to import, and serving never needs them
+
+    from ._origins import Compiled
 
     gpu = _gpu_for(target, device)
     if isinstance(config, Mapping):
@@ -237,9 +239,6 @@ def compile(
         }
         (compiled,) = _command.run("compile", op, options | reading)
         values = _read_files(folder, (f"{index}.bin" for index in range(identity["values"])))
-        signature, knobs = json.dumps(identity["signature"]), json.dumps(compiled["config"])
-        return Kernel(
-            _native.open_library(
-                os.fsencode(library), identity["name"], signature, compiled, knobs, values, gpu
-            )
-        )
+        (code,) = _read_files(folder, ["kernel.so"])
+    origin = Compiled(code, values, identity, compiled, gpu)
+    return Kernel(origin.open(), origin=origin)

@@ -3,10 +3,15 @@
 import json
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _native
 from ._errors import BadInputError
+
+if TYPE_CHECKING:
+    from ._origins import Committed, Compiled
+
+_Constants = tuple[tuple[Any, ...], dict[str, int] | None]
 
 
 class TensorInfo(NamedTuple):
@@ -39,9 +44,16 @@ class Kernel(_native.Callable):
     """
 
     def __init__(
-        self, handle: _native.Handle, results: Sequence[dict[str, Any]] = (), name: str = ""
+        self,
+        handle: _native.Handle,
+        results: Sequence[dict[str, Any]] = (),
+        name: str = "",
+        origin: "Committed | Compiled | None" = None,
+        constants: _Constants | None = None,
     ) -> None:
         self._handle = handle
+        self._origin = origin  # without one, the handle's store has the kernel
+        self._constants = constants  # what it was prepared with
         self._name = name  # the store may know the same op by another
         #: What `autotune tune --json` printed for each bucket, if the kernel came from `tune`.
         self.results = list(results)
@@ -64,9 +76,10 @@ class Kernel(_native.Callable):
             given[name] = array
         if missing := [name for name in wanted if name not in given]:
             raise BadInputError(f"prepare needs every constant input, and lacks: {', '.join(missing)}")
-        return Kernel(
-            self._handle.prepare(tuple(given[name] for name in wanted), sizes), self.results, self._name
-        )
+        arrays = tuple(given[name] for name in wanted)
+        handle = self._handle.prepare(arrays, sizes)
+        bound = self._constants or (arrays, None if sizes is None else dict(sizes))
+        return Kernel(handle, self.results, self._name, self._origin, bound)
 
     def refresh(self) -> bool:
         """Takes up a better kernel from the store now, as calls do by themselves. True if there was one."""
@@ -177,3 +190,15 @@ class Kernel(_native.Callable):
 
     def __deepcopy__(self, memo: object) -> "Kernel":
         return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from ._origins import Committed  # slow to import, and serving never needs it
+
+        return _unpickle, (self._origin or Committed(self._handle), self._constants, self.results, self._name)
+
+
+def _unpickle(
+    origin: "Committed | Compiled", constants: _Constants | None, results: list[dict[str, Any]], name: str
+) -> Kernel:
+    handle = origin.open()
+    return Kernel(handle.prepare(*constants) if constants else handle, results, name, origin, constants)

@@ -70,6 +70,19 @@ std::vector<std::string> missing_features(const std::string& target) {
   return needed ? missing_cpu_features(*needed) : std::vector<std::string>{};
 }
 
+// All that the target's host code may use.
+std::vector<std::string> target_features(const std::string& target) {
+  if (target == "cpu") return host_cpu().features;
+  return cpu_level_features(target.substr(target.find(':') + 1)).value_or(std::vector<std::string>{});
+}
+
+// The store, the rank and any build that were asked for.
+nb::tuple origin_of(const KernelHandle& handle) {
+  const ProgramOrigin& origin = handle.kernel->program().origin;
+  return nb::make_tuple(nb::bytes(origin.store.data(), origin.store.size()), origin.request.rank,
+                        origin.request.build_id);
+}
+
 std::vector<int> ranks_of(const Program& program) {
   std::vector<int> ranks;
   ranks.reserve(program.routes.size());
@@ -115,6 +128,7 @@ void define_module(nb::module_& module) {
       .def_prop_ro("notes", [](Self self) { return self.kernel->serving().program->notes; })
       .def_prop_ro("threads", [](Self self) { return self.kernel->threads(); })
       .def_prop_ro("ranks", [](Self self) { return ranks_of(self.kernel->program()); })
+      .def_prop_ro("origin", origin_of)
       .def_prop_ro("gpu", gpu_of)
       .def_prop_ro("serving", serving_now)
       .def_prop_ro("provisional", [](Self self) { return self.kernel->serving().provisional; })
@@ -129,6 +143,7 @@ void define_module(nb::module_& module) {
   module.def("open_kernel", open_kernel);
   module.def("open_library", open_library);
   module.def("missing_features", missing_features);
+  module.def("target_features", target_features);
   module.attr("Callable") = make_callable_type();
   module.attr("version") = AUTOTUNE_VERSION_TEXT;
 }
