@@ -1,2 +1,8 @@
 add_executable(runtime_costs EXCLUDE_FROM_ALL runtime_costs.cpp)
 target_link_libraries(runtime_costs PRIVATE autotune_runtime)
+
+add_executable(first_result EXCLUDE_FROM_ALL first_result.c)
+target_link_libraries(first_result PRIVATE autotune::runtime)
+
+add_executable(store_lookup EXCLUDE_FROM_ALL store_lookup.cpp)
+target_link_libraries(store_lookup PRIVATE autotune_runtime)

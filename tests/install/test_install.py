@@ -4,7 +4,9 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -87,3 +89,32 @@ def test_a_c_program_builds_with_pkg_config(library, store, tmp_path):
         older_cpu = {"AUTOTUNE_DISABLE_CPU_FEATURES": "sse3"}
         refused = subprocess.run([program, store], env=older_cpu, capture_output=True, text=True)
         assert (refused.returncode, "this machine lacks" in refused.stderr) == (4, True)
+
+
+def test_a_bundle_and_the_library_are_all_that_a_server_needs(prefix, library, store):
+    # Not under pytest's folder, which is closed to the user that serves.
+    with tempfile.TemporaryDirectory() as folder:
+        server = Path(folder)
+        levels = ["--target=cpu,cpu:x86-64"] if os.uname().machine == "x86_64" else []
+        environment = {"AUTOTUNE_TIMING_LOCK": str(prefix.parent / "timing.lock")}
+        export = [prefix / "bin/autotune", "export", f"--store={store}", "--to", server / "made", *levels]
+        output_of(*export, env=environment, umask=0o022)
+        (server / "made").rename(server / "bundle")
+        shutil.copy(library, server / "libautotune_runtime.so.1")
+        output_of(
+            "cc",
+            CONSUMER / "serve.c",
+            f"-I{prefix}/include",
+            library,
+            "-Wl,-rpath,$ORIGIN",
+            "-o",
+            server / "serve",
+        )
+        files = sorted(server.rglob("*"))
+        output_of("chmod", "-R", "a-w", server)
+        output_of("chmod", "a+rx", server, server / "serve", server / "libautotune_runtime.so.1")
+
+        nobody = {"user": 65534, "group": 65534} if os.geteuid() == 0 else {}
+        for cpu in ({}, {"AUTOTUNE_DISABLE_CPU_FEATURES": "sse3"}):
+            assert output_of(server / "serve", "bundle", env=cpu, cwd=server, **nobody) == "6 15\n"
+        assert sorted(server.rglob("*")) == files

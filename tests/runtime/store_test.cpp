@@ -115,6 +115,16 @@ TEST_CASE("a damaged library gives way to the next rank, until a commit mends it
   CHECK(served_bias(toy.store) == 1);
 }
 
+TEST_CASE("a library of another ABI version gives way to the next rank") {
+  ToyStore toy;
+  Commit commit = toy.draft({1, 2});
+  const std::string later = *try_read_file(LATER_TOY_KERNEL);
+  commit.libraries[0] = later;
+  const Manifest manifest = toy.store.commit(commit);
+  CHECK(served_bias(toy.store) == 2);
+  CHECK(load_program(toy.store, manifest.op.id, {})->notes.at(0).find("ABI version") != std::string::npos);
+}
+
 TEST_CASE("the build is the best that can run, at the nearest thread count") {
   ToyStore toy;
   const auto commit_build = [&](int bias, int threads, std::vector<std::string> features) {

@@ -52,4 +52,4 @@ static autotune_i32 run(void* const* args, const void* memory, void* workspace, 
 
 static const char* const kKnobs[] = {"BIAS"};
 const AutotuneKernelDescriptor autotune_kernel_v1 = {
-    AUTOTUNE_KERNEL_ABI_VERSION, sizeof(Tiling), 1, 1, kKnobs, fill_tiling, pack, run};
+    AUTOTUNE_KERNEL_ABI_VERSION + VERSIONS_AHEAD, sizeof(Tiling), 1, 1, kKnobs, fill_tiling, pack, run};
