@@ -107,7 +107,7 @@ def test_gc(cli, disk):
 
 def test_tune(cli, disk):
     store = disk / "store"
-    tune = ["tune", ADD_BIAS, "--threads", 1, "--store", store, "--strategy", "random", "--budget", "2s"]
+    tune = ["tune", ADD_BIAS, "--threads", 1, "--store", store, "--strategy", "random"]
     cli(*tune, "--trials", 1)
     old = committed(cli, store)
     for succeeded in after_each_fault(cli, disk, *tune, "--trials", 2):
