@@ -7,6 +7,7 @@
 #include "driver/measure/floor.h"
 #include "driver/measure/locks.h"
 #include "driver/measure/op_problem.h"
+#include "driver/model/bench_model.h"
 #include "runtime/base/error.h"
 #include "tuner/statistics.h"
 
@@ -93,6 +94,7 @@ BenchResult bench(const Op& op, const Settings& settings, const BenchOptions& op
   if (options.configs.empty() || options.iterations.value_or(1) < 1 || options.prerun_calls < 0) {
     bad_input("a benchmark takes at least one config and one iteration");
   }
+  if (const ModelOp* model = as_model(op)) return bench_model(*model, settings, options);
   Builder builder(op, settings);
   require_runnable(builder.target());
   const SymbolValues sizes = choose_sizes(op.signature(), options.dims);

@@ -26,6 +26,13 @@ struct Measured {
   double high_ns = 0;
 };
 
+struct BenchedPiece {
+  std::string name;
+  int calls = 1;
+  double time_ns = 0;  // of a call, within a run of the whole model
+  double product_flops = 0;
+};
+
 struct BenchedConfig {
   tuner::Config config;
   std::string origin;
@@ -37,6 +44,7 @@ struct BenchedConfig {
   double over_peak = 0;
   double low_over_first = 0;  // a 95% interval
   double high_over_first = 0;
+  std::vector<BenchedPiece> pieces;  // of a model that was cut
 };
 
 struct BenchResult {

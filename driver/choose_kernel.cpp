@@ -63,7 +63,8 @@ std::vector<Manifest> usable_builds(const Builder& builder, const Store& store) 
   std::vector<std::string> notes;
   for (Manifest& other : store.runnable_builds(op_id, builder.target().device, settings.threads, &notes)) {
     const bool target_fits = settings.target.empty() || other.build.target == builder.target().name;
-    if (target_fits && other.build.id != builder.build_id()) builds.push_back(std::move(other));
+    if (target_fits && other.build.pieces.empty() && other.build.id != builder.build_id())
+      builds.push_back(std::move(other));
   }
   if (!has_exact) {
     for (const std::string& note : notes) settings.note(note);

@@ -1,6 +1,7 @@
 #include "driver/compile.h"
 
 #include "driver/measure/op_problem.h"
+#include "driver/model/model_sizes.h"
 
 namespace autotune::driver {
 
@@ -9,7 +10,14 @@ Compiled compile(const Op& op, const Settings& settings, const ConfigChoice& cho
   const bool from_bundle = Store(settings.store).is_bundle();
   if (settings.target.empty() && !from_bundle) for_one_target.target = "cpu";
   Builder builder(op, for_one_target);
-  const SymbolValues sizes = choose_sizes(op.signature(), dims);
+  const ModelOp* model = as_model(op);
+  if (model) {
+    model->require_whole();
+    settings.note(
+        "one library cannot hold a model's tuned pieces, so this is built as one op; `autotune export` ships "
+        "those");
+  }
+  const SymbolValues sizes = model ? choose_model_sizes(*model, dims) : choose_sizes(op.signature(), dims);
   const auto mode = settings.force_unknown ? codegen::TilingMode::Runtime : codegen::TilingMode::Frozen;
 
   ChosenKernel chosen = choose_kernel(builder, sizes, choice);

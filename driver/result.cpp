@@ -28,21 +28,23 @@ void read_details(const nlohmann::json& details, TuneResult& result) {
   result.effort = {effort.value("topn", 1), effort.value("budget", 0.0), effort.value("trials", 0)};
   result.default_config = tuner::config_from_json(part("default_config"));
   if (part("default_ns").is_number()) result.default_ns = details["default_ns"];
+  if (details.contains("pieces")) result.model = read_summary(details);
 }
 
 }  // namespace
 
 std::string write_details(const TuneResult& result) {
   const Effort& effort = result.effort;
-  return nlohmann::ordered_json{
+  nlohmann::ordered_json details{
       {"key", result.key},
       {"trials", result.trials},
       {"seconds", result.seconds},
       {"failed", failures_json(result.failed)},
       {"effort", {{"topn", effort.topn}, {"budget", effort.budget_seconds}, {"trials", effort.trials}}},
       {"default_config", tuner::config_to_json(result.default_config)},
-      {"default_ns", result.default_ns}}
-      .dump();
+      {"default_ns", result.default_ns}};
+  if (result.model) write_summary(*result.model, details);
+  return details.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
 }
 
 std::string config_text_for_manifest(const tuner::Config& config) {
@@ -84,20 +86,22 @@ nlohmann::ordered_json to_json(const TuneResult& result) {
                    {"library", ranked.library}});
     if (!ranked.folder.empty()) top.back()["folder"] = ranked.folder;
   }
-  return {{"name", result.name},
-          {"key", result.key},
-          {"op_id", result.op_id},
-          {"target", result.target},
-          {"threads", result.threads},
-          {"dims", result.sizes},
-          {"cached", result.cached},
-          {"provisional", result.provisional},
-          {"trials", result.trials},
-          {"seconds", result.seconds},
-          {"failed", failures_json(result.failed)},
-          {"default_ns", result.default_ns},
-          {"best_ns", result.top.front().time_ns},
-          {"top", top}};
+  nlohmann::ordered_json line = {{"name", result.name},
+                                 {"key", result.key},
+                                 {"op_id", result.op_id},
+                                 {"target", result.target},
+                                 {"threads", result.threads},
+                                 {"dims", result.sizes},
+                                 {"cached", result.cached},
+                                 {"provisional", result.provisional},
+                                 {"trials", result.trials},
+                                 {"seconds", result.seconds},
+                                 {"failed", failures_json(result.failed)},
+                                 {"default_ns", result.default_ns},
+                                 {"best_ns", result.top.front().time_ns},
+                                 {"top", top}};
+  if (result.model) write_summary(*result.model, line);
+  return line;
 }
 
 }  // namespace autotune::driver

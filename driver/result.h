@@ -3,9 +3,11 @@
 
 #include <cmath>
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "driver/model/summary.h"
 #include "runtime/store/store.h"
 #include "tuner/search.h"
 
@@ -46,6 +48,10 @@ struct TuneResult {
   tuner::Config default_config;
   double default_ns = NAN;
   std::vector<RankedResult> top;
+
+  // Only of a model that was cut. Its counts and times are then the sums of its pieces', and its one rank is
+  // its plan.
+  std::optional<ModelSummary> model;
 };
 
 // The fields of a result that a manifest has no place for, as its Bucket::details.

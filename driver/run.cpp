@@ -4,6 +4,7 @@
 
 #include "codegen/graph/names.h"
 #include "driver/measure/op_problem.h"
+#include "driver/model/loaded_model.h"
 #include "driver/tensor_files/strided.h"
 #include "runtime/base/error.h"
 #include "runtime/kernel/dlpack_types.h"
@@ -61,6 +62,24 @@ void require_consistent_overlaps(const Signature& signature, const BoundInputs& 
   }
 }
 
+std::vector<NamedTensor> named_outputs(const Op& op, std::vector<Tensor> outputs) {
+  std::vector<NamedTensor> named;
+  named.reserve(outputs.size());
+  for (Tensor& output : outputs)
+    named.push_back({op.signature().outputs[named.size()].name, std::move(output)});
+  return named;
+}
+
+RunResult run_model(const ModelOp& model, const Settings& settings, GivenInputs inputs,
+                    const ConfigChoice& choice, const Dims& dims) {
+  model.require_whole();
+  BoundInputs bound = bind_inputs(model, std::move(inputs), dims);
+  const SymbolValues sizes = bound.sizes;
+  LoadedModel loaded(model, settings, choice, std::move(bound));
+  loaded.run([&](std::size_t) { throw_if_cancelled(settings.cancelled); });
+  return {named_outputs(model, loaded.outputs()), sizes, {}, loaded.origin()};
+}
+
 }  // namespace
 
 BoundInputs bind_inputs(const Op& op, GivenInputs given, const Dims& dims) {
@@ -92,6 +111,8 @@ BoundInputs bind_inputs(const Op& op, GivenInputs given, const Dims& dims) {
 
 RunResult run(const Op& op, const Settings& settings, GivenInputs inputs, const ConfigChoice& choice,
               const Dims& dims) {
+  if (const ModelOp* model = as_model(op))
+    return run_model(*model, settings, std::move(inputs), choice, dims);
   Builder builder(op, settings);
   require_runnable(builder.target());
   BoundInputs bound = bind_inputs(op, std::move(inputs), dims);
@@ -101,11 +122,7 @@ RunResult run(const Op& op, const Settings& settings, GivenInputs inputs, const 
   Execution execution = Testbed(builder, bound.sizes, std::move(bound.tensors)).execute(chosen.kernel);
   if (!execution.verdict.ok())
     fail(ErrorKind::WorkFailed, "{} failed: {}", op.info().identifier, execution.verdict.message);
-  RunResult result{{}, bound.sizes, chosen.kernel.config, chosen.origin};
-  for (std::size_t i = 0; i < execution.outputs.size(); ++i) {
-    result.outputs.push_back({op.signature().outputs[i].name, std::move(execution.outputs[i])});
-  }
-  return result;
+  return {named_outputs(op, std::move(execution.outputs)), bound.sizes, chosen.kernel.config, chosen.origin};
 }
 
 }  // namespace autotune::driver

@@ -1,4 +1,4 @@
-// Runs an op once on the caller's tensors, in a worker.
+// Runs an op once on the caller's tensors: in a worker, or if it is a model that was cut, in this process.
 #pragma once
 
 #include <string>

@@ -10,6 +10,7 @@
 #include "driver/commit.h"
 #include "driver/measure/locks.h"
 #include "driver/measure/op_problem.h"
+#include "driver/model/tune_model.h"
 #include "runtime/base/error.h"
 #include "runtime/system/cpu.h"
 #include "runtime/system/files.h"
@@ -186,6 +187,7 @@ class Tuning {
 
 std::vector<TuneResult> tune(const Op& op, const Settings& settings, const TuneOptions& options) {
   check_tune_options(options);
+  if (const ModelOp* model = as_model(op)) return tune_model(*model, settings, options);
   Tuning tuning(op, settings, options);
   std::vector<TuneResult> results;
   for (const SizeBucket& bucket : plan_buckets(op.signature(), options.dims)) {

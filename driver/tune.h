@@ -27,6 +27,7 @@ struct TuneOptions {
 
   std::function<void(const SymbolValues& sizes, const tuner::Progress&)> on_progress;
   std::function<void(const TuneResult&)> on_result;  // as soon as each bucket is committed
+  std::function<void(const Op& piece)> on_piece;     // of a model: the one that progress is now about
 };
 
 // One result for each bucket. After an interruption the trials so far are in the log, and the next call

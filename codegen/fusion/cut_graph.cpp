@@ -17,6 +17,10 @@ DType storage_type(const Node& node) {
   return node.op == Op::RoundToBf16 ? DType::BF16 : node.dtype;
 }
 
+bool is_foreign(const Node& node, const std::set<int>& foreign_inputs) {
+  return node.op == Op::Input && foreign_inputs.contains(node.input);
+}
+
 FusionRole role_of(const Graph& graph, const Node& node) {
   switch (node.op) {
     case Op::Input:
@@ -39,7 +43,7 @@ FusionRole role_of(const Graph& graph, const Node& node) {
 }
 
 // The graph's nodes, and after them a copy into each output.
-std::vector<FusionNode> describe(const Graph& graph) {
+std::vector<FusionNode> describe(const Graph& graph, const std::set<int>& foreign_inputs) {
   SymbolValues typical;
   for (const Symbol& symbol : graph.signature.symbols)
     typical[symbol.name] = std::clamp(kTypicalSize, symbol.min, symbol.max);
@@ -47,10 +51,33 @@ std::vector<FusionNode> describe(const Graph& graph) {
   nodes.reserve(graph.nodes.size() + graph.results.size());
   for (const Node& node : graph.nodes) {
     const std::int64_t bytes = element_count(node.shape).evaluate(typical) * byte_size(storage_type(node));
-    nodes.push_back({role_of(graph, node), node.args, static_cast<double>(bytes)});
+    nodes.push_back({is_foreign(node, foreign_inputs) ? FusionRole::Foreign : role_of(graph, node), node.args,
+                     static_cast<double>(bytes)});
   }
   for (const NodeId result : graph.results) nodes.push_back({FusionRole::Move, {result}, 0, true});
   return nodes;
+}
+
+// Puts first what needs no product, such as a mask or a table of angles. Left where it is first used, it
+// would join the first layer, which would then be an op of its own.
+Graph with_early_nodes_first(Graph graph, const std::set<int>& foreign_inputs) {
+  std::vector<bool> is_early;
+  for (const Node& node : graph.nodes) {
+    is_early.push_back(node.op != Op::Matmul && !is_foreign(node, foreign_inputs) &&
+                       std::ranges::all_of(node.args, [&](NodeId arg) { return is_early[arg]; }));
+  }
+  std::vector<Node> nodes;
+  std::vector<NodeId> moved(graph.nodes.size());
+  for (const bool early : {true, false}) {
+    for (std::size_t id = 0; id < moved.size(); ++id) {
+      if (is_early[id] != early) continue;
+      moved[id] = static_cast<NodeId>(nodes.size());
+      for (NodeId& arg : nodes.emplace_back(std::move(graph.nodes[id])).args) arg = moved[arg];
+    }
+  }
+  graph.nodes = std::move(nodes);
+  for (NodeId& result : graph.results) result = moved[result];
+  return graph;
 }
 
 class Cutter {
@@ -64,8 +91,11 @@ class Cutter {
     }
   }
 
-  CutGraph cut() && {
-    for (const Piece& piece : partition(describe(whole_))) cut_.pieces.push_back(extract(piece));
+  CutGraph cut(const std::set<int>& foreign_inputs) && {
+    const std::vector<FusionNode> nodes = describe(whole_, foreign_inputs);
+    for (const Piece& piece : partition(nodes)) {
+      if (nodes[piece.nodes.front()].role != FusionRole::Foreign) cut_.pieces.push_back(extract(piece));
+    }
     return std::move(cut_);
   }
 
@@ -134,6 +164,20 @@ class Cutter {
 
 }  // namespace
 
-CutGraph cut_graph(const Graph& whole) { return Cutter(whole).cut(); }
+CutGraph cut_graph(const Graph& whole, const std::set<int>& foreign_inputs) {
+  return Cutter(with_early_nodes_first(whole, foreign_inputs)).cut(foreign_inputs);
+}
+
+int longest_chain(const CutGraph& cut) {
+  std::vector<int> depth(cut.values.size());
+  int longest = 0;
+  for (const GraphPiece& piece : cut.pieces) {
+    int deepest = 0;
+    for (const int value : piece.inputs) deepest = std::max(deepest, depth[value]);
+    for (const int value : piece.outputs) depth[value] = deepest + 1;
+    longest = std::max(longest, deepest + 1);
+  }
+  return longest;
+}
 
 }  // namespace autotune::codegen

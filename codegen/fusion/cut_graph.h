@@ -1,6 +1,7 @@
 // Cuts a graph that is too large for one op into fused ops.
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "codegen/graph/graph.h"
@@ -21,7 +22,11 @@ struct CutGraph {
   std::vector<GraphPiece> pieces;  // in the order in which they run
 };
 
-// Throws BadInput if an output goes `into` an input.
-CutGraph cut_graph(const Graph& whole);
+// `foreign_inputs` are made while the graph runs, by someone else, from outputs that come before any output
+// that needs them. Nothing fuses across one. Throws BadInput if an output goes `into` an input.
+CutGraph cut_graph(const Graph& whole, const std::set<int>& foreign_inputs = {});
+
+// The most pieces that a value passes through.
+int longest_chain(const CutGraph& cut);
 
 }  // namespace autotune::codegen

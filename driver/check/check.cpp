@@ -9,6 +9,7 @@
 #include "codegen/reference/compare.h"
 #include "driver/measure/locks.h"
 #include "driver/measure/op_problem.h"
+#include "driver/model/check_model.h"
 #include "driver/run.h"
 #include "runtime/base/error.h"
 
@@ -80,12 +81,6 @@ std::vector<tuner::Verdict> build_for_check(Builder& builder, std::vector<Chosen
   return verdicts;
 }
 
-const Tensor* given_for(const Signature& signature, const TensorSpec& output, const GivenInputs& expected) {
-  auto found = expected.find(output.name);
-  if (found == expected.end() && signature.outputs.size() == 1) found = expected.find("");
-  return found == expected.end() ? nullptr : &found->second;
-}
-
 std::vector<codegen::Expected> expectations(const Op& op, const SymbolValues& sizes,
                                             std::span<const Tensor> inputs, const CheckOptions& options) {
   const std::vector<TensorSpec>& specs = op.signature().outputs;
@@ -100,7 +95,7 @@ std::vector<codegen::Expected> expectations(const Op& op, const SymbolValues& si
   for (std::size_t i = 0; i < specs.size(); ++i) {
     codegen::Expected& output = outputs[i];
     if (needs_values && output.value.bytes.empty()) output.value = output.low;
-    if (const Tensor* given = given_for(op.signature(), specs[i], options.expected)) {
+    if (const Tensor* given = expected_output(op.signature(), specs[i], options.expected)) {
       if (given->shape != output.low.shape) {
         bad_input("the expected {} has shape [{}], but the op gives [{}]", codegen::quote_name(specs[i].name),
                   fmt::join(given->shape, ", "), fmt::join(output.low.shape, ", "));
@@ -116,21 +111,6 @@ std::vector<codegen::Expected> expectations(const Op& op, const SymbolValues& si
     bad_input("--expect names none of the outputs of {}: {}", op.info().identifier, fmt::join(missing, ", "));
   }
   return outputs;
-}
-
-void save_case(const Op& op, const std::string& path, std::span<const Tensor> inputs,
-               std::span<const codegen::Expected> outputs) {
-  const Signature& signature = op.signature();
-  std::vector<NamedTensor> tensors;
-  for (std::size_t i = 0; i + op.info().values.size() < inputs.size(); ++i) {
-    tensors.push_back({signature.inputs[i].name, inputs[i]});
-  }
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const std::string& name = signature.outputs[i].name;
-    if (std::ranges::count(tensors, name, &NamedTensor::name) == 0)
-      tensors.push_back({name, outputs[i].value});
-  }
-  write_tensor_file(path, tensors);
 }
 
 // Of the first run that is wrong, since a fault may show only when tensors are misaligned or packed.
@@ -207,8 +187,31 @@ CheckResult check_at(Builder& builder, BoundInputs inputs, const CheckOptions& o
 
 }  // namespace
 
+const Tensor* expected_output(const Signature& signature, const TensorSpec& output,
+                              const GivenInputs& expected) {
+  auto found = expected.find(output.name);
+  if (found == expected.end() && signature.outputs.size() == 1) found = expected.find("");
+  return found == expected.end() ? nullptr : &found->second;
+}
+
+void save_case(const Op& op, const std::string& path, std::span<const Tensor> inputs,
+               std::span<const codegen::Expected> outputs) {
+  const Signature& signature = op.signature();
+  std::vector<NamedTensor> tensors;
+  for (std::size_t i = 0; i + op.info().values.size() < inputs.size(); ++i) {
+    tensors.push_back({signature.inputs[i].name, inputs[i]});
+  }
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const std::string& name = signature.outputs[i].name;
+    if (std::ranges::count(tensors, name, &NamedTensor::name) == 0)
+      tensors.push_back({name, outputs[i].value});
+  }
+  write_tensor_file(path, tensors);
+}
+
 void check(const Op& op, const Settings& settings, const CheckOptions& options,
            const std::function<void(const CheckResult&)>& report) {
+  if (const ModelOp* model = as_model(op)) return check_model(*model, settings, options, report);
   Builder builder(op, settings);
   require_runnable(builder.target());
   if (!options.inputs.empty())

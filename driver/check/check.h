@@ -45,7 +45,15 @@ struct CheckResult {
   std::int64_t elements = 0;        // of all outputs
   std::int64_t vague_elements = 0;  // for which the reference accepts nearly anything
   std::vector<CheckedConfig> configs;
+  std::string piece;  // its identifier, if this is of one piece of a model
 };
+
+// The tensor that `expected` has for this output, or null.
+const Tensor* expected_output(const Signature& signature, const TensorSpec& output,
+                              const GivenInputs& expected);
+// Writes the inputs that a call passes, and each output's `value`.
+void save_case(const Op& op, const std::string& path, std::span<const Tensor> inputs,
+               std::span<const codegen::Expected> outputs);
 
 // Calls `report` once for each set of sizes. A config's failure is a verdict, not an exception.
 void check(const Op& op, const Settings& settings, const CheckOptions& options,

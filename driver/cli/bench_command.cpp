@@ -4,6 +4,8 @@
 #include "driver/cli/against_log.h"
 #include "driver/cli/command.h"
 #include "driver/cli/print.h"
+#include "driver/cli/print_model.h"
+#include "driver/model/model_sizes.h"
 #include "driver/op/read_op.h"
 #include "runtime/base/error.h"
 
@@ -36,6 +38,8 @@ void print_bench_json(const std::string& name, const driver::BenchResult& result
       line["peak_ns"] = result.peak->time_ns;
       line["over_peak"] = one.over_peak;
     }
+    for (const driver::BenchedPiece& piece : one.pieces)
+      line["pieces"].push_back({{"name", piece.name}, {"calls", piece.calls}, {"time_ns", piece.time_ns}});
     if (!one.folder.empty()) line["folder"] = one.folder;
     print_json(line);
   }
@@ -71,6 +75,7 @@ void print_bench_table(const std::string& name, const driver::BenchResult& resul
   }
   print_table(rows, "l" + std::string(rows.front().size() - 2, 'r') + "l");
   for (const driver::BenchedConfig& one : result.configs) {
+    if (!one.pieces.empty()) print_piece_times(one);
     if (!one.folder.empty()) print_line(fmt::format("  sources of {}: {}", one.origin, one.folder));
   }
 }
@@ -88,15 +93,25 @@ int bench_ops(const Arguments& arguments) {
     options.configs.push_back(driver::parse_config_choice(text));
 
   const std::vector<std::unique_ptr<driver::Op>> ops = ops_from(arguments.operands, arguments);
-  for (const auto& op : ops) {
-    options.dims = dims_for(*op, dims_from(arguments), ops);
-    show_status("timing " + op->info().identifier);
-    const driver::BenchResult result = driver::bench(*op, settings, options);
+  const auto bench_one = [&](const driver::Op& op, const driver::Dims& dims) {
+    options.dims = dims;
+    show_status("timing " + op.info().identifier);
+    const driver::BenchResult result = driver::bench(op, settings, options);
     if (arguments.flag("json")) {
-      print_bench_json(op->info().identifier, result, settings.cache);
+      print_bench_json(op.info().identifier, result, settings.cache);
     } else {
-      print_bench_table(op->info().identifier, result);
+      print_bench_table(op.info().identifier, result);
     }
+  };
+  for (const auto& op : ops) {
+    const driver::Dims dims = dims_for(*op, dims_from(arguments), ops);
+    const driver::ModelOp* model = driver::as_model(*op);
+    if (model == nullptr || model->coverage().left_out.empty()) {
+      bench_one(*op, dims);
+      continue;
+    }
+    for (const driver::PieceUse& use : model->uses_at(driver::choose_model_sizes(*model, dims)))
+      bench_one(*model->pieces()[use.piece], use.dims());
   }
   return 0;
 }

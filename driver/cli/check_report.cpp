@@ -93,7 +93,7 @@ int count_failures(const driver::CheckResult& result) {
 
 void print_check_text(const CheckSubject& subject, const driver::CheckResult& result) {
   const std::size_t failures = count_failures(result), total = result.configs.size();
-  std::string title = subject.name;
+  std::string title = result.piece.empty() ? subject.name : result.piece;
   for (const std::string& part : {subject.dtype, subject.layout, driver::sizes_text(result.sizes)}) {
     if (!part.empty()) title += " " + part;
   }
@@ -117,7 +117,7 @@ void print_check_text(const CheckSubject& subject, const driver::CheckResult& re
 }
 
 void print_check_json(const CheckSubject& subject, const driver::CheckResult& result) {
-  nlohmann::ordered_json line = {{"name", subject.name}};
+  nlohmann::ordered_json line = {{"name", result.piece.empty() ? subject.name : result.piece}};
   if (!subject.dtype.empty()) line["dtype"] = subject.dtype;
   if (!subject.layout.empty()) line["layout"] = subject.layout;
   line.update({{"target", result.target},

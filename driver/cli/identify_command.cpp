@@ -2,6 +2,7 @@
 
 #include "driver/cli/command.h"
 #include "driver/cli/print.h"
+#include "driver/model/model_op.h"
 #include "driver/op/read_op.h"
 #include "driver/output_file.h"
 #include "runtime/base/error.h"
@@ -43,6 +44,7 @@ void print_signature(const driver::Op::Info& info) {
 
 int identify_op(const Arguments& arguments) {
   const auto op = op_from(arguments.operands.front(), arguments);
+  if (const driver::ModelOp* model = driver::as_model(*op)) model->require_whole();
   const driver::Op::Info& info = op->info();
   if (const auto folder = arguments.text("values-to")) write_shipped_values(info, *folder);
   if (const auto path = arguments.text("source-to")) driver::write_output_file(*path, op->stored_source());

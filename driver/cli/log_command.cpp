@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
 #include "codegen/graph/names.h"
 #include "driver/cli/print.h"
@@ -54,10 +55,14 @@ bool keep_named(std::vector<Recording>& recordings, const Store* store, const Ar
   bool found_all = true;
   for (const std::string& word : expand_folders(arguments.operands)) {
     const std::optional<std::string> op_id = op_id_of(word, store, arguments);
+    std::set<std::string> pieces;
+    for (const Manifest& build : op_id&& store != nullptr ? store->builds(*op_id) : std::vector<Manifest>())
+      pieces.insert(build.build.pieces.begin(), build.build.pieces.end());
     bool found = false;
     for (std::size_t i = 0; i < recordings.size(); ++i) {
       const tuner::Subject& subject = recordings[i].subject;
-      if (op_id ? subject.op_id == *op_id || subject.name == word : names_subject(word, subject))
+      if (op_id ? subject.op_id == *op_id || subject.name == word || pieces.contains(subject.op_id)
+                : names_subject(word, subject))
         is_named[i] = found = true;
     }
     if (!found) print_note(fmt::format("the log has no trials of {}", codegen::quote_name(word)));

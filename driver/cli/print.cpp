@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "driver/buckets.h"
+#include "driver/cli/print_model.h"
 #include "driver/result.h"
 
 namespace autotune::cli {
@@ -65,6 +66,7 @@ void print_result(const driver::TuneResult& result, bool json) {
                          result.provisional ? " (provisional)"
                          : result.cached    ? " (cached)"
                                             : ""));
+  if (result.model) return print_model_result(result);
   std::vector<std::vector<std::string>> rows = {{"rank", "time", "95% interval", "gain", "config"}};
   bool has_default = false;
   for (const driver::RankedResult& ranked : result.top) {

@@ -46,7 +46,10 @@ int tune_ops(const Arguments& arguments) {
                               .force = arguments.flag("force"),
                               .strategy = arguments.text("strategy").value_or("model"),
                               .seed = arguments.seed()};
-  options.on_result = [&](const driver::TuneResult& result) { print_result(result, arguments.flag("json")); };
+  options.on_result = [&](const driver::TuneResult& result) {
+    // A model's table already says which pieces had no search.
+    if (arguments.flag("json") || !result.provisional) print_result(result, arguments.flag("json"));
+  };
   const driver::Dims dims = dims_from(arguments);
   const std::vector<std::unique_ptr<driver::Op>> ops = ops_to_tune(arguments);
 
@@ -55,9 +58,10 @@ int tune_ops(const Arguments& arguments) {
     std::string announced;
     driver::Stopwatch since_shown;
     options.dims = dims_for(*op, dims, ops);
+    std::string name = op->info().identifier;
+    options.on_piece = [&](const driver::Op& piece) { name = piece.info().identifier; };
     options.on_progress = [&](const SymbolValues& sizes, const tuner::Progress& progress) {
-      const std::string title =
-          op->info().identifier + (sizes.empty() ? "" : " at " + driver::sizes_text(sizes));
+      const std::string title = name + (sizes.empty() ? "" : " at " + driver::sizes_text(sizes));
       const bool is_new = std::exchange(announced, title) != title;
       if (!shows_status()) {
         if (is_new) print_note("tuning " + title);
@@ -90,7 +94,8 @@ Command tune_command() {
           INT_MAX,
           with_build_options({
               {"topn", "N", "how many kernels to rank and commit (default 5; 0 is all)"},
-              {"budget", "TIME", "for each op or bucket (default 10s, or none with --trials)"},
+              {"budget", "TIME",
+               "for each op or bucket, or for all of a model (default 10s, or none with --trials)"},
               {"trials", "N", "the most configs to try"},
               {"strategy", "NAME", "model (the default), random, exhaustive or anneal"},
               {"seed", "S", "for the strategy's choices"},

@@ -183,6 +183,8 @@ Model load_model(std::string_view bytes, const std::optional<std::string>& folde
   for (const auto& entry : proto.metadata_props()) model.metadata[entry.key()] = entry.value();
   for (const auto& input : graph.input()) model.inputs.push_back(load_value_info(input));
   for (const auto& output : graph.output()) model.outputs.push_back(load_value_info(output));
+  for (const auto& value : graph.value_info()) model.declared[value.name()] = load_value_info(value);
+  for (const ValueInfo& output : model.outputs) model.declared[output.name] = output;
   for (auto& initializer : *graph.mutable_initializer()) {
     model.initializers[initializer.name()] = store_tensor(initializer, folder);
     std::string().swap(*initializer.mutable_raw_data());  // weights are large: hold each once

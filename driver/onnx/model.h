@@ -56,6 +56,7 @@ struct Model {
   std::int64_t opset = 0;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
+  std::map<std::string, ValueInfo> declared;  // the values in between whose types the model gives
   std::map<std::string, StoredTensor> initializers;
   std::vector<Node> nodes;
   std::map<std::string, std::string> metadata;

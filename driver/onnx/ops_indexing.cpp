@@ -75,6 +75,25 @@ Results trilu_op(Call& c) {
   return c.b.where(c.flag("upper", true) ? c.b.ge(diagonal, k) : c.b.ge(k, diagonal), c[0], false);
 }
 
+// Each result is a masked sum of its own, so the work grows with the square of the length.
+Results cum_sum_op(Call& c) {
+  constexpr std::int64_t kLongest = 1 << 15;
+  const Value& x = c[0];
+  const Axes axes = c.known_integers(1);
+  if (axes.size() != 1) bad_input("{} must hold one axis", c[1].describe());
+  const int axis = resolve_axis(x, axes[0]);
+  const Size& length = x.shape()[axis];
+  if (length.lower() > kLongest) bad_input("a length above {} is not supported", kLongest);
+  Value own = along_axis(c, c.b.arange(length), axis, x.rank() + 1);
+  Value other = along_axis(c, c.b.arange(length), axis + 1, x.rank() + 1);
+  if (c.flag("reverse")) std::swap(own, other);
+  const Value counts = c.flag("exclusive") ? c.b.lt(other, own) : c.b.ge(own, other);
+  Shape spread = x.shape();
+  spread.insert(spread.begin() + axis, 1);
+  return c.b.promote(c.b.reduce(Op::Sum, c.b.where(counts, c.b.reshape(x, spread), false), Axes{axis + 1}),
+                     x.dtype());
+}
+
 Results eye_like_op(Call& c) {
   require_rank(c[0], 2, 2);
   const DType dtype = c.has("dtype") ? dtype_of_element(c.integer("dtype")) : c[0].dtype();
@@ -119,6 +138,7 @@ constexpr OpEntry kIndexingOps[] = {
     {"GatherND", 2, gather_nd_op},
     {"OneHot", 3, one_hot_op},
     {"Trilu", 2, trilu_op},
+    {"CumSum", 2, cum_sum_op},
     {"EyeLike", 1, eye_like_op},
     {"RotaryEmbedding", 4, rotary_embedding_op},
 };

@@ -1,4 +1,4 @@
-// An ONNX model as one op, and ONNX's tensor files.
+// An ONNX model as a graph, and ONNX's tensor files.
 #pragma once
 
 #include <map>
@@ -9,6 +9,7 @@
 
 #include "codegen/graph/graph.h"
 #include "driver/buckets.h"
+#include "driver/onnx/coverage.h"
 #include "driver/onnx/model.h"
 
 namespace autotune::driver {
@@ -24,6 +25,19 @@ codegen::Graph read_onnx(std::string_view bytes, std::string_view source_name,
 // The same for a model that is loaded. Its errors do not name a source.
 codegen::Graph translate_model(const onnx::Model& model, const std::map<std::string, Tensor>& given,
                                const Dims& sizes);
+
+struct OnnxGraph {
+  codegen::Graph graph;
+  Coverage coverage;
+  std::optional<bool> cut;  // what its metadata asks for
+  bool lacks_ops = false;   // a node was left out for its op, and not only for its operands
+};
+
+// The same, but a model that cannot be read whole is read around the nodes that are in the way. Such a graph
+// embeds no values, since it never runs.
+OnnxGraph read_onnx_in_part(std::string_view bytes, std::string_view source_name,
+                            const std::optional<std::string>& folder,
+                            const std::map<std::string, Tensor>& given, const Dims& sizes);
 
 // A TensorProto's name and contents, or nothing if the bytes are something else. Throws BadInput.
 std::optional<std::pair<std::string, Tensor>> read_tensor_proto(std::string_view bytes,

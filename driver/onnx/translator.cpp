@@ -41,6 +41,14 @@ Shape integers_of(const codegen::KnownValues::Elements& elements) {
 
 bool is_supported(const Node& node) { return find_op_entry(node) != nullptr; }
 
+std::string full_op_name(const Node& node) {
+  return node.domain.empty() ? node.op_type : node.domain + "." + node.op_type;
+}
+
+const std::string& node_name(const Node& node) {
+  return node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
+}
+
 void Translator::define(const std::string& name, const Value& value) {
   if (!values_.try_emplace(name, value.named(name)).second)
     bad_input("two values are named {}", quote_name(name));
@@ -61,9 +69,7 @@ void Translator::translate(const Node& node) {
   if (!entry) bad_input("the ONNX op {} is not supported", quote_name(node.op_type));
   if (node.outputs.empty()) return;
   const std::string& label = node.outputs[0];
-  const auto context = [&] {
-    return fmt::format("node {} ({})", quote_name(node.name.empty() ? label : node.name), entry->name);
-  };
+  const auto context = [&] { return fmt::format("node {} ({})", quote_name(node_name(node)), entry->name); };
   codegen::with_context(context, [&] {
     if (node.inputs.size() > entry->most_inputs) {
       bad_input("it takes at most {} inputs, not {}", entry->most_inputs, node.inputs.size());
@@ -118,6 +124,13 @@ Shape Call::known_sizes(std::size_t i) {
 }
 
 std::vector<std::int64_t> Call::known_integers(std::size_t i) { return fixed_integers(known_sizes(i)); }
+
+std::vector<double> Call::known_reals(std::size_t i) {
+  if (!is_float((*this)[i].dtype())) bad_input("{} must hold floats", (*this)[i].describe());
+  std::vector<double> reals;
+  for (const codegen::KnownElement& element : known(i)) reals.push_back(element.real);
+  return reals;
+}
 
 codegen::KnownElement Call::known_number(std::size_t i) {
   const auto elements = known(i);

@@ -15,6 +15,10 @@ namespace autotune::driver::onnx {
 using codegen::Value;
 
 bool is_supported(const Node& node);
+// "Conv", or "com.example.Conv".
+std::string full_op_name(const Node& node);
+// Its own, or else its first output's.
+const std::string& node_name(const Node& node);
 
 // It may take any part of a model's nodes: define() what they read from the rest, then translate() each.
 class Translator {
@@ -24,6 +28,7 @@ class Translator {
       : model_(model), builder_(builder), known_(builder), contents_(std::move(contents)) {}
 
   void define(const std::string& name, const Value& value);
+  bool is_defined(const std::string& name) const { return values_.contains(name); }
   // A defined value, or an initializer.
   const Value& value(const std::string& name);
   // Defines the node's outputs. Throws BadInput, naming the node.
@@ -63,6 +68,7 @@ class Call {
   // The contents of an input that decides a shape.
   Shape known_sizes(std::size_t i);
   std::vector<std::int64_t> known_integers(std::size_t i);
+  std::vector<double> known_reals(std::size_t i);
   codegen::KnownElement known_number(std::size_t i);
   // The contents of an integer value, if the model alone fixes them.
   std::optional<Shape> fixed_sizes(const Value& value);

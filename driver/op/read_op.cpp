@@ -10,6 +10,7 @@
 #include "codegen/graph/json_text.h"
 #include "codegen/graph/read_json.h"
 #include "codegen/graph/serialize.h"
+#include "driver/model/model_op.h"
 #include "driver/onnx/read_onnx.h"
 #include "driver/op/packed_op.h"
 #include "runtime/base/error.h"
@@ -63,14 +64,14 @@ std::unique_ptr<Op> parse_op(std::string_view bytes, const std::string& path, co
                              const Dims& dims) {
   const std::string label = path == "-" ? "standard input" : path;
   if (is_packed_op(bytes)) return unpack_op(bytes, label);
-  codegen::Graph graph;
   if (looks_like_onnx(bytes)) {
-    graph = read_onnx(bytes, label, folder_of(path), given, dims);
-  } else {
-    const nlohmann::ordered_json document = codegen::parse_json_text(bytes, label);
-    if (is_stored_op(document)) return restore_op(bytes);
-    graph = codegen::read_graph_document(document, label);
+    OnnxGraph model = read_onnx_in_part(bytes, label, folder_of(path), given, dims);
+    if (model.graph.name.empty() && path != "-") model.graph.name = file_stem(path);
+    return make_onnx_op(std::move(model));
   }
+  const nlohmann::ordered_json document = codegen::parse_json_text(bytes, label);
+  if (is_stored_op(document)) return restore_op(bytes);
+  codegen::Graph graph = codegen::read_graph_document(document, label);
   if (graph.name.empty() && path != "-") graph.name = file_stem(path);
   return make_graph_op(std::move(graph));
 }
@@ -88,6 +89,7 @@ std::unique_ptr<Op> read_op(const std::string& path, const GivenInputs& given, c
 
 std::unique_ptr<Op> restore_op(std::string_view stored_source,
                                const std::vector<std::shared_ptr<const Tensor>>& values) {
+  if (auto model = restore_model(stored_source, values)) return model;
   return make_graph_op(codegen::deserialize_graph(stored_source, values));
 }
 

@@ -159,8 +159,9 @@ def tune(
     with reading_options(dims, inputs) as reading:
         (identity,) = _command.run("identify", op, reading)
         results = _command.run("tune", op, options | reading, verbose=verbose)
-    # The very build that was asked for, which need not be the one that `load` would prefer.
-    build_id = os.path.basename(os.path.dirname(results[0]["top"][0]["library"]))
+    # The very build that was asked for, which need not be the one that `load` would prefer. A model's own
+    # results follow those of its pieces.
+    build_id = os.path.basename(os.path.dirname(results[-1]["top"][0]["library"]))
     handle = _open(identity["op_id"], identity["signature"], store, threads, 1, build_id, gpu)
     return Kernel(handle, results, identity["name"])
 

@@ -1,0 +1,37 @@
+// A model's own entry in the store: its plan, its weights, and how its pieces were tuned.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "driver/jit/builder.h"
+#include "driver/model/model_op.h"
+#include "driver/result.h"
+
+namespace autotune::driver {
+
+class ModelRecord {
+ public:
+  ModelRecord(const ModelOp& model, const Settings& settings);
+
+  const Target& target() const { return builder_.target(); }
+
+  // What was committed at these sizes, if it is intact. A bundle answers for any sizes, or throws WorkFailed.
+  std::optional<TuneResult> find(const SymbolValues& sizes) const;
+  // `result` gives the sizes, the effort, the totals and the summary.
+  TuneResult commit(TuneResult result) const;
+  // For a model that is there under another name. A read-only store is left as it is.
+  void add_name() const;
+
+ private:
+  const ModelOp& model_;
+  Builder builder_;
+  Store store_;
+  std::vector<std::string> piece_ids_;
+  std::vector<std::string> piece_builds_;
+  std::string build_id_;
+  std::optional<Manifest> found_;  // when this was made
+};
+
+}  // namespace autotune::driver

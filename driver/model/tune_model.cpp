@@ -1,0 +1,264 @@
+#include "driver/model/tune_model.h"
+
+#include <algorithm>
+#include <climits>
+#include <deque>
+
+#include "driver/defer.h"
+#include "driver/measure/locks.h"
+#include "driver/measure/testbed.h"
+#include "driver/model/model_record.h"
+#include "driver/model/model_sizes.h"
+#include "driver/stopwatch.h"
+#include "runtime/base/error.h"
+#include "tuner/share_budget.h"
+#include "tuner/statistics.h"
+
+namespace autotune::driver {
+namespace {
+
+constexpr double kUsualSecondsAtEachPoint = 10;
+// A shorter search does little but compile the default again.
+constexpr double kShortestUsefulSearchSeconds = 0.5;
+constexpr int kUsualTopN = 5;
+
+// A piece at one set of sizes, which several of the model's points may share.
+struct Job {
+  const Op* op = nullptr;
+  PieceUse use;
+  TuneResult result;
+  double time_ns = NAN;  // of a call, with the best kernel so far
+  double weight = 0;     // its share of the time at each point, summed
+  bool reported = false;
+};
+
+struct Point {
+  SymbolValues sizes;
+  std::vector<std::pair<Job*, int>> calls;
+  std::optional<TuneResult> known;
+};
+
+int ranks_of(int topn) { return topn == 0 ? INT_MAX : topn; }
+
+bool answers(const Effort& effort, const TuneOptions& options) {
+  if (options.force) return false;
+  if (options.budget_seconds == 0) return true;
+  return (effort.budget_seconds > 0 || effort.trials > 0) &&
+         options.budget_seconds.value_or(0) <= effort.budget_seconds &&
+         options.trials.value_or(0) <= effort.trials &&
+         ranks_of(options.topn.value_or(1)) <= ranks_of(effort.topn);
+}
+
+double time_default(const Job& job, const Settings& settings) {
+  Builder builder(*job.op, settings);
+  require_memory_to_check(job.op->signature(), job.use.sizes);
+  Testbed testbed(builder, job.use.sizes, job.op->sample_inputs(job.use.sizes, 0));
+  const RankedResult& kernel = job.result.top.front();
+  const tuner::Timing timing =
+      testbed.time({kernel.library, kernel.config}, {.warmup_calls = 1, .samples = 3});
+  return timing.verdict.ok() ? tuner::median(timing.samples_ns) : NAN;  // its search will say what is wrong
+}
+
+class ModelTuning {
+ public:
+  ModelTuning(const ModelOp& model, const Settings& settings, const TuneOptions& options)
+      : model_(model), settings_(settings), options_(options), record_(model, settings) {
+    for (const SymbolValues& sizes : plan_model_sizes(model, options.dims)) add_point(sizes);
+    budget_ = options.budget_seconds;
+    if (!budget_ && !options.trials) budget_ = kUsualSecondsAtEachPoint * static_cast<double>(points_.size());
+  }
+
+  std::vector<TuneResult> run() && {
+    const bool is_bundle = Store(settings_.store).is_bundle();
+    if (is_bundle && options_.force) fail(ErrorKind::Unavailable, "a bundle is read-only");
+    bool answered = is_bundle || std::ranges::all_of(points_, [&](const Point& point) {
+                      return point.known && answers(point.known->effort, options_);
+                    });
+    if (!answered && budget_ != 0) require_runnable(record_.target());
+    answered &= commit_defaults();
+    if (!answered && budget_ != 0) {
+      // From here on the model runs, even if the search is stopped.
+      if (!points_.front().known) record_.commit(total_at(points_.front(), {kUsualTopN}));
+      search();
+    }
+    for (Job& job : jobs_) report(job);
+    if (answered) record_.add_name();
+    for (const Point& point : points_)
+      emit(answered ? *point.known : record_.commit(total_at(point, effort_at(point))));
+    return std::move(results_);
+  }
+
+ private:
+  void add_point(const SymbolValues& sizes) {
+    Point& point = points_.emplace_back(Point{sizes, {}, record_.find(sizes)});
+    for (PieceUse& use : model_.uses_at(sizes)) {
+      const auto calls = static_cast<int>(use.steps.size());
+      const auto same = std::ranges::find_if(
+          jobs_, [&](const Job& job) { return job.use.piece == use.piece && job.use.sizes == use.sizes; });
+      const Op* op = model_.pieces()[use.piece].get();
+      point.calls.emplace_back(same != jobs_.end() ? &*same : &jobs_.emplace_back(Job{op, std::move(use)}),
+                               calls);
+    }
+  }
+
+  static void take_result(Job& job, TuneResult result) {
+    job.result = std::move(result);
+    job.result.name = job.op->info().identifier;
+    if (job.result.top.front().time_ns > 0) job.time_ns = job.result.top.front().time_ns;
+  }
+
+  // Gives each job a kernel. Returns whether the store had them all.
+  bool commit_defaults() {
+    std::vector<DeferredOp> wanted;
+    wanted.reserve(jobs_.size());
+    for (const Job& job : jobs_)
+      wanted.push_back({job.op, job.use.sizes, static_cast<int>(job.use.steps.size())});
+    std::vector<Deferral> deferrals = defer(wanted, settings_);
+    for (std::size_t i = 0; i < jobs_.size(); ++i) {
+      if (!deferrals[i].result) fail(ErrorKind::WorkFailed, "{}", deferrals[i].failure);
+      take_result(jobs_[i], std::move(*deferrals[i].result));
+    }
+    return std::ranges::all_of(jobs_, [](const Job& job) { return job.result.cached; });
+  }
+
+  // Each point counts alike, or the largest would take all.
+  void weigh_jobs() {
+    const WaitingLock quiet_machine = lock_machine(settings_);
+    for (Job& job : jobs_) {
+      if (std::isnan(job.time_ns)) job.time_ns = time_default(job, settings_);
+    }
+    const auto time_of = [](const Job* job, int calls) { return calls * std::fmax(job->time_ns, 1.0); };
+    for (const Point& point : points_) {
+      double total = 0;
+      for (const auto& [job, calls] : point.calls) total += time_of(job, calls);
+      for (const auto& [job, calls] : point.calls) job->weight += time_of(job, calls) / total;
+    }
+  }
+
+  // Hottest first. What one search leaves or overruns is shared among the rest.
+  void search() {
+    if (budget_) weigh_jobs();
+    std::vector<Job*> waiting;
+    for (Job& job : jobs_) {
+      if (job.result.provisional || options_.budget_seconds || options_.force) {
+        waiting.push_back(&job);
+      } else {
+        tune_job(job, std::nullopt);
+      }
+    }
+    std::ranges::stable_sort(waiting, std::greater(), &Job::weight);
+    for (std::span<Job*> rest = waiting; !rest.empty(); rest = rest.subspan(1)) {
+      Job& job = *rest.front();
+      if (!budget_) {
+        tune_job(job, std::nullopt);
+      } else if (const std::optional<double> share = share_of_first(rest)) {
+        tune_job(job, is_tuned_by_another(job, *share) ? std::nullopt : share);
+      }
+    }
+    if (!failures_.empty()) fail(ErrorKind::WorkFailed, "{}", failures_);
+  }
+
+  bool has_had_search(const Op* op) const {
+    return std::ranges::any_of(jobs_,
+                               [&](const Job& job) { return job.op == op && !job.result.provisional; });
+  }
+
+  // Nothing if the time left is too short for it. Every piece is searched at one point at least, however.
+  std::optional<double> share_of_first(std::span<Job* const> jobs) const {
+    const double left = std::max(*budget_ - clock_.seconds(), 0.0);
+    std::vector<tuner::BudgetClaim> claims;
+    std::set<const Op*> seen;
+    for (const Job* job : jobs) {
+      const bool is_owed = seen.insert(job->op).second && !has_had_search(job->op);
+      if (is_owed || static_cast<double>(claims.size() + 1) * kShortestUsefulSearchSeconds <= left) {
+        claims.push_back({job->weight});
+      } else if (claims.empty()) {
+        return std::nullopt;
+      }
+    }
+    return tuner::share_budget(left, claims).front();
+  }
+
+  // Shares follow timings, so a model with the same layers as another would otherwise search half of them
+  // again.
+  bool is_tuned_by_another(const Job& job, double share) const {
+    return !options_.force && !job.result.provisional && share <= 2 * job.result.effort.budget_seconds &&
+           std::ranges::none_of(points_, [](const Point& point) { return point.known.has_value(); });
+  }
+
+  void tune_job(Job& job, std::optional<double> seconds) {
+    TuneOptions options = options_;
+    options.budget_seconds = seconds;
+    options.dims = job.use.dims();
+    options.on_result = nullptr;
+    if (options.on_piece) options.on_piece(*job.op);
+    try {
+      take_result(job, tune(*job.op, settings_, options).front());
+      report(job);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::WorkFailed) throw;
+      failures_ +=
+          fmt::format("{}{}: {}", failures_.empty() ? "" : "\n", job.op->info().identifier, error.what());
+    }
+  }
+
+  void report(Job& job) {
+    if (std::exchange(job.reported, true)) return;
+    TuneResult result = job.result;
+    result.top.resize(std::min<std::size_t>(result.top.size(), ranks_of(options_.topn.value_or(0))));
+    emit(std::move(result));
+  }
+
+  void emit(TuneResult result) {
+    results_.push_back(std::move(result));
+    if (options_.on_result) options_.on_result(results_.back());
+  }
+
+  Effort effort_at(const Point& point) const {
+    const Effort before = point.known ? point.known->effort : Effort{kUsualTopN};
+    return {options_.topn.value_or(before.topn), std::max(before.budget_seconds, budget_.value_or(0)),
+            std::max(before.trials, options_.trials.value_or(0))};
+  }
+
+  TuneResult total_at(const Point& point, const Effort& effort) const {
+    TuneResult total{.sizes = point.sizes, .effort = effort, .default_ns = 0};
+    total.model = {.nodes = model_.coverage().nodes, .left_out = model_.coverage().left_out};
+    RankedResult& sum = total.top.emplace_back();
+    for (const auto& [job, calls] : point.calls) {
+      const TuneResult& result = job->result;
+      const bool pending = result.provisional;
+      const double default_ns = pending ? job->time_ns : result.default_ns;
+      total.model->pieces.push_back(
+          {result.name, result.op_id, calls, default_ns, job->time_ns, result.seconds, pending});
+      total.trials += result.trials;
+      total.seconds += result.seconds;
+      total.failed = {total.failed.compile + result.failed.compile, total.failed.crash + result.failed.crash,
+                      total.failed.timeout + result.failed.timeout, total.failed.wrong + result.failed.wrong};
+      total.default_ns += calls * default_ns;
+      sum.time_ns += calls * job->time_ns;
+      sum.low_ns += calls * (pending ? job->time_ns : result.top.front().low_ns);
+      sum.high_ns += calls * (pending ? job->time_ns : result.top.front().high_ns);
+    }
+    return total;
+  }
+
+  const Stopwatch clock_;
+  const ModelOp& model_;
+  const Settings& settings_;
+  const TuneOptions& options_;
+  ModelRecord record_;
+  std::optional<double> budget_;
+  std::deque<Job> jobs_;  // points hold their addresses
+  std::vector<Point> points_;
+  std::vector<TuneResult> results_;
+  std::string failures_;
+};
+
+}  // namespace
+
+std::vector<TuneResult> tune_model(const ModelOp& model, const Settings& settings,
+                                   const TuneOptions& options) {
+  return ModelTuning(model, settings, options).run();
+}
+
+}  // namespace autotune::driver

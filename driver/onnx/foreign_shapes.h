@@ -1,0 +1,19 @@
+// The types of what common ops give, where we do not compute them. Most exports do not declare these, and
+// the nodes after such an op cannot be read without them.
+#pragma once
+
+#include <vector>
+
+#include "driver/onnx/translator.h"
+
+namespace autotune::driver::onnx {
+
+struct ValueType {
+  DType dtype = DType::F32;
+  Shape shape;
+};
+
+// For the node's first outputs; none for an op with no rule here. Throws BadInput.
+std::vector<ValueType> foreign_output_types(Translator& translator, const Node& node);
+
+}  // namespace autotune::driver::onnx
