@@ -1,0 +1,170 @@
+"""ONNX models that are cut into several ops, through the commands."""
+
+import numpy as np
+import onnx
+import pytest
+import toy_models
+from cuda_ops import emulate
+from onnx import TensorProto, helper
+from onnx.reference import ReferenceEvaluator
+from safetensors.numpy import load_file, save_file
+
+ROWS = {"x": np.random.default_rng(2).standard_normal((3, 1024), dtype=np.float32)}
+
+
+def save(cli, model, name="model.onnx"):
+    onnx.save(model, cli.folder / name)
+    return name
+
+
+def answers(model, inputs):
+    names = [output.name for output in model.graph.output]
+    return dict(zip(names, ReferenceEvaluator(model).run(None, inputs), strict=True))
+
+
+def assert_runs_right(cli, model, inputs, *options):
+    save_file(inputs, cli.folder / "in")
+    (result,) = cli.json("run", save(cli, model), "--input", "in", "--output", "out.safetensors", *options)
+    outputs = load_file(cli.folder / "out.safetensors")
+    for name, expected in answers(model, inputs).items():
+        np.testing.assert_allclose(outputs[name], expected, rtol=1e-4, atol=1e-5)
+    return result
+
+
+def calls(result):
+    return sorted(piece["calls"] for piece in result["pieces"])
+
+
+def test_an_encoder_is_tuned_by_distinct_piece_and_runs_from_a_bundle(cli):
+    model = toy_models.encoder(layers=3)
+    tune = ("tune", save(cli, model), "--dim", "batch=2,length=8", "--trials", 1)
+    *pieces, whole = cli.json(*tune)
+    # Embeddings and the mask; scores, softmax, values and three more products; norms; Q, K and V.
+    assert calls(whole) == [1, 1, 3, 3, 3, 3, 3, 3, 6, 9]
+    assert sorted(one["op_id"] for one in pieces) == sorted({one["op_id"] for one in whole["pieces"]})
+    assert all(one["trials"] == 1 and not one["provisional"] for one in pieces)
+    assert whole["left_out"] == []
+    assert whole["best_ns"] == pytest.approx(sum(one["calls"] * one["best_ns"] for one in whole["pieces"]))
+
+    assert all(one["cached"] for one in cli.json(*tune))
+    assert cli.json("show", "model.onnx")[0]["pieces"] == whole["pieces"]
+    assert {one["op_key"] for one in cli.json("log", "model.onnx")} == {one["key"] for one in pieces}
+
+    cli("export", "model.onnx", "--to", "bundle")
+    for batch, length in [(1, 1), (3, toy_models.POSITIONS)]:
+        result = assert_runs_right(cli, model, toy_models.tokens(batch, length), "--store", "bundle")
+        assert result["origin"] == "rank:1"
+    save_file(toy_models.tokens(1, 2) | {"ids": np.array([[0, 50]])}, cli.folder / "in")
+    assert "out of range" in cli("run", "model.onnx", "--input", "in", "--output", "o", code=1).stderr
+    other = save(cli, toy_models.perceptron(), "other.onnx")
+    assert "bundle" in cli("tune", other, "--store", "bundle", code=1).stderr
+
+
+def test_a_newer_export_runs_untuned_and_commits_nothing(cli):
+    model = toy_models.encoder(opset=20, layers=1)
+    assert assert_runs_right(cli, model, toy_models.tokens(2, 7))["origin"] == "default"
+    assert not cli.store.exists()
+    (identity,) = cli.json("identify", "model.onnx")
+    assert identity["signature"]["symbols"][1] == {"name": "length", "min": 1, "max": toy_models.POSITIONS}
+
+
+def test_a_decoders_mask_is_as_long_as_its_cache_and_its_tokens(cli):
+    model, random = toy_models.decoder(), np.random.default_rng(3)
+    cli("tune", save(cli, model), "--dim", "past=4,length=1", "--budget", 0)
+    for past, length in [(0, 5), (5, 1)]:
+        shapes = {"x": (2, length, 16), "keys": (2, 2, past, 8), "values": (2, 2, past, 8)}
+        inputs = {name: random.standard_normal(shape, dtype=np.float32) for name, shape in shapes.items()}
+        result = assert_runs_right(cli, model, inputs | {"mask": np.ones((2, past + length), np.int64)})
+        assert (result["origin"], result["dims"]) == ("rank:1", {"batch": 2, "length": length, "past": past})
+
+
+def test_one_budget_serves_the_whole_and_other_weights_reuse_it(cli):
+    model = save(cli, toy_models.perceptron(rows=4))
+    *pieces, whole = cli.json("tune", model, "--budget", 0)
+    assert calls(whole) == [1, 4]
+    assert all(one["provisional"] for one in pieces)
+    assert all(one["pending"] for one in whole["pieces"])
+
+    *pieces, whole = cli.json("tune", model, "--budget", "1ms")
+    assert all(one["trials"] > 0 and not one["cached"] for one in pieces)
+    assert cli.json("tune", model)[-1]["cached"]
+
+    *pieces, other = cli.json("tune", save(cli, toy_models.perceptron(rows=4, seed=1)), "--budget", "1ms")
+    assert all(one["cached"] for one in pieces)
+    assert other["op_id"] != whole["op_id"]
+
+    lost = pieces[0]["top"][0]["library"]
+    (cli.folder / lost).write_bytes(b"damaged")
+    assert [one["cached"] for one in cli.json("tune", model, "--trials", 1)].count(False) == 2
+
+
+def test_sizes_that_are_not_asked_for_are_usual_ones(cli):
+    model = save(cli, toy_models.perceptron())
+    results = cli.json("tune", model, "--budget", 0)
+    assert [one["dims"]["rows"] for one in results if "pieces" in one] == [1, 16, 128]
+    assert "no symbol 'row'" in cli("tune", model, "--dim", "row=2", code=2).stderr
+
+
+def test_nodes_that_are_left_out_are_listed_and_the_rest_is_tuned(cli):
+    model = save(cli, toy_models.convolutional())
+    *pieces, whole = cli.json("tune", model, "--trials", 1)
+    assert sorted(one["name"] for one in pieces) == ["toy_gemm7", "toy_relu1", "toy_relu4"]
+    reasons = {one["node"]: one["reason"] for one in whole["left_out"]}
+    assert reasons["conv0"] == reasons["conv2"] == "the op 'Conv' is not supported"
+    assert "follows 'det8' (Det)" in reasons["exp9"]
+    assert sorted(reasons) == ["conv0", "conv2", "det8", "exp9", "maxpool5", "other"]
+    for text in (cli("tune", model).stdout, cli("show", model).stdout):
+        assert "left out: 6 of 12 nodes" in text
+        assert "the op 'Conv' is not supported: 'conv0', 'conv2'" in text
+
+    assert len(cli.json("check", model, "--configs", 1)) == 3
+    assert len(cli.json("bench", model, "--no-floor", "--num-iterations", 1)) == 3
+    for command in [("run", "--output", "out"), ("compile", "--output-file", "out")]:
+        assert "'Conv', 'Det', 'MaxPool'" in cli(*command, model, code=2).stderr
+
+
+def test_a_declared_shape_lets_the_nodes_after_a_gap_be_tuned(cli):
+    d = toy_models.Draft(17)
+    gap = d.Mystery(d.input("x", TensorProto.FLOAT, ["n", 4]), domain="com.example")
+    model = d.model(y=d.Exp(gap))
+    assert "'com.example.Mystery'" in cli("tune", save(cli, model), code=2).stderr
+    model.graph.value_info.append(helper.make_tensor_value_info(gap, TensorProto.FLOAT, ["n", 9]))
+    piece, whole = cli.json("tune", save(cli, model), "--dim", "n=2", "--trials", 1)
+    assert piece["dims"] == {"n": 2}
+    assert [one["op"] for one in whole["left_out"]] == ["com.example.Mystery"]
+
+
+@pytest.mark.parametrize(
+    ("layers", "asked", "is_cut"), [(3, None, False), (3, "yes", True), (4, "no", False)]
+)
+def test_a_small_model_stays_one_op_unless_it_asks(cli, layers, asked, is_cut):
+    model = toy_models.perceptron(layers, rows=2)
+    helper.set_model_props(model, {"autotune.cut": asked} if asked else {})
+    assert ("pieces" in cli.json("tune", save(cli, model), "--trials", 1)[-1]) == is_cut
+
+
+def test_check_bench_and_compile(cli):
+    model = toy_models.perceptron()
+    expected = answers(model, ROWS)
+    save_file(ROWS | expected, cli.folder / "right")
+    save_file(ROWS | {"y": expected["y"] * 1.001}, cli.folder / "wrong")
+    cli("tune", save(cli, model), "--dim", "rows=3", "--budget", 0)
+    check = ("check", "model.onnx", "--configs", 1)
+    for given in ("--input", "--expect"):
+        assert [one["name"] for one in cli.json(*check, given, "right")] == [
+            "toy_matmul0",
+            "toy_matmul3",
+            "toy",
+        ]
+    assert [one["ok"] for one in cli.json(*check, "--expect", "wrong", code=1)] == [True, True, False]
+
+    (timed,) = cli.json("bench", "model.onnx", "--dim", "rows=3", "--num-iterations", 3)
+    assert calls(timed) == [1, 4]
+    assert timed["time_ns"] > 0
+    assert "its own knobs" in cli("bench", "model.onnx", "--config", "UNROLL=2", code=2).stderr
+    assert "autotune export" in cli("compile", "model.onnx", "--output-file", "model.so").stderr
+    assert (cli.folder / "model.so").read_bytes().startswith(b"\x7fELF")
+
+
+def test_a_model_runs_on_the_emulated_gpu(cli):
+    assert_runs_right(emulate(cli), toy_models.perceptron(), ROWS, "--target", "cuda")
