@@ -125,7 +125,7 @@ std::unique_ptr<Op> make_onnx_op(OnnxGraph model) {
   const bool wants_cut = model.cut.value_or(model.lacks_ops || is_large(cut));
   if (!is_whole && (!wants_cut || cut.pieces.empty())) bad_input("{}", coverage.refusal);
   std::unique_ptr<Op> whole = make_graph_op(std::move(model.graph));
-  if (!wants_cut) return whole;
+  if (!wants_cut || (is_whole && cut.pieces.size() == 1)) return whole;
   return std::make_unique<ModelOp>(std::move(whole), std::move(cut), std::move(model.coverage));
 }
 

@@ -4,6 +4,7 @@
 
 #include "runtime/kernel/dlpack_types.h"
 #include "runtime/kernel/frame.h"
+#include "runtime/model/model.h"
 
 namespace autotune {
 namespace {
@@ -77,13 +78,15 @@ std::string Kernel::inputs_text() const {
 }
 
 Kernel::Serving Kernel::serving() const {
+  if (const Model* model = program_->model.get())
+    return {program_, model->updates(), model->is_provisional()};
   const FrameLease lease(0, 0);
   const Version& version = versions_->acquire(lease.frame().hold);
   const std::vector<Bucket>& buckets = version.program->manifest.buckets;
   return {version.program, version.number, std::ranges::any_of(buckets, &Bucket::provisional)};
 }
 
-bool Kernel::refresh() const { return versions_->refresh(); }
+bool Kernel::refresh() const { return program_->model ? program_->model->refresh() : versions_->refresh(); }
 
 std::unique_ptr<Kernel> Kernel::prepare(std::span<const DLTensor> constants,
                                         const AutotuneRunOptions& options) const {
@@ -126,7 +129,7 @@ void Kernel::plan_packing(const AutotuneRunOptions& options) {
     }
     args[bound->input] = first_element(bound->tensor);
   }
-  if (low != high) return;
+  if (low != high || program_->model) return;
   const FrameLease lease(0, 0);
   Version& version = versions_->acquire(lease.frame().hold);
   const Route& route = version.find_route(low);

@@ -4,6 +4,7 @@
 #include "runtime/kernel/call_trace.h"
 #include "runtime/kernel/frame.h"
 #include "runtime/kernel/kernel.h"
+#include "runtime/model/model.h"
 #include "runtime/system/thread_pool.h"
 
 namespace autotune {
@@ -76,6 +77,7 @@ void Kernel::infer_symbols(std::span<const DLTensor> inputs, const AutotuneRunOp
 }
 
 std::size_t Kernel::workspace_bytes(std::span<const std::int64_t> symbols) const {
+  if (program_->model) return program_->model->workspace_bytes(symbols.data());
   const FrameLease lease(0, 0);
   const Route& route = versions_->acquire(lease.frame().hold).find_route(symbols);
   return find_tiling(route, symbols.data(), lease.frame().tiling).needs.workspace_bytes;
@@ -138,6 +140,10 @@ void Kernel::run_traced(std::span<const DLTensor> inputs, std::span<const DLTens
     if (tally != nullptr) tally->count_call();
   }
   trace.describe({frame.tensors.data(), parameters_.size()}, symbols, *version, *route, tally);
+  if (program_->model) {
+    run_model(*program_, frame.args.data(), symbols.data(), frame.workspace, options);
+    return trace.finish();
+  }
 
   const Tiling& tiling = find_tiling(*route, symbols.data(), frame.tiling);
   const std::size_t needed = tiling.needs.workspace_bytes;
@@ -195,6 +201,7 @@ void Kernel::run(std::span<const DLTensor> inputs, std::span<const DLTensor> out
 }
 
 void Kernel::check_finished_runs() const {
+  if (program_->model) return program_->model->check_finished_runs();
   const int status = program_->gpu ? program_->gpu->take_status() : AUTOTUNE_KERNEL_OK;
   if (status != AUTOTUNE_KERNEL_OK) profile::note_failure("fault", program_->manifest.op.name);
   check_kernel_status(status, *program_);

@@ -7,6 +7,7 @@
 
 #include "runtime/base/hash.h"
 #include "runtime/kernel/store_watch.h"
+#include "runtime/model/model.h"
 #include "runtime/store/manifest_json.h"
 #include "runtime/system/files.h"
 
@@ -70,6 +71,20 @@ void keep_builds_for_gpu(std::vector<Manifest>& builds, int device_id, std::vect
   std::ranges::stable_sort(builds, std::greater(), architecture);
 }
 
+// False, with a note, if the model cannot run here.
+bool add_model(Program& program, const Store& store, const ProgramRequest& request,
+               std::vector<std::string>& notes) {
+  const RankedKernel& plan = program.manifest.buckets.front().ranking.front();
+  try {
+    const std::string text = read_verified(store.library_path(program.manifest, plan), plan.checksum);
+    program.model = load_model(store, program, text, request, notes);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::WorkFailed) throw;
+    notes.emplace_back(error.what());
+  }
+  return program.model != nullptr;
+}
+
 class ProgramLoader {
  public:
   ProgramLoader(const Store& store, const Manifest& manifest, std::vector<std::string>& notes)
@@ -115,6 +130,7 @@ class ProgramLoader {
 
   Route load_route(const Bucket& bucket, int rank) {
     const RankedKernel& kernel = bucket.ranking[rank];
+    if (!manifest_.build.pieces.empty()) return {};
     auto& library = libraries_[kernel.checksum];
     if (!library) {
       const std::string path = store_.library_path(manifest_, kernel);
@@ -147,6 +163,8 @@ std::shared_ptr<const Program> load_program(const Store& store, std::string_view
     if (request.device == "cuda") keep_builds_for_gpu(builds, request.device_id, notes);
     for (const Manifest& manifest : builds) {
       if (!request.build_id.empty() && manifest.build.id != request.build_id) continue;
+      const bool is_model = !manifest.build.pieces.empty();
+      if (is_model && (request.is_piece || request.only_routes)) continue;
       const std::size_t notes_before = notes.size();
       const auto program = ProgramLoader(store, manifest, notes).load(request);
       if (notes.size() > notes_before && attempt < kAttempts) {
@@ -159,9 +177,10 @@ std::shared_ptr<const Program> load_program(const Store& store, std::string_view
         program->manifest.op.name = named->name;
         program->manifest.op.signature = read_signature(named->signature);
       }
+      if (!request.only_routes) open_gpu(*program, request.device_id);
+      if (is_model && !add_model(*program, store, request, notes)) continue;
       program->notes = std::move(notes);
       program->origin = {store.root(), request, std::move(fingerprint)};
-      if (!request.only_routes) open_gpu(*program, request.device_id);
       return program;
     }
     if (!replaced) break;

@@ -15,6 +15,8 @@
 
 namespace autotune {
 
+class Model;
+
 class NotFoundError : public Error {
  public:
   explicit NotFoundError(const std::string& message) : Error(ErrorKind::WorkFailed, message) {}
@@ -35,6 +37,7 @@ struct ProgramRequest {
   std::string build_id;  // if not empty, no other build will do
   int device_id = 0;
   bool only_routes = false;  // no values and no GPU, which an update takes from the program that it follows
+  bool is_piece = false;     // of a model, and so no model itself
 };
 
 // How to look for a better program.
@@ -53,6 +56,8 @@ struct Program {
   std::vector<std::unique_ptr<cuda::Buffer>> values_on_gpu;
   std::vector<profile::BufferLife> value_lives;
   ProgramOrigin origin;
+  // Only of a model that was cut. It does all the work, and the routes have no library.
+  std::shared_ptr<const Model> model;
 };
 
 // Throws WorkFailed unless the status is AUTOTUNE_KERNEL_OK.

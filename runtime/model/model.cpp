@@ -151,6 +151,41 @@ void Model::check_finished_runs() const {
   for (const Step& step : steps_) step.kernel->check_finished_runs();
 }
 
+int Model::updates() const {
+  int updates = 0;
+  for (const Step& step : steps_) updates += step.kernel->serving().updates;
+  return updates;
+}
+
+bool Model::is_provisional() const {
+  return std::ranges::any_of(steps_, [](const Step& step) { return step.kernel->serving().provisional; });
+}
+
+bool Model::refresh() const {
+  bool changed = false;
+  for (const Step& step : steps_) changed |= step.kernel->refresh();
+  return changed;
+}
+
+void run_model(const Program& program, void* const* args, const std::int64_t* symbols, AlignedBuffer& scratch,
+               const AutotuneRunOptions& options) {
+  const Model& model = *program.model;
+  if (options.workspace != nullptr) {
+    // A step whose kernel was replaced since the caller asked finds its own.
+    const std::size_t needed = model.workspace_bytes(symbols);
+    if (options.workspace_bytes < needed &&
+        (model.updates() == 0 || options.workspace_bytes < model.buffer_bytes(symbols)))
+      bad_input("the workspace has {} bytes, but the call needs {}", options.workspace_bytes, needed);
+    if (reinterpret_cast<std::uintptr_t>(options.workspace) % AUTOTUNE_BUFFER_ALIGNMENT != 0)
+      bad_input("the workspace is not aligned to {} bytes", AUTOTUNE_BUFFER_ALIGNMENT);
+    return model.run(args, symbols, options.workspace, options);
+  }
+  if (!program.gpu) return model.run(args, symbols, scratch.reserve(model.buffer_bytes(symbols)), options);
+  const cuda::Device::Current current(*program.gpu);
+  const cuda::StreamBuffer buffers(model.buffer_bytes(symbols), options.stream);
+  model.run(args, symbols, buffers.data(), options);
+}
+
 std::shared_ptr<const Model> load_model(const Store& store, const Program& model, std::string_view plan_text,
                                         const ProgramRequest& request, std::vector<std::string>& notes) {
   const Plan plan = read_plan(plan_text);
@@ -161,6 +196,7 @@ std::shared_ptr<const Model> load_model(const Store& store, const Program& model
   std::vector<std::shared_ptr<const Program>> ops;
   for (std::size_t i = 0; i < ids.size(); ++i) {
     ProgramRequest for_op = request;
+    for_op.is_piece = true;
     if (!request.build_id.empty()) for_op.build_id = plan.builds[i];
     const Program& op = *ops.emplace_back(load_program(store, ids[i], for_op));
     for (const std::string& note : op.notes) notes.push_back(op.manifest.op.name + ": " + note);

@@ -35,7 +35,11 @@ class Model {
   void run(void* const* args, const std::int64_t* symbols, void* buffers, const AutotuneRunOptions& options,
            const AfterStep& after_step = {}) const;
 
+  // As Kernel has them, over all the steps.
   void check_finished_runs() const;
+  int updates() const;
+  bool is_provisional() const;
+  bool refresh() const;
 
  private:
   struct Step {
@@ -54,6 +58,11 @@ class Model {
   std::vector<SizeFormula> buffer_bytes_;
   std::vector<Step> steps_;
 };
+
+// Runs the program's model, with its temporaries in the caller's workspace; without one, in `scratch` or on
+// the GPU's stream. Throws BadInput if that workspace will not do.
+void run_model(const Program& program, void* const* args, const std::int64_t* symbols, AlignedBuffer& scratch,
+               const AutotuneRunOptions& options);
 
 // Loads the ops that the plan of `model` runs, each as load_program() would. `notes` gets what they passed
 // over. Throws WorkFailed, with the reason why the model cannot run here.

@@ -8,7 +8,7 @@ WIDTH, HEADS, VOCABULARY, POSITIONS = 16, 2, 50, 40
 
 
 class Draft:
-    """`draft.Add(a, b)` adds a node and returns its output's name. An operand that is no name is a constant."""
+    """`draft.Add(a, b)` adds a node, and names its output. An operand that is no name is a constant."""
 
     def __init__(self, opset, seed=0):
         self.opset = opset
