@@ -28,6 +28,12 @@ struct TuneOptions {
   std::function<void(const SymbolValues& sizes, const tuner::Progress&)> on_progress;
   std::function<void(const TuneResult&)> on_result;  // as soon as each bucket is committed
   std::function<void(const Op& piece)> on_piece;     // of a model: the one that progress is now about
+
+  // For a model whose pieces are searched elsewhere. If any needs a search, this is called for each in place
+  // of it, and there are no results.
+  std::function<void(const Op& piece, const Dims& dims, std::optional<double> budget_seconds)>
+      hand_out_search;
+  bool pieces_are_done = false;  // their results are in the store now: commit the model as if they ran here
 };
 
 // One result for each bucket. After an interruption the trials so far are in the log, and the next call

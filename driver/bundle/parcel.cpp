@@ -1,6 +1,7 @@
 #include "driver/bundle/parcel.h"
 
 #include "driver/bundle/copy_build.h"
+#include "driver/model/model_op.h"
 #include "driver/op/packed_op.h"
 #include "driver/output_file.h"
 #include "runtime/base/error.h"
@@ -10,17 +11,13 @@
 namespace autotune::driver {
 namespace {
 
-void gather_builds(SourceStore& source, const std::string& op_id, BuildsByOp& ops) {
-  if (ops.contains(op_id)) return;
-  for (const Manifest& manifest : ops[op_id] = source.builds(op_id)) {
-    for (const std::string& piece : manifest.build.pieces) gather_builds(source, piece, ops);
-  }
-}
-
-void copy_what_is_known(const std::string& op_id, const Settings& settings, const Store& destination) {
+void copy_what_is_known(const Op& op, const Settings& settings, const Store& destination) {
   SourceStore source(Store(settings.store).root());
   BuildsByOp ops;
-  gather_builds(source, op_id, ops);
+  ops[op.info().id] = source.builds(op.info().id);
+  if (const ModelOp* model = as_model(op)) {
+    for (const auto& piece : model->pieces()) ops[piece->info().id] = source.builds(piece->info().id);
+  }
   destination.create();
   for (const std::string& id : pieces_first(ops)) {
     for (const Manifest& manifest : ops[id]) {
@@ -45,7 +42,7 @@ Parcel write_parcel(const Op& op, const Settings& settings, const std::string& p
   Parcel parcel{fmt::format("{}/{}", parent, info.id),
                 fmt::format("{}-{:.8}.op", info.identifier, hash_text(op.stored_source()))};
   write_output_file(parcel.folder + "/" + parcel.file, pack_op(op));
-  copy_what_is_known(info.id, settings, Store(parcel.folder + "/store"));
+  copy_what_is_known(op, settings, Store(parcel.folder + "/store"));
   return parcel;
 }
 

@@ -14,7 +14,7 @@ struct Parcel {
 };
 
 // Writes `parent`/OP_ID/: the packed op, and in store/ the results and trials that the settings' store has of
-// it. Ops that differ only in names share the folder. Throws Unavailable.
+// it, and of a model's pieces. Ops that differ only in names share the folder. Throws Unavailable.
 Parcel write_parcel(const Op& op, const Settings& settings, const std::string& parent);
 
 }  // namespace autotune::driver

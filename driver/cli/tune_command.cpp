@@ -1,7 +1,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
+#include "codegen/graph/names.h"
 #include "driver/cli/command.h"
 #include "driver/cli/print.h"
 #include "driver/op/read_op.h"
@@ -38,6 +40,21 @@ std::string progress_text(const std::string& title, const tuner::Progress& progr
   return fmt::format("{}{}  {}", text, progress.stage == tuner::Stage::Final ? ", final round" : "", title);
 }
 
+void read_pieces_option(const Arguments& arguments, driver::TuneOptions& options) {
+  const std::string mode = arguments.text("pieces").value_or("search");
+  if (mode != "search" && mode != "list" && mode != "done")
+    bad_input("--pieces takes search, list or done, not {}", codegen::quote_name(mode));
+  options.pieces_are_done = mode == "done";
+  if (mode != "list") return;
+  options.hand_out_search = [](const driver::Op& piece, const driver::Dims& dims,
+                               std::optional<double> seconds) {
+    print_json({{"search", piece.info().id},
+                {"name", piece.info().identifier},
+                {"dims", dims},
+                {"budget", seconds ? nlohmann::ordered_json(*seconds) : nullptr}});
+  };
+}
+
 int tune_ops(const Arguments& arguments) {
   const driver::Settings settings = settings_from(arguments);
   driver::TuneOptions options{.topn = arguments.integer("topn"),
@@ -46,6 +63,7 @@ int tune_ops(const Arguments& arguments) {
                               .force = arguments.flag("force"),
                               .strategy = arguments.text("strategy").value_or("model"),
                               .seed = arguments.seed()};
+  read_pieces_option(arguments, options);
   options.on_result = [&](const driver::TuneResult& result) {
     // A model's table already says which pieces had no search.
     if (arguments.flag("json") || !result.provisional) print_result(result, arguments.flag("json"));
@@ -100,6 +118,7 @@ Command tune_command() {
               {"strategy", "NAME", "model (the default), random, exhaustive or anneal"},
               {"seed", "S", "for the strategy's choices"},
               {"force", "", "resume the search although a result is committed"},
+              {"pieces", "MODE", "of a model: search them, list their searches for other machines, or done"},
               kCacheOption,
               kShapeInputOption,
           }),

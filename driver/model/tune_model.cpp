@@ -80,6 +80,7 @@ class ModelTuning {
       // From here on the model runs, even if the search is stopped.
       if (!points_.front().known) record_.commit(total_at(points_.front(), {kUsualTopN}));
       search();
+      if (handed_out_seconds_) return {};
     }
     for (Job& job : jobs_) report(job);
     if (answered) record_.add_name();
@@ -138,6 +139,7 @@ class ModelTuning {
   // Hottest first. What one search leaves or overruns is shared among the rest.
   void search() {
     if (budget_) weigh_jobs();
+    if (options_.pieces_are_done) return;
     std::vector<Job*> waiting;
     for (Job& job : jobs_) {
       if (job.result.provisional || options_.budget_seconds || options_.force) {
@@ -165,7 +167,7 @@ class ModelTuning {
 
   // Nothing if the time left is too short for it. Every piece is searched at one point at least, however.
   std::optional<double> share_of_first(std::span<Job* const> jobs) const {
-    const double left = std::max(*budget_ - clock_.seconds(), 0.0);
+    const double left = std::max(*budget_ - clock_.seconds() - handed_out_seconds_.value_or(0), 0.0);
     std::vector<tuner::BudgetClaim> claims;
     std::set<const Op*> seen;
     for (const Job* job : jobs) {
@@ -187,6 +189,12 @@ class ModelTuning {
   }
 
   void tune_job(Job& job, std::optional<double> seconds) {
+    if (options_.hand_out_search) {
+      options_.hand_out_search(*job.op, job.use.dims(), seconds);
+      handed_out_seconds_ = handed_out_seconds_.value_or(0) + seconds.value_or(0);
+      job.result.provisional = false;  // for the shares of the others, it has had its search
+      return;
+    }
     TuneOptions options = options_;
     options.budget_seconds = seconds;
     options.dims = job.use.dims();
@@ -248,6 +256,7 @@ class ModelTuning {
   const TuneOptions& options_;
   ModelRecord record_;
   std::optional<double> budget_;
+  std::optional<double> handed_out_seconds_;
   std::deque<Job> jobs_;  // points hold their addresses
   std::vector<Point> points_;
   std::vector<TuneResult> results_;

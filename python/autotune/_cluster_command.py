@@ -7,7 +7,6 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from ._cluster import spread
 from ._cluster_api import DEFAULT_RETRIES, Result
 from ._command import INTERRUPTED
 from ._errors import BadInputError, Error, UnavailableError
@@ -28,10 +27,12 @@ def _time_text(nanoseconds: float) -> str:
 
 def _summary(result: Result) -> str:
     sizes = " ".join(f"{symbol}={size}" for symbol, size in result["dims"].items())
-    parts = [_time_text(result["best_ns"])]
-    if result["default_ns"]:
+    parts = [_time_text(result["best_ns"]) if result["best_ns"] else "not timed"]
+    if result["best_ns"] and result["default_ns"]:
         parts.append(f"{result['default_ns'] / result['best_ns']:.2f}x")
     parts.append(f"{result['trials']} trial{'s' * (result['trials'] != 1)}")
+    if result.get("left_out"):
+        parts.append("with nodes left out, which `autotune show` lists")
     origin = "cached" if result["cached"] else result["node"]
     return f"{result['name']}{sizes and ' at '}{sizes} on {result['hardware']}: {', '.join(parts)} ({origin})"
 
@@ -50,6 +51,8 @@ def main(words: Sequence[str]) -> int:
         os.dup2(2, 1)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
+            from ._cluster import spread  # it fails without Ray
+
             operands = [(word, sys.stdin.buffer.read() if word == "-" else b"") for word in words[end + 1 :]]
             spread(operands, options, address, retries, lambda one: print(text_of(one), file=results), _note)
         except KeyboardInterrupt:

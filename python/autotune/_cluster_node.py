@@ -25,14 +25,14 @@ class SearchKilledError(Exception):
     """Something on the node ended the search. Ray runs it again."""
 
 
-class PackedOp(NamedTuple):
-    file: str  # within its parcel
-    name: str
-    dims: list[str]  # as --dim takes them
+class Request(NamedTuple):
+    file: str  # a packed op, within its parcel
+    options: dict[str, Any]  # in place of those that all requests share
 
 
 class Outcome(NamedTuple):
-    results: list[list[dict[str, Any]]]  # for each op that was reached
+    node: str
+    lines: list[list[dict[str, Any]]]  # what `tune` printed, for each request that was reached
     changed: _folders.Files  # the files of the parcel that are new
     error: Error | None
 
@@ -61,27 +61,25 @@ def _environment(on_gpu: bool) -> dict[str, str]:
 
 
 def search(
-    parcel: _folders.Files, ops: Sequence[PackedOp], options: Mapping[str, Any], on_gpu: bool
+    parcel: _folders.Files, requests: Sequence[Request], options: Mapping[str, Any], on_gpu: bool
 ) -> Outcome:
     """Tunes ops that share an id, in a store that starts with what the caller's knew of them."""
     launcher = [sys.executable, "-I", "-S", "-c", _END_WITH_PARENT, str(os.getpid())]
-    results: list[list[dict[str, Any]]] = []
-    error = None
+    node, error = socket.gethostname(), None
+    lines: list[list[dict[str, Any]]] = []
     with tempfile.TemporaryDirectory(prefix="autotune-") as folder:
         _folders.write(folder, parcel)
         store = os.path.join(folder, "store")
-        for op in ops:
-            words = _command.words("tune", {**options, "dim": op.dims, "store": store})
-            command = [*launcher, *words, os.path.join(folder, op.file)]
+        for request in requests:
+            words = _command.words("tune", {**options, **request.options, "store": store})
+            command = [*launcher, *words, os.path.join(folder, request.file)]
             code, printed, log = _command.execute(command, environment=_environment(on_gpu))
             if code < 0 or code == _command.INTERRUPTED:
-                raise SearchKilledError(f"the search on {socket.gethostname()} ended with status {code}")
-            results.append([json.loads(line) for line in printed.splitlines()])
-            for result in results[-1]:
-                result["node"] = socket.gethostname()
-                for ranked in result["top"]:
-                    ranked["library"] = os.path.relpath(ranked["library"], store)
+                raise SearchKilledError(f"the search on {node} ended with status {code}")
+            lines.append([json.loads(line) for line in printed.splitlines()])
+            for ranked in (ranked for line in lines[-1] for ranked in line.get("top", [])):
+                ranked["library"] = os.path.relpath(ranked["library"], store)
             if code != 0:
                 error = _command.error_of(code, log)
                 break
-        return Outcome(results, _folders.read(folder, known=parcel), error)
+        return Outcome(node, lines, _folders.read(folder, known=parcel), error)

@@ -3,12 +3,12 @@
 import logging
 import os
 import socket
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Generic, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
-from . import _cluster_node, _native
+from . import _cluster_node, _folders, _native
 from ._errors import BadInputError, Error, UnavailableError
 
 try:
@@ -83,27 +83,23 @@ def _cause_of(error: Exception) -> str:
     return next((line for line in reversed(lines) if line.startswith("ModuleNotFoundError")), lines[0])
 
 
-def _finish(tasks: dict[Any, tuple[Job, frozenset[str]]]) -> Generator[tuple[Job, Any], None, None]:
-    """Each task's job, with its value or an UnavailableError, as it ends. Leaving early cancels the rest."""
-    try:
-        while tasks:
-            ready, _ = ray.wait(list(tasks), timeout=1)
-            for task in ready:
-                try:
-                    value = ray.get(task)
-                except ray.exceptions.RayError as error:
-                    value = UnavailableError(_cause_of(error))
-                yield tasks.pop(task)[0], value
-            if ready:
-                continue
-            # Ray would wait for ever for these nodes to return.
-            living = _living_nodes()
-            for task in [task for task, (_, nodes) in tasks.items() if nodes.isdisjoint(living)]:
-                ray.cancel(task)
-                yield tasks.pop(task)[0], UnavailableError("every node of this kind was lost")
-    finally:
-        for task in tasks:
+def _finish(tasks: dict[Any, tuple[Job, frozenset[str]]]) -> Iterator[tuple[Job, Any]]:
+    """Takes out each task as it ends, and gives its job with its value or an UnavailableError."""
+    while tasks:
+        ready, _ = ray.wait(list(tasks), timeout=1)
+        for task in ready:
+            try:
+                value = ray.get(task)
+            except ray.exceptions.RayError as error:
+                value = UnavailableError(_cause_of(error))
+            yield tasks.pop(task)[0], value
+        if ready:
+            continue
+        # Ray would wait for ever for these nodes to return.
+        living = _living_nodes()
+        for task in [task for task, (_, nodes) in tasks.items() if nodes.isdisjoint(living)]:
             ray.cancel(task)
+            yield tasks.pop(task)[0], UnavailableError("every node of this kind was lost")
 
 
 def _on_any_of(nodes: frozenset[str]) -> dict[str, str]:
@@ -139,31 +135,38 @@ def survey(target: str | None, note: Callable[[str], None]) -> list[Kind]:
     return [Kind(hardware, frozenset(nodes), cpus) for (hardware, cpus), nodes in sorted(groups.items())]
 
 
-def share(value: object) -> Any:
-    """Sends a value once, however many tasks take it."""
-    return ray.put(value)
-
-
-def search_all(
-    searches: Sequence[tuple[Job, Kind, Any, Sequence[_cluster_node.PackedOp]]],
-    options: Mapping[str, Any],
-    retries: int,
-) -> Generator[tuple[Job, _cluster_node.Outcome], None, None]:
+class Tasks(Generic[Job]):
     """Ray places the searches, and runs again any whose process, worker or node is lost."""
-    search = ray.remote(max_retries=retries, retry_exceptions=[_cluster_node.SearchKilledError])(
-        _cluster_node.search
-    )
-    tasks = {}
-    for job, kind, parcel, ops in searches:
+
+    def __init__(self, options: Mapping[str, Any], retries: int) -> None:
+        self._options = options
+        retried = [_cluster_node.SearchKilledError]
+        self._search = ray.remote(max_retries=retries, retry_exceptions=retried)(_cluster_node.search)
+        self._parcels: dict[str, Any] = {}  # each is sent once, however many tasks take it
+        self._running: dict[Any, tuple[Job, frozenset[str]]] = {}
+
+    def submit(
+        self, job: Job, name: str, kind: Kind, parcel: str, requests: Sequence[_cluster_node.Request]
+    ) -> None:
+        if parcel not in self._parcels:
+            self._parcels[parcel] = ray.put(_folders.read(parcel))
         on_gpu = kind.hardware.gpu is not None
-        placed = search.options(
-            name=f"autotune {ops[0].name}",
+        placed = self._search.options(
+            name=f"autotune {name}",
             num_cpus=kind.cpus,
             num_gpus=int(on_gpu),
             label_selector=_on_any_of(kind.nodes),
         )
-        threads = options.get("threads") or kind.hardware.cores
-        tasks[placed.remote(parcel, ops, {**options, "threads": threads}, on_gpu)] = (job, kind.nodes)
-    with closing(_finish(tasks)) as finished:
-        for job, value in finished:
-            yield job, _cluster_node.Outcome([], {}, value) if isinstance(value, Error) else value
+        options = dict(self._options)
+        if options.get("threads") is None:
+            options["threads"] = kind.hardware.cores
+        self._running[placed.remote(self._parcels[parcel], requests, options, on_gpu)] = (job, kind.nodes)
+
+    def outcomes(self) -> Iterator[tuple[Job, _cluster_node.Outcome]]:
+        """Also those of tasks that are submitted meanwhile."""
+        for job, value in _finish(self._running):
+            yield job, _cluster_node.Outcome("", [], {}, value) if isinstance(value, Error) else value
+
+    def close(self) -> None:
+        for task in self._running:
+            ray.cancel(task)

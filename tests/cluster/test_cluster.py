@@ -142,6 +142,31 @@ def test_each_kind_of_hardware_is_searched_once(cluster, second_node, tmp_path):
     assert search_rows(tmp_path) == 6
 
 
+def test_a_models_pieces_are_spread_and_share_its_budget(cluster, second_node, tmp_path):
+    model = onnx.parser.parse_model(
+        """<ir_version: 8, opset_import: ["" : 18], metadata_props: ["autotune.cut" : "true"]>
+        net (float[T,8] x, float[8,512] a, float[512,4] b) => (float[T,4] y) {
+            h = MatMul (x, a)
+            y = MatMul (h, b)
+        }"""
+    )
+    onnx.save(model, tmp_path / "net.onnx")
+    second_node()
+    options = ["net.onnx", "--dim=T=64", "--threads=1", "--budget=1h", "--trials=2"]
+    *pieces, whole = cluster.autotune("tune-many", *options, cwd=tmp_path)
+    assert [(one["trials"], one["cached"]) for one in pieces] == [(2, False)] * 2
+    assert {one["op_id"]: one["best_ns"] for one in whole["pieces"]} == {
+        one["op_id"]: one["best_ns"] for one in pieces
+    }
+    x, a, b = (np.ones(shape, np.float32) for shape in [(3, 8), (8, 512), (512, 4)])
+    assert np.array_equal(autotune.load("net", store=tmp_path / "store")(x, a, b)[0], x @ a @ b)
+
+    for command in ["tune", "tune-many"]:
+        assert [one["cached"] for one in cluster.autotune(command, *options, cwd=tmp_path)] == [True] * 3
+    searches = cluster.autotune(*options, "--budget=2h", "--pieces=list", cwd=tmp_path)
+    assert 3600 < sum(one["budget"] for one in searches) <= 7200
+
+
 def test_a_gpu_is_held_and_the_loss_of_its_only_node_is_reported(cluster, second_node, tmp_path):
     doubles = {"LD_LIBRARY_PATH": str(EMULATOR), "AUTOTUNE_NVRTC": str(EMULATOR / "libfake_nvrtc.so")}
     node = second_node(1, FAKE_CUDA_FOLDER=str(tmp_path), **doubles)
