@@ -18,6 +18,7 @@ except ImportError as missing:
 
 _NODE_LABEL = "ray.io/node-id"
 _CONNECT_SECONDS = 10
+_ALL_LOST = "every node that could run it was lost"
 
 Job = TypeVar("Job")
 
@@ -77,6 +78,8 @@ def _living_nodes() -> dict[str, Any]:
 
 
 def _cause_of(error: Exception) -> str:
+    if isinstance(error, ray.exceptions.TaskUnschedulableError):
+        return _ALL_LOST
     cause = getattr(error, "cause", None) or error
     lines = str(cause).strip().splitlines() or [type(cause).__name__]
     # Ray wraps what a worker cannot import in a traceback.
@@ -95,11 +98,11 @@ def _finish(tasks: dict[Any, tuple[Job, frozenset[str]]]) -> Iterator[tuple[Job,
             yield tasks.pop(task)[0], value
         if ready:
             continue
-        # Ray would wait for ever for these nodes to return.
+        # Ray may wait for ever for these nodes to return.
         living = _living_nodes()
         for task in [task for task, (_, nodes) in tasks.items() if nodes.isdisjoint(living)]:
             ray.cancel(task)
-            yield tasks.pop(task)[0], UnavailableError("every node of this kind was lost")
+            yield tasks.pop(task)[0], UnavailableError(_ALL_LOST)
 
 
 def _on_any_of(nodes: frozenset[str]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 import signal
 import socket
 import sqlite3
@@ -142,16 +143,15 @@ def test_each_kind_of_hardware_is_searched_once(cluster, second_node, tmp_path):
     assert search_rows(tmp_path) == 6
 
 
-def test_a_models_pieces_are_spread_and_share_its_budget(cluster, second_node, tmp_path):
+def test_a_models_pieces_are_tasks_that_share_its_budget(cluster, tmp_path):
     model = onnx.parser.parse_model(
-        """<ir_version: 8, opset_import: ["" : 18], metadata_props: ["autotune.cut" : "true"]>
+        """<ir_version: 8, opset_import: ["" : 18], metadata_props: ["autotune.cut" : "yes"]>
         net (float[T,8] x, float[8,512] a, float[512,4] b) => (float[T,4] y) {
             h = MatMul (x, a)
             y = MatMul (h, b)
         }"""
     )
     onnx.save(model, tmp_path / "net.onnx")
-    second_node()
     options = ["net.onnx", "--dim=T=64", "--threads=1", "--budget=1h", "--trials=2"]
     *pieces, whole = cluster.autotune("tune-many", *options, cwd=tmp_path)
     assert [(one["trials"], one["cached"]) for one in pieces] == [(2, False)] * 2
@@ -178,7 +178,7 @@ def test_a_gpu_is_held_and_the_loss_of_its_only_node_is_reported(cluster, second
         (search,) = wait_until(node.searches)
         assert b"CUDA_VISIBLE_DEVICES=0" in Path(f"/proc/{search}/environ").read_bytes().split(b"\0")
         node.kill()
-        assert "triple on " in finish(caller, code=3)
+        assert re.search("triple on .*: every node .* was lost", finish(caller, code=3))
     (committed,) = cluster.autotune("show", cwd=tmp_path)
     assert (committed["name"], committed["target"][:4]) == ("doubled", "cuda")
 
