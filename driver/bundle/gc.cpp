@@ -168,7 +168,8 @@ class Collector {
     bytes_ -= bytes_under(path);
     std::error_code error;
     std::filesystem::remove_all(path, error);
-    if (error && error != std::errc::no_such_file_or_directory)
+    // Servers add pending ops without the writers' lock.
+    if (error && error != std::errc::no_such_file_or_directory && error != std::errc::directory_not_empty)
       fail(ErrorKind::Unavailable, "cannot remove {}: {}", path, error.message());
   }
 

@@ -7,6 +7,7 @@
 #include "driver/result.h"
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
+#include "runtime/pending/demand.h"
 #include "runtime/store/layout.h"
 
 namespace autotune::driver {
@@ -102,11 +103,11 @@ void add_op(const Store& store, const std::string& op_id, Inventory& inventory) 
 Inventory take_inventory(const Store& store) {
   Inventory inventory;
   for (const std::string& op_id : store.op_ids()) add_op(store, op_id, inventory);
-  for (const std::string& name : names_in(store.root() + "/pending")) {
-    const std::string path = store.root() + "/pending/" + name;
+  // The list and the ops that it names are of no use apart.
+  const std::string pending = spool_folder(store);
+  if (const double changed = last_written(pending + "/list.json"); changed > 0)
     inventory.items.push_back(
-        {.kind = "pending", .name = name, .path = path, .last_used = last_written(path)});
-  }
+        {.kind = "pending", .name = "pending ops", .path = pending, .last_used = changed});
   for (const std::string& name : list_folder(store.root())) {
     if (!name.starts_with("search.db.damaged")) continue;
     const std::string path = store.root() + "/" + name;

@@ -89,6 +89,15 @@ def test_trials_with_no_build_are_bounded_too(cli):
     assert logged(cli.folder / "trials") == []
 
 
+def test_pending_ops_go_by_their_own_age(cli):
+    cli.write("store/pending/ops/some", {})
+    then = time.time() - 100 * DAY
+    os.utime(cli.write("store/pending/list.json", {"pending": []}), (then, then))
+    assert collect(cli, "--max-age", "101d")[0] == []
+    assert collect(cli, "--max-age", "99d")[0] == ["pending ops"]
+    assert not (cli.store / "pending").exists()
+
+
 @runs_the_fixture
 def test_readers_get_right_answers_while_kernels_come_and_go(cli):
     source = copy_of("store", cli.folder / "source")
