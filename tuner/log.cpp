@@ -181,13 +181,15 @@ Log::~Log() = default;
 
 template <typename Work>
 auto Log::surviving_damage(const Work& work) const {
-  try {
-    return work();
-  } catch (const sqlite::Failure& failure) {
-    if (!failure.is_damage() || access_ != Access::Write) throw;
+  for (int attempt = 1;; ++attempt) {
+    try {
+      return work();
+    } catch (const sqlite::Failure& failure) {
+      if (!failure.is_damage() || access_ != Access::Write || attempt == 3) throw;
+    }
+    database_ = attempt == 1 ? replace_damaged_log(database_->path(), set_aside_)
+                             : abandon_log(*database_, set_aside_);
   }
-  database_ = replace_damaged_log(database_->path(), set_aside_);
-  return work();
 }
 
 std::vector<Subject> Log::subjects() const {
@@ -301,6 +303,8 @@ void Log::erase_all(std::span<const std::string> keys) {
   });
 }
 
-void Log::compact() { database_->execute("VACUUM"); }
+void Log::compact() {
+  surviving_damage([&] { database_->execute("VACUUM"); });
+}
 
 }  // namespace autotune::tuner

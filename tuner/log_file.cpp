@@ -53,9 +53,10 @@ std::int64_t query_number(const sqlite::Database& database, std::string_view sql
 // A flipped bit in a column's name leaves a file that SQLite finds sound.
 bool has_every_column(const sqlite::Database& database) {
   const auto columns_of = [](const sqlite::Database& some) {
-    sqlite::Statement rows(some,
-                           "SELECT t.name || '.' || c.name FROM sqlite_master t, pragma_table_info(t.name) c "
-                           "WHERE t.type = 'table' AND t.name IN ('subjects', 'runs', 'results')");
+    sqlite::Statement rows(
+        some,
+        "SELECT t.name || '.' || c.name || c.pk FROM sqlite_master t, pragma_table_info(t.name) c "
+        "WHERE t.type = 'table' AND t.name IN ('subjects', 'runs', 'results')");
     std::set<std::string> columns;
     while (rows.step()) columns.insert(rows.text(0));
     return columns;
@@ -156,6 +157,13 @@ std::unique_ptr<sqlite::Database> replace_damaged_log(const std::string& path,
   const FileLock lock(path + ".repair");  // or a second process could move the replacement too
   if (!is_intact(path)) set_aside = move_to_unused_name(path);
   return open_or_create(path);
+}
+
+std::unique_ptr<sqlite::Database> abandon_log(const sqlite::Database& damaged,
+                                              std::optional<std::string>& set_aside) {
+  const FileLock lock(damaged.path() + ".repair");
+  if (!damaged.has_moved()) set_aside = move_to_unused_name(damaged.path());
+  return open_or_create(damaged.path());
 }
 
 }  // namespace autotune::tuner

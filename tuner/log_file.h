@@ -20,4 +20,8 @@ std::unique_ptr<sqlite::Database> open_log_to_write(const std::string& path,
 std::unique_ptr<sqlite::Database> replace_damaged_log(const std::string& path,
                                                       std::optional<std::string>& set_aside);
 
+// For damage that the check does not find, as in the count of free pages, but that stops the work again.
+std::unique_ptr<sqlite::Database> abandon_log(const sqlite::Database& damaged,
+                                              std::optional<std::string>& set_aside);
+
 }  // namespace autotune::tuner

@@ -53,6 +53,12 @@ void Database::execute(const std::string& sql) {
 
 int Database::changed_rows() const { return sqlite3_changes(handle_.get()); }
 
+bool Database::has_moved() const {
+  int moved = 0;
+  sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+  return moved != 0;
+}
+
 Statement::Statement(const Database& database, std::string_view sql)
     : database_(database), handle_(nullptr, sqlite3_finalize) {
   sqlite3_stmt* handle = nullptr;

@@ -33,6 +33,7 @@ class Database {
   const std::string& path() const { return path_; }
   void execute(const std::string& sql);
   int changed_rows() const;
+  bool has_moved() const;  // whether its path no longer leads to the file that is open
 
  private:
   friend class Statement;

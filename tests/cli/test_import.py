@@ -123,6 +123,14 @@ def test_a_damaged_log_is_set_aside_and_kernels_stay(cli, source, text):
     assert (cli.store / "search.db.damaged").read_bytes() == damaged
 
 
+def test_damage_that_sqlites_own_check_misses_is_set_aside_too(cli):
+    free_page_count = 39
+    flip_bit(copy_of("store", cli.store) / "search.db", free_page_count)
+    (cli.folder / "log.txt").write_text("".join(f"KNOB={i} # 10\n" for i in range(200)))
+    assert "search.db.damaged" in cli("import", "log.txt").stderr
+    assert len(logged(cli.store)) == 200
+
+
 @pytest.mark.parametrize(
     "command", [("import", "source"), ("gc", "--max-size", 0), ("log",), ("report",), ("tune", ADD_BIAS)]
 )
