@@ -11,7 +11,9 @@
 #include "driver/measure/locks.h"
 #include "driver/measure/op_problem.h"
 #include "driver/model/tune_model.h"
+#include "driver/publisher.h"
 #include "runtime/base/error.h"
+#include "runtime/profile/profile.h"
 #include "runtime/system/cpu.h"
 #include "runtime/system/files.h"
 #include "tuner/log.h"
@@ -20,7 +22,6 @@ namespace autotune::driver {
 namespace {
 
 constexpr int kDefaultTopN = 5;
-constexpr double kDefaultBudgetSeconds = 10;
 
 int ranks_of(int topn) { return topn == 0 ? INT_MAX : topn; }
 
@@ -33,19 +34,6 @@ bool answers(const TuneResult& result, const TuneOptions& options) {
   return !options.force && !result.provisional && !result.top.empty() &&
          !asks_for_more_trials(options, result.effort) &&
          ranks_of(options.topn.value_or(1)) <= ranks_of(result.effort.topn);
-}
-
-void check_tune_options(const TuneOptions& options) {
-  if (options.topn.value_or(0) < 0) bad_input("topn must be 0 (all) or more, not {}", *options.topn);
-  if (options.trials.value_or(1) < 1) bad_input("trials must be 1 or more, not {}", *options.trials);
-  const double budget = options.budget_seconds.value_or(0);
-  if (!(budget >= 0) || std::isinf(budget))
-    bad_input("the budget must be a time of 0 or more, not {}", budget);
-  const std::vector<std::string> strategies = tuner::strategy_names();
-  if (std::ranges::count(strategies, options.strategy) == 0) {
-    bad_input("unknown strategy {}: use {}", codegen::quote_name(options.strategy),
-              fmt::join(strategies, ", "));
-  }
 }
 
 class Tuning {
@@ -138,11 +126,6 @@ class Tuning {
         search.subject.sizes.push_back(static_cast<double>(size.evaluate(bucket.sizes)));
     }
     search.cancelled = settings_.cancelled;
-    if (options_.on_progress) {
-      search.on_progress = [this, &bucket](const tuner::Progress& progress) {
-        options_.on_progress(bucket.sizes, progress);
-      };
-    }
     return search;
   }
 
@@ -153,7 +136,14 @@ class Tuning {
     options.log = &log;
 
     const WaitingLock quiet_machine = lock_machine(settings_);
+    const profile::Span span(
+        "search", op_.info().name + (bucket.sizes.empty() ? "" : " at ") + sizes_text(bucket.sizes));
     OpProblem problem(builder_, bucket.sizes);
+    Publisher publisher(builder_, bucket, problem, known);
+    options.on_progress = [&](const tuner::Progress& progress) {
+      publisher.offer(progress);
+      if (options_.on_progress) options_.on_progress(bucket.sizes, progress);
+    };
     const tuner::SearchResult found = tuner::search(problem, options);
 
     const Effort before = known ? known->effort : Effort{};
@@ -173,6 +163,7 @@ class Tuning {
       ranking.push_back({ranked.candidate.config, false, ranked.time_ns, ranked.low_ns, ranked.high_ns,
                          problem.library(ranked.candidate.build)});
     }
+    const profile::Span committing("tuner", "commit");
     return commit_bucket(builder_, bucket, ranking, write_details(summary), false);
   }
 
@@ -185,12 +176,27 @@ class Tuning {
 
 }  // namespace
 
+void check_tune_options(const TuneOptions& options) {
+  if (options.topn.value_or(0) < 0) bad_input("topn must be 0 (all) or more, not {}", *options.topn);
+  if (options.trials.value_or(1) < 1) bad_input("trials must be 1 or more, not {}", *options.trials);
+  const double budget = options.budget_seconds.value_or(0);
+  if (!(budget >= 0) || std::isinf(budget))
+    bad_input("the budget must be a time of 0 or more, not {}", budget);
+  const std::vector<std::string> strategies = tuner::strategy_names();
+  if (std::ranges::count(strategies, options.strategy) == 0) {
+    bad_input("unknown strategy {}: use {}", codegen::quote_name(options.strategy),
+              fmt::join(strategies, ", "));
+  }
+}
+
 std::vector<TuneResult> tune(const Op& op, const Settings& settings, const TuneOptions& options) {
   check_tune_options(options);
+  profile::set_component("tuner");
   if (const ModelOp* model = as_model(op)) return tune_model(*model, settings, options);
   Tuning tuning(op, settings, options);
   std::vector<TuneResult> results;
-  for (const SizeBucket& bucket : plan_buckets(op.signature(), options.dims)) {
+  for (const SizeBucket& bucket :
+       options.bucket ? std::vector{*options.bucket} : plan_buckets(op.signature(), options.dims)) {
     results.push_back(tuning.tune(bucket));
     if (options.on_result) options.on_result(results.back());
   }

@@ -14,6 +14,8 @@
 
 namespace autotune::driver {
 
+inline constexpr double kDefaultBudgetSeconds = 10;
+
 struct TuneOptions {
   // Each applies to every bucket. A committed result answers unless one is set, and is larger than it was.
   std::optional<int> topn;               // 5 if not set; 0 is all
@@ -24,6 +26,7 @@ struct TuneOptions {
   std::string strategy = "model";
   std::uint64_t seed = 0;
   Dims dims;
+  std::optional<SizeBucket> bucket;  // the only one, in place of those that `dims` would plan
 
   std::function<void(const SymbolValues& sizes, const tuner::Progress&)> on_progress;
   std::function<void(const TuneResult&)> on_result;  // as soon as each bucket is committed
@@ -36,8 +39,11 @@ struct TuneOptions {
   bool pieces_are_done = false;  // their results are in the store now: commit the model as if they ran here
 };
 
+// Throws BadInput.
+void check_tune_options(const TuneOptions& options);
+
 // One result for each bucket. After an interruption the trials so far are in the log, and the next call
-// resumes from them.
+// resumes from them. The best so far is committed as provisional along the way.
 std::vector<TuneResult> tune(const Op& op, const Settings& settings, const TuneOptions& options = {});
 
 }  // namespace autotune::driver

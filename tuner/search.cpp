@@ -4,6 +4,7 @@
 #include <climits>
 
 #include "runtime/base/error.h"
+#include "runtime/profile/profile.h"
 #include "tuner/measure/final_round.h"
 #include "tuner/measure/pace.h"
 #include "tuner/measure/race.h"
@@ -86,6 +87,7 @@ class Search {
   bool enqueue(double new_variant_price) {
     if (ledger_.searched().size() + queue_.size() >= options_.trials.value_or(INT_MAX)) return false;
     const Stopwatch stopwatch(ledger_, ledger_.spent().propose);
+    const profile::Span span("tuner", "propose");
     PointSet built = bench_.built_variants();
     built.insert(unbuilt_.begin(), unbuilt_.end());
     auto point = strategy_->propose({new_variant_price, &built, &bench_.broken_variants()});
@@ -96,6 +98,7 @@ class Search {
   void push(Point point) {
     if (!bench_.is_built(point)) unbuilt_.insert(space_.variant_of(point));
     queue_.push_back(std::move(point));
+    profile::set_counter("pending work", std::ssize(queue_));
   }
 
   // One compile stops all timing, so every other core may as well compile too.
@@ -120,6 +123,7 @@ class Search {
            (group.empty() || has_time_for(group.size() + 1))) {
       group.push_back(&ledger_.add(queue_.front(), Stage::Search));
       queue_.erase(queue_.begin());
+      profile::set_counter("pending work", std::ssize(queue_));
       if (!bench_.admit(*group.back())) continue;
       verified.push_back(group.back());
       lean_seconds += group.back()->trial.verify_seconds;
@@ -152,6 +156,8 @@ class Search {
 
   SearchResult conclude() {
     if (ledger_.searched().empty()) bad_input("found no config that meets the constraints");
+    profile::set_counter("pending work", 0);
+    const profile::Span span("tuner", "final round");
     const std::vector<Entry*> leaders = race_.playoff(options_.topn, pace_.playoff_seconds());
     report(Stage::Final);
     const Stopwatch stopwatch(ledger_, ledger_.spent().final_round);

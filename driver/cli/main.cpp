@@ -6,6 +6,7 @@
 #include "driver/cli/parse.h"
 #include "driver/cli/print.h"
 #include "runtime/base/error.h"
+#include "runtime/profile/profile.h"
 
 namespace autotune::cli {
 namespace {
@@ -81,5 +82,6 @@ bool interrupted() { return interrupt_seen != 0; }
 
 int main(int argc, char** argv) {
   autotune::cli::catch_interrupts();
+  autotune::profile::set_component("tuner");
   return autotune::cli::run_command_line({argv + 1, argv + argc});
 }

@@ -5,6 +5,7 @@
 #include "codegen/graph/names.h"
 #include "driver/cli/command.h"
 #include "driver/cli/print.h"
+#include "driver/pending/pending.h"
 #include "driver/run.h"
 #include "runtime/base/error.h"
 
@@ -23,6 +24,9 @@ int run_op(const Arguments& arguments) {
   const driver::RunResult result =
       driver::run(*op, settings, std::move(inputs), choice, dims_from(arguments));
   driver::write_tensor_file(*output, result.outputs);
+  if (choice.kind == driver::ConfigChoice::Kind::Best && choice.overrides.empty()) {
+    driver::note_served(*op, settings, result.sizes);
+  }
   if (is_standard_output(*output)) return 0;
 
   nlohmann::ordered_json outputs = nlohmann::ordered_json::array();

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "driver/buckets.h"
+#include "runtime/profile/profile.h"
 
 namespace autotune::driver {
 namespace {
@@ -32,6 +33,7 @@ codegen::TilingMode shipped_tiling_mode(const Builder& builder) {
 
 OpProblem::OpProblem(Builder& builder, const SymbolValues& sizes)
     : builder_(builder), space_(builder.space(sizes)) {
+  const profile::Span span("tuner", "reference");
   builder.warm_up();
   testbed_ = Testbed::with_samples(builder, sizes);
   const SymbolValues odd = odd_sizes_for(builder.op().signature(), sizes);
@@ -70,8 +72,12 @@ void OpProblem::prune_spills(std::span<const tuner::Config> configs, std::span<t
 
 tuner::Verdict OpProblem::verify(const tuner::Candidate& candidate) {
   const Built& built = builds_.at(candidate.build);
-  const Kernel kernel{built.library, candidate.config};
-  if (!built.may_ship) return testbed_->verify(kernel, Testbed::Rigour::Quick);
+  return built.may_ship ? verify_to_ship(candidate)
+                        : testbed_->verify({built.library, candidate.config}, Testbed::Rigour::Quick);
+}
+
+tuner::Verdict OpProblem::verify_to_ship(const tuner::Candidate& candidate) {
+  const Kernel kernel{library(candidate.build), candidate.config};
   const tuner::Verdict verdict =
       odd_sizes_ ? odd_sizes_->verify(kernel, Testbed::Rigour::Thorough) : tuner::Verdict{};
   return verdict.ok() ? testbed_->verify(kernel, Testbed::Rigour::Thorough) : verdict;

@@ -23,6 +23,9 @@ class OpProblem : public tuner::Problem {
   tuner::Verdict verify(const tuner::Candidate& candidate) override;
   tuner::Timing time(const tuner::Candidate& candidate, const tuner::TimingPlan& plan) override;
 
+  // As a frozen build is verified, whichever kind the candidate has.
+  tuner::Verdict verify_to_ship(const tuner::Candidate& candidate);
+
   const std::string& library(tuner::BuildId build) const { return builds_.at(build).library; }
 
  private:

@@ -18,6 +18,8 @@
 #include "driver/process/message.h"
 #include "driver/process/serve.h"
 #include "driver/stopwatch.h"
+#include "runtime/profile/profile.h"
+#include "runtime/system/clock.h"
 
 namespace autotune::driver {
 namespace {
@@ -190,6 +192,7 @@ void Worker::send(std::string_view request, double timeout_seconds) {
   timeout_seconds_ = timeout_seconds;
   waited_seconds_ = 0;
   printed_.clear();
+  sent_ns_ = profile::is_on() ? now_ns() : 0;
   send_message(socket_, request);  // a failure shows as a death, when we wait
 }
 
@@ -233,7 +236,11 @@ std::pair<Worker*, WorkerReply> Worker::wait_for_any(std::span<Worker* const> wo
         } else if (output.revents != 0) {
           output.fd = -1;
         }
+        const int process = workers[i]->pid_;
         if (auto reply = workers[i]->advance(watched[2 * i].revents != 0, elapsed)) {
+          const std::string_view role = workers[i]->command_.role;
+          profile::add_worker_span(process, role.substr(0, role.find('=')), workers[i]->sent_ns_,
+                                   reply->kind != WorkerReply::Kind::Answered);
           return {workers[i], std::move(*reply)};
         }
       }

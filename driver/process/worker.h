@@ -71,6 +71,7 @@ class Worker {
   int output_ = -1;
   double timeout_seconds_ = 0;
   double waited_seconds_ = 0;
+  long long sent_ns_ = 0;  // for the profiler
   std::string printed_;
 };
 

@@ -166,6 +166,7 @@ CallTrace::~CallTrace() {
     recording.close_span(label_ >= 0 ? label_ : recording.label(op.id + op.name, refused), end,
                          !has_finished_);
     if (!has_finished_) recording.count_failure(end);
+    if (tally_ != nullptr) recording.count_pending(*tally_, ran_here ? end - kernel_begin_ns_ : 0);
     if (ran_here) recording.add_kernel_run({begin_ns_, kernel_begin_ns_, end});
     if (launch_.stop != nullptr && label_ >= 0) queue_launch(recording);
   };

@@ -124,11 +124,11 @@ void Kernel::run_traced(std::span<const DLTensor> inputs, std::span<const DLTens
   check_call(inputs, outputs, options, frame);
   const std::span<const std::int64_t> symbols(frame.symbols.data(), signature_.symbols.size());
 
-  // Only a call that a search could speed up looks at the store.
+  // Only a call that a search could speed up looks at the store. A model leaves that to its steps.
   Version* version = &versions_->acquire(frame.hold);
   const Route* route = &version->find_route(symbols);
   Tally* tally = nullptr;
-  if (!version->is_tuned_for(*route, symbols)) {
+  if (!version->is_tuned_for(*route, symbols) && !program_->model) {
     if (versions_->poll()) {
       version = &versions_->acquire(frame.hold);
       route = &version->find_route(symbols);

@@ -18,10 +18,7 @@ bool is_held(const Version& version) {
 }
 
 bool holds(const Bucket& bucket, std::span<const std::int64_t> sizes) {
-  for (std::size_t i = 0; i < sizes.size(); ++i) {
-    if (sizes[i] < bucket.low[i] || sizes[i] > bucket.high[i]) return false;
-  }
-  return true;
+  return box_holds(bucket.low, bucket.high, sizes);
 }
 
 // A static op that is final has nothing more to learn from its store.

@@ -35,6 +35,15 @@ struct Demand {
 // Equal on machines whose CPUs run the same builds equally fast.
 std::string this_machine();
 
+// Whether each size is from its `low` to its `high`.
+inline bool box_holds(std::span<const std::int64_t> low, std::span<const std::int64_t> high,
+                      std::span<const std::int64_t> sizes) {
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    if (sizes[i] < low[i] || sizes[i] > high[i]) return false;
+  }
+  return true;
+}
+
 // Whether a kernel tuned at one serves the other well: no size differs by more than the root of 2.
 bool are_near(std::span<const std::int64_t> a, std::span<const std::int64_t> b);
 

@@ -12,6 +12,7 @@
 #include "runtime/base/hash.h"
 #include "runtime/cuda/driver_api.h"
 #include "runtime/profile/profile.h"
+#include "runtime/profile/recording.h"
 #include "runtime/store/manifest_json.h"
 #include "runtime/system/clock.h"
 #include "runtime/system/cpu.h"
@@ -24,9 +25,23 @@ constexpr std::int64_t kSpoolingAllowanceNs = 10'000'000;
 constexpr std::int64_t kTimeOverSpoolingTime = 1000;
 constexpr std::size_t kMostMisses = 4096;
 
-bool takes_demands(const Store& store) {
+// The caller has its own result to report, and each step is of use without the others.
+template <typename Step>
+void attempt(const Step& step) noexcept {
+  try {
+    step();
+  } catch (const std::exception&) {
+    return;
+  }
+}
+
+bool is_spooling_wanted() {
   static const bool kWanted = environment_switch("AUTOTUNE_PENDING", true);
-  return kWanted && access(store.root().c_str(), W_OK) == 0 && !store.is_bundle();
+  return kWanted;
+}
+
+bool takes_demands(const Store& store) {
+  return is_spooling_wanted() && access(store.root().c_str(), W_OK) == 0 && !store.is_bundle();
 }
 
 // The best target that does not depend on the machine that tunes.
@@ -38,19 +53,6 @@ std::string portable_target(const Miss& miss) {
     }
   }
   return "cpu";
-}
-
-void copy_stored_op(const Store& store, const std::string& op_id, const std::string& folder) {
-  if (op_id.empty() || has_op_copy(folder, op_id)) return;
-  for (Manifest& manifest : store.builds(op_id)) {
-    OpCopy copy{std::move(manifest.op.source), write_signature(manifest.op.signature)};
-    for (const std::string& checksum : manifest.op.values) {
-      if (auto bytes = try_read_file(store.value_path(op_id, checksum)))
-        copy.values.push_back(std::move(*bytes));
-    }
-    if (copy.values.size() == manifest.op.values.size())
-      return save_op_copy(folder, op_id, copy, Access::Umask);
-  }
 }
 
 }  // namespace
@@ -70,15 +72,11 @@ class Tallies {
   }
 
   Tally& find(const std::string& store, const Demand& demand) {
-    std::unique_lock lock(mutex_);
-    std::unique_ptr<Tally>& place = by_store_[store][demand.key()];
-    if (place) return *place;
-    place.reset(new Tally(demand));
-    Tally& tally = *place;
-    const auto count = static_cast<std::int64_t>(++count_);
-    lock.unlock();
-    profile::set_counter("pending ops", count);
-    return tally;
+    const std::lock_guard lock(mutex_);
+    std::unique_ptr<Tally> made(new Tally(store, demand));
+    const auto [place, is_new] = by_store_[store].try_emplace(demand.key(), std::move(made));
+    count_ += is_new ? 1 : 0;
+    return *place->second;
   }
 
   bool admits_miss() {
@@ -100,28 +98,12 @@ class Tallies {
     spent_ns_ += now_ns() - start;
   }
 
-  std::vector<std::pair<std::string, Demand>> counted() {
-    const std::lock_guard lock(mutex_);
-    std::vector<std::pair<std::string, Demand>> demands;
-    for (const auto& [store, tallies] : by_store_) {
-      for (const auto& [key, tally] : tallies) {
-        if (tally->calls_ > 0) demands.emplace_back(store, tally->counted());
-      }
-    }
-    return demands;
-  }
-
  private:
   using ByKey = std::map<std::string, std::unique_ptr<Tally>>;
 
+  // Counts that a store does not take are kept for the next time.
   void spool_all() noexcept {
-    for (auto& [root, tallies] : by_store_) {
-      try {
-        spool(Store(root), tallies);
-      } catch (const std::exception&) {
-        continue;  // the counts are kept for the next time
-      }
-    }
+    for (auto& entry : by_store_) attempt([&] { spool(Store(entry.first), entry.second); });
   }
 
   static void spool(const Store& store, ByKey& tallies) {
@@ -185,41 +167,48 @@ Demand Tally::counted() const {
   return total;
 }
 
-void note_miss(const Store& store, const Miss& miss) noexcept {
-  const auto attempt = [](const auto& step) {
-    try {
-      step();
-    } catch (const std::exception&) {
-      return;  // the caller reports the miss itself, and each step is of use without the others
-    }
-  };
-  Demand demand;
-  attempt([&] {
-    profile::note_failure("miss", miss.name);
-    demand = {miss.op_id, miss.name, "miss", portable_target(miss), miss.threads, {}, this_machine()};
-    if (demand.op_id.empty())
-      demand.op_id = is_hash(miss.name) ? miss.name : store.resolve(miss.name).value_or("");
-  });
-  if (demand.reason.empty() || !Tallies::instance().admits_miss()) return;
-  if (miss.op != nullptr) {
+void note_demand(const Store& store, const Demand& demand, const OpCopy* op) noexcept {
+  if (op != nullptr) {
     attempt([&] {
-      if (environment_switch("AUTOTUNE_PENDING", true)) store.create();
-      if (takes_demands(store)) save_op_copy(spool_folder(store), demand.op_id, *miss.op, Access::Private);
+      if (is_spooling_wanted()) store.create();
+      if (takes_demands(store)) save_op_copy(spool_folder(store), demand.op_id, *op, Access::Private);
     });
     attempt([&] {
-      if (profile::is_on()) save_op_copy(profile::folder(), demand.op_id, *miss.op, Access::Umask);
+      if (profile::is_on()) save_op_copy(profile::folder(), demand.op_id, *op, Access::Umask);
     });
   }
-  attempt([&] { Tally::of(store.root(), demand).count_call(); });
+  attempt([&] {
+    Tally& tally = Tally::of(store.root(), demand);
+    tally.count_call();
+    if (profile::is_on())
+      profile::with_recording([&](profile::Recording& recording) { recording.count_pending(tally, 0); });
+  });
 }
 
-std::vector<Demand> export_demands(const std::string& folder) {
-  std::vector<Demand> demands;
-  for (auto& [root, demand] : Tallies::instance().counted()) {
-    copy_stored_op(Store(root), demand.op_id, folder);
-    demands.push_back(std::move(demand));
+void note_miss(const Store& store, const Miss& miss) noexcept {
+  profile::note_failure("miss", miss.name);
+  attempt([&] {
+    if (!Tallies::instance().admits_miss()) return;
+    Demand demand{miss.op_id, miss.name, "miss", portable_target(miss), miss.threads, {}, this_machine()};
+    if (demand.op_id.empty())
+      demand.op_id = is_hash(miss.name) ? miss.name : store.resolve(miss.name).value_or("");
+    note_demand(store, demand, miss.op);
+  });
+}
+
+void export_op_of(const Tally& tally, const std::string& folder) {
+  const Store store(tally.store());
+  const std::string& op_id = tally.demand().op_id;
+  if (op_id.empty() || has_op_copy(folder, op_id)) return;
+  for (Manifest& manifest : store.builds(op_id)) {
+    OpCopy copy{std::move(manifest.op.source), write_signature(manifest.op.signature)};
+    for (const std::string& checksum : manifest.op.values) {
+      if (auto bytes = try_read_file(store.value_path(op_id, checksum)))
+        copy.values.push_back(std::move(*bytes));
+    }
+    if (copy.values.size() == manifest.op.values.size())
+      return save_op_copy(folder, op_id, copy, Access::Umask);
   }
-  return demands;
 }
 
 }  // namespace autotune

@@ -5,8 +5,6 @@
 #include <atomic>
 #include <cstdint>
 #include <string>
-#include <string_view>
-#include <vector>
 
 #include "runtime/pending/demand.h"
 
@@ -18,6 +16,7 @@ class Tally {
   // The same object for the same store and Demand::key().
   static Tally& of(const std::string& store, const Demand& demand);
 
+  const std::string& store() const { return store_; }
   const Demand& demand() const { return demand_; }  // with no counts
 
   // The store hears of the count each time that it doubles, and when the process exits.
@@ -32,15 +31,19 @@ class Tally {
  private:
   friend class Tallies;
 
-  explicit Tally(Demand demand) : demand_(std::move(demand)) {}
+  Tally(std::string store, Demand demand) : store_(std::move(store)), demand_(std::move(demand)) {}
   void spool() noexcept;
   Demand counted() const;
 
+  const std::string store_;
   const Demand demand_;
   std::atomic<std::int64_t> calls_ = 0, timed_calls_ = 0, timed_ns_ = 0;
   std::atomic<std::int64_t> due_ = 1;
   Demand spooled_;  // the counts that the store has
 };
+
+// Counts one call. `op` is for a store that does not have the op, and may be null.
+void note_demand(const Store& store, const Demand& demand, const OpCopy* op) noexcept;
 
 struct Miss {
   std::string name;   // or the id, if that was asked for
@@ -53,7 +56,7 @@ struct Miss {
 // An op that could not be opened.
 void note_miss(const Store& store, const Miss& miss) noexcept;
 
-// Every demand so far. Their ops are copied under `folder`, for a tuner that has another store.
-std::vector<Demand> export_demands(const std::string& folder);
+// Copies the op from its store to `folder`, for a tuner that has another. Throws Unavailable.
+void export_op_of(const Tally& tally, const std::string& folder);
 
 }  // namespace autotune

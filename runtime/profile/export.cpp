@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "runtime/base/error.h"
@@ -30,11 +31,16 @@ std::string name_field(std::string text) {
 
 void write_files(const Recording& recording) {
   make_folders(recording.options.folder, Access::Umask);
-  const Summaries summaries = write_summaries(recording, export_demands(recording.options.folder));
+  std::vector<Demand> pending;
+  pending.reserve(recording.pending.size());
+  for (const auto& [tally, demand] : recording.pending) pending.push_back(demand);
+  std::ranges::sort(pending, std::greater(), &Demand::calls);
+  const Summaries summaries = write_summaries(recording, pending);
   // The small ones first, which a disk that is nearly full may still take.
   replace_file(recording.stem + ".summary.json", summaries.json, Access::Umask);
   replace_file(recording.stem + ".summary.csv", summaries.csv, Access::Umask);
   replace_file(recording.stem + ".summary.txt", summaries.text, Access::Umask);
+  for (const auto& [tally, demand] : recording.pending) export_op_of(*tally, recording.options.folder);
   replace_file(recording.stem + kTraceEnding, write_trace(recording), Access::Umask);
 }
 

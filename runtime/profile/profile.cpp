@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
@@ -169,11 +170,10 @@ void end_span(bool failed) noexcept {
 void add_worker_span(int process, std::string_view worker, std::int64_t begin_ns, bool failed) noexcept {
   if (!is_on()) return;
   with_recording([&](Recording& recording) {
-    const std::int64_t end = now_ns();
+    const std::int64_t begin = std::max(begin_ns, recording.begin), end = now_ns();
     const int track = recording.worker_track(process, fmt::format("{} worker", worker));
-    recording.add_counted_slice(
-        {recording.plain_label("worker", worker), track, std::max(begin_ns, recording.begin), end, failed},
-        end - begin_ns);
+    recording.add_counted_slice({recording.plain_label("worker", worker), track, begin, end, failed},
+                                end - begin);
   });
 }
 

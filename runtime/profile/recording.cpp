@@ -122,6 +122,12 @@ void Recording::set_counter(const char* counter, std::int64_t time, std::int64_t
 
 void Recording::count_failure(std::int64_t time) { set_counter("failures", time, ++failures); }
 
+void Recording::count_pending(const Tally& tally, std::int64_t nanoseconds) {
+  const auto [place, is_new] = pending.try_emplace(&tally, tally.demand());
+  place->second.add_counts({.calls = 1, .timed_calls = nanoseconds > 0 ? 1 : 0, .timed_ns = nanoseconds});
+  if (is_new) set_counter("pending ops", now_ns(), std::ssize(pending));
+}
+
 void Recording::end_step(std::int64_t time) {
   ++steps;
   if (has_room()) step_ends.push_back(time);

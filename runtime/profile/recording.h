@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "runtime/pending/tally.h"
 #include "runtime/profile/device_times.h"
 
 namespace autotune::profile {
@@ -88,6 +89,8 @@ class Recording {
   void add_kernel_run(const KernelRun& run);
   void set_counter(const char* counter, std::int64_t time, std::int64_t value);
   void count_failure(std::int64_t time);
+  // One call, which took `nanoseconds` unless that is 0.
+  void count_pending(const Tally& tally, std::int64_t nanoseconds);
   void end_step(std::int64_t time);
 
   std::uint64_t begin_buffer(Buffer buffer);
@@ -106,7 +109,8 @@ class Recording {
   std::vector<KernelRun> kernel_runs;
   std::vector<Sample> samples;
   std::vector<std::int64_t> step_ends;
-  std::vector<Launch> launches;  // whose times the GPU has not yet given
+  std::map<const Tally*, Demand> pending;  // with the counts of this recording alone
+  std::vector<Launch> launches;            // whose times the GPU has not yet given
   std::vector<Buffer> buffers, largest_buffers;
   std::int64_t steps = 0, peak_bytes = 0, failures = 0, dropped_events = 0;
 

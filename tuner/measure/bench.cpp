@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/base/error.h"
+#include "runtime/profile/profile.h"
 #include "tuner/statistics.h"
 
 namespace autotune::tuner {
@@ -48,6 +49,7 @@ double Bench::visit_seconds(double call_ns, Care care) {
 std::vector<Bench::Variant> Bench::compile(std::span<const Config> configs, BuildMode mode) {
   if (configs.empty()) return {};
   throw_if_cancelled();
+  const profile::Span span("tuner", "compile");
   const double start = ledger_.seconds();
   std::vector<Build> builds = problem_.compile(configs, mode);
   const double took = ledger_.seconds() - start;
@@ -98,6 +100,7 @@ bool Bench::verify(Entry& entry, Variant& variant) {
   Verdict verdict = variant.build.verdict;
   if (verdict.ok()) {
     throw_if_cancelled();
+    const profile::Span span("tuner", "verify");
     const double start = ledger_.seconds();
     verdict = problem_.verify({variant.build.id, trial.config});
     const double took = ledger_.seconds() - start;
@@ -114,6 +117,7 @@ bool Bench::verify(Entry& entry, Variant& variant) {
 
 void Bench::note_failure(Entry& entry, Verdict verdict) {
   throw_if_cancelled();  // Ctrl-C may be what killed the worker, and that is not the config's fault
+  profile::note_failure("candidate", status_name(verdict.status));
   entry.trial.verdict = std::move(verdict);
   entry.trial.time_ns = NAN;
   entry.is_saved = false;
@@ -121,6 +125,7 @@ void Bench::note_failure(Entry& entry, Verdict verdict) {
 
 double Bench::sample(Entry& entry, const TimingPlan& plan) {
   throw_if_cancelled();
+  const profile::Span span("tuner", "time");
   const double start = ledger_.seconds();
   Timing timing = problem_.time(entry.candidate(), plan);
   // A config that has run in time before was more likely stalled by the machine than hung.

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <array>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -65,7 +66,17 @@ struct State {
   unsigned long long records = 0;
 } state;
 
-thread_local std::vector<void*> context_stack;
+// It has no destructor, since the driver may be called from exit handlers, which run after a thread's own.
+struct ContextStack {
+  bool empty() const { return size == 0; }
+  void* back() const { return contexts.at(size - 1); }
+  void push_back(void* context) { contexts.at(size++) = context; }
+  void pop_back() { --size; }
+
+  std::array<void*, 16> contexts;
+  std::size_t size;
+};
+thread_local ContextStack context_stack;
 
 int architecture() {
   const char* text = std::getenv("FAKE_CUDA_SM");

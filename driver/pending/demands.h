@@ -1,0 +1,39 @@
+// The demands of a store and of profiles, and the ops that they name.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "driver/op/op.h"
+#include "runtime/pending/demand.h"
+
+namespace autotune::driver {
+
+class Demands {
+ public:
+  // Throws BadInput if a profile is missing or damaged.
+  Demands(const Store& store, const std::vector<std::string>& profiles);
+
+  const std::vector<Demand>& most_called_first() const { return demands_; }
+
+  // From the store's manifests, or else from a copy. Throws WorkFailed, which says why there is none.
+  std::shared_ptr<const Op> op(const std::string& op_id);
+
+ private:
+  std::unique_ptr<Op> restore(const std::string& op_id) const;
+
+  const Store& store_;
+  std::vector<Demand> demands_;
+  std::set<std::string> copy_folders_;
+  std::map<std::string, std::shared_ptr<const Op>> ops_;
+};
+
+// Takes them off the store's list, as far as it can be written.
+void forget_demands(const Store& store, const std::vector<std::string>& keys);
+
+OpCopy copy_of(const Op& op);
+
+}  // namespace autotune::driver
