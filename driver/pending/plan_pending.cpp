@@ -54,7 +54,8 @@ void measure(PendingOp& pending, bool with_floor) {
 double size_count(const PendingOp& pending) {
   if (pending.bucket) return 1;
   const ModelOp* model = as_model(*pending.op);
-  return static_cast<double>(model != nullptr ? plan_model_sizes(*model, {}).size() : plan_buckets(pending.op->signature(), {}).size());
+  return static_cast<double>(model != nullptr ? plan_model_sizes(*model, {}).size()
+                                              : plan_buckets(pending.op->signature(), {}).size());
 }
 
 }  // namespace
@@ -98,7 +99,8 @@ std::vector<TuneResult> tune_pending(const PendingOp& pending, TuneOptions optio
   if (pending.bucket) {
     for (const auto& [name, size] : pending.bucket->sizes) options.dims[name] = {size};
   }
-  if (pending.budget_seconds) options.budget_seconds = *pending.budget_seconds / (is_model ? 1 : size_count(pending));
+  if (pending.budget_seconds)
+    options.budget_seconds = *pending.budget_seconds / (is_model ? 1 : size_count(pending));
   const Store store(pending.settings.store);
   try {
     std::vector<TuneResult> results = tune(*pending.op, pending.settings, options);

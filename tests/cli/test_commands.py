@@ -50,7 +50,8 @@ def test_run_infers_symbols_and_starts_no_search(cli):
     assert check_add_sum(cli)["origin"] == "default"
     random = check_add_sum(cli, "--config", "random:5", "--target", "cpu:x86-64")
     assert random == check_add_sum(cli, "--config", "random:5", "--target", "cpu:x86-64")
-    assert not cli.store.exists()
+    assert not (cli.store / "search.db").exists()
+    assert cli.json("show") == []
 
 
 def test_run_refuses_values_that_a_broadcast_input_cannot_hold(cli):

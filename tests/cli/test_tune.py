@@ -170,7 +170,7 @@ def test_when_every_candidate_fails_nothing_is_committed(cli, header, status, me
 
 
 @pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)])
-def test_a_stopped_search_leaves_only_its_trials(cli, stop, code):
+def test_a_stopped_search_leaves_nothing_final(cli, stop, code):
     # Hundreds of variants to compile, so that the search cannot end before the signal.
     inputs = [{"name": "x", "dtype": "f32", "shape": [64, 512]}]
     nodes = [{"name": "y", "op": "softmax", "args": ["x"], "dim": 1}]
@@ -185,7 +185,7 @@ def test_a_stopped_search_leaves_only_its_trials(cli, stop, code):
     wait_until(lambda: not workers_of(cli) and not list(cli.temporary.iterdir()))
     kept = logged(cli)
     assert {row[2] for row in kept} == {"ok"}
-    assert cli.json("show") == []
+    assert all(result["provisional"] for result in cli.json("show"))
 
     [result] = cli.json("tune", op, "--trials", len(kept) + 1, "--topn", 1)
     assert (result["cached"], result["trials"]) == (False, len(kept) + 1)

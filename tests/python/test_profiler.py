@@ -8,6 +8,7 @@ import sys
 from collections import defaultdict
 
 import pytest
+from perfetto_queries import query_trace
 
 from autotune._command import PROGRAM
 
@@ -184,3 +185,23 @@ def test_the_tuner_and_a_kernels_threads_have_worker_tracks(serve, tmp_path):
     tracks = tracks_of(read(tmp_path / "profile", "trace.json"))
     [worker] = (events for (name, _), events in tracks.items() if name == "worker thread")
     assert [(event["name"], event["cat"]) for event in worker] == [("wide", "tasks")]
+
+
+def test_perfetto_reads_every_event(serve, tmp_path):
+    serve("""
+for _ in range(3):
+    with profiler.scope('a "scope"'):
+        kernel(x, weight), kernel(x, weight)
+    profiler.step()
+""")
+    [trace] = tmp_path.rglob("*.trace.json")
+    complaints, slices, counters = query_trace(
+        trace,
+        "select name from stats where severity in ('error', 'data_loss') and value > 0",
+        "select category, depth, count(*) as n from slice where category != 'buffer' group by 1, 2",
+        "select distinct name from counter_track order by 1",
+    )
+    assert complaints == []
+    assert sorted(slices) == [("op", 1, 6), ("scope", 0, 3), ("step", 0, 3)]
+    names = ("failures", "live buffer bytes", "live buffers", "pending ops", "pending work")
+    assert counters == [(f"{name} value",) for name in names]
