@@ -32,7 +32,7 @@ class ProductPrinter {
     }
   }
 
-  ProductSource print(int product, const std::string& name, HostPlan& host) {
+  ProductSource print(int product, const std::string& name, const std::string& most_tasks, HostPlan& host) {
     const std::string layout = name + "_layout";
     const std::string sizes = fmt::format("at::ProductSizes{{{}, {}, {}, {}}}", extent(shape_.batch),
                                           extent(shape_.rows), extent(shape_.columns), extent(shape_.depth));
@@ -44,7 +44,7 @@ class ProductPrinter {
         {name,
          fmt::format("at::plan_product({}, {}, {{{}, {}, {} * 1024}}, at::useful_tasks({}, {}, {}))", layout,
                      sizes, knob(kProductRows), knob(kProductDepth), knob(kProductCache), sizes,
-                     kLeastProductsInTask, knob_field(kTasks)),
+                     kLeastProductsInTask, most_tasks),
          "at::ProductPlan"});
     ProductSource source{.tasks = fmt::format("tiling.{}.tasks", name),
                          .scratch_bytes = fmt::format("tiling.{}.workspace_bytes()", name)};
@@ -267,8 +267,9 @@ class ProductPrinter {
 }  // namespace
 
 ProductSource print_product(StagePrinter& printer, const ProductShape& shape, const ProductVariant& variant,
-                            int product, const std::string& name, HostPlan& host) {
-  return ProductPrinter(printer, shape, variant).print(product, name, host);
+                            int product, const std::string& name, const std::string& most_tasks,
+                            HostPlan& host) {
+  return ProductPrinter(printer, shape, variant).print(product, name, most_tasks, host);
 }
 
 }  // namespace autotune::codegen::cpu

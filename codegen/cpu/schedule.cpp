@@ -135,7 +135,7 @@ class KnobList {
 
 }  // namespace
 
-Lowerings lower_for_cpu(const Graph& graph, int threads) {
+Lowerings lower_for_cpu(const Graph& graph, const CpuTarget& target, int threads) {
   LoweringOptions options{.splits = threads, .fewest_unsplit_rows = 2 * threads};
   Lowerings programs{lower(graph, options)};
   if (threads > 1 && programs.split.stages.size() > 1) {
@@ -143,6 +143,7 @@ Lowerings lower_for_cpu(const Graph& graph, int threads) {
     Program unsplit = lower(graph, options);
     if (unsplit.stages.size() != programs.split.stages.size()) programs.unsplit = std::move(unsplit);
   }
+  if (!programs.unsplit) programs.slices = slice_program(programs.split, target, threads);
   return programs;
 }
 
@@ -160,8 +161,10 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
     splits_columns = unsplit.cost > kClearlyCheaper * work.cost;
     if (!splits_columns) work = unsplit;
   }
+  const int stage_threads = programs.slices ? 1 : threads;
+  if (programs.slices) work.cost *= static_cast<double>(programs.slices->count.substitute(sizes).upper());
   const bool leaves_l1 = traits.largest_buffer_bytes >= target.l1_bytes;
-  const bool leaves_l2 = work.bytes > static_cast<double>(target.l2_bytes * threads);
+  const bool leaves_l2 = work.bytes > static_cast<double>(target.l2_bytes * stage_threads);
   // The last-level cache is shared, so an op cannot count on all of it.
   const bool leaves_l3 = work.bytes >= 0.75 * static_cast<double>(target.l3_bytes);
   const bool has_row_loops = traits.forms.contains(Form::Rows) || traits.forms.contains(Form::Pointwise);
@@ -220,7 +223,7 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
                     : 0);
   }
   if (traits.forms.contains(Form::Columns)) {
-    const std::int64_t tiles = (threads + work.column_groups - 1) / work.column_groups;
+    const std::int64_t tiles = (stage_threads + work.column_groups - 1) / work.column_groups;
     const std::int64_t columns = tiles == 1 ? 2 * work.columns : work.columns / tiles;
     // Several passes want the tile's values, and what is kept of them, to stay in cache.
     const std::int64_t in_cache =
@@ -235,7 +238,7 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
     list.tiling(kTileHeight, {16, 32, 64, 128, 256, 512, 1024}, 64);
     list.tiling(kTileWidth, {16, 32, 64, 128, 256, 512}, 128);
   }
-  for (Knob& knob : list_product_knobs(programs.split, target, threads, sizes))
+  for (Knob& knob : list_product_knobs(programs.split, target, stage_threads, sizes))
     list.knobs.push_back(std::move(knob));
   return list.knobs;
 }

@@ -1,6 +1,7 @@
 // The CPU back end's knobs.
 #pragma once
 
+#include "codegen/cpu/slices.h"
 #include "codegen/generator.h"
 #include "codegen/lower/lower.h"
 
@@ -56,9 +57,10 @@ class Schedule {
 struct Lowerings {
   Program split;
   std::optional<Program> unsplit;  // if it differs
+  std::optional<Slices> slices;    // if `split` covers only one of them
 };
 
-Lowerings lower_for_cpu(const Graph& graph, int threads);
+Lowerings lower_for_cpu(const Graph& graph, const CpuTarget& target, int threads);
 
 // Only knobs that change this op's code are listed.
 std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target, int threads,

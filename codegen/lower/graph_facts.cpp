@@ -198,6 +198,7 @@ std::vector<bool> GraphFacts::nodes_worth_storing() const {
   std::vector<int> depth(count);
   std::vector<int> cost(count);  // of the dearest path back to memory or to a reduction
   std::vector<bool> follows_reduction(count);
+  std::vector<bool> is_normalised(count);  // by a reduction that is broadcast back
   for (NodeId id = 0; id < count; ++id) {
     const Node& current = node(id);
     if (current.op == Op::Expand && repeats_across_rows(current)) {
@@ -205,8 +206,18 @@ std::vector<bool> GraphFacts::nodes_worth_storing() const {
       const NodeId source = current.args[0];
       if (cost[source] >= kCostlyToRepeat && !follows_reduction[source]) stored[source] = true;
     }
+    // As a product's prologue, a softmax would take a pass for each reduction, and then its `exp` again.
+    for (NodeId operand : current.op == Op::Matmul ? current.args : std::vector<NodeId>()) {
+      while (is_layout(node(operand).op) && node(operand).op != Op::Cat) operand = node(operand).args[0];
+      if (is_pointwise(node(operand).op) && is_normalised[operand] &&
+          cost[operand] >= op_cost(Op::Exp, DType::F32))
+        stored[operand] = true;
+    }
     for (const NodeId arg : current.args) {
       if (stored[arg]) continue;
+      if (current.op != Op::Matmul &&
+          (is_normalised[arg] || (current.op == Op::Expand && follows_reduction[arg])))
+        is_normalised[id] = true;
       depth[id] = std::max(depth[id], depth[arg] + 1);
       if (current.op != Op::Expand) {
         cost[id] = std::max(cost[id], cost[arg]);

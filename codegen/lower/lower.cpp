@@ -22,6 +22,10 @@ Size span_of(const TensorSpec& tensor) {
   return span;
 }
 
+DType stored_dtype(const Node& node) {
+  return node.op == Op::RoundToBf16 ? DType::BF16 : node.op == Op::RoundToF16 ? DType::F16 : node.dtype;
+}
+
 bool try_to_join(StageBuilder& builder, const Placement& result) {
   for (const auto end : {StageBuilder::End::Leading, StageBuilder::End::Trailing}) {
     if (StageBuilder joined = builder; joined.join(result, end)) {
@@ -75,7 +79,8 @@ class Planner {
     }
     for (const Node& node : graph_.nodes) {
       context_.home.push_back(static_cast<BufferId>(context_.buffers.size()));
-      context_.buffers.push_back({BufferRole::Temporary, node.label, node.dtype, element_count(node.shape)});
+      context_.buffers.push_back(
+          {BufferRole::Temporary, node.label, stored_dtype(node), element_count(node.shape)});
     }
     for (int output = 0; output < graph_.results.size(); ++output) {
       const TensorSpec& spec = signature().outputs[output];

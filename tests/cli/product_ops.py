@@ -77,7 +77,44 @@ def prologues(m, dtype):
     )
 
 
+def attention(batch, length, keys, dtype="f32", *, heads=3, shared=False, between=(), outputs=("y",), **more):
+    """`between` turns the scores `s` into the logits `l`."""
+    key_heads = 1 if shared else heads
+    return graph(
+        [
+            tensor("q_in", [batch, length, heads, 12], dtype),
+            tensor("k", [batch, key_heads, 12, keys], dtype),
+            tensor("v", [batch, key_heads, keys, 20], dtype),
+            tensor("mask", [batch, 1, length, keys], dtype),
+        ],
+        [
+            node("q", "permute", "q_in", dims=[0, 2, 1, 3]),
+            node("s", "matmul", "q", "k"),
+            *(between or [node("l", "add", "s", "mask")]),
+            node("p", "softmax", "l", dim=-1),
+            node("y", "matmul", "p", "v"),
+        ],
+        outputs,
+        **more,
+    )
+
+
 OPS = {
+    "attention": attention(2, 17, 29),
+    "attention_bf16": attention(2, 17, 30, "bf16"),
+    "attention_shared_keys": attention(2, 10, 21, "f16", shared=True),
+    "attention_in_row_blocks": attention(1, 192, 40, heads=1),
+    "attention_with_weights": attention(2, 9, 33, outputs=("y", "p")),
+    "attention_across_heads": attention(
+        2,
+        9,
+        33,
+        between=[
+            node("first", "slice", "s", dim=1, end=1),
+            node("rest", "slice", "s", dim=1, start=1),
+            node("l", "cat", "rest", "first", dim=1),
+        ],
+    ),
     "edges": linear(29, 83, 47),
     "several_blocks": linear(203, 150, 300),
     "prepared": linear(101, 200, 270, constant=True),
@@ -130,6 +167,8 @@ OPS = {
 
 RANGES = {"min": 0, "max": 300}
 SYMBOLIC_OPS = {
+    "attention": attention(2, "M", "N", symbols={"M": RANGES, "N": {"min": 1, "max": 300}}),
+    "attention_batches": attention("B", 5, "N", symbols={name: {"min": 1, "max": 300} for name in "BN"}),
     "rows": linear("M", 70, 50, constant=True, symbols={"M": RANGES}),
     "all": linear("M", "N", "K", symbols={"M": RANGES, "N": RANGES, "K": RANGES}),
     "all_bf16": linear(

@@ -35,6 +35,19 @@ bool mentions(const Sources& sources, std::string_view text) {
   return sources.device.find(text) != std::string::npos;
 }
 
+TEST_CASE("attention goes head by head, unless heads depend on one another") {
+  const auto attention = [](const std::string& shape, int dim) {
+    return op_on_x(shape, R"({"name": "s", "op": "matmul", "args": ["x", "x"]},
+                             {"name": "p", "op": "softmax", "args": ["s"], "dim": )" +
+                              std::to_string(dim) + R"(},
+                             {"name": "y", "op": "matmul", "args": ["p", "x"]})");
+  };
+  CHECK(lower(attention("[12, 64, 64]", -1), {}).stages.size() == 3);
+  CHECK(mentions(default_sources(attention("[12, 64, 64]", -1)), "share_begin(12, owner"));
+  CHECK(mentions(default_sources(attention("[512, 512]", -1)), "owner"));
+  CHECK_FALSE(mentions(default_sources(attention("[12, 64, 64]", 0)), "owner"));
+}
+
 TEST_CASE("a reshape of contiguous data leaves a plain index") {
   Ir ir;
   const Index linear = Index::of(ir.new_var(7 * 5 * 3));

@@ -55,6 +55,15 @@ def test_each_step_and_the_exit_are_restored_from_a_mixed_log(tmp_path):
     assert [os.path.splitext(path)[1] for path in relation["files"]] == drawn
 
 
+def test_an_empty_history_and_marked_steps(tmp_path):
+    program = "import autotune; autotune.profiler.step(); autotune.profiler.step()"
+    log = run_python(program, tmp_path, AUTOTUNE_COLLECT_INFO="step,hit_rat,all")
+    assert "has no 'hit_rat'" in log
+    assert log.count("kernels from the cache: 0 of 0;") == 2
+    assert "autotune compile_count, step 1: fused ops compiled: 0" in log
+    assert os.listdir(tmp_path) == ["train.py"]
+
+
 def test_without_graphviz_there_is_dot_alone(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")
     monkeypatch.setenv("AUTOTUNE_INFO_DIR", str(tmp_path))

@@ -35,6 +35,16 @@ def forbid_compiling_and_timing(monkeypatch):
     monkeypatch.setattr(fused_op, "time_ratio", None)
 
 
+def test_a_budget_of_zero_leaves_ops_pending_for_the_command(tmp_path, monkeypatch):
+    assert run_anew(budget=0, store=tmp_path) == 1
+    assert not (tmp_path / "search.db").exists()
+    (tuned,) = autotune("--topn", 2, "--trials", 3, "--store", tmp_path)
+    assert tuned["name"].startswith("mul_softmax_")
+    assert (tuned["cached"], tuned["trials"], tuned["threads"]) == (False, 3, torch.get_num_threads())
+    forbid_compiling_and_timing(monkeypatch)
+    assert run_anew(budget=0, store=tmp_path) == 0
+
+
 @pytest.mark.parametrize("ratio", [0.5, 2])
 def test_the_faster_side_is_kept_in_a_store_and_in_its_bundle(tmp_path, monkeypatch, ratio):
     store, bundle = tmp_path / "store", tmp_path / "bundle"

@@ -11,8 +11,10 @@ from .rules_pointwise import scaled
 from .sizes import Unsupported, combine, product, traced_value
 from .writer import Tensor, Writer
 
-# Our attention stores its scores. Past this many, PyTorch's blocked kernel needs far less memory.
-_MOST_SCORES = 2**24
+# Our attention stores scores: one head's for each thread, or with too few heads to share out, all of them.
+# Past these counts, PyTorch's blocked kernel needs far less memory.
+_MOST_SCORES_IN_HEAD = 2**22
+_MOST_SCORES = 2**28
 
 
 @rule(Role.PRODUCT, aten.mm.default, aten.bmm.default, aten.mv.default, aten.dot.default, factors=(0, 1))
@@ -51,7 +53,8 @@ def _attention(
 ) -> list[str]:
     if dropout_p != 0:
         raise Unsupported("it has dropout")
-    if traced_value(product([*query.shape[:3], key.shape[2]])) > _MOST_SCORES:
+    in_head = traced_value(product([query.shape[2], key.shape[2]]))
+    if in_head > _MOST_SCORES_IN_HEAD or in_head * traced_value(product(query.shape[:2])) > _MOST_SCORES:
         raise Unsupported("its scores are too large to store")
     if scale is None:
         depth = query.shape[3]
@@ -66,14 +69,14 @@ def _attention(
         rows = g.op("reshape", g.op("arange", end=query.shape[2]), shape=[query.shape[2], 1])
         scores = g.op("where", g.op("le", g.op("arange", end=key.shape[2]), rows), scores, -math.inf)
 
-    # A row that is masked whole gives zeros, as PyTorch's does, and not NaN.
     peak = g.op("amax", scores, dim=-1, keepdim=True)
-    is_masked = g.op("eq", peak, -math.inf)
-    peak = g.op("where", is_masked, 0.0, peak)
-    weights = g.op("exp", g.op("sub", scores, peak))
-    total = g.op("where", is_masked, 1.0, g.op("sum", weights, dim=-1, keepdim=True))
-    mixed = _by_heads(g, g.op("div", weights, total), query, value, value)
-
+    total = g.op("sum", g.op("exp", g.op("sub", scores, peak)), dim=-1, keepdim=True)
+    weights = g.op("softmax", scores, dim=-1)
     statistic = g.results[1]
     peak, total = (g.op("cast", one, dtype=statistic.dtype) for one in (peak, total))
-    return [mixed, g.op("reshape", g.op("add", peak, g.op("log", total)), shape=statistic.shape)]
+    log_total = g.op("add", peak, g.op("log", total))
+    if attn_mask is not None:
+        # A row that is masked whole gives zeros, as PyTorch's does, and not NaN.
+        is_masked = g.op("eq", peak, -math.inf)
+        weights, log_total = (g.op("where", is_masked, 0.0, one) for one in (weights, log_total))
+    return [_by_heads(g, weights, query, value, value), g.op("reshape", log_total, shape=statistic.shape)]
