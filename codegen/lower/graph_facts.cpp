@@ -231,7 +231,21 @@ std::vector<bool> GraphFacts::nodes_worth_storing() const {
                          (current.op != Op::Mul || depth[id] > kDeepestStage + 2);
     if (depth[id] > kDeepestStage && can_cut) stored[id] = true;
   }
+  store_reduced_products(stored);
   return stored;
+}
+
+// A stage that met such a product first would take it, and then have no room for the reduction.
+void GraphFacts::store_reduced_products(std::vector<bool>& stored) const {
+  std::vector<bool> is_reduced(stored.size());
+  for (auto id = static_cast<NodeId>(stored.size()) - 1; id >= 0; --id) {
+    const Node& current = node(id);
+    if (current.op == Op::Matmul) {
+      if (is_reduced[id]) stored[id] = true;
+    } else if (is_reduction(current.op) || (is_reduced[id] && !stored[id])) {
+      for (const NodeId arg : current.args) is_reduced[arg] = true;
+    }
+  }
 }
 
 }  // namespace autotune::codegen

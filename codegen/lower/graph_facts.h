@@ -42,6 +42,7 @@ class GraphFacts {
   std::optional<NodeId> beside_constant(NodeId id, Op op, double constant) const;
   bool is_constant(NodeId id, double constant) const;
   bool repeats_across_rows(const Node& expand) const;
+  void store_reduced_products(std::vector<bool>& stored) const;
 
   const Graph& graph_;
   std::vector<int> uses_;  // by nodes and as outputs

@@ -39,9 +39,9 @@ std::tuple<std::string, std::string> identify(const std::string& text) {
   return {codegen::op_id(graph), write_signature(graph.signature)};
 }
 
-// Reads words spread over the memory, so it costs the same for any size.
+// Reads a few words spread over the memory: as many as a core fetches at once, since each misses its caches.
 std::uint64_t fingerprint(std::uintptr_t address, std::size_t bytes) {
-  constexpr std::size_t kSamples = 64;
+  constexpr std::size_t kSamples = 16;
   constexpr std::size_t kWord = sizeof(std::uint64_t);
   const auto* memory = reinterpret_cast<const std::byte*>(address);
   // An odd step keeps the samples from sharing a column of a matrix.

@@ -36,6 +36,7 @@ def forbid_compiling_and_timing(monkeypatch):
 
 
 def test_a_budget_of_zero_leaves_ops_pending_for_the_command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     assert run_anew(budget=0, store=tmp_path) == 1
     assert not (tmp_path / "search.db").exists()
     (tuned,) = autotune("--topn", 2, "--trials", 3, "--store", tmp_path)

@@ -1,7 +1,7 @@
 """The call of one fused op in a compiled graph."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -27,6 +27,8 @@ def _allocator(layout: Layout, symbols: Sequence[Symbol]) -> Callable[..., Any]:
     extents = as_function(f"(({shape}), ({strides}))", tuple(symbol.name for symbol in symbols))
     dtype, device = layout.dtype, layout.device
     if device.type == "cpu" and _empty_on_cpu is not None:
+        if not symbols:
+            return partial(_empty_on_cpu, *extents(), dtype)
         return lambda *sizes: _empty_on_cpu(*extents(*sizes), dtype)
     return lambda *sizes: torch.empty_strided(*extents(*sizes), dtype=dtype, device=device)
 
@@ -80,10 +82,17 @@ class FusedOp:
         if verdicts.lost and size_class(args[self._tensor_count :]) in verdicts.lost:
             self._on_fallback("PyTorch's kernel measured faster")
             return self._eager(*args)
-        if profiler._is_profiler_enabled:
-            with profiler.record_function(f"autotune::{self.__name__}"):
-                return self._run_or_recover(args)
-        return self._run_or_recover(args)
+        try:
+            if profiler._is_profiler_enabled:
+                with profiler.record_function(f"autotune::{self.__name__}"):
+                    return self._run(args)
+            return self._run(args)
+        except BadInputError:
+            pass  # nothing was written
+        except WorkFailedError:
+            if self._into:
+                raise
+        return self._recover(args)
 
     def _run(self, args: Sequence[Any]) -> Tensors:
         values = args[self._tensor_count :]
@@ -98,20 +107,15 @@ class FusedOp:
             self._kernel(*args[: self._tensor_count], out=outputs + self._into, sizes=sizes)
         return outputs
 
-    def _run_or_recover(self, args: Sequence[Any]) -> Tensors:
+    def _recover(self, args: Sequence[Any]) -> Tensors:
         try:
-            return self._run(args)
-        except BadInputError:
-            pass  # nothing was written
+            return self._run(self._as_traced(args))
+        except BadInputError as error:
+            self._on_fallback(f"the kernel refused a call: {error}")
         except WorkFailedError:
             if self._into:
                 raise
-            return self._eager(*args)  # to raise the error that PyTorch's users expect
-        try:
-            return self._run(self._as_traced(args))
-        except (BadInputError, WorkFailedError) as error:
-            self._on_fallback(f"the kernel refused a call: {error}")
-        return self._eager(*args)
+        return self._eager(*args)  # for a bad index, it raises the error that PyTorch's users expect
 
     def _as_traced(self, args: Sequence[Any]) -> list[Any]:
         """A few of PyTorch's kernels give other strides than they promise when traced."""
@@ -128,9 +132,8 @@ class FusedOp:
         for index in self._op.into:
             spare[index] = _allocator(self._op.inputs[index], self._symbols)(*args[self._tensor_count :])
             spare[index].copy_(args[index])
-        device = (self._op.outputs or self._op.inputs)[0].device
         try:
-            ratio = time_ratio(lambda: self._run(spare), lambda: self._eager(*spare), device)
+            ratio = time_ratio(lambda: self._run(spare), lambda: self._eager(*spare), self._op.device)
         except (BadInputError, WorkFailedError):
             return  # the call itself will deal with it, and a later one is timed
         self._verdicts.record(args[self._tensor_count :], ratio)

@@ -3,9 +3,10 @@
 import json
 import os
 import tempfile
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from .. import _command, _front_end
 from .._api import _gpu_for, _open
@@ -25,13 +26,17 @@ class Found:
     reason: str = ""
 
 
-def _device(op: Translation) -> Any:
-    return (op.outputs or [op.inputs[op.into[0]]])[0].device
+def _target(op: Translation, options: Options) -> str | None:
+    """A graph may have tensors on both kinds of device, and the option speaks for one."""
+    if (options.target or "").lower().startswith(op.device.type):
+        return options.target
+    return "cuda" if op.device.type == "cuda" else None
 
 
 def _load(op: Translation, options: Options) -> Kernel | None:
+    gpu = _gpu_for("cuda", op.device.index) if op.device.type == "cuda" else -1
     try:
-        handle = _open(op.identity.op_id, op.identity.signature, options.store, options.threads)
+        handle = _open(op.identity.op_id, op.identity.signature, options.store, options.threads, gpu=gpu)
     except NotFoundError:
         return None
     return Kernel(handle, (), op.name)
@@ -42,7 +47,7 @@ def _answers(kernel: Kernel, op: Translation, options: Options) -> bool:
     build = kernel._manifest["build"]
     if build["device"] == "cpu" and build["threads"] != options.threads:
         return False
-    if options.target not in (None, build["target"]):
+    if _target(op, options) not in (None, "cuda", build["target"]):
         return False
     sizes = [symbol.hint for symbol in op.identity.symbols]
     return options.budget == 0 or any(
@@ -99,16 +104,18 @@ def find_kernels(ops: Sequence[Translation], options: Options) -> dict[str, Foun
 
     def is_wanted(op: Translation) -> bool:
         kernel = found[op.identity.op_id].kernel
-        if kernel is None:
-            return True
-        fits_range = all(symbol.hint <= kernel.symbols[symbol.name][1] for symbol in op.identity.symbols)
-        return fits_range and not _answers(kernel, op, options)
+        return kernel is None or not _answers(kernel, op, options)
 
     wanted = [distinct[op.identity.op_id] for op in ops if is_wanted(distinct[op.identity.op_id])]
-    for device in dict.fromkeys(_device(op).type for op in wanted):
-        batch = [op for op in wanted if _device(op).type == device]
-        target = options.target if (options.target or "").startswith(device) else None
-        failures = _make(batch, options, target or ("cuda" if device == "cuda" else None))
+    for target in dict.fromkeys(_target(op, options) for op in wanted):
+        batch = [op for op in wanted if _target(op, options) == target]
+        try:
+            failures = _make(batch, options, target)
+        except UnavailableError as error:
+            if any(found[op.identity.op_id].kernel is None for op in batch):
+                raise
+            warnings.warn(f"autotune serves the kernels that it has: {error}", RuntimeWarning, stacklevel=2)
+            continue
         for op_id, op in {op.identity.op_id: op for op in batch}.items():
             kernel = None if op.name in failures else _load(op, options)
             reason = (

@@ -27,6 +27,10 @@ class Translation:
     outputs: list[Layout]
     into: list[int]
 
+    @property
+    def device(self) -> Any:
+        return (self.outputs or [self.inputs[self.into[0]]])[0].device
+
 
 def _packed_weights(piece: Piece, roles: dict[Node, Role]) -> set[Node]:
     """Only a matrix gains from packing. Other weights are read at each call, so they cannot go stale."""

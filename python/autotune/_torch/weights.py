@@ -41,7 +41,7 @@ class PackedWeights:
         """A kernel that is bound to them, or None where they should be read as they are."""
         key = tuple(map(id, weights))
         pack = self._packs.get(key)
-        if pack is not None and pack.kernel is not None and pack.states == [_state(one) for one in weights]:
+        if pack is not None and pack.kernel is not None and pack.states == [*map(_state, weights)]:
             pack.calls += 1
             return pack.kernel
         return self._repack(key, weights, sizes) if all(map(_can_watch, weights)) else None

@@ -181,6 +181,8 @@ class Writer:
                 break
         if isinstance(found, str):
             raise Unsupported(found.rpartition("): ")[2])
+        if any(symbol.hint > cap for symbol in self.symbols):
+            raise Unsupported("a symbolic size is too large")
         op_id, signature = found
         if [output["dtype"] for output in signature["outputs"]] != [DTYPE_NAMES[dtype] for dtype in dtypes]:
             raise Unsupported("its operands' types promote in another way")
