@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from .. import _command, _front_end
-from .._api import _gpu_for, _open
+from .._api import _gpu_for, _note_miss, _open
 from .._errors import NotFoundError, UnavailableError, WorkFailedError
 from .._kernel import Kernel
 from .options import Options
@@ -33,10 +33,13 @@ def _target(op: Translation, options: Options) -> str | None:
     return "cuda" if op.device.type == "cuda" else None
 
 
+def _gpu(op: Translation) -> int:
+    return _gpu_for("cuda", op.device.index) if op.device.type == "cuda" else -1
+
+
 def _load(op: Translation, options: Options) -> Kernel | None:
-    gpu = _gpu_for("cuda", op.device.index) if op.device.type == "cuda" else -1
     try:
-        handle = _open(op.identity.op_id, op.identity.signature, options.store, options.threads, gpu=gpu)
+        handle = _open(op.identity.op_id, op.identity.signature, options.store, options.threads, gpu=_gpu(op))
     except NotFoundError:
         return None
     return Kernel(handle, (), op.name)
@@ -98,8 +101,13 @@ def find_kernels(ops: Sequence[Translation], options: Options) -> dict[str, Foun
     except OSError as error:
         raise UnavailableError(str(error)) from None
     if is_bundle:
-        for one in found.values():
-            one.reason = "" if one.kernel else "the bundle lacks its fused op"
+        for op_id, op in distinct.items():
+            if found[op_id].kernel is None:
+                found[op_id].reason = "the bundle lacks its fused op"
+                if os.environ.get("AUTOTUNE_PROFILE_DIR"):  # a bundle's misses have nowhere else to go
+                    _note_miss(
+                        {"name": op.name} | op.identity.graph, {}, options.store, options.threads, _gpu(op)
+                    )
         return found
 
     def is_wanted(op: Translation) -> bool:
