@@ -8,6 +8,7 @@
 #include "driver/model/loaded_model.h"
 #include "driver/model/model_sizes.h"
 #include "driver/stopwatch.h"
+#include "runtime/base/error.h"
 #include "tuner/statistics.h"
 
 namespace autotune::driver {
@@ -55,6 +56,8 @@ std::vector<BenchedPiece> piece_times(const ModelOp& model, const SymbolValues& 
 
 BenchResult bench_model(const ModelOp& model, const Settings& settings, const BenchOptions& options) {
   model.require_whole();
+  if (settings.cache == CacheMode::Cold)
+    bad_input("a model is timed as it runs, so it takes no --cache cold");
   const SymbolValues sizes = choose_model_sizes(model, options.dims);
   require_memory_to_check(model.signature(), sizes);
   const WaitingLock quiet_machine = lock_machine(settings);

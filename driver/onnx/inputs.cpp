@@ -50,23 +50,15 @@ codegen::Value InputDeclarer::declare(const ValueInfo& input) {
   }
   if (facts_.constants.contains(input.name))
     return builder_.embed(input.name, std::make_shared<const Tensor>(*tensor));
-  const bool takes_given_sizes = !input.shape || facts_.policy.kind == SizePolicy::Kind::AsGiven;
+  const bool takes_given_sizes = !input.shape || facts_.policy.takes_given_sizes;
   return builder_.input(input.name, dtype, takes_given_sizes ? shape : symbolic_shape(input));
 }
 
 Shape InputDeclarer::symbolic_shape(const ValueInfo& value) {
   Shape shape;
   for (const Dimension& dim : *value.shape)
-    shape.push_back(dim.size ? *dim.size : symbol_for(symbol_name(value, shape.size())));
+    shape.push_back(dim.size ? *dim.size : symbol_for(facts_.policy.name_of(value, shape.size())));
   return shape;
-}
-
-std::string InputDeclarer::symbol_name(const ValueInfo& input, std::size_t axis) const {
-  const std::string& name = (*input.shape)[axis].name;
-  if (!name.empty() && name != "?") return name;
-  if (facts_.policy.kind == SizePolicy::Kind::SharedByAxis)
-    return fmt::format("size_from_end_{}", input.shape->size() - axis);
-  return fmt::format("{}_{}", input.name, axis);
 }
 
 Size InputDeclarer::symbol_for(const std::string& name) {
@@ -112,7 +104,7 @@ void InputDeclarer::widen_to_known_sizes(const std::string& name, Symbol& symbol
     const Tensor* tensor = facts_.find_given(input.name);
     if (!tensor || !input.shape || input.shape->size() != tensor->shape.size()) continue;
     for (std::size_t axis = 0; axis < tensor->shape.size(); ++axis) {
-      if (!(*input.shape)[axis].size && symbol_name(input, axis) == name) hold(tensor->shape[axis]);
+      if (!(*input.shape)[axis].size && facts_.policy.name_of(input, axis) == name) hold(tensor->shape[axis]);
     }
   }
 }

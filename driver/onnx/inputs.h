@@ -36,7 +36,6 @@ class InputDeclarer {
   Shape symbolic_shape(const ValueInfo& value);
 
  private:
-  std::string symbol_name(const ValueInfo& input, std::size_t axis) const;
   Size symbol_for(const std::string& name);
   bool read_declared_range(const std::string& name, Symbol& symbol) const;
   void widen_to_known_sizes(const std::string& name, Symbol& symbol) const;

@@ -1,5 +1,7 @@
 #include "driver/onnx/size_policy.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <set>
 
@@ -23,53 +25,91 @@ std::set<std::string> cached_lengths(const Model& model) {
   return names;
 }
 
-// Each name of an open size, with its value in the given inputs.
-std::map<std::string, std::optional<std::int64_t>> named_sizes(const Model& model,
-                                                               const std::map<std::string, Tensor>& given) {
-  std::map<std::string, std::optional<std::int64_t>> sizes;
+struct OpenSize {
+  const ValueInfo* input;
+  std::size_t axis;
+
+  const std::string& declared_name() const { return (*input->shape)[axis].name; }
+};
+
+bool is_a_name(const std::string& text) { return !text.empty() && text != "?"; }
+
+std::vector<OpenSize> open_sizes(const Model& model) {
+  std::vector<OpenSize> sizes;
   for (const ValueInfo& input : model.inputs) {
-    const auto tensor = given.find(input.name);
     for (std::size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
-      const Dimension& dim = (*input.shape)[axis];
-      if (dim.size || dim.name.empty() || dim.name == "?") continue;
-      auto& size = sizes[dim.name];
-      if (tensor != given.end() && axis < tensor->second.shape.size()) size = tensor->second.shape[axis];
+      if (!(*input.shape)[axis].size) sizes.push_back({&input, axis});
     }
   }
   return sizes;
 }
 
-void add_sums(const Model& model, const std::map<std::string, Tensor>& given,
-              std::vector<SizePolicy>& policies) {
-  const auto sizes = named_sizes(model, given);
-  if (sizes.size() > kMostNamesToRelate) return;
-  std::vector<std::pair<std::string, std::optional<std::int64_t>>> additions(sizes.begin(), sizes.end());
-  additions.emplace_back("", 1);
+void add_sums(const Model& model, const std::vector<OpenSize>& sizes, std::vector<SizePolicy>& policies) {
+  std::set<std::string> names;
+  for (const OpenSize& size : sizes) {
+    if (is_a_name(size.declared_name())) names.insert(size.declared_name());
+  }
+  if (names.size() > kMostNamesToRelate) return;
+  std::vector<std::string> additions(names.begin(), names.end());
+  additions.emplace_back();
   for (const std::string& cached : cached_lengths(model)) {
-    if (!sizes.contains(cached)) continue;
-    for (const auto& [added, added_size] : additions) {
-      for (const auto& [total, total_size] : sizes) {
-        const auto& cached_size = sizes.at(cached);
-        const bool fits =
-            !total_size || !cached_size || !added_size || *total_size == *cached_size + *added_size;
-        if (fits && total != cached && total != added && added != cached)
+    for (const std::string& added : additions) {
+      for (const std::string& total : names) {
+        if (names.contains(cached) && total != cached && total != added && added != cached)
           policies.push_back({.total = total, .cached = cached, .added = added});
       }
     }
   }
 }
 
+// Some exporters make up a name for each size of each input. Inputs of one rank then take the first one's.
+std::map<std::string, std::string> aliases_by_axis(const std::vector<OpenSize>& sizes) {
+  std::map<std::pair<std::size_t, std::size_t>, std::string> firsts;
+  std::map<std::string, std::string> aliases;
+  for (const OpenSize& size : sizes) {
+    const std::string& name = size.declared_name();
+    if (!is_a_name(name)) continue;
+    const std::string& first = firsts.try_emplace({size.input->shape->size(), size.axis}, name).first->second;
+    aliases.try_emplace(name, aliases.contains(first) ? aliases.at(first) : first);
+  }
+  std::erase_if(aliases, [](const auto& alias) { return alias.first == alias.second; });
+  return aliases;
+}
+
+bool fits(const SizePolicy& policy, const std::vector<OpenSize>& sizes,
+          const std::map<std::string, Tensor>& given) {
+  std::map<std::string, std::int64_t> values{{"", 1}};
+  for (const auto& [input, axis] : sizes) {
+    const auto tensor = given.find(input->name);
+    if (tensor == given.end() || axis >= tensor->second.shape.size()) continue;
+    const std::int64_t value = tensor->second.shape[axis];
+    if (values.try_emplace(policy.name_of(*input, axis), value).first->second != value) return false;
+  }
+  const bool has_sum = !policy.total.empty() && values.contains(policy.total) &&
+                       values.contains(policy.cached) && values.contains(policy.added);
+  return !has_sum || values[policy.total] == values[policy.cached] + values[policy.added];
+}
+
 }  // namespace
 
+std::string SizePolicy::name_of(const ValueInfo& value, std::size_t axis) const {
+  const std::string& name = (*value.shape)[axis].name;
+  if (is_a_name(name)) return aliases.contains(name) ? aliases.at(name) : name;
+  if (shares_unnamed_sizes) return fmt::format("size_from_end_{}", value.shape->size() - axis);
+  return fmt::format("{}_{}", value.name, axis);
+}
+
 std::vector<SizePolicy> size_policies(const Model& model, const std::map<std::string, Tensor>& given) {
-  std::vector<SizePolicy> policies(1);
-  const bool has_open_sizes = std::ranges::any_of(model.inputs, [](const ValueInfo& input) {
-    return input.shape && std::ranges::any_of(*input.shape, [](const Dimension& dim) { return !dim.size; });
-  });
-  if (!has_open_sizes) return policies;
-  add_sums(model, given, policies);
-  policies.push_back({SizePolicy::Kind::AsGiven});
-  policies.push_back({SizePolicy::Kind::SharedByAxis});
+  const std::vector<OpenSize> sizes = open_sizes(model);
+  std::vector<SizePolicy> policies;
+  add_sums(model, sizes, policies);
+  if (!std::ranges::all_of(sizes, is_a_name, &OpenSize::declared_name))
+    policies.push_back({.shares_unnamed_sizes = true});
+  if (auto aliases = aliases_by_axis(sizes); !aliases.empty())
+    policies.push_back({.shares_unnamed_sizes = true, .aliases = std::move(aliases)});
+  std::erase_if(policies, [&](const SizePolicy& policy) { return !fits(policy, sizes, given); });
+  policies.emplace(policies.begin());
+  if (!sizes.empty() && !given.empty()) policies.push_back({.takes_given_sizes = true});
   return policies;
 }
 

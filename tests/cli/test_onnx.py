@@ -78,7 +78,7 @@ def test_node_tests(cli):
             )
             wrong += [name for name in expected if not is_right(outputs[name], expected[name])]
     assert wrong == []
-    assert sum(map(len, by_opset.values())) >= 683
+    assert sum(map(len, by_opset.values())) >= 690
 
 
 def test_tensor_files_and_shape_inputs(cli):
@@ -219,6 +219,18 @@ def test_a_table_of_positions_bounds_the_length(cli):
 def test_unnamed_sizes_that_must_be_equal(cli):
     model = parse(17, "g (float[?,3,4] a, float[?,3,4] b) => (float[?,3,4] y) { y = Add (a, b) }")
     assert is_right(run(cli, model, {"a": X, "b": X})["y"], X + X)
+    assert is_right(run(cli, model, {"a": X, "b": X[:1]})["y"], X + X[:1])
+
+
+@pytest.mark.parametrize(("first", "second"), [("?", "?"), ("unk__1", "unk__2")])
+def test_sizes_that_must_be_equal_make_one_op_with_inputs_or_without(cli, first, second):
+    model = parse(
+        17, f"g (float[{first},3,4] a, float[{second},3,4] b) => (float[?,3,4] y) {{ y = Add (a, b) }}"
+    )
+    assert is_right(run(cli, model, {"a": X, "b": X})["y"], X + X)
+    assert cli.json("identify", "model.onnx") == cli.json(
+        "identify", "model.onnx", "--input", "in.safetensors"
+    )
 
 
 def test_external_data_stays_inside_the_models_folder(cli):
