@@ -5,6 +5,7 @@ import os
 import stat
 
 import pytest
+from cuda_ops import find_in_toolkit
 from stores import (
     ADD_BIAS,
     ROW_SUM,
@@ -18,6 +19,7 @@ from stores import (
 )
 
 pytestmark = runs_the_fixture
+NVRTC = find_in_toolkit("lib*/libnvrtc.so.1?")
 
 
 @pytest.fixture(autouse=True)
@@ -80,6 +82,16 @@ def test_a_target_that_cannot_run_here_gets_its_default_and_says_so(cli):
     [result] = cli.json("show", "--store", "bundle")
     assert (result["target"], [one["default"] for one in result["top"]]) == ("cpu:x86-64-v4", [True])
     assert "lacks" in cli("compile", ADD_BIAS, "--store", "bundle", "--output-file", "a.so", code=1).stderr
+
+
+@pytest.mark.skipif(NVRTC is None, reason="no CUDA toolkit, and none of NVIDIA's wheels")
+def test_one_bundle_holds_cpu_and_gpu_kernels(cli):
+    cli.env["AUTOTUNE_NVRTC"] = str(NVRTC)
+    builds = cli.json("export", ADD_BIAS, "--to", "bundle", "--target", "cuda:sm_90", "--target", "cpu:x86-64")
+    assert [one["target"] for one in builds] == ["cpu:x86-64", "cuda:sm_90"]
+    [library] = [file for file in builds[1]["files"] if file.endswith(".so")]
+    assert b".target sm_90" in (cli.folder / "bundle" / library).read_bytes()
+    assert run(cli, ADD_BIAS, "bundle")[0] == "rank:1"
 
 
 def test_deferred_defaults_are_exported_too(cli):
