@@ -34,31 +34,62 @@ std::int64_t trials_of(const Finding& finding) {
   return std::ranges::count(finding.trials, tuner::Stage::Search, &tuner::Trial::stage);
 }
 
-std::string overview(const std::vector<Finding>& findings, const std::vector<std::size_t>& shown) {
+std::string ratio_text(double ratio) {
+  return std::isfinite(ratio) && ratio > 0 ? fmt::format("{:.2f}×", ratio) : "-";
+}
+
+double over_roof(const Roofline& roofline) {
+  return roofline.kernel_ns / std::fmax(roofline.floor_ns, roofline.flops / roofline.peak_gflops);
+}
+
+std::string overview(const std::vector<Finding>& findings) {
   std::vector<std::vector<std::string>> rows = {
-      {"op", "sizes", "target", "threads", "trials", "best", "default", "gain", "over floor", ""}};
-  for (const std::size_t i : shown) {
+      {"op", "sizes", "target", "threads", "trials", "best", "default", "gain", "over roof", ""}};
+  for (std::size_t i = 0; i < findings.size(); ++i) {
     const Finding& one = findings[i];
     const double best_ns =
         one.result && one.result->top.front().time_ns > 0 ? one.result->top.front().time_ns : NAN;
     const double default_ns = one.result ? one.result->default_ns : NAN;
-    const auto ratio = [](double value) { return value > 0 ? fmt::format("{:.2f}×", value) : "-"; };
     rows.push_back({fmt::format(R"(<a href="#result-{}">{}</a>)", i + 1, name_html(one)), sizes_html(one),
                     escape(one.target), std::to_string(one.threads), std::to_string(trials_of(one)),
-                    time_text(best_ns), time_text(default_ns), ratio(default_ns / best_ns),
-                    ratio(one.roofline.kernel_ns / one.roofline.floor_ns), "<em>" + state_of(one) + "</em>"});
+                    time_text(best_ns), time_text(default_ns), ratio_text(default_ns / best_ns),
+                    ratio_text(over_roof(one.roofline)), "<em>" + state_of(one) + "</em>"});
   }
   return table(rows, "lllrrrrrrl");
 }
 
-std::string pieces_panel(const Finding& model, const std::vector<Finding>& findings) {
-  if (!model.manifest || model.manifest->build.pieces.empty()) return "";
-  std::vector<std::size_t> pieces;
+// A link to the piece's result at the model's sizes, or else to its first.
+std::string piece_link(const PieceSummary& piece, const Finding& model,
+                       const std::vector<Finding>& findings) {
+  std::size_t number = 0;
   for (std::size_t i = 0; i < findings.size(); ++i) {
-    if (findings[i].result && std::ranges::count(model.manifest->build.pieces, findings[i].op_id) > 0)
-      pieces.push_back(i);
+    const Finding& one = findings[i];
+    if (!one.result || one.op_id != piece.op_id || one.target != model.target || one.threads != model.threads)
+      continue;
+    if (number == 0 || one.result->sizes == model.result->sizes) number = i + 1;
   }
-  return panel("The ops that it runs", overview(findings, pieces), Width::Full);
+  return number == 0 ? escape(piece.name)
+                     : fmt::format(R"(<a href="#result-{}">{}</a>)", number, escape(piece.name));
+}
+
+std::string pieces_panel(const Finding& model, const std::vector<Finding>& findings) {
+  if (!model.result || !model.result->model) return "";
+  const ModelSummary& summary = *model.result->model;
+  const auto time_of = [](const PieceSummary& piece) { return std::fmax(piece.calls * piece.best_ns, 0); };
+  std::vector<PieceSummary> pieces = summary.pieces;
+  std::ranges::stable_sort(pieces, std::greater(), time_of);
+  double total_ns = 0;
+  for (const PieceSummary& piece : pieces) total_ns += time_of(piece);
+  std::vector<std::vector<std::string>> rows = {{"piece", "calls", "a call", "gain", "share of the time"}};
+  for (const PieceSummary& piece : pieces) {
+    rows.push_back({piece_link(piece, model, findings), std::to_string(piece.calls), time_text(piece.best_ns),
+                    ratio_text(piece.default_ns / piece.best_ns), bar(time_of(piece) / total_ns)});
+  }
+  const std::string left_out =
+      summary.left_out.empty()
+          ? ""
+          : caption(count_text(std::ssize(summary.left_out), "node") + " left out; autotune show says why.");
+  return panel("The ops that it runs", table(rows, "lrrrl") + left_out, Width::Full);
 }
 
 std::string facts_of(const Finding& finding) {
@@ -99,11 +130,9 @@ std::string render_page(const std::vector<Finding>& findings) {
       "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
       "<title>autotune report{}</title>\n<style>{}</style></head><body>\n<h1>autotune report</h1>\n",
       is_one_op ? ": " + escape(findings.front().name) : "", kStyle);
-  std::vector<std::size_t> all(findings.size());
-  for (std::size_t i = 0; i < all.size(); ++i) all[i] = i;
   if (findings.empty()) html += "<p>Nothing is committed or logged.</p>\n";
-  if (findings.size() > 1) html += panel(count_text(std::ssize(findings), "result"), overview(findings, all));
-  for (const std::size_t i : all) html += article(findings, i);
+  if (findings.size() > 1) html += panel(count_text(std::ssize(findings), "result"), overview(findings));
+  for (std::size_t i = 0; i < findings.size(); ++i) html += article(findings, i);
   return html + "</body></html>\n";
 }
 

@@ -87,7 +87,9 @@ def test_a_target_that_cannot_run_here_gets_its_default_and_says_so(cli):
 @pytest.mark.skipif(NVRTC is None, reason="no CUDA toolkit, and none of NVIDIA's wheels")
 def test_one_bundle_holds_cpu_and_gpu_kernels(cli):
     cli.env["AUTOTUNE_NVRTC"] = str(NVRTC)
-    builds = cli.json("export", ADD_BIAS, "--to", "bundle", "--target", "cuda:sm_90", "--target", "cpu:x86-64")
+    builds = cli.json(
+        "export", ADD_BIAS, "--to", "bundle", "--target", "cuda:sm_90", "--target", "cpu:x86-64"
+    )
     assert [one["target"] for one in builds] == ["cpu:x86-64", "cuda:sm_90"]
     [library] = [file for file in builds[1]["files"] if file.endswith(".so")]
     assert b".target sm_90" in (cli.folder / "bundle" / library).read_bytes()

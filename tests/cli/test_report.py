@@ -6,6 +6,8 @@ import json
 import re
 from html.parser import HTMLParser
 
+import onnx
+import toy_models
 from stores import ADD_BIAS, ROW_SUM, contents, copy_of, flip_bit
 
 PANELS = {
@@ -143,6 +145,17 @@ def test_a_bundle_a_damaged_log_and_an_empty_store_still_give_a_page(cli):
     flip_bit(copy_of("store", cli.store) / "search.db", 0)
     done = cli("report", "--no-floor")
     assert "lacks its trials" in done.stderr and "Top 3" in Page(done.stdout).texts["h3"]
+
+
+def test_a_model_lists_its_pieces_and_is_checked_by_them(cli):
+    onnx.save(toy_models.perceptron(), cli.folder / "model.onnx")
+    *pieces, model = cli.json("tune", "model.onnx", "--dim", "rows=4", "--trials", 1, "--threads", 1)
+    page = Page(cli("report", "model.onnx", "--no-floor").stdout)
+    assert [page.row(one["name"])[1] for one in model["pieces"]] == [
+        str(one["calls"]) for one in model["pieces"]
+    ]
+    assert page.texts["h3"].count("Graph") == len(pieces)
+    assert {one["key"] for one in cli.json("bench", "--against-log")} == {one["key"] for one in pieces}
 
 
 def test_against_log_passes_a_default_and_needs_something_committed(cli):
