@@ -146,10 +146,15 @@ std::optional<TuneResult> find_committed(const Builder& builder, const SymbolVal
   const Store store(builder.settings().store);
   const Op& op = builder.op();
   for (const Manifest& manifest : usable_builds(builder, store)) {
-    const Bucket& bucket = find_bucket(manifest.buckets, in_symbol_order(op.signature(), sizes));
-    if (store.is_intact(manifest, bucket)) return read_result(store, manifest, bucket);
-    builder.settings().note(fmt::format("a committed kernel of {} is damaged; `autotune tune` makes it again",
-                                        op.info().identifier));
+    Bucket bucket = find_bucket(manifest.buckets, in_symbol_order(op.signature(), sizes));
+    if (!store.is_intact(manifest, bucket)) {
+      builder.settings().note(fmt::format(
+          "a committed kernel of {} is damaged; `autotune tune` makes it again", op.info().identifier));
+      std::erase_if(bucket.ranking, [&](const RankedKernel& kernel) {
+        return !store.is_intact(manifest, {.ranking = {kernel}});
+      });
+    }
+    if (!bucket.ranking.empty()) return read_result(store, manifest, bucket);
   }
   if (store.is_bundle()) bundle_lacks(store, op);
   return std::nullopt;

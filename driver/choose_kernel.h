@@ -22,7 +22,7 @@ struct ConfigChoice {
 // "best", "default", "rank:2" or "random:7", and after it or alone "KNOB=VALUE,KNOB=VALUE". Throws BadInput.
 ConfigChoice parse_config_choice(std::string_view text);
 
-// The intact result that serves these sizes: of this very build, or else of the build that the runtime would
+// The intact ranks that serve these sizes: of this very build, or else of the build that the runtime would
 // take. Throws WorkFailed where a bundle has none, since nothing may be compiled in its place.
 std::optional<TuneResult> find_committed(const Builder& builder, const SymbolValues& sizes);
 
