@@ -17,6 +17,8 @@
 namespace autotune::driver {
 namespace {
 
+constexpr std::int64_t kEmptyLogBytes = 36 << 10;
+
 bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 bool is_locked(const std::string& path) {
@@ -91,8 +93,14 @@ class Collector {
     for (std::size_t i = 0; i < items.size(); ++i) {
       for (const std::string& key : items[i].keys) owners[key] = i;
     }
-    for (const tuner::Log::Footprint& one : log_->footprints()) {
-      trial_bytes_[one.key] = one.bytes;
+    const std::vector<tuner::Log::Footprint> footprints = log_->footprints();
+    double estimated = 0;
+    for (const tuner::Log::Footprint& one : footprints) estimated += static_cast<double>(one.bytes);
+    // Too low an estimate would remove more than the limit asks.
+    const double scale =
+        std::max(1.0, (bytes_under(store_.database_path()) - kEmptyLogBytes) / (estimated + 1));
+    for (const tuner::Log::Footprint& one : footprints) {
+      trial_bytes_[one.key] = static_cast<std::int64_t>(scale * one.bytes);
       if (!owners.contains(one.key))
         items.push_back({.kind = "trials", .name = one.name, .keys = {one.key}, .last_used = one.unix_time});
     }
