@@ -45,6 +45,7 @@ class Partitioner {
     }
     for (auto group = static_cast<int>(groups_.size()) - 1; group >= 0; --group) sink_group(group);
     for (int id = count_ - 1; id >= 0; --id) sink_node(id);
+    for (int group = 0; group < groups_.size(); ++group) join_attention(group);
 
     std::vector<Piece> pieces;
     for (const Group& group : groups_) {
@@ -172,6 +173,24 @@ class Partitioner {
       if (group_of_[read] == group_of_[id] && !is_written(read)) newly_written += nodes_[read].bytes;
     }
     if (newly_written < nodes_[id].bytes) assign(id, *consumer);
+  }
+
+  bool multiplies_activations(const Group& group) const {
+    return group.product &&
+           std::ranges::none_of(nodes_[*group.product].args, [&](int arg) { return is_constant_[arg]; });
+  }
+
+  // Products with a reduction between them and no weight, as in attention, can run a head at a time.
+  void join_attention(int first) {
+    if (groups_[first].members.empty() || !multiplies_activations(groups_[first])) return;
+    const std::optional<int> middle = sole_consumer(groups_[first].members);
+    if (!middle || groups_[*middle].product || groups_[*middle].is_foreign) return;
+    const std::optional<int> last = sole_consumer(groups_[*middle].members);
+    if (!last || !multiplies_activations(groups_[*last])) return;
+    std::set<int> ids = groups_[first].members;
+    ids.insert(groups_[*middle].members.begin(), groups_[*middle].members.end());
+    if (ids.size() + groups_[*last].members.size() > kMostGroupNodes) return;
+    for (const int id : ids) assign(id, *last);
   }
 
   Piece piece_of(const Group& group) const {

@@ -26,6 +26,21 @@ TEST_CASE("a product takes its epilogue, and a norm takes the square that only i
   CHECK(pieces[1].nodes == Ids{5, 6, 7});
 }
 
+TEST_CASE("attention is one op, unless its weights are wanted or it multiplies by a constant") {
+  const auto piece_count = [](FusionRole values, bool keeps_weights) {
+    const std::vector<FusionNode> nodes{{Input, {}, 400},
+                                        {values, {}, 400},
+                                        {Product, {0, 0}, 900},
+                                        {Pointwise, {2}, 900},
+                                        {Reduction, {3}, 900, keeps_weights},
+                                        {Product, {4, 1}, 400, true}};
+    return partition(nodes).size();
+  };
+  CHECK(piece_count(Input, false) == 1);
+  CHECK(piece_count(Input, true) == 3);
+  CHECK(piece_count(Constant, false) == 3);
+}
+
 TEST_CASE("nothing fuses across a foreign node, which gets the tensor under a view") {
   const std::vector<FusionNode> nodes{{Input, {}, 400},
                                       {Pointwise, {0}, 400},

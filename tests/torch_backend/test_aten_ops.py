@@ -125,6 +125,17 @@ def test_the_rest_runs_in_pytorch_with_a_reason():
     assert not {"aten.relu", "aten.add"} & set(reasons)
 
 
+def test_pytorch_is_given_the_sizes_that_it_needs():
+    def function(x):
+        y = (x + 1).flatten()
+        return y.view(y.shape[0] // 2, 2).cumsum(0), y.shape[0] * 3, F.pad(x, (0, x.shape[0] + 1))
+
+    ours = compiled(function, dynamic=True)
+    for shape in ((3, 4), (5, 6)):
+        x = torch.randn(shape)
+        torch.testing.assert_close(ours(x), function(x))
+
+
 def test_a_bad_index_raises_what_pytorch_raises():
     table = torch.randn(5, 3)
     with pytest.raises(IndexError):

@@ -54,6 +54,38 @@ def test_one_graph_serves_every_batch_and_length():
     assert fallbacks() == {}
 
 
+@torch.no_grad()
+@pytest.mark.parametrize("norm_first", [False, True])
+def test_pytorchs_own_encoder_layers_fuse(norm_first):
+    layer = nn.TransformerEncoderLayer(
+        32, 4, 48, activation="gelu", batch_first=True, norm_first=norm_first
+    ).eval()
+    x, padding = torch.randn(3, 9, 32), torch.arange(9) >= torch.tensor([[9], [4], [7]])
+    future = torch.ones(9, 9, dtype=torch.bool).triu(1)
+
+    def function(x):
+        if norm_first:
+            return layer(x, future), layer.self_attn(x, x, x, padding)
+        return layer(x, src_key_padding_mask=padding), layer.self_attn(x, x, x, padding, False, future)
+
+    torch.testing.assert_close(compiled(function)(x), function(x))
+    assert fallbacks() == {}
+    assert any(op["ops"].count("aten.bmm") == 2 for op in fused_ops())
+
+
+@torch.no_grad()
+def test_a_growing_cache_and_an_integer_argument():
+    def function(q, keys, values, shift):
+        return F.scaled_dot_product_attention(q, keys, values) + shift
+
+    ours = compiled(function, dynamic=None)
+    for length, shift in ((5, 2), (6, 3), (40, 4), (7, -2)):
+        args = torch.randn(1, 2, 1, 16), torch.randn(1, 2, length, 16), torch.randn(1, 2, length, 16), shift
+        torch.testing.assert_close(ours(*args), function(*args))
+        assert len(fallbacks()) == (shift < 0)
+    assert info.report("compile_count").data["graphs"] == 2
+
+
 def test_training_steps_match_eager():
     ours = transformer(1)
     theirs = copy.deepcopy(ours)

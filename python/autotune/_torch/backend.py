@@ -21,7 +21,7 @@ from .options import Options, read_options
 from .record import GraphRecorder
 from .rules import aten
 from .sizes import Unsupported
-from .symbols import SymbolSources
+from .symbols import SymbolSources, unify_attention_lengths
 from .translate import Translation, eager_graph, symbols_in, translate
 
 
@@ -75,7 +75,10 @@ def _compile(
     for check in graph.find_nodes(op="call_function", target=aten._assert_tensor_metadata.default):
         graph.erase_node(check)  # tracing proved it, and it would force its tensor to be written
 
-    weights = set() if kind == "backward" else _weights(module, options)
+    weights: set[Node] = set()
+    if kind != "backward":  # which has no weights of its own, and can add no guard
+        weights = _weights(module, options)
+        unify_attention_lengths(graph)
     scatter_in_place(graph)
     symbols = SymbolSources(graph)
     cut = cut_graph(graph, weights, symbols)

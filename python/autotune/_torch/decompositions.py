@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
 
+from .encoder_layers import ENCODER_LAYERS
 from .rules import aten
 
 # Rules take these whole.
@@ -44,4 +45,8 @@ def decompositions() -> dict[Any, Any]:
         if op.overloadpacket.__name__ not in kept
     }
     table |= get_decompositions([getattr(aten, name) for name in _ALSO_BROKEN_UP.split()])
-    return table | {aten.select_scatter.default: _select_scatter, aten.full_like.default: _full_like}
+    return (
+        table
+        | ENCODER_LAYERS
+        | {aten.select_scatter.default: _select_scatter, aten.full_like.default: _full_like}
+    )

@@ -45,6 +45,11 @@ rule(Role.POINTWISE, aten.div.Tensor, aten.div.Scalar, aten.div.Tensor_mode, ate
 )
 
 
+rule(Role.POINTWISE, aten.true_divide.Tensor, aten.true_divide.Scalar)(_same_name("div"))
+if hasattr(prims, "fma"):
+    rule(Role.POINTWISE, prims.fma.default)(lambda g, a, b, c: g.op("add", g.op("mul", a, b), c))
+
+
 def scaled(g: Writer, x: Any, factor: Any) -> Any:
     return x if factor == 1 else g.op("mul", x, factor)
 

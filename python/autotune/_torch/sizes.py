@@ -20,6 +20,8 @@ class Symbol:
     least: int
     most: int | None
     hint: int  # its value in the call that was traced
+    #: An integer argument, whose `least` is a guess. A kernel refuses a call below it, and PyTorch runs that.
+    may_be_less: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,13 @@ def _symbol(symbol: Any, shape_env: Any) -> Symbol:
     if symbol not in hints or not symbol.is_integer:
         raise Unsupported("a size depends on the data")
     bounds = shape_env.var_to_range[symbol]
-    if not bounds.lower.is_Integer or bounds.lower < 0:
-        raise Unsupported("an integer argument may be negative")
+    hint = int(hints[symbol])
+    if hint < 0:
+        raise Unsupported("an integer argument is negative")
     most = int(bounds.upper) if bounds.upper.is_Integer else None
-    return Symbol(symbol.name, int(bounds.lower), most, int(hints[symbol]))
+    if bounds.lower.is_Integer and bounds.lower >= 0:
+        return Symbol(symbol.name, int(bounds.lower), most, hint)
+    return Symbol(symbol.name, min(hint, 1), most, hint, may_be_less=True)
 
 
 def _text(expression: Any, shape_env: Any) -> str:
@@ -103,7 +108,8 @@ def product(sizes: Sequence[Size]) -> Size:
 @cache
 def as_function(text: str, names: tuple[str, ...]) -> Callable[..., Any]:
     """The text is this module's own arithmetic over PyTorch's symbols, and never a user's."""
-    function: Callable[..., Any] = eval(f"lambda {', '.join(names)}: {text}", {"min": min, "max": max})
+    function: Callable[..., Any] = eval(f"lambda {', '.join(names)}: {text}", {"__name__": __name__})
+    function.__name__ = "size"  # FX refuses to call a lambda
     return function
 
 

@@ -6,10 +6,21 @@ from typing import Any
 
 import torch
 from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from .nodes import is_integer, traced
 from .rules import aten
 from .sizes import Expression, Size, Symbol, Unsupported, as_function, read_size
+
+
+def unify_attention_lengths(graph: Graph) -> None:
+    """A cache's keys and values are traced with a symbol each. Comparing the two makes them one."""
+    for node in graph.find_nodes(
+        op="call_function", target=aten._scaled_dot_product_flash_attention_for_cpu.default
+    ):
+        keys, values = (traced(arg).shape[2] for arg in node.args[1:3])
+        if not free_unbacked_symbols((keys, values)):
+            bool(keys == values)
 
 
 class SymbolSources:

@@ -186,4 +186,7 @@ class Writer:
         op_id, signature = found
         if [output["dtype"] for output in signature["outputs"]] != [DTYPE_NAMES[dtype] for dtype in dtypes]:
             raise Unsupported("its operands' types promote in another way")
-        return Identity(op_id, graph, signature, tuple(symbols[one["name"]] for one in signature["symbols"]))
+        kept = tuple(symbols[one["name"]] for one in signature["symbols"])
+        if any(symbol.may_be_less and symbol not in kept for symbol in self.symbols):
+            raise Unsupported("an integer argument may be negative")  # and no kernel would check it
+        return Identity(op_id, graph, signature, kept)
