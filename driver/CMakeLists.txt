@@ -10,7 +10,8 @@ autotune_add_onnx_proto(autotune_driver)
 # Committed kernels go stale when any file that shapes their code changes.
 file(GLOB_RECURSE generator_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/codegen/*.cpp ${PROJECT_SOURCE_DIR}/codegen/*.h)
 list(FILTER generator_files EXCLUDE REGEX "/codegen/(fusion|graph|reference)/")
-list(APPEND generator_files ${CMAKE_CURRENT_SOURCE_DIR}/op/graph_op.cpp ${CMAKE_CURRENT_SOURCE_DIR}/target.cpp
+list(APPEND generator_files ${CMAKE_CURRENT_SOURCE_DIR}/op/graph_op.cpp ${CMAKE_CURRENT_SOURCE_DIR}/op/op.cpp
+     ${CMAKE_CURRENT_SOURCE_DIR}/target.cpp
      ${CMAKE_CURRENT_SOURCE_DIR}/cuda/cuda_target.cpp ${PROJECT_SOURCE_DIR}/configs/cuda_devices.json)
 list(JOIN generator_files "|" joined_files)
 add_custom_command(

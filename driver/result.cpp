@@ -19,6 +19,7 @@ nlohmann::ordered_json failures_json(const tuner::FailureCounts& failed) {
 void read_details(const nlohmann::json& details, TuneResult& result) {
   const auto part = [&](const char* name) { return details.value(name, nlohmann::json::object()); };
   result.key = details.value("key", "");
+  result.reference = details.value("reference", "");
   result.trials = details.value("trials", 0);
   result.seconds = details.value("seconds", 0.0);
   const nlohmann::json failed = part("failed");
@@ -37,6 +38,7 @@ std::string write_details(const TuneResult& result) {
   const Effort& effort = result.effort;
   nlohmann::ordered_json details{
       {"key", result.key},
+      {"reference", result.reference},
       {"trials", result.trials},
       {"seconds", result.seconds},
       {"failed", failures_json(result.failed)},
@@ -101,6 +103,7 @@ nlohmann::ordered_json to_json(const TuneResult& result) {
                                  {"best_ns", result.top.front().time_ns},
                                  {"top", top}};
   if (result.model) write_summary(*result.model, line);
+  if (!result.reference.empty()) line["reference"] = result.reference;
   return line;
 }
 

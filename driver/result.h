@@ -37,6 +37,7 @@ struct TuneResult {
   std::string key;  // the log's op_key
   std::string target;
   int threads = 1;
+  std::string reference;  // Op::Info's
   SymbolValues sizes;
   bool cached = false;
   bool provisional = false;

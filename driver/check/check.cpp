@@ -81,8 +81,9 @@ std::vector<tuner::Verdict> build_for_check(Builder& builder, std::vector<Chosen
   return verdicts;
 }
 
-std::vector<codegen::Expected> expectations(const Op& op, const SymbolValues& sizes,
+std::vector<codegen::Expected> expectations(Builder& builder, const SymbolValues& sizes,
                                             std::span<const Tensor> inputs, const CheckOptions& options) {
+  const Op& op = builder.op();
   const std::vector<TensorSpec>& specs = op.signature().outputs;
   const bool needs_values =
       options.listed_mismatches || !options.save_path.empty() ||
@@ -90,7 +91,7 @@ std::vector<codegen::Expected> expectations(const Op& op, const SymbolValues& si
   std::vector<codegen::Expected> outputs =
       needs_values && op.graph() != nullptr
           ? codegen::interpret(*op.graph(), sizes, inputs, {.keep_values = true})
-          : op.expected(sizes, inputs);
+          : op.expected_with(builder, sizes, inputs);
   std::vector<std::string> missing;
   for (std::size_t i = 0; i < specs.size(); ++i) {
     codegen::Expected& output = outputs[i];
@@ -154,7 +155,7 @@ CheckResult check_at(Builder& builder, BoundInputs inputs, const CheckOptions& o
   const Op& op = builder.op();
   CheckResult result{builder.target().name, builder.settings().threads, inputs.sizes};
   std::vector<ChosenKernel> kernels = kernels_to_check(builder, inputs.sizes, options);
-  std::vector<codegen::Expected> expected = expectations(op, inputs.sizes, inputs.tensors, options);
+  std::vector<codegen::Expected> expected = expectations(builder, inputs.sizes, inputs.tensors, options);
   if (!options.save_path.empty()) save_case(op, options.save_path, inputs.tensors, expected);
   for (const codegen::Expected& output : expected) {
     result.elements += output.low.count();

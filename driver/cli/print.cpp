@@ -83,6 +83,8 @@ void print_result(const driver::TuneResult& result, bool json) {
                     tuner::to_text(result.default_config) + " (default)"});
   }
   print_table(rows, "rrrrl");
+  if (result.reference == "default")
+    print_line("  the spec has no reference, so the default config's output was the reference");
   for (std::size_t i = 0; i < result.top.size(); ++i) {
     if (!result.top[i].folder.empty())
       print_line(fmt::format("  sources of rank {}: {}", i + 1, result.top[i].folder));

@@ -76,12 +76,6 @@ std::string nvrtc_identity() {
   }
 }
 
-// The lowering has already contracted what may be: `x * s - max` as one FMA would break a softmax.
-std::vector<std::string> nvrtc_flags(const Target& target) {
-  return {fmt::format("--gpu-architecture=sm_{}", target.cuda.architecture), "--std=c++17", "--fmad=false",
-          "--device-as-default-execution-space", "-w"};
-}
-
 tuner::Resources read_resources(std::string_view report, std::span<const codegen::DeviceKernel> kernels) {
   constexpr std::string_view kHeading = "Compiling entry function '";
   tuner::Resources most;

@@ -17,7 +17,6 @@ void require_nvrtc_for(const Target& target);
 
 // Changes when NVRTC does. Empty without one.
 std::string nvrtc_identity();
-std::vector<std::string> nvrtc_flags(const Target& target);
 
 // From the assembler's report: the most `registers`, `spill_bytes`, `stack_bytes` and `shared_bytes` of any
 // kernel that is timed, which the unaligned fallbacks are not.

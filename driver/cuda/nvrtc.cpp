@@ -117,7 +117,12 @@ CompileResult run_nvrtc(const CompileJob& job) {
   // Its own cache would start the driver, and a hit would come with no report.
   if (std::pair(nvrtc.info.major, nvrtc.info.minor) >= std::pair(12, 9)) options.push_back("--no-cache");
   std::string architecture = "0";
+  std::string entry;
   for (const std::string& flag : unit.flags) {
+    if (flag.starts_with(kNvrtcEntryFlag)) {
+      entry = flag.substr(kNvrtcEntryFlag.size());
+      continue;
+    }
     options.push_back(flag.c_str());
     if (flag.starts_with(kArchitectureFlag))
       architecture = std::to_string(std::stoi(flag.substr(kArchitectureFlag.size())));
@@ -137,12 +142,23 @@ CompileResult run_nvrtc(const CompileJob& job) {
   };
   const auto text = [](const std::string& bytes) { return bytes.substr(0, bytes.find('\0')); };
 
+  if (!entry.empty()) nvrtc.add_name(program, entry.c_str());
   const int status = nvrtc.compile(program, static_cast<int>(options.size()), options.data());
   CompileResult result{status == 0, text(fetch(nvrtc.log_size, nvrtc.log))};
   if (!result.ok) return result;
   const std::string cubin = fetch(nvrtc.cubin_size, nvrtc.cubin);
   if (cubin.empty()) return {false, "NVRTC made no machine code"};
-  write_build_file(unit.object, image_source(architecture, cubin, text(fetch(nvrtc.ptx_size, nvrtc.ptx))));
+  std::string source = image_source(architecture, cubin, text(fetch(nvrtc.ptx_size, nvrtc.ptx)));
+  if (const char* symbol = nullptr; !entry.empty()) {
+    if (nvrtc.lowered_name(program, entry.c_str(), &symbol) != 0) return {false, "NVRTC made no " + entry};
+    source += fmt::format("extern \"C\" const char autotune_device_entry[] = {};\n", string_literal(symbol));
+    // The report is read by the name that the caller knows.
+    const std::string heading = fmt::format("entry function '{}'", symbol);
+    if (const std::size_t at = result.diagnostics.find(heading); at != std::string::npos)
+      result.diagnostics.replace(at, heading.size(), fmt::format("entry function '{}'", entry));
+  }
+  write_build_file(unit.object, source);
+  if (!job.library.empty()) write_build_file(job.library, cubin);
   return result;
 }
 

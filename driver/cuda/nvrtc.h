@@ -22,6 +22,8 @@ using NvrtcProgram = _nvrtcProgram*;
     const char* const*)                                                                           \
   X(destroy, nvrtcDestroyProgram, NvrtcProgram*)                                                  \
   X(compile, nvrtcCompileProgram, NvrtcProgram, int, const char* const*)                          \
+  X(add_name, nvrtcAddNameExpression, NvrtcProgram, const char*)                                  \
+  X(lowered_name, nvrtcGetLoweredName, NvrtcProgram, const char*, const char**)                   \
   X(log_size, nvrtcGetProgramLogSize, NvrtcProgram, std::size_t*)                                 \
   X(log, nvrtcGetProgramLog, NvrtcProgram, char*)                                                 \
   X(cubin_size, nvrtcGetCUBINSize, NvrtcProgram, std::size_t*)                                    \
@@ -44,8 +46,12 @@ const NvrtcInfo& nvrtc_info();
 // As a compiler's program, this stands for NVRTC.
 inline constexpr const char* kNvrtcProgram = "<nvrtc>";
 
+// Followed by a C++ name for a kernel, this flag makes the object define `autotune_device_entry` as its
+// symbol.
+inline constexpr std::string_view kNvrtcEntryFlag = "--autotune-entry=";
+
 // Compiles the job's one unit, and writes as its object a C++ source that defines `autotune_device_image`.
-// The diagnostics hold the assembler's report.
+// The diagnostics hold the assembler's report. If the job names a library, that gets the CUBIN.
 CompileResult run_nvrtc(const CompileJob& job);
 
 }  // namespace autotune::driver

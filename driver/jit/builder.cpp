@@ -18,11 +18,13 @@ namespace {
 constexpr int kMaxThreads = 1024;
 constexpr std::size_t kMaxDiagnosticsBytes = 4000;
 
-std::string hash_of_build(const codegen::Sources& sources, const std::vector<std::string>& flags) {
-  Hasher hasher;
-  hasher.add(sources.tiling_header).add(sources.host).add(sources.device);
-  for (const std::string& flag : flags) hasher.add(flag);
-  return hasher.hex();
+Target target_for(const Op::Info& op, const std::string& name) {
+  Target target = parse_target(name.empty() ? op.device : name);
+  if (!op.device.empty() && op.device != target.device) {
+    bad_input("{} is a {} kernel, and cannot be built for {}", op.identifier,
+              op.device == "cuda" ? "CUDA" : "C++", target.name);
+  }
+  return target;
 }
 
 }  // namespace
@@ -30,7 +32,7 @@ std::string hash_of_build(const codegen::Sources& sources, const std::vector<std
 Builder::Builder(const Op& op, Settings settings)
     : op_(op),
       settings_(std::move(settings)),
-      target_(parse_target(settings_.target)),
+      target_(target_for(op.info(), settings_.target)),
       compiler_(find_compiler()) {
   if (settings_.threads < 0 || settings_.threads > kMaxThreads) {
     bad_input("threads must be from 1 to {}, not {}", kMaxThreads, settings_.threads);
@@ -68,7 +70,7 @@ Builder::Toolchain& Builder::toolchain() {
   if (!toolchain_) {
     if (target_.is_cuda()) require_nvrtc_for(target_);
     toolchain_ = std::make_unique<Toolchain>(
-        Toolchain{CompilerPool(compiler_, scratch_folder()), write_embedded_headers(scratch_folder())});
+        Toolchain{CompilerPool(compiler_, scratch_folder()), write_includes(scratch_folder())});
     if (target_.is_cuda())
       toolchain_->device_compilers =
           std::make_unique<CompilerPool>(CompilerInfo{false, kNvrtcProgram}, scratch_folder());
@@ -77,9 +79,7 @@ Builder::Toolchain& Builder::toolchain() {
 }
 
 std::vector<CompileResult> Builder::compile_for_cuda(std::vector<CompileJob> jobs) {
-  std::vector<std::string> flags = nvrtc_flags(target_);
-  flags.push_back("-I" + toolchain().include_folder);
-  flags.insert(flags.end(), settings_.compile_options.begin(), settings_.compile_options.end());
+  const std::vector<std::string> flags = device_flags(toolchain().include_folder);
   std::vector<CompileJob> device_jobs;
   for (CompileJob& job : jobs) {
     CompileUnit& unit = job.units.back();
@@ -101,14 +101,6 @@ std::vector<CompileResult> Builder::compile_for_cuda(std::vector<CompileJob> job
   return results;
 }
 
-std::vector<std::string> Builder::with_target_flags(std::vector<std::string> flags) const {
-  flags.insert(flags.end(), {"-fPIC", "-fvisibility=hidden", "-fno-stack-protector"});
-  flags.insert(flags.end(), target_.compiler_flags.begin(), target_.compiler_flags.end());
-  if (target_.is_cuda()) return flags;  // the user's options are for NVRTC
-  flags.insert(flags.end(), settings_.compile_options.begin(), settings_.compile_options.end());
-  return flags;
-}
-
 std::vector<Library> Builder::build(std::span<const tuner::Config> configs, codegen::TilingMode mode) {
   warm_up();
   std::vector<codegen::Sources> sources;
@@ -119,8 +111,9 @@ std::vector<Library> Builder::build(std::span<const tuner::Config> configs, code
       codegen::Sources& one = sources.emplace_back(generator.sources(configs[i], mode));
       if (generator.can_join_sources()) one.device += std::exchange(one.host, "");
     } catch (const Error& error) {
-      if (error.kind() != ErrorKind::Internal) throw;
-      faults[i] = fmt::format("internal error in the generator: {}", error.what());
+      const bool ours = error.kind() == ErrorKind::Internal;
+      if (!ours && error.kind() != ErrorKind::WorkFailed) throw;
+      faults[i] = fmt::format("{}{}", ours ? "internal error in the generator: " : "", error.what());
     }
   }
   std::vector<Library> libraries = build(sources, generator.compiler_flags());
@@ -133,9 +126,6 @@ std::vector<Library> Builder::build(std::span<const tuner::Config> configs, code
 
 std::vector<Library> Builder::build(std::span<const codegen::Sources> sources,
                                     const std::vector<std::string>& flags) {
-  std::vector<std::string> all_flags = with_target_flags(flags);
-  all_flags.push_back("-I" + toolchain().include_folder);
-
   std::vector<std::string> hashes;
   std::vector<std::string> new_hashes;
   std::vector<CompileJob> jobs;
@@ -145,11 +135,7 @@ std::vector<Library> Builder::build(std::span<const codegen::Sources> sources,
     if (libraries_.contains(hash) || std::ranges::count(new_hashes, hash) > 0) continue;
     new_hashes.push_back(hash);
     new_sources.push_back(&one);
-    const std::string folder = scratch_folder() + "/" + hash;
-    CompileJob& job = jobs.emplace_back(CompileJob{.library = folder + ".so"});
-    for (const std::string& unit : write_sources(folder, op_.info().identifier, one, target_.is_cuda())) {
-      job.units.push_back({unit, unit + ".o", all_flags});
-    }
+    jobs.push_back(write_job(hash, one, flags));
   }
 
   const std::vector<CompileResult> results =
@@ -161,20 +147,9 @@ std::vector<Library> Builder::build(std::span<const codegen::Sources> sources,
       library.resources = read_resources(results[i].diagnostics, new_sources[i]->kernels);
       if (std::string excess = exceeded_limit(library.resources, target_.cuda); !excess.empty())
         library.verdict = {tuner::Status::Compile, std::move(excess)};
-      continue;
+    } else {
+      library.verdict = failure(new_hashes[i], results[i].diagnostics);
     }
-    // A full disk is no fault of the config's, and must not be logged as one.
-    write_build_file(scratch_folder() + "/space", std::string(1 << 16, '\0'));
-    std::string message = results[i].diagnostics.substr(0, kMaxDiagnosticsBytes);
-    const std::string folder = scratch_folder() + "/" + new_hashes[i] + "/";
-    for (std::size_t at = 0; (at = message.find(folder, at)) != std::string::npos;)
-      message.erase(at, folder.size());
-    message.erase(message.find_last_not_of('\n') + 1);
-    if (!target_.is_cuda() && !compiler_.built_in && compiler_.program.find("clang") == std::string::npos) {
-      message += fmt::format("\n(compiled with {}; generated CPU kernels need Clang, see `autotune doctor`)",
-                             compiler_.program);
-    }
-    library.verdict = {tuner::Status::Compile, message};
   }
 
   std::vector<Library> libraries;
@@ -183,19 +158,45 @@ std::vector<Library> Builder::build(std::span<const codegen::Sources> sources,
   return libraries;
 }
 
-std::string Builder::keep_folder(const tuner::Config& config, codegen::TilingMode mode) {
-  const codegen::Sources sources = source().sources(config, mode);
-  const std::vector<std::string> flags = with_target_flags(source().compiler_flags());
-  const std::string hash = Hasher().add(op_.info().id).add(hash_of_build(sources, flags)).hex();
-  std::string folder = fmt::format("{}/{}-{:.12}", settings_.output_path, op_.info().identifier, hash);
-  write_sources(folder, op_.info().identifier, sources, target_.is_cuda());
-  write_embedded_headers(folder);
-  write_build_file(folder + "/compile_flags.txt", fmt::format("{}\n-Iinclude\n", fmt::join(flags, "\n")));
-  if (target_.is_cuda()) {
-    write_build_file(folder + "/device/nvrtc_flags.txt",
-                     fmt::format("{}\n-Iinclude\n", fmt::join(nvrtc_flags(target_), "\n")));
+Library Builder::build_stage(const tuner::Config& config, codegen::TilingMode mode, BuildStage stage) {
+  if (stage == BuildStage::All) return build({&config, 1}, mode).front();
+  const codegen::Sources sources = sources_of(config, mode, stage);
+  std::vector<std::string> flags = source().compiler_flags();
+  flags.emplace_back("-fvisibility=default");
+  const std::string hash = hash_of_build(sources, flags);
+  CompileJob job = write_job(hash, sources, flags);
+  if (job.units.empty()) bad_input("{} has no source of its own for that stage", op_.info().identifier);
+  job.is_part = true;
+  const bool by_nvrtc = target_.is_cuda() && stage == BuildStage::Device;
+  if (by_nvrtc) job.units.front().flags = device_flags(toolchain().include_folder);
+  CompilerPool& compilers = by_nvrtc ? *toolchain().device_compilers : toolchain().compilers;
+  const CompileResult result = compilers.compile({&job, 1}, settings_.cancelled).front();
+  if (!result.ok) return {failure(hash, result.diagnostics)};
+  return {{}, job.library, read_resources(result.diagnostics, sources.kernels)};
+}
+
+tuner::Verdict Builder::failure(const std::string& hash, const std::string& diagnostics) {
+  // A full disk is no fault of the config's, and must not be logged as one.
+  write_build_file(scratch_folder() + "/space", std::string(1 << 16, '\0'));
+  std::string message = diagnostics;
+  for (const std::string& folder :
+       {scratch_folder() + "/" + hash + "/", toolchain().include_folder + "/user/"}) {
+    for (std::size_t at = 0; (at = message.find(folder, at)) != std::string::npos;)
+      message.erase(at, folder.size());
   }
-  return folder;
+  if (source().user_files() != nullptr) {
+    // The first lines only say that our source includes the user's.
+    while (message.starts_with("In file included from ") && message.find('\n') != std::string::npos)
+      message.erase(0, message.find('\n') + 1);
+  } else if (!target_.is_cuda() && !compiler_.built_in &&
+             compiler_.program.find("clang") == std::string::npos) {
+    message.insert(
+        0, fmt::format("(compiled with {}; generated CPU kernels need Clang, see `autotune doctor`)\n",
+                       compiler_.program));
+  }
+  message.resize(std::min(message.size(), kMaxDiagnosticsBytes));
+  message.erase(message.find_last_not_of('\n') + 1);
+  return {tuner::Status::Compile, message};
 }
 
 }  // namespace autotune::driver

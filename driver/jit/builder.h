@@ -21,6 +21,9 @@ struct Library {
   tuner::Resources resources;
 };
 
+// Which of an op's sources to build.
+enum class BuildStage { All, Host, Device };
+
 // Making one is cheap: the generator, the temporary folder and the compilers come on first use. The op must
 // outlive it.
 class Builder {
@@ -45,9 +48,14 @@ class Builder {
   std::vector<Library> build(std::span<const codegen::Sources> sources,
                              const std::vector<std::string>& flags);
 
+  // One side alone: a shared library that leaves the other side's symbols undefined, or a CUDA kernel's
+  // CUBIN.
+  Library build_stage(const tuner::Config& config, codegen::TilingMode mode, BuildStage stage);
+
   // Writes a build folder that stands alone under `output_path`, and returns its path. Its name holds a hash
   // of its contents, so that ops with one identifier never share files.
-  std::string keep_folder(const tuner::Config& config, codegen::TilingMode mode);
+  std::string keep_folder(const tuner::Config& config, codegen::TilingMode mode,
+                          BuildStage stage = BuildStage::All);
 
   const std::string& scratch_folder();
 
@@ -58,11 +66,20 @@ class Builder {
     std::unique_ptr<CompilerPool> device_compilers;
   };
 
+  static std::string hash_of_build(const codegen::Sources& sources, const std::vector<std::string>& flags);
+
   const KernelSource& source();
   Toolchain& toolchain();
+  codegen::Sources sources_of(const tuner::Config& config, codegen::TilingMode mode, BuildStage stage);
+  CompileJob write_job(const std::string& hash, const codegen::Sources& sources,
+                       const std::vector<std::string>& flags);
+  tuner::Verdict failure(const std::string& hash, const std::string& diagnostics);
   // Compiles each job's last unit with NVRTC, and then the job with that unit's image in its place.
   std::vector<CompileResult> compile_for_cuda(std::vector<CompileJob> jobs);
-  std::vector<std::string> with_target_flags(std::vector<std::string> flags) const;
+  std::vector<std::string> host_flags(const std::vector<std::string>& own, const std::string& include_folder);
+  std::vector<std::string> device_flags(const std::string& include_folder);
+  std::vector<std::string> include_flags(const std::string& include_folder);
+  std::string write_includes(const std::string& folder);
 
   const Op& op_;
   Settings settings_;

@@ -18,9 +18,11 @@ struct CompileUnit {
 struct CompileJob {
   std::vector<CompileUnit> units;
   std::string library;
-  bool link_cxx_library = false;  // beside libc and libm
+  bool link_cxx_library = false;        // beside libc and libm
+  bool is_part = false;                 // of a library, so that it may after all
+  std::vector<std::string> link_flags;  // -l, -L and -fopenmp
 
-  void fields(auto& visit) { visit(units, library, link_cxx_library); }
+  void fields(auto& visit) { visit(units, library, link_cxx_library, is_part, link_flags); }
 };
 
 struct CompileResult {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "driver/buckets.h"
+#include "runtime/base/error.h"
 #include "runtime/profile/profile.h"
 
 namespace autotune::driver {
@@ -35,7 +36,14 @@ OpProblem::OpProblem(Builder& builder, const SymbolValues& sizes)
     : builder_(builder), space_(builder.space(sizes)) {
   const profile::Span span("tuner", "reference");
   builder.warm_up();
-  testbed_ = Testbed::with_samples(builder, sizes);
+  try {
+    testbed_ = Testbed::with_samples(builder, sizes);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::WorkFailed || !builder.op().info().is_users_kernel()) throw;
+    // What broke the reference may break every config, and then their failures say more.
+    reference_failure_ = error.what();
+    testbed_ = std::make_unique<Testbed>(builder, sizes, builder.op().sample_inputs(sizes, 0));
+  }
   const SymbolValues odd = odd_sizes_for(builder.op().signature(), sizes);
   if (odd != sizes) odd_sizes_ = Testbed::with_samples(builder, odd);
 }
@@ -72,6 +80,11 @@ void OpProblem::prune_spills(std::span<const tuner::Config> configs, std::span<t
 
 tuner::Verdict OpProblem::verify(const tuner::Candidate& candidate) {
   const Built& built = builds_.at(candidate.build);
+  if (!reference_failure_.empty()) {
+    tuner::Verdict conduct = testbed_->verify({built.library, candidate.config}, Testbed::Rigour::Quick);
+    if (conduct.ok()) throw Error(ErrorKind::WorkFailed, reference_failure_);
+    return conduct;
+  }
   return built.may_ship ? verify_to_ship(candidate)
                         : testbed_->verify({built.library, candidate.config}, Testbed::Rigour::Quick);
 }

@@ -42,6 +42,7 @@ class OpProblem : public tuner::Problem {
   std::unique_ptr<Testbed> testbed_;
   std::unique_ptr<Testbed> odd_sizes_;  // for an op with symbols, whose kernels also serve other sizes
   std::vector<Built> builds_;
+  std::string reference_failure_;
 };
 
 }  // namespace autotune::driver

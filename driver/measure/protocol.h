@@ -14,6 +14,8 @@ namespace autotune::driver {
 // The worker's exit code when it caught a kernel writing to an input.
 inline constexpr int kExitWroteInput = 86;
 
+inline constexpr unsigned char kBlankByte = 0xa5;
+
 // Offsets point into the shared file, at dense tensors.
 struct Operand {
   std::string label;  // for messages: "input 'x'"
@@ -38,8 +40,11 @@ struct RunSetup {
   int threads = 1;
   std::int64_t rotation_bytes = 0;  // timed calls rotate through at least this much; 0 for a hot cache
   bool on_gpu = false;
+  bool restore_for_each_call = false;  // the inputs that outputs go into; otherwise only now and then
 
-  void fields(auto& visit) { visit(operands, input_count, symbols, threads, rotation_bytes, on_gpu); }
+  void fields(auto& visit) {
+    visit(operands, input_count, symbols, threads, rotation_bytes, on_gpu, restore_for_each_call);
+  }
 };
 
 // Where each tensor lies between its guard pages.
@@ -62,10 +67,11 @@ struct RunRequest {
   Placement placement = Placement::Aligned;
   bool prepare = false;
   bool return_outputs = false;
+  unsigned char blank = kBlankByte;  // fills the outputs that have no bounds
 
   void fields(auto& visit) {
     visit(library, knob_names, knob_values, samples, calls_per_sample, warmup_calls, placement, prepare,
-          return_outputs);
+          return_outputs, blank);
   }
 };
 

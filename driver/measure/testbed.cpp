@@ -8,6 +8,7 @@
 #include "codegen/graph/names.h"
 #include "driver/buckets.h"
 #include "driver/process/message.h"
+#include "driver/stopwatch.h"
 #include "runtime/system/cpu.h"
 
 namespace autotune::driver {
@@ -15,10 +16,13 @@ namespace {
 
 constexpr double kSetupTimeoutSeconds = 600;
 constexpr double kFirstCallTimeoutSeconds = 300;
+constexpr double kMinFirstCallTimeoutSeconds = 5;
 constexpr double kMinCallTimeoutSeconds = 2;
 constexpr double kGpuOverheadSeconds = 10;  // to load a module, and to flush the cache for each batch
 constexpr double kSlowestMemoryBytesPerSecond = 50e6;
 constexpr std::int64_t kMaxRotationBytes = 256 << 20;
+constexpr const char* kAlignmentHint =
+    "; if the kernel needs aligned tensors, its spec must give kernel.alignment";
 
 Operand operand_for(std::string_view role, const TensorSpec& spec, const SymbolValues& sizes) {
   return {fmt::format("{} {}", role, codegen::quote_name(spec.name)), spec.dtype, evaluate(spec.shape, sizes),
@@ -36,7 +40,9 @@ std::int64_t dense_bytes(const Operand& operand) {
 Testbed::Testbed(Builder& builder, const SymbolValues& sizes, std::vector<Tensor> inputs,
                  std::vector<codegen::Expected> expected)
     : settings_(builder.settings()),
-      worker_({require_worker(kWorkerProgram), "run", builder.scratch_folder(), shared_.descriptor()}) {
+      worker_({require_worker(kWorkerProgram), "run", builder.scratch_folder(), shared_.descriptor()}),
+      is_users_kernel_(builder.op().info().is_users_kernel()),
+      first_timeout_seconds_(kFirstCallTimeoutSeconds) {
   const Signature& signature = builder.op().signature();
   // Each tensor is freed as soon as it is shared.
   const auto share = [&](Tensor tensor) { return shared_.append(tensor.bytes); };
@@ -57,6 +63,11 @@ Testbed::Testbed(Builder& builder, const SymbolValues& sizes, std::vector<Tensor
   setup_.symbols = in_symbol_order(signature, sizes);
   setup_.threads = settings_.threads;
   setup_.on_gpu = builder.target().is_cuda();
+  // The user's kernel may well depend on its data: a sort is quick the second time.
+  setup_.restore_for_each_call = is_users_kernel_;
+  if (is_users_kernel_ &&
+      std::ranges::any_of(signature.outputs, [](const TensorSpec& spec) { return spec.into.has_value(); }))
+    restore_seconds_ = tensor_bytes(signature, sizes) / kSlowestMemoryBytesPerSecond;
   if (settings_.cache == CacheMode::Cold && !setup_.on_gpu) {
     const std::int64_t caches = host_cpu().l3_bytes + host_cpu().l2_bytes * settings_.threads;
     setup_.rotation_bytes = std::min(3 * caches, kMaxRotationBytes);
@@ -81,15 +92,22 @@ std::unique_ptr<Testbed> Testbed::with_samples(Builder& builder, const SymbolVal
   require_memory_to_check(builder.op().signature(), sizes);
   std::vector<Tensor> inputs = builder.op().sample_inputs(sizes, seed);
   throw_if_cancelled(builder.settings().cancelled);
-  std::vector<codegen::Expected> expected = builder.op().expected(sizes, inputs);
+  const Stopwatch reference_time;
+  std::vector<codegen::Expected> expected = builder.op().expected_with(builder, sizes, inputs);
   auto testbed = std::make_unique<Testbed>(builder, sizes, std::move(inputs), std::move(expected));
+  // A reference that is code like the kernel's tells how long the kernel can reasonably take.
+  if (const std::string& reference = builder.op().info().reference;
+      reference == "entry" || reference == "default") {
+    testbed->first_timeout_seconds_ =
+        std::clamp(10 * reference_time.seconds(), kMinFirstCallTimeoutSeconds, kFirstCallTimeoutSeconds);
+  }
   malloc_trim(0);  // the reference's working memory
   return testbed;
 }
 
 double Testbed::call_timeout() const {
   if (settings_.timeout_seconds) return *settings_.timeout_seconds;
-  return first_call_seconds_ < 0 ? kFirstCallTimeoutSeconds
+  return first_call_seconds_ < 0 ? first_timeout_seconds_
                                  : std::max(kMinCallTimeoutSeconds, 20 * first_call_seconds_);
 }
 
@@ -126,12 +144,18 @@ RunReply Testbed::ask(const Kernel& kernel, RunRequest request, double timeout_s
 
 tuner::Verdict Testbed::verify(const Kernel& kernel, Rigour rigour) {
   std::vector<Placement> placements = {Placement::Aligned};
-  if (rigour == Rigour::Thorough) placements.insert(placements.begin(), {Placement::Back, Placement::Front});
+  // On a GPU, the user's kernel refuses tensors that are not aligned.
+  if (rigour == Rigour::Thorough && !(is_users_kernel_ && setup_.on_gpu))
+    placements.insert(placements.begin(), {Placement::Back, Placement::Front});
   double slowest = 0;
   for (const Placement placement : placements) {
     for (const bool prepare : {false, true}) {
       const RunReply reply = ask(kernel, {.placement = placement, .prepare = prepare}, call_timeout());
-      if (reply.status != tuner::Status::Ok) return {reply.status, reply.message};
+      if (reply.status != tuner::Status::Ok) {
+        const bool may_need_alignment = is_users_kernel_ && placement == Placement::Back &&
+                                        reply.message.ends_with("(Segmentation fault)");
+        return {reply.status, reply.message + (may_need_alignment ? kAlignmentHint : "")};
+      }
       const double seconds = reply.samples_ns.front() * 1e-9;
       if (settings_.timeout_seconds && seconds > *settings_.timeout_seconds) {
         return {tuner::Status::Timeout,
@@ -155,13 +179,14 @@ tuner::Timing Testbed::time(const Kernel& kernel, const tuner::TimingPlan& plan)
   const double calls = plan.warmup_calls + static_cast<double>(request.samples) * request.calls_per_sample;
   const auto known = slowest_call_seconds_.find(kernel.library);
   const double one_call = known != slowest_call_seconds_.end() ? 10 * known->second : call_timeout();
-  RunReply reply = ask(kernel, request, call_timeout() + calls * one_call);
+  RunReply reply = ask(kernel, request, call_timeout() + calls * (one_call + restore_seconds_));
   return {{reply.status, std::move(reply.message)}, std::move(reply.samples_ns)};
 }
 
-Execution Testbed::execute(const Kernel& kernel, Placement placement, bool prepare) {
+Execution Testbed::execute(const Kernel& kernel, Placement placement, bool prepare, unsigned char blank) {
   const RunReply reply =
-      ask(kernel, {.placement = placement, .prepare = prepare, .return_outputs = true}, call_timeout());
+      ask(kernel, {.placement = placement, .prepare = prepare, .return_outputs = true, .blank = blank},
+          call_timeout());
   Execution execution{{reply.status, reply.message}, {}, reply.can_prepare};
   for (std::size_t i = setup_.input_count; execution.verdict.ok() && i < setup_.operands.size(); ++i) {
     const Operand& operand = setup_.operands[i];

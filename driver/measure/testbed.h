@@ -49,7 +49,8 @@ class Testbed {
   tuner::Timing time(const Kernel& kernel, const tuner::TimingPlan& plan);
 
   // Runs once and returns the outputs, comparing them with nothing.
-  Execution execute(const Kernel& kernel, Placement placement = Placement::Aligned, bool prepare = false);
+  Execution execute(const Kernel& kernel, Placement placement = Placement::Aligned, bool prepare = false,
+                    unsigned char blank = kBlankByte);
 
  private:
   RunReply ask(const Kernel& kernel, RunRequest request, double timeout_seconds);
@@ -60,6 +61,9 @@ class Testbed {
   RunSetup setup_;
   Worker worker_;
   double overhead_seconds_ = 0;  // allowed for the worker's own passes over the tensors
+  double restore_seconds_ = 0;   // and for those before each timed call
+  bool is_users_kernel_;
+  double first_timeout_seconds_;
   double first_call_seconds_ = -1;
   std::map<std::string, double> slowest_call_seconds_;  // by library
 };

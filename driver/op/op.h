@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,16 +16,30 @@
 
 namespace autotune::driver {
 
+class Builder;
+
+// Files that the user wrote, which an op's sources include. Paths are relative to the include folder.
+struct UserFiles {
+  std::map<std::string, std::string> texts;
+  std::vector<std::string> include_folders;
+  std::vector<std::string> link_flags;
+};
+
 // An op's knobs and sources, for one target.
 class KernelSource {
  public:
   virtual ~KernelSource() = default;
 
   virtual tuner::Space space(const SymbolValues& sizes) const = 0;
+  // Throws WorkFailed for a config that cannot be built, which costs only that candidate.
   virtual codegen::Sources sources(const tuner::Config& config, codegen::TilingMode mode) const = 0;
   virtual std::vector<std::string> compiler_flags() const = 0;
   // Whether the host and device sources may be compiled as one file, which is quicker.
   virtual bool can_join_sources() const { return false; }
+  // For NVRTC, beside the architecture.
+  virtual std::vector<std::string> device_flags() const;
+  // Null for generated code, which includes only the prelude and needs no C++ library.
+  virtual const UserFiles* user_files() const { return nullptr; }
 };
 
 // The least that one call must do.
@@ -42,6 +58,14 @@ class Op {
     Signature signature;
     // The values of the last inputs, which ship with the op and which callers do not pass.
     std::vector<std::shared_ptr<const Tensor>> values;
+
+    // The rest is for a kernel that the user wrote.
+    std::string device;                    // the only one that it runs on
+    std::string reference;                 // what judges it: "entry", "graph", "outputs" or "default"
+    std::optional<double> budget_seconds;  // these hold unless the caller sets either
+    std::optional<int> trials;
+
+    bool is_users_kernel() const { return !reference.empty(); }
   };
 
   explicit Op(Info info) : info_(std::move(info)) {}
@@ -49,6 +73,7 @@ class Op {
 
   const Info& info() const { return info_; }
   const Signature& signature() const { return info_.signature; }
+  void rename(const std::string& name);
 
   virtual std::unique_ptr<KernelSource> kernel_source(const Target& target,
                                                       const codegen::GeneratorOptions& options) const = 0;
@@ -56,6 +81,11 @@ class Op {
   virtual std::vector<Tensor> sample_inputs(const SymbolValues& sizes, std::uint64_t seed) const = 0;
   virtual std::vector<codegen::Expected> expected(const SymbolValues& sizes,
                                                   std::span<const Tensor> inputs) const = 0;
+  // The same, for an op whose reference is code that must be built and run. Throws WorkFailed if that fails.
+  virtual std::vector<codegen::Expected> expected_with(Builder& /*builder*/, const SymbolValues& sizes,
+                                                       std::span<const Tensor> inputs) const {
+    return expected(sizes, inputs);
+  }
   virtual Work work(const SymbolValues& sizes) const = 0;
 
   // The op as a manifest holds it.

@@ -73,13 +73,17 @@ void remove_folder(const std::string& path) {
   nftw(path.c_str(), erase, 16, FTW_DEPTH | FTW_PHYS);
 }
 
-void limit_memory_growth(std::int64_t bytes) {
+std::int64_t data_bytes() {
   std::FILE* file = std::fopen("/proc/self/statm", "r");
-  if (file == nullptr) return;
-  long data_pages = 0;
-  if (std::fscanf(file, "%*d %*d %*d %*d %*d %ld", &data_pages) == 1)
-    set_data_limit(data_pages * getpagesize() + bytes);
+  if (file == nullptr) return 0;
+  long pages = 0;
+  if (std::fscanf(file, "%*d %*d %*d %*d %*d %ld", &pages) != 1) pages = 0;
   std::fclose(file);
+  return pages * getpagesize();
+}
+
+void limit_memory_growth(std::int64_t bytes) {
+  if (const std::int64_t now = data_bytes()) set_data_limit(now + bytes);
 }
 
 void lift_memory_limit() { set_data_limit(RLIM_INFINITY); }

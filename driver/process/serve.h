@@ -19,6 +19,8 @@ inline constexpr int kWorkerSharedFile = 4;
 // As much of it as can be removed; links are not followed.
 void remove_folder(const std::string& path);
 
+// The size of this process's heap and private mappings; 0 if it cannot be read.
+std::int64_t data_bytes();
 // Allocations fail once the process has grown by this much from now.
 void limit_memory_growth(std::int64_t bytes);
 void lift_memory_limit();

@@ -102,7 +102,7 @@ double CudaRunner::elapsed_nanoseconds() {
 
 RunReply CudaRunner::run_checked(const AutotuneKernelDescriptor& kernel, const Tiling& tiling,
                                  const RunRequest& request) {
-  operands_.prepare_for_check();
+  operands_.prepare_for_check(request.blank);
   std::vector<void*> arguments(setup_.operands.size());
   std::vector<std::size_t> offsets;
   for (const Mirror& mirror : mirrors_) {

@@ -121,7 +121,7 @@ void Operands::restore() {
   }
 }
 
-void Operands::prepare_for_check() {
+void Operands::prepare_for_check(unsigned char blank) {
   for (std::size_t i = 0; i < slots_.size(); ++i) {
     Slot& slot = slots_[i];
     const Operand& operand = slot.operand;
@@ -130,7 +130,8 @@ void Operands::prepare_for_check() {
     const bool has_bounds = operand.low_offset >= 0;
     // Timed calls, the floor's among them, may have written anywhere.
     slot.buffer->place(slot.buffer->size(), byte_size(operand.dtype), *placement_);
-    if (has_gaps || (!has_bounds && !slot.overwritten)) slot.buffer->fill(GuardedBuffer::kPattern);
+    if (has_gaps || (!has_bounds && !slot.overwritten))
+      slot.buffer->fill(has_gaps ? GuardedBuffer::kPattern : blank);
     if (has_bounds) {
       codegen::poison(
           {operand.dtype, operand.shape, shared_ + operand.low_offset, shared_ + operand.high_offset},

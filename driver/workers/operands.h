@@ -26,7 +26,7 @@ class Operands {
   // Refills the inputs that outputs go into.
   void restore();
   // Restores, and makes every output wrong.
-  void prepare_for_check();
+  void prepare_for_check(unsigned char blank);
   // What is wrong with the outputs or the memory round them; empty if nothing is.
   std::string check(bool return_outputs);
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 #include "driver/process/serve.h"
@@ -14,6 +15,7 @@ namespace autotune::driver {
 namespace {
 
 constexpr std::int64_t kCandidateHeapBytes = std::int64_t{1} << 30;
+constexpr std::int64_t kMostLeakedBytes = 256 << 20;
 constexpr std::int64_t kThreadStackBytes = 16 << 20;
 constexpr std::size_t kMaxLoadedLibraries = 512;
 // Called in place over and over, a kernel would drive its data to infinities or denormals, and be timed on
@@ -42,6 +44,8 @@ RunReply wrong(std::string message) { return {tuner::Status::Wrong, std::move(me
 Runner::Runner(RunSetup setup)
     : setup_(std::move(setup)), operands_(setup_), context_(cpu_context(setup_.threads)) {
   GuardedBuffer::explain_faults();
+  setenv("OMP_NUM_THREADS", std::to_string(setup_.threads).c_str(),
+         1);  // for a kernel that uses OpenMP itself
   operands_.place(Placement::Aligned);
   // The threads start now, and not within the first candidate's time.
   context_.parallel_for(context_.pool, setup_.threads, [](void*, autotune_i32) {}, nullptr);
@@ -72,14 +76,21 @@ RunReply Runner::answer(const RunRequest& request) {
       fit(packed_, "the packed constants", call.tiling.needs.packed_bytes + more, request.placement);
     }
     limit_memory_growth(kCandidateHeapBytes + setup_.threads * kThreadStackBytes);
-    return timed ? run_timed(call, request) : run_checked(call, request);
+    const std::int64_t bytes_before = data_bytes();
+    RunReply reply = timed ? run_timed(call, request) : run_checked(call, request);
+    // What a kernel keeps from its first call may be a table or a pool of threads.
+    const auto [leaked, is_first] = leaked_bytes_.try_emplace(request.library);
+    if (!is_first) leaked->second += data_bytes() - bytes_before;
+    if (leaked->second < kMostLeakedBytes) return reply;
+    return {tuner::Status::Crash,
+            fmt::format("its calls have leaked {} MiB of memory", leaked->second >> 20)};
   } catch (const std::exception& error) {
     return {tuner::Status::Crash, error.what()};
   }
 }
 
 RunReply Runner::run_checked(const Call& call, const RunRequest& request) {
-  operands_.prepare_for_check();
+  operands_.prepare_for_check(request.blank);
   workspace_->fill(0xff);
   int status = AUTOTUNE_KERNEL_OK;
   if (call.prepared) {
@@ -118,7 +129,7 @@ RunReply Runner::run_timed(const Call& call, const RunRequest& request) {
 
   const bool in_place = operands_.works_in_place();
   const std::int64_t calls_between_restores =
-      in_place ? std::int64_t{kCallsBetweenRestores} * copies : INT32_MAX;
+      in_place ? std::int64_t{setup_.restore_for_each_call ? 1 : kCallsBetweenRestores} * copies : INT32_MAX;
   std::int64_t calls_since_restore = calls_between_restores;
   const auto run = call.kernel.run;
   void* const workspace = workspace_->data();

@@ -33,6 +33,7 @@ class Runner {
   Operands operands_;
   AutotuneKernelContext context_;
   std::map<std::string, KernelLibrary> libraries_;
+  std::map<std::string, std::int64_t> leaked_bytes_;  // by library
   std::unique_ptr<GuardedBuffer> workspace_;
   std::unique_ptr<GuardedBuffer> packed_;
   std::int64_t turn_ = 0;  // goes on from request to request, so that each starts on cold buffers

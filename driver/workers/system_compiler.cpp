@@ -39,13 +39,19 @@ bool run_and_capture(std::vector<std::string> command, std::string& output) {
 
 CompileResult run_system_compiler(const std::string& program, const CompileJob& job) {
   CompileResult result;
-  std::vector<std::string> link = {program, "-shared", "-Wl,-z,defs,--as-needed", "-o", job.library};
+  std::vector<std::string> link = {program, "-shared", "-Wl,--as-needed", "-o", job.library};
+  if (!job.is_part) link.emplace_back("-Wl,-z,defs");
+  if (job.link_cxx_library) link.emplace_back("-Wl,--gc-sections");
   for (const CompileUnit& unit : job.units) {
     std::vector<std::string> compile = {program, "-pipe"};
     compile.insert(compile.end(), unit.flags.begin(), unit.flags.end());
     compile.insert(compile.end(), {"-c", unit.source, "-o", unit.object});
     if (!run_and_capture(compile, result.diagnostics)) return result;
     link.push_back(unit.object);
+  }
+  for (const std::string& flag : job.link_flags) {
+    link.push_back(flag);
+    if (flag.starts_with("-L")) link.push_back("-Wl,-rpath," + flag.substr(2));
   }
   result.ok = run_and_capture(link, result.diagnostics);
   return result;

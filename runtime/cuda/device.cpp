@@ -15,7 +15,9 @@ thread_local std::string latest_launch_failure;
 }  // namespace
 
 Device::Device(int ordinal)
-    : AutotuneDevice{launch_for_library, nullptr}, ordinal_(ordinal), info_(gpu_info(ordinal)) {
+    : AutotuneDevice{launch_for_library, nullptr, set_variable_for_library},
+      ordinal_(ordinal),
+      info_(gpu_info(ordinal)) {
   try {
     check(api().get_device(&handle_, ordinal), "find the GPU");
     check(api().retain_primary_context(&context_, handle_), "open the GPU");
@@ -64,14 +66,8 @@ const std::string& Device::launch_failure() { return latest_launch_failure; }
 
 int Device::take_status() const { return std::atomic_ref(*status_word_).exchange(AUTOTUNE_KERNEL_OK); }
 
-Function Device::function_for(const AutotuneLaunch& request) const {
-  const std::lock_guard lock(mutex_);
-  const AutotuneDeviceImage& image = *request.image;
+Device::Loaded& Device::load(const AutotuneDeviceImage& image) const {
   Loaded& loaded = modules_[image.id];
-  if (const auto known = loaded.functions.find(std::string_view(request.kernel));
-      known != loaded.functions.end())
-    return known->second;
-
   if (loaded.module == nullptr) {
     if (image.architecture > info_.architecture) {
       fail(ErrorKind::Unavailable, "the kernel is for sm_{}, and the GPU is sm_{}", image.architecture,
@@ -83,6 +79,16 @@ Function Device::function_for(const AutotuneLaunch& request) const {
     check(api().load_module(&module, runs_as_is ? image.cubin : image.ptx), "load the kernel");
     loaded.module = module;
   }
+  return loaded;
+}
+
+Function Device::function_for(const AutotuneLaunch& request) const {
+  const std::lock_guard lock(mutex_);
+  Loaded& loaded = load(*request.image);
+  if (const auto known = loaded.functions.find(std::string_view(request.kernel));
+      known != loaded.functions.end())
+    return known->second;
+
   Function function = nullptr;
   check(api().get_function(&function, loaded.module, request.kernel), "find the kernel");
   if (request.shared_bytes > kSharedBytesWithoutOptIn) {
@@ -100,6 +106,25 @@ autotune_i32 Device::launch_for_library(const AutotuneKernelContext* context, co
                        static_cast<Stream>(context->stream), request->parameters, nullptr),
           "launch the kernel");
     self.launches_.fetch_add(1, std::memory_order_relaxed);
+    return AUTOTUNE_KERNEL_OK;
+  } catch (const std::exception& error) {
+    latest_launch_failure = error.what();
+    return AUTOTUNE_KERNEL_DEVICE_ERROR;
+  }
+}
+
+autotune_i32 Device::set_variable_for_library(const AutotuneKernelContext* context,
+                                              const AutotuneDeviceImage* image, const char* name,
+                                              const void* from, autotune_i64 bytes) {
+  const auto& self = static_cast<const Device&>(*static_cast<const AutotuneDevice*>(context->device));
+  try {
+    const std::lock_guard lock(self.mutex_);
+    Address to = 0;
+    std::size_t room = 0;
+    check(api().get_variable(&to, &room, self.load(*image).module, name), "find the kernel's variable");
+    if (room < bytes) fail(ErrorKind::WorkFailed, "{} has {} bytes, and was given {}", name, room, bytes);
+    check(api().copy_async(to, reinterpret_cast<Address>(from), bytes, static_cast<Stream>(context->stream)),
+          "set the kernel's variable");
     return AUTOTUNE_KERNEL_OK;
   } catch (const std::exception& error) {
     latest_launch_failure = error.what();

@@ -54,6 +54,10 @@ class Device : public AutotuneDevice {
   };
 
   static autotune_i32 launch_for_library(const AutotuneKernelContext* context, const AutotuneLaunch* request);
+  static autotune_i32 set_variable_for_library(const AutotuneKernelContext* context,
+                                               const AutotuneDeviceImage* image, const char* name,
+                                               const void* from, autotune_i64 bytes);
+  Loaded& load(const AutotuneDeviceImage& image) const;  // with the mutex held
   Function function_for(const AutotuneLaunch& request) const;
   void close();
 

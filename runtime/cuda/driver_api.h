@@ -40,6 +40,7 @@ using Stream = CUstream_st*;
   X(load_module, cuModuleLoadData, Module*, const void*)                                                    \
   X(unload_module, cuModuleUnload, Module)                                                                  \
   X(get_function, cuModuleGetFunction, Function*, Module, const char*)                                      \
+  X(get_variable, cuModuleGetGlobal_v2, Address*, std::size_t*, Module, const char*)                        \
   X(set_function_attribute, cuFuncSetAttribute, Function, int, int)                                         \
   X(launch, cuLaunchKernel, Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
     Stream, void**, void**)                                                                                 \

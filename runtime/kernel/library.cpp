@@ -59,6 +59,8 @@ const char* kernel_status_text(int status) {
       return "the kernel refused these sizes or knobs";
     case AUTOTUNE_KERNEL_DEVICE_ERROR:
       return "the device reported an error";
+    case AUTOTUNE_KERNEL_MISALIGNED:
+      return "a tensor lacks the alignment that the kernel's spec asks for";
     default:
       return "the kernel returned an unknown status";
   }

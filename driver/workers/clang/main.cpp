@@ -1,4 +1,4 @@
-// The compile worker: Clang and LLD as libraries. No other file includes LLVM's headers.
+// The compile worker: Clang and LLD as libraries. No other folder includes LLVM's headers.
 #include <clang/Basic/FileManager.h>
 #include <clang/CodeGen/CodeGenAction.h>
 #include <clang/Frontend/TextDiagnosticPrinter.h>
@@ -12,6 +12,7 @@
 #include "driver/jit/compile_job.h"
 #include "driver/process/message.h"
 #include "driver/process/serve.h"
+#include "driver/workers/clang/invocation.h"
 
 LLD_HAS_DRIVER(elf)
 
@@ -21,18 +22,11 @@ namespace {
 constexpr std::int64_t kCompilerMemoryBytes = std::int64_t{4} << 30;
 
 bool compile_with_clang(const CompileUnit& unit, llvm::raw_ostream& messages) {
-  std::vector<std::string> command = {std::string(AUTOTUNE_LLVM_ROOT) + "/bin/clang++", "-resource-dir",
-                                      AUTOTUNE_CLANG_RESOURCE_DIR, "-fno-caret-diagnostics",
-                                      "-ferror-limit=5"};
-  command.insert(command.end(), unit.flags.begin(), unit.flags.end());
-  command.insert(command.end(), {"-c", unit.source, "-o", unit.object});
-
-  const auto files = llvm::makeIntrusiveRefCnt<clang::FileManager>(clang::FileSystemOptions());
+  std::vector<std::string> arguments = {"-ferror-limit=5"};
+  arguments.insert(arguments.end(), unit.flags.begin(), unit.flags.end());
+  arguments.insert(arguments.end(), {"-c", unit.source, "-o", unit.object});
   clang::TextDiagnosticPrinter printer(messages, new clang::DiagnosticOptions);
-  clang::tooling::ToolInvocation invocation(std::move(command), std::make_unique<clang::EmitObjAction>(),
-                                            files.get());
-  invocation.setDiagnosticConsumer(&printer);
-  return invocation.run() && printer.getNumErrors() == 0;
+  return run_clang(arguments, std::make_unique<clang::EmitObjAction>(), printer);
 }
 
 // Linking against the libraries that this process runs with needs no development package.
@@ -43,15 +37,32 @@ std::string loaded_library_path(const char* name) {
                                                                                              : name;
 }
 
+void add_users_libraries(const CompileJob& job, std::vector<std::string>& command) {
+  // With no start files, static destructors run at exit and not on unloading, so the library must stay.
+  command.insert(command.end(), {"--gc-sections", "-znodelete"});
+  for (const std::string& flag : job.link_flags) {
+    if (flag == "-fopenmp") {
+      command.insert(command.end(), {"-L" AUTOTUNE_LLVM_ROOT "/lib", "-lomp"});
+      continue;
+    }
+    command.push_back(flag);
+    if (flag.starts_with("-L")) command.push_back("--rpath=" + flag.substr(2));
+  }
+  const std::string cxx_library = loaded_library_path("libstdc++.so.6");
+  command.insert(command.end(), {cxx_library, loaded_library_path("libgcc_s.so.1"),
+                                 "-L" + cxx_library.substr(0, cxx_library.rfind('/'))});
+  // Thread-local variables call into the loader.
+  if (Dl_info loader; dladdr(dlsym(RTLD_DEFAULT, "__tls_get_addr"), &loader) != 0)
+    command.emplace_back(loader.dli_fname);
+}
+
 bool link_with_lld(const CompileJob& job, llvm::raw_ostream& messages) {
-  std::vector<std::string> command = {"ld.lld",         "-shared",     "-z",
-                                      "defs",           "-z",          "noexecstack",
+  std::vector<std::string> command = {"ld.lld",         "-shared",     "-znoexecstack",
                                       "--threads=1",    "--as-needed", "--allow-shlib-undefined",
                                       "--eh-frame-hdr", "-o",          job.library};
+  if (!job.is_part) command.emplace_back("-zdefs");
   for (const CompileUnit& unit : job.units) command.push_back(unit.object);
-  if (job.link_cxx_library) {
-    for (const char* name : {"libstdc++.so.6", "libgcc_s.so.1"}) command.push_back(loaded_library_path(name));
-  }
+  if (job.link_cxx_library) add_users_libraries(job, command);
   for (const char* name : {"libm.so.6", "libc.so.6"}) command.push_back(loaded_library_path(name));
 
   std::vector<const char*> arguments;
@@ -71,7 +82,23 @@ std::string answer_with_clang(std::string_view request) {
   return encode(result);
 }
 
+std::string answer_inspection(std::string_view request) {
+  return encode(inspect_with_clang(decode<InspectJob>(request)));
+}
+
 }  // namespace
+
+bool run_clang(const std::vector<std::string>& arguments, std::unique_ptr<clang::FrontendAction> action,
+               clang::DiagnosticConsumer& diagnostics) {
+  std::vector<std::string> command = {std::string(AUTOTUNE_LLVM_ROOT) + "/bin/clang++", "-resource-dir",
+                                      AUTOTUNE_CLANG_RESOURCE_DIR, "-fno-caret-diagnostics"};
+  command.insert(command.end(), arguments.begin(), arguments.end());
+  const auto files = llvm::makeIntrusiveRefCnt<clang::FileManager>(clang::FileSystemOptions());
+  clang::tooling::ToolInvocation invocation(std::move(command), std::move(action), files.get());
+  invocation.setDiagnosticConsumer(&diagnostics);
+  return invocation.run() && diagnostics.getNumErrors() == 0;
+}
+
 }  // namespace autotune::driver
 
 int main(int argc, char** argv) {
@@ -81,6 +108,8 @@ int main(int argc, char** argv) {
   llvm::InitializeNativeTarget();
   llvm::InitializeNativeTargetAsmPrinter();
   llvm::InitializeNativeTargetAsmParser();
-  autotune::driver::limit_memory_growth(autotune::driver::kCompilerMemoryBytes);
-  autotune::driver::serve(argc > 2 ? argv[2] : "", autotune::driver::answer_with_clang);
+  using namespace autotune::driver;
+  limit_memory_growth(kCompilerMemoryBytes);
+  const bool inspects = argc > 1 && std::string_view(argv[1]) == kInspectRole;
+  serve(argc > 2 ? argv[2] : "", inspects ? answer_inspection : answer_with_clang);
 }

@@ -25,7 +25,8 @@ enum {
   AUTOTUNE_KERNEL_BAD_INDEX = 1,
   AUTOTUNE_KERNEL_DIVISION_BY_ZERO = 2,
   AUTOTUNE_KERNEL_BAD_TILING = 3,
-  AUTOTUNE_KERNEL_DEVICE_ERROR = 4
+  AUTOTUNE_KERNEL_DEVICE_ERROR = 4,
+  AUTOTUNE_KERNEL_MISALIGNED = 5
 };
 
 typedef void (*AutotuneTask)(void* closure, autotune_i32 index);
@@ -62,6 +63,9 @@ typedef struct AutotuneDevice {
   autotune_i32 (*launch)(const AutotuneKernelContext* context, const AutotuneLaunch* launch);
   /* The device address at which a kernel leaves any status but OK. */
   void* status;
+  /* Queues a copy from device memory to the start of one of the image's variables. */
+  autotune_i32 (*set_variable)(const AutotuneKernelContext* context, const AutotuneDeviceImage* image,
+                               const char* name, const void* from, autotune_i64 bytes);
 } AutotuneDevice;
 
 typedef struct AutotuneKernelNeeds {

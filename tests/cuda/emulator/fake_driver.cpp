@@ -61,6 +61,7 @@ struct State {
   int retains = 0;  // its address is the primary context
   std::string fault;
   std::map<Address, std::unique_ptr<emulator::Guarded>> memory;
+  std::map<Address, std::size_t> variables;
   std::set<void*> modules, host_memory;
   std::set<Event*> events;
   unsigned long long records = 0;
@@ -239,6 +240,17 @@ int cuModuleGetFunction(Function** function, Module* module, const char* name) {
   return entry ? give(function, &module->functions.try_emplace(name, Function{entry, name}).first->second)
                : kNotFound;
 }
+// NAME_variable describes each, as NAME_entry does a kernel.
+int cuModuleGetGlobal_v2(Address* address, std::size_t* bytes, Module* module, const char* name) {
+  ENTER(Context, "{}", name);
+  if (!state.modules.contains(module)) return kInvalidHandle;
+  const auto* variable = static_cast<const emulator::Variable*>(
+      dlsym(module->library, (name + std::string("_variable")).c_str()));
+  if (variable == nullptr) return kNotFound;
+  *address = reinterpret_cast<Address>(variable->data);
+  *bytes = state.variables[*address] = variable->bytes;
+  return kSuccess;
+}
 int cuFuncSetAttribute(Function* function, int attribute, int value) {
   ENTER(Context, "{} {}", attribute, value);
   const int most = architecture() >= 90 ? 227 << 10 : architecture() == 80 ? 163 << 10 : 64 << 10;
@@ -252,12 +264,19 @@ int cuLaunchKernel(Function* function, unsigned grid_x, unsigned grid_y, unsigne
                    void** extra) {
   ENTER(Context, "{} blocks={} threads={} shared={} stream={}", function->name, grid_x, block_x, shared_bytes,
         stream);
-  if (grid_x == 0 || grid_x > 0x7fffffff || grid_y * grid_z * block_y * block_z != 1 || block_x == 0 ||
-      block_x > 1024 || block_x > function->entry->most_threads ||
+  const unsigned blocks = grid_x * grid_y * grid_z, threads = block_x * block_y * block_z;
+  if (blocks == 0 || grid_x > 0x7fffffff || grid_y > 65535 || grid_z > 65535 || threads == 0 ||
+      threads > 1024 || threads > function->entry->most_threads ||
       shared_bytes > function->most_shared_bytes || extra != nullptr) {
     return kInvalidValue;
   }
-  state.fault = emulator::run_grid({*function->entry, grid_x, block_x, shared_bytes, parameters});
+  state.fault = emulator::run_grid({*function->entry,
+                                    blocks,
+                                    threads,
+                                    shared_bytes,
+                                    parameters,
+                                    {grid_x, grid_y, grid_z},
+                                    {block_x, block_y, block_z}});
   return kSuccess;
 }
 
@@ -303,7 +322,9 @@ int cuMemcpyDtoH_v2(void* to, Address from, std::size_t bytes) {
 }
 int cuMemcpyDtoDAsync_v2(Address to, Address from, std::size_t bytes, void*) {
   ENTER(Context, "{}", bytes);
-  return copy_between(device_range(to, bytes), device_range(from, bytes), bytes);
+  const bool to_variable = state.variables.contains(to) && bytes <= state.variables[to];
+  return copy_between(to_variable ? reinterpret_cast<char*>(to) : device_range(to, bytes),
+                      device_range(from, bytes), bytes);
 }
 int cuMemsetD8Async(Address to, unsigned char value, std::size_t bytes, void*) {
   ENTER(Context, "{}", bytes);

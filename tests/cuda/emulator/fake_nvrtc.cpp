@@ -22,6 +22,7 @@ constexpr int kCompilationFailed = 6;
 
 struct Program {
   std::string source, log, cubin, ptx;
+  std::string entry;  // of a hand-written kernel
 };
 
 bool holds_text_of(const std::string& source, const char* variable) {
@@ -50,6 +51,18 @@ std::string entries_for(Program& program) {
         name, holds_text_of(source, "FAKE_NVRTC_SPILLS") ? 4000 : 0);
   }
   return entries;
+}
+
+// $FAKE_NVRTC_VARIABLE names a __constant__ variable of the kernel's.
+std::string exports_for(const std::string& entry) {
+  std::string text = fmt::format(
+      "\nextern \"C\" const emulator::Entry lowered_entry = {{1024, [](emulator::Services* services, void** "
+      "parameters) "
+      "{{ emulator::call({}, services, parameters); }}}};\n",
+      entry);
+  if (const char* name = std::getenv("FAKE_NVRTC_VARIABLE"))
+    text += fmt::format("extern \"C\" const emulator::Variable {0}_variable = {{&{0}, sizeof {0}}};\n", name);
+  return text;
 }
 
 int copy_out(const std::string& text, char* to) {
@@ -89,17 +102,30 @@ int nvrtcDestroyProgram(Program** program) {
   return 0;
 }
 
+int nvrtcAddNameExpression(Program* program, const char* name) {
+  program->entry = name;
+  return 0;
+}
+int nvrtcGetLoweredName(Program*, const char*, const char** symbol) {
+  *symbol = "lowered";
+  return 0;
+}
+
 int nvrtcCompileProgram(Program* program, int count, const char* const* options) {
   std::string includes, architecture;
   std::string contraction = "fast";  // as NVRTC's own default
   for (const std::string& option : std::vector<std::string>(options, options + count)) {
-    if (option.starts_with("-I")) includes += fmt::format(" '{}'", option);
+    if (option.starts_with("-I") || option.starts_with("-D")) includes += fmt::format(" '{}'", option);
     if (option.starts_with("--gpu-architecture=sm_")) architecture = option.substr(option.find('_') + 1);
     if (option == "--fmad=false") contraction = "off";
   }
   std::string source = "#include \"autotune/cuda/hardware.h\"\n";
   if (holds_text_of(program->source, "FAKE_NVRTC_BREAKS")) source += "#define barrier() thread_index()\n";
-  source += program->source + entries_for(*program);
+  if (program->entry.empty()) {
+    source += program->source + entries_for(*program);
+  } else {
+    source += "#include \"cuda_language.h\"\n" + program->source + exports_for(program->entry);
+  }
   const std::string stem = fmt::format("{}/{}-{}", std::getenv("FAKE_CUDA_FOLDER"),
                                        autotune::hash_text(source + includes), getpid());
   if (std::FILE* file = std::fopen((stem + ".cpp").c_str(), "w")) {

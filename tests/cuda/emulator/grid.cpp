@@ -242,7 +242,9 @@ std::string run_grid(const Launch& launch) {
                       mma,
                       autotune::f16_to_float,
                       autotune::float_to_f16,
-                      autotune::float_to_bf16};
+                      autotune::float_to_bf16,
+                      launch.grid,
+                      launch.block};
   while (machine.fibers.size() < launch.threads) machine.fibers.emplace_back();
   machine.warps.assign((launch.threads + kLanes - 1) / kLanes, {});
   std::vector<unsigned> blocks = numbers_below(launch.blocks);

@@ -32,6 +32,8 @@ struct Launch {
   unsigned threads;
   unsigned shared_bytes;
   void** parameters;
+  Extent grid;
+  Extent block;
 };
 
 // Threads and blocks run in an order that changes from block to block: forwards, backwards or shuffled. Each

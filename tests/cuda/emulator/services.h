@@ -9,6 +9,10 @@ struct Offer {
   const void* address;
 };
 
+struct Extent {
+  unsigned x, y, z;
+};
+
 struct Services {
   unsigned thread;
   unsigned block;
@@ -25,12 +29,19 @@ struct Services {
   float (*f16_to_float)(unsigned short bits);
   unsigned short (*float_to_f16)(float value);
   unsigned short (*float_to_bf16)(float value);
+  Extent grid_extent;
+  Extent block_extent;
 };
 
 // A module exports one for each kernel, as NAME_entry.
 struct Entry {
   unsigned most_threads;
   void (*run)(Services* services, void** parameters);
+};
+
+struct Variable {
+  void* data;
+  unsigned long bytes;
 };
 
 }  // namespace emulator

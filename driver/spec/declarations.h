@@ -1,0 +1,85 @@
+// What Clang is asked about a source, and what it finds.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace autotune::driver {
+
+struct CType {
+  // Stored in manifests by number.
+  enum class Form { Other, Number, Pointer, Struct, Context };
+
+  std::string spelling;
+  Form form = Form::Other;  // a constant reference to a number is a Number; any other, a Pointer
+  // Of the number, or of what is pointed to: "f32", "u16", "bool"... Empty for void and for mixed structs.
+  std::string element;
+  int lanes = 1;           // elements in each thing pointed to: 4 for a float4
+  int alignment = 1;       // of what is pointed to
+  bool is_const = false;   // what is pointed to
+  bool is_tiling = false;  // the struct that was asked about, or a pointer or a reference to it
+  bool is_reference = false;
+  std::string record;       // a struct's name, if it is one or points to one
+  std::string record_file;  // where that is defined
+
+  void fields(auto& visit) {
+    visit(spelling, form, element, lanes, alignment, is_const, is_tiling, is_reference, record, record_file);
+  }
+};
+
+struct Variable {
+  std::string name;  // empty for a parameter that has none
+  CType type;
+
+  void fields(auto& visit) { visit(name, type); }
+};
+
+struct FunctionDeclaration {
+  std::string name;  // with its namespaces
+  CType result;
+  std::vector<Variable> parameters;
+  bool is_kernel = false;    // __global__
+  bool is_external = false;  // neither static nor inline
+  bool is_template = false;
+  bool is_valid = true;
+
+  void fields(auto& visit) { visit(name, result, parameters, is_kernel, is_external, is_template, is_valid); }
+};
+
+struct RecordDeclaration {
+  std::string name;
+  std::vector<Variable> members;
+
+  void fields(auto& visit) { visit(name, members); }
+};
+
+// The source says what is wanted: `auto* autotune_function_N = &NAME;` and `using autotune_tiling = NAME;`.
+struct InspectJob {
+  std::string source;  // a path
+  std::vector<std::string> flags;
+  int questions = 0;                // about functions
+  std::string user_folder;          // only what is declared under it is listed
+  std::vector<std::string> macros;  // to be watched for a second definition
+
+  void fields(auto& visit) { visit(source, flags, questions, user_folder, macros); }
+};
+
+struct Inspection {
+  std::vector<FunctionDeclaration> asked;      // by N; one that was not found has no name
+  std::vector<FunctionDeclaration> functions;  // all that are defined
+  RecordDeclaration tiling;                    // no name if it was not found
+  std::vector<RecordDeclaration> records;
+  std::vector<std::string> device_variables;  // __constant__ and __device__
+  std::vector<std::string> redefined_macros;
+  std::vector<std::string> undeclared_names;
+  std::string errors;  // in the user's files
+
+  void fields(auto& visit) {
+    visit(asked, functions, tiling, records, device_variables, redefined_macros, undeclared_names, errors);
+  }
+};
+
+inline constexpr const char* kInspectRole = "inspect";
+
+}  // namespace autotune::driver
