@@ -11,6 +11,8 @@ autotune_add_onnx_proto(autotune_driver)
 file(GLOB_RECURSE generator_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/codegen/*.cpp ${PROJECT_SOURCE_DIR}/codegen/*.h)
 list(FILTER generator_files EXCLUDE REGEX "/codegen/(fusion|graph|reference)/")
 list(APPEND generator_files ${CMAKE_CURRENT_SOURCE_DIR}/op/graph_op.cpp ${CMAKE_CURRENT_SOURCE_DIR}/op/op.cpp
+     ${CMAKE_CURRENT_SOURCE_DIR}/spec/wrapper.cpp ${CMAKE_CURRENT_SOURCE_DIR}/spec/number_printer.cpp
+     ${CMAKE_CURRENT_SOURCE_DIR}/spec/toolchain.cpp ${CMAKE_CURRENT_SOURCE_DIR}/spec/support_headers.cpp
      ${CMAKE_CURRENT_SOURCE_DIR}/target.cpp
      ${CMAKE_CURRENT_SOURCE_DIR}/cuda/cuda_target.cpp ${PROJECT_SOURCE_DIR}/configs/cuda_devices.json)
 list(JOIN generator_files "|" joined_files)

@@ -197,7 +197,8 @@ ChosenKernel choose_kernel(Builder& builder, const SymbolValues& sizes, const Co
   return chosen;
 }
 
-void build_chosen(Builder& builder, std::span<ChosenKernel> kernels, codegen::TilingMode mode) {
+void build_chosen(Builder& builder, std::span<ChosenKernel> kernels, codegen::TilingMode mode,
+                  BuildStage stage) {
   std::vector<ChosenKernel*> unbuilt;
   std::vector<tuner::Config> configs;
   for (ChosenKernel& chosen : kernels) {
@@ -207,14 +208,17 @@ void build_chosen(Builder& builder, std::span<ChosenKernel> kernels, codegen::Ti
   // Before compiling, so that sources which fail can be read.
   for (ChosenKernel& chosen : kernels) {
     if (chosen.kernel.library.empty() && !builder.settings().output_path.empty()) {
-      chosen.folder = builder.keep_folder(chosen.kernel.config, mode);
+      chosen.folder = builder.keep_folder(chosen.kernel.config, mode, stage);
     }
   }
-  const std::vector<Library> libraries = builder.build(configs, mode);
+  std::vector<Library> libraries;
+  if (stage == BuildStage::All) libraries = builder.build(configs, mode);
+  while (libraries.size() < configs.size())
+    libraries.push_back(builder.build_stage(configs[libraries.size()], mode, stage));
   for (std::size_t i = 0; i < libraries.size(); ++i) {
     if (!libraries[i].verdict.ok()) {
-      fail(ErrorKind::WorkFailed, "{} does not compile with {}:\n{}", builder.op().info().identifier,
-           tuner::to_text(configs[i]), libraries[i].verdict.message);
+      fail(ErrorKind::WorkFailed, "{} does not compile{}{}:\n{}", builder.op().info().identifier,
+           configs[i].empty() ? "" : " with ", tuner::to_text(configs[i]), libraries[i].verdict.message);
     }
     unbuilt[i]->kernel.library = libraries[i].path;
     unbuilt[i]->resources = libraries[i].resources;

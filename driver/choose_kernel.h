@@ -38,7 +38,8 @@ struct ChosenKernel {
 ChosenKernel choose_kernel(Builder& builder, const SymbolValues& sizes, const ConfigChoice& choice);
 
 // Compiles those that have no library. Throws WorkFailed with the compiler's message.
-void build_chosen(Builder& builder, std::span<ChosenKernel> kernels, codegen::TilingMode mode);
+void build_chosen(Builder& builder, std::span<ChosenKernel> kernels, codegen::TilingMode mode,
+                  BuildStage stage = BuildStage::All);
 
 // Throws Unavailable.
 std::string read_library(const std::string& path);

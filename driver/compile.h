@@ -16,11 +16,16 @@ struct Compiled {
   int threads = 1;
   std::string folder;          // the build folder, if one was kept
   tuner::Resources resources;  // from the compiler's report, if it compiled for a GPU just now
+  std::string name;            // the op's identifier
+  std::string op_id;
 };
 
 // The library serves the symbols' whole ranges; `dims` only picks the sizes that its config suits. Its tiling
 // knobs are compiled in, unless the settings say force_unknown or the store is a bundle.
 Compiled compile(const Op& op, const Settings& settings, const ConfigChoice& choice = {},
-                 const Dims& dims = {});
+                 const Dims& dims = {}, BuildStage stage = BuildStage::All);
+
+// Builds `chosen` unless it has its library already.
+Compiled compile_config(Builder& builder, ChosenKernel chosen, codegen::TilingMode mode, BuildStage stage);
 
 }  // namespace autotune::driver

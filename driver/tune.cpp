@@ -112,7 +112,9 @@ class Tuning {
       // Places that the logged trials cannot fill take new ones, unless --trials bounds those.
       search.trials = std::max({known->trials, options_.trials ? 0 : options_.topn.value_or(0), 1});
     } else if (!search.trials && !search.budget_seconds) {
-      search.budget_seconds = kDefaultBudgetSeconds;
+      search.trials = op_.info().trials;
+      search.budget_seconds = op_.info().budget_seconds;
+      if (!search.trials && !search.budget_seconds) search.budget_seconds = kDefaultBudgetSeconds;
     }
     const Op::Info& info = op_.info();
     search.subject = {info.identifier,
@@ -150,6 +152,7 @@ class Tuning {
     // A long final round is no search, and must not answer for a larger budget.
     const double budget = only_ranks_again(known) ? 0 : options.budget_seconds.value_or(found.seconds);
     const TuneResult summary{.key = options.subject.key,
+                             .reference = op_.info().reference,
                              .trials = found.trials,
                              .seconds = found.seconds,
                              .failed = found.failed,

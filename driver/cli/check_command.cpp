@@ -70,7 +70,7 @@ CheckCases read_check_cases(const Arguments& arguments, const driver::GivenInput
                   codegen::quote_name(type));
       }
       for (const std::string& layout : listed_values(arguments, "layout")) {
-        std::unique_ptr<driver::Op> op = driver::parse_op(bytes, path, given, dims_from(arguments));
+        std::unique_ptr<driver::Op> op = op_from(bytes, path, given, arguments);
         if (dtype) op = driver::with_input_dtype(*op, bytes, path, *dtype, given, dims_from(arguments));
         if (!layout.empty()) op = driver::with_layout(*op, driver::parse_layout(layout));
         cases.subjects.push_back(

@@ -111,33 +111,40 @@ std::vector<Option> with_build_options(std::vector<Option> options) {
   options.insert(
       options.end(),
       {
-          {"target", "TARGET", "cpu (this machine's, the default), or cpu:x86-64 with -v2, -v3 or -v4"},
+          {"target", "TARGET",
+           "or --soc-version: cpu (the default), cpu:x86-64 with -v2, -v3 or -v4, cuda, cuda:sm_90"},
           {"threads", "N", "threads for the kernel (default: the cores that this process may use)"},
           {"dim", "NAME=N", "a symbol's value"},
           {"force-unknown", "", "keep a static op's sizes and tiling as run-time values"},
           {"timeout", "TIME", "the limit for one call of a candidate"},
           {"output-path", "DIR", "keep the build folders here"},
-          {"compile-options", "FLAGS", "more flags for the compiler"},
+          {"keep-build-folder", "", "with no --output-path, keep them in a new temporary folder"},
+          {"graph-name", "NAME", "a name for the op, in place of its own"},
+          kCompileOptionsOption,
       });
   return options;
 }
 
+driver::Settings reading_settings(const Arguments& arguments) {
+  driver::Settings settings{
+      .store = arguments.text("store").value_or(""), .cancelled = interrupted, .on_note = print_note};
+  for (const std::string& flags : arguments.texts("compile-options")) {
+    std::ranges::move(words_of(flags, " \t\n"), std::back_inserter(settings.compile_options));
+  }
+  return settings;
+}
+
 driver::Settings settings_from(const Arguments& arguments) {
-  driver::Settings settings{.store = arguments.text("store").value_or(""),
-                            .target = arguments.text("target").value_or(""),
-                            .threads = arguments.integer("threads", 1, 1024).value_or(0),
-                            .force_unknown = arguments.flag("force-unknown"),
-                            .timeout_seconds = arguments.seconds("timeout"),
-                            .output_path = arguments.text("output-path").value_or(""),
-                            .cancelled = interrupted,
-                            .on_note = print_note};
+  driver::Settings settings = reading_settings(arguments);
+  settings.target = arguments.text("target").value_or("");
+  settings.threads = arguments.integer("threads", 1, 1024).value_or(0);
+  settings.force_unknown = arguments.flag("force-unknown");
+  settings.timeout_seconds = arguments.seconds("timeout");
+  settings.output_path = arguments.text("output-path").value_or("");
   if (settings.timeout_seconds == 0) bad_input("--timeout must be more than 0");
   const std::string cache = lower_case(arguments.text("cache").value_or("hot"));
   if (cache != "hot" && cache != "cold") bad_input("--cache takes hot or cold, not {}", quote_name(cache));
   settings.cache = cache == "cold" ? driver::CacheMode::Cold : driver::CacheMode::Hot;
-  for (const std::string& flags : arguments.texts("compile-options")) {
-    std::ranges::move(words_of(flags, " \t\n"), std::back_inserter(settings.compile_options));
-  }
   return settings;
 }
 

@@ -51,6 +51,8 @@ struct Command {
 
 // Adds what settings_from() and dims_from() read: --target, --threads, --dim, --timeout and the like.
 std::vector<Option> with_build_options(std::vector<Option> options);
+// The part of settings_from() that reading an op takes.
+driver::Settings reading_settings(const Arguments& arguments);
 // Ctrl-C cancels, and notes go to standard error.
 driver::Settings settings_from(const Arguments& arguments);
 driver::Dims dims_from(const Arguments& arguments);
@@ -59,8 +61,14 @@ inline constexpr Option kConfigOption{"config", "CONFIG",
                                       "best (the default), default, rank:N, random:SEED or KNOB=VALUE,..."};
 inline constexpr Option kShapeInputOption{"input", "[NAME=]FILE",
                                           "the inputs that decide an ONNX model's shapes"};
+inline constexpr Option kCompileOptionsOption{"compile-options", "FLAGS", "more flags for the compiler"};
 inline constexpr Option kCacheOption{"cache", "hot|cold",
                                      "cold rotates timed calls through more buffers than the caches hold"};
+
+inline constexpr std::string_view kGivenSourcesNeedSpec =
+    "given sources can only be built, by `compile`: searching or running them needs a spec, which names "
+    "their knobs and "
+    "arguments; `autotune init KERNEL` writes one to start from";
 
 // A folder stands for its .json and .onnx files, in order of name.
 std::vector<std::string> expand_folders(const std::vector<std::string>& paths);
@@ -68,8 +76,12 @@ std::vector<std::string> expand_folders(const std::vector<std::string>& paths);
 // The tensors of each FILE or NAME=FILE. One that has no name is kept under the empty name.
 driver::GivenInputs read_inputs(const std::vector<std::string>& words);
 
-// Reads an op as --input and --dim shape it.
+// Reads an op as --input, --dim, --compile-options and --graph-name shape it.
 std::unique_ptr<driver::Op> op_from(const std::string& path, const Arguments& arguments);
+
+// The same, where its bytes and its inputs have been read.
+std::unique_ptr<driver::Op> op_from(std::string_view bytes, const std::string& path,
+                                    const driver::GivenInputs& inputs, const Arguments& arguments);
 
 // Reads them all, so that a mistake in the last is not found minutes later.
 std::vector<std::unique_ptr<driver::Op>> ops_from(const std::vector<std::string>& paths,
@@ -102,6 +114,7 @@ inline constexpr Option kRangeDimOption{"dim", "NAME=N",
 Command tune_command();
 Command tune_many_command();
 Command compile_command();
+Command init_command();
 Command defer_command();
 Command run_command();
 Command check_command();

@@ -1,33 +1,120 @@
+#include <unistd.h>
+
 #include <nlohmann/json.hpp>
 
+#include "codegen/graph/names.h"
 #include "driver/cli/command.h"
 #include "driver/cli/print.h"
 #include "driver/compile.h"
-#include "driver/op/read_op.h"
 #include "driver/output_file.h"
+#include "driver/spec/given_sources.h"
+#include "driver/tune.h"
 #include "runtime/base/error.h"
+#include "tuner/recorded/recording.h"
+#include "tuner/recorded/text_log.h"
 
 namespace autotune::cli {
 namespace {
 
-int compile_op(const Arguments& arguments) {
+using driver::BuildStage;
+
+BuildStage stage_from(const Arguments& arguments) {
+  const std::string stage = codegen::ascii_lower(arguments.text("stage").value_or("all"));
+  if (stage != "all" && stage != "host" && stage != "device")
+    bad_input("--stage takes all, host or device, not {}", codegen::quote_name(stage));
+  return stage == "all" ? BuildStage::All : stage == "host" ? BuildStage::Host : BuildStage::Device;
+}
+
+// A search writes the file, so before one it need not exist.
+std::optional<tuner::ConfigFile> config_file_from(const Arguments& arguments) {
+  const std::optional<std::string> path = arguments.text("config-file");
+  if (!path || (arguments.flag("search") && access(path->c_str(), F_OK) != 0)) return std::nullopt;
+  return tuner::parse_config_file(tuner::read_log_bytes(*path), *path);
+}
+
+driver::Compiled compile_sources(const Arguments& arguments, const driver::Settings& settings,
+                                 BuildStage stage) {
+  if (!arguments.operands.empty()) bad_input("compile takes an OP or given sources, not both");
+  if (arguments.flag("search") || arguments.text("config")) bad_input("{}", kGivenSourcesNeedSpec);
+  const auto path_of = [&](std::string_view name, bool is_needed) {
+    if (is_needed && !arguments.text(name)) bad_input("with given sources, this stage needs --{}", name);
+    return is_needed ? *arguments.text(name) : "";
+  };
+  const std::optional<tuner::ConfigFile> file = config_file_from(arguments);
+  return driver::compile_given(
+      {path_of("tiling-def", true), path_of("host-tiling", stage != BuildStage::Device),
+       path_of("kernel", stage != BuildStage::Host), arguments.text("graph-name").value_or(""),
+       file ? file->line.config : ""},
+      settings, stage);
+}
+
+void search_first(const driver::Op& op, driver::Settings settings, const Arguments& arguments) {
+  settings.output_path.clear();  // only the winner's folder is wanted
+  driver::TuneOptions options{.topn = arguments.integer("topn"),
+                              .budget_seconds = arguments.seconds("budget"),
+                              .trials = arguments.integer("trials", 1),
+                              .strategy = arguments.text("strategy").value_or("model"),
+                              .seed = arguments.seed()};
+  for (const auto& [symbol, size] : driver::choose_sizes(op.signature(), dims_from(arguments)))
+    options.dims[symbol] = {size};
+  print_note("tuning " + op.info().identifier);
+  const driver::TuneResult result = driver::tune(op, settings, options).back();
+  if (const auto path = arguments.text("config-file"); path && !result.top.empty()) {
+    const driver::RankedResult& winner = result.top.front();
+    driver::write_output_file(
+        *path,
+        tuner::format_config_file({driver::config_text_for_manifest(winner.config), winner.time_ns}, true));
+  }
+}
+
+driver::Compiled compile_op(const Arguments& arguments, const driver::Settings& settings, BuildStage stage) {
+  using Kind = driver::ConfigChoice::Kind;
+  if (arguments.operands.empty())
+    bad_input("compile needs OP, or --tiling-def, --host-tiling and --kernel; see `autotune compile --help`");
+  if (arguments.text("config") && arguments.text("config-file"))
+    bad_input("give --config or --config-file, not both");
+  driver::ConfigChoice choice = driver::parse_config_choice(arguments.text("config").value_or("best"));
+  const std::optional<tuner::ConfigFile> file = config_file_from(arguments);
+  const auto op = op_from(arguments.operands.front(), arguments);
+  const bool is_settled =
+      (file && file->is_final) || choice.kind == Kind::Default || choice.kind == Kind::Random;
+  if (arguments.flag("search") && !is_settled) {
+    search_first(*op, settings, arguments);
+  } else if (file) {
+    choice.kind = Kind::Default;
+    for (const auto& [name, value] : tuner::parse_config_text(file->line.config))
+      choice.overrides[name] = tuner::to_text(value);
+  }
+  driver::Compiled compiled = driver::compile(*op, settings, choice, dims_from(arguments), stage);
+  if (file && choice.kind == Kind::Default) compiled.origin = "file";
+  return compiled;
+}
+
+int compile(const Arguments& arguments) {
   const driver::Settings settings = settings_from(arguments);
+  const BuildStage stage = stage_from(arguments);
   const std::optional<std::string> output = arguments.text("output-file");
   if (!output && settings.output_path.empty())
     bad_input("compile needs --output-file FILE, or --output-path DIR for the sources");
-  const driver::ConfigChoice choice = driver::parse_config_choice(arguments.text("config").value_or("best"));
-  const auto op = op_from(arguments.operands.front(), arguments);
-  if (output) refuse_to_overwrite(*output, arguments.operands);
-  const driver::Compiled compiled = driver::compile(*op, settings, choice, dims_from(arguments));
-  const std::string path = output.value_or(fmt::format("{}/{}.so", compiled.folder, op->info().identifier));
+  std::vector<std::string> sources;
+  for (const char* name : {"tiling-def", "host-tiling", "kernel"}) {
+    if (const auto path = arguments.text(name)) sources.push_back(*path);
+  }
+  for (const auto& read : {sources, arguments.operands, arguments.texts("config-file")})
+    refuse_to_overwrite(output.value_or(""), read);
+  const driver::Compiled compiled =
+      (sources.empty() ? compile_op : compile_sources)(arguments, settings, stage);
   if (!output && compiled.folder.empty())
     bad_input("a bundle has no sources, so compile needs --output-file FILE");
+  const bool is_cubin = stage == BuildStage::Device && compiled.target.starts_with("cuda");
+  const std::string path =
+      output.value_or(fmt::format("{}/{}.{}", compiled.folder, compiled.name, is_cubin ? "cubin" : "so"));
   driver::write_output_file(path, compiled.library);
   if (is_standard_output(path)) return 0;
 
   if (arguments.flag("json")) {
-    nlohmann::ordered_json line = {{"name", op->info().identifier},
-                                   {"op_id", op->info().id},
+    nlohmann::ordered_json line = {{"name", compiled.name},
+                                   {"op_id", compiled.op_id},
                                    {"target", compiled.target},
                                    {"threads", compiled.threads},
                                    {"origin", compiled.origin},
@@ -38,8 +125,8 @@ int compile_op(const Arguments& arguments) {
       line["resources"][name] = static_cast<std::int64_t>(amount);
     print_json(line);
   } else {
-    print_line(fmt::format("{}: {} for {} ({}: {})", path, op->info().identifier, compiled.target,
-                           compiled.origin, tuner::to_text(compiled.config)));
+    print_line(fmt::format("{}: {} for {} ({}{}{})", path, compiled.name, compiled.target, compiled.origin,
+                           compiled.config.empty() ? "" : ": ", tuner::to_text(compiled.config)));
     if (!compiled.folder.empty()) print_line("sources: " + compiled.folder);
   }
   return 0;
@@ -51,11 +138,25 @@ Command compile_command() {
   return {"compile",
           "Build the best known config, or the default, with no timing",
           "OP",
+          0,
           1,
-          1,
-          with_build_options(
-              {{"output-file", "FILE", "the shared library to write"}, kConfigOption, kShapeInputOption}),
-          compile_op};
+          with_build_options({
+              {"output-file", "FILE", "the shared library to write"},
+              {"stage", "all|host|device", "which of the sources to build"},
+              kConfigOption,
+              {"config-file", "FILE", "build the config in this file; a search writes its winner there"},
+              {"tiling-def", "HEADER", "in place of an OP: the tiling struct,"},
+              {"host-tiling", "SOURCE", "the host's tiling function"},
+              {"kernel", "SOURCE", "and the kernel, to be built as they are"},
+              {"search", "", "tune first, with the next five options as for tune"},
+              {"topn", "N", ""},
+              {"budget", "TIME", ""},
+              {"trials", "N", ""},
+              {"strategy", "NAME", ""},
+              {"seed", "S", ""},
+              kShapeInputOption,
+          }),
+          compile};
 }
 
 }  // namespace autotune::cli

@@ -16,6 +16,7 @@ std::vector<Command> all_commands() {
       tune_command(),       //
       tune_many_command(),  //
       compile_command(),    //
+      init_command(),       //
       defer_command(),      //
       run_command(),        //
       check_command(),      //

@@ -7,6 +7,7 @@
 #include <CLI/Formatter.hpp>
 
 #include "codegen/graph/names.h"
+#include "driver/cli/environment_flags.h"
 #include "driver/cli/print.h"
 #include "runtime/base/error.h"
 
@@ -34,6 +35,9 @@ std::vector<std::string> join_options(const std::vector<std::string>& words,
     std::string& text = joined.emplace_back(*word);
     if (!text.starts_with("--")) continue;
     std::replace(text.begin(), std::ranges::find(text, '='), '_', '-');
+    const std::string name = text.substr(0, text.find('=')).substr(2);
+    if (std::ranges::count(options, canonical_option(name), &Option::name) > 0)
+      text.replace(2, name.size(), canonical_option(name));
     const auto option = std::ranges::find(options, std::string_view(text).substr(2), &Option::name);
     if (option == options.end()) continue;
     const bool is_flag = option->value.empty();
@@ -92,6 +96,8 @@ void check_options(const Command& command, const std::vector<Option>& options,
     const std::size_t equals = word.find('=');
     const std::string name = word.substr(0, equals).substr(2);
     if (std::ranges::count(names, name) == 0) {
+      if (name == "tiling-def" || name == "host-tiling" || name == "kernel")
+        bad_input("{}", kGivenSourcesNeedSpec);
       bad_input("{} has no option {}{}", command.name, codegen::quote_name("--" + name),
                 codegen::did_you_mean(name, names));
     }
@@ -109,6 +115,9 @@ std::optional<Invocation> parse_command_line(const std::vector<Command>& command
   const Command& command = named != nullptr ? *named : commands.front();
   const std::vector<Option> options = all_options_of(command);
   words = join_options(words, options);
+  // A graph compiler passes these whether or not it has any.
+  std::erase(words, "--compile-options=");
+  if (command.name == "compile") std::erase(words, "--config-file=");
   check_options(command, options, words);
 
   CLI::App app(std::string(command.summary), fmt::format("autotune {}", command.name));
@@ -155,6 +164,8 @@ std::optional<Invocation> parse_command_line(const std::vector<Command>& command
     bad_input("{} takes at most {} {}, and was given {}", command.name, command.most_operands,
               command.operand, count);
   }
+  add_environment_flags(command.options, invocation.arguments);
+  choose_kept_folder(invocation.arguments);
   return invocation;
 }
 

@@ -19,7 +19,8 @@ int run_op(const Arguments& arguments) {
   refuse_to_overwrite(*output, arguments.operands);
   const driver::ConfigChoice choice = driver::parse_config_choice(arguments.text("config").value_or("best"));
   driver::GivenInputs inputs = read_inputs(arguments.texts("input"));
-  const auto op = driver::read_op(arguments.operands.front(), inputs, dims_from(arguments));
+  const auto op = op_from(driver::read_op_bytes(arguments.operands.front()), arguments.operands.front(),
+                          inputs, arguments);
 
   const driver::RunResult result =
       driver::run(*op, settings, std::move(inputs), choice, dims_from(arguments));
@@ -78,7 +79,16 @@ driver::GivenInputs read_inputs(const std::vector<std::string>& words) {
 }
 
 std::unique_ptr<driver::Op> op_from(const std::string& path, const Arguments& arguments) {
-  return driver::read_op(path, read_inputs(arguments.texts("input")), dims_from(arguments));
+  const driver::GivenInputs inputs = read_inputs(arguments.texts("input"));
+  return op_from(driver::read_op_bytes(path), path, inputs, arguments);
+}
+
+std::unique_ptr<driver::Op> op_from(std::string_view bytes, const std::string& path,
+                                    const driver::GivenInputs& inputs, const Arguments& arguments) {
+  std::unique_ptr<driver::Op> op =
+      driver::parse_op(bytes, path, inputs, dims_from(arguments), reading_settings(arguments));
+  if (const auto name = arguments.text("graph-name")) op->rename(*name);
+  return op;
 }
 
 std::vector<std::unique_ptr<driver::Op>> ops_from(const std::vector<std::string>& paths,
@@ -86,7 +96,9 @@ std::vector<std::unique_ptr<driver::Op>> ops_from(const std::vector<std::string>
   const driver::GivenInputs inputs = read_inputs(arguments.texts("input"));
   std::vector<std::unique_ptr<driver::Op>> ops;
   for (const std::string& path : expand_folders(paths))
-    ops.push_back(driver::read_op(path, inputs, dims_from(arguments)));
+    ops.push_back(op_from(driver::read_op_bytes(path), path, inputs, arguments));
+  if (ops.size() > 1 && arguments.text("graph-name"))
+    bad_input("--graph-name takes one op, and there are {}", ops.size());
   return ops;
 }
 

@@ -17,7 +17,8 @@ inline constexpr std::int64_t kUsualSteps = 1'000'000;
 // Errors are BadInput, and quote the text. Copies are cheap, and threads may share one.
 class Expression {
  public:
-  explicit Expression(std::string_view text = "0");
+  Expression() : Expression("0") {}
+  explicit Expression(std::string_view text);
 
   const std::string& text() const;
   const std::vector<std::string>& names() const;  // its free variables

@@ -159,7 +159,6 @@ std::vector<Library> Builder::build(std::span<const codegen::Sources> sources,
 }
 
 Library Builder::build_stage(const tuner::Config& config, codegen::TilingMode mode, BuildStage stage) {
-  if (stage == BuildStage::All) return build({&config, 1}, mode).front();
   const codegen::Sources sources = sources_of(config, mode, stage);
   std::vector<std::string> flags = source().compiler_flags();
   flags.emplace_back("-fvisibility=default");

@@ -15,19 +15,22 @@
 
 namespace autotune::driver {
 
-ScratchFolder::ScratchFolder() {
+std::string make_temporary_folder(std::string_view prefix) {
   const char* variable = std::getenv("TMPDIR");
   const std::string parent = variable != nullptr && *variable != '\0' ? variable : "/tmp";
   // Absolute, since the host program may change its working folder.
   char* resolved = realpath(parent.c_str(), nullptr);
-  path_ = (resolved != nullptr ? resolved : parent) + "/autotune-XXXXXX";
+  std::string path = fmt::format("{}/{}XXXXXX", resolved != nullptr ? resolved : parent, prefix);
   std::free(resolved);
-  if (mkdtemp(path_.data()) == nullptr) {
+  if (mkdtemp(path.data()) == nullptr) {
     fail(ErrorKind::Unavailable,
          "cannot make a build folder in {}: {}; set TMPDIR to a folder that can be written", parent,
          std::strerror(errno));
   }
+  return path;
 }
+
+ScratchFolder::ScratchFolder() : path_(make_temporary_folder("autotune-")) {}
 
 ScratchFolder::~ScratchFolder() { remove_folder(path_); }
 

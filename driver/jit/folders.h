@@ -9,7 +9,10 @@
 
 namespace autotune::driver {
 
-// A private folder under $TMPDIR, removed with this object. Throws Unavailable.
+// A new private folder under $TMPDIR. Throws Unavailable.
+std::string make_temporary_folder(std::string_view prefix);
+
+// Such a folder, removed with this object.
 class ScratchFolder {
  public:
   ScratchFolder();

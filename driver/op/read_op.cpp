@@ -13,6 +13,7 @@
 #include "driver/model/model_op.h"
 #include "driver/onnx/read_onnx.h"
 #include "driver/op/packed_op.h"
+#include "driver/spec/load_spec.h"
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
 #include "runtime/system/files.h"
@@ -53,6 +54,18 @@ std::optional<std::string> folder_of(const std::string& path) {
   return path.substr(0, path.rfind('/') + 1) + ".";
 }
 
+nlohmann::ordered_json parse_op_text(std::string_view bytes, const std::string& label) {
+  try {
+    return codegen::parse_json_text(bytes, label);
+  } catch (const Error&) {
+    for (const std::string_view ending : {".cpp", ".cc", ".cxx", ".c", ".cu"}) {
+      if (label.ends_with(ending))
+        bad_input("{0} is a source, and not an op: `autotune init {0}` writes a spec for it", label);
+    }
+    throw;
+  }
+}
+
 bool is_stored_op(const nlohmann::ordered_json& document) {
   return document.is_object() && document.contains("format") && document["format"].is_string() &&
          document["format"].get_ref<const std::string&>().starts_with("autotune.");
@@ -61,7 +74,7 @@ bool is_stored_op(const nlohmann::ordered_json& document) {
 }  // namespace
 
 std::unique_ptr<Op> parse_op(std::string_view bytes, const std::string& path, const GivenInputs& given,
-                             const Dims& dims) {
+                             const Dims& dims, const Settings& settings) {
   const std::string label = path == "-" ? "standard input" : path;
   if (is_packed_op(bytes)) return unpack_op(bytes, label);
   if (looks_like_onnx(bytes)) {
@@ -69,8 +82,9 @@ std::unique_ptr<Op> parse_op(std::string_view bytes, const std::string& path, co
     if (model.graph.name.empty() && path != "-") model.graph.name = file_stem(path);
     return make_onnx_op(std::move(model));
   }
-  const nlohmann::ordered_json document = codegen::parse_json_text(bytes, label);
+  const nlohmann::ordered_json document = parse_op_text(bytes, label);
   if (is_stored_op(document)) return restore_op(bytes);
+  if (describes_kernel(document)) return load_spec(document, path, settings);
   codegen::Graph graph = codegen::read_graph_document(document, label);
   if (graph.name.empty() && path != "-") graph.name = file_stem(path);
   return make_graph_op(std::move(graph));
@@ -83,13 +97,15 @@ std::string read_op_bytes(const std::string& path) {
   return read_op_stream(file.get(), path);
 }
 
-std::unique_ptr<Op> read_op(const std::string& path, const GivenInputs& given, const Dims& dims) {
-  return parse_op(read_op_bytes(path), path, given, dims);
+std::unique_ptr<Op> read_op(const std::string& path, const GivenInputs& given, const Dims& dims,
+                            const Settings& settings) {
+  return parse_op(read_op_bytes(path), path, given, dims, settings);
 }
 
 std::unique_ptr<Op> restore_op(std::string_view stored_source,
                                const std::vector<std::shared_ptr<const Tensor>>& values) {
   if (auto model = restore_model(stored_source, values)) return model;
+  if (std::unique_ptr<Op> spec = restore_spec(stored_source)) return spec;
   return make_graph_op(codegen::deserialize_graph(stored_source, values));
 }
 

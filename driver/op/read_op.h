@@ -8,6 +8,7 @@
 
 #include "driver/buckets.h"
 #include "driver/op/op.h"
+#include "driver/settings.h"
 #include "runtime/store/store.h"
 
 namespace autotune::driver {
@@ -16,14 +17,16 @@ namespace autotune::driver {
 using GivenInputs = std::map<std::string, Tensor>;
 
 // `path` may be a pipe, or "-" for standard input. An op with no name takes its file's. A symbol with no
-// declared range gets one that holds `dims`. Throws BadInput.
-std::unique_ptr<Op> read_op(const std::string& path, const GivenInputs& given = {}, const Dims& dims = {});
+// declared range gets one that holds `dims`. A kernel spec is read with the store and the compile options
+// of `settings`. Throws BadInput.
+std::unique_ptr<Op> read_op(const std::string& path, const GivenInputs& given = {}, const Dims& dims = {},
+                            const Settings& settings = {});
 
 // The two halves of read_op().
 std::string read_op_bytes(const std::string& path);
 // `path` names the text in messages, and says where the files that it refers to are.
 std::unique_ptr<Op> parse_op(std::string_view bytes, const std::string& path, const GivenInputs& given = {},
-                             const Dims& dims = {});
+                             const Dims& dims = {}, const Settings& settings = {});
 
 // Makes an op again from its stored_source() and the values that ship with it. It reads no other file.
 std::unique_ptr<Op> restore_op(std::string_view stored_source,

@@ -31,8 +31,9 @@ struct CType {
 struct Variable {
   std::string name;  // empty for a parameter that has none
   CType type;
+  bool has_initializer = false;  // of a struct's member
 
-  void fields(auto& visit) { visit(name, type); }
+  void fields(auto& visit) { visit(name, type, has_initializer); }
 };
 
 struct FunctionDeclaration {
@@ -70,7 +71,7 @@ struct Inspection {
   std::vector<FunctionDeclaration> functions;  // all that are defined
   RecordDeclaration tiling;                    // no name if it was not found
   std::vector<RecordDeclaration> records;
-  std::vector<std::string> device_variables;  // __constant__ and __device__
+  std::vector<Variable> device_variables;  // __constant__ and __device__
   std::vector<std::string> redefined_macros;
   std::vector<std::string> undeclared_names;
   std::string errors;  // in the user's files

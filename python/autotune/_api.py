@@ -90,6 +90,14 @@ def reading_options(dims: Dims | None, inputs: Inputs | None) -> Iterator[dict[s
         yield {"dim": dim_flags(dims), "input": flags}
 
 
+def _spec_options(store: Path | None, compile_options: Sequence[str] = ()) -> dict[str, Any]:
+    """A kernel spec's macros and headers are a part of its id, and a store that has it spares a parse."""
+    return {
+        "store": store,
+        "compile-options": compile_options if isinstance(compile_options, str) else list(compile_options),
+    }
+
+
 def _open(
     op: str,
     signature: Any,
@@ -154,10 +162,9 @@ def tune(
         "timeout": timeout,
         "force": bool(force),
         "force-unknown": bool(force_unknown),
-        "compile-options": compile_options if isinstance(compile_options, str) else list(compile_options),
-    }
+    } | _spec_options(store, compile_options)
     with reading_options(dims, inputs) as reading:
-        (identity,) = _command.run("identify", op, reading)
+        (identity,) = _command.run("identify", op, reading | _spec_options(store, compile_options))
         results = _command.run("tune", op, options | reading, verbose=verbose)
     # The very build that was asked for, which need not be the one that `load` would prefer. A model's own
     # results follow those of its pieces.
@@ -194,7 +201,7 @@ def load(
                 raise
             # It was meant as a file, and the command will say what is wrong with that.
     with reading_options(dims, inputs) as reading:
-        (identity,) = _command.run("identify", op, reading)
+        (identity,) = _command.run("identify", op, reading | _spec_options(store))
         try:
             handle = _open(identity["op_id"], identity["signature"], store, threads, rank, gpu=gpu)
         except NotFoundError as error:
@@ -228,7 +235,9 @@ def compile(
     if isinstance(config, Mapping):
         config = ",".join(f"{knob}={value}" for knob, value in config.items()) or "best"
     with tempfile.TemporaryDirectory(prefix="autotune-") as folder, reading_options(dims, inputs) as reading:
-        (identity,) = _command.run("identify", op, {"values-to": folder} | reading)
+        (identity,) = _command.run(
+            "identify", op, {"values-to": folder} | reading | _spec_options(store, compile_options)
+        )
         library = os.path.join(folder, "kernel.so")
         options = {
             "output-file": library,
@@ -236,8 +245,7 @@ def compile(
             "threads": threads,
             "store": store,
             "target": target,
-            "compile-options": compile_options if isinstance(compile_options, str) else list(compile_options),
-        }
+        } | _spec_options(store, compile_options)
         (compiled,) = _command.run("compile", op, options | reading)
         values = _read_files(folder, (f"{index}.bin" for index in range(identity["values"])))
         (code,) = _read_files(folder, ["kernel.so"])

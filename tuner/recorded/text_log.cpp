@@ -115,4 +115,11 @@ std::string format_config_file(const LogLine& line, bool is_final) {
   return fmt::format("{}\n{}\n", is_final ? 1 : 0, format_log_line(line));
 }
 
+ConfigFile parse_config_file(std::string_view text, const std::string& source_name) {
+  const std::vector<LogLine> lines = parse_text_log(text, source_name);
+  if (lines.size() != 2 || (lines[0].config != "0" && lines[0].config != "1"))
+    bad_input("{} is not a config file, which has a line 1 or 0 and then a line CONFIG # TIME", source_name);
+  return {lines[1], lines[0].config == "1"};
+}
+
 }  // namespace autotune::tuner

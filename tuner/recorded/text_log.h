@@ -33,4 +33,11 @@ std::vector<LogLine> select_lines(const std::vector<LogLine>& lines, int topn);
 
 std::string format_config_file(const LogLine& line, bool is_final);
 
+struct ConfigFile {
+  LogLine line;
+  bool is_final = false;
+};
+// Throws BadInput.
+ConfigFile parse_config_file(std::string_view text, const std::string& source_name);
+
 }  // namespace autotune::tuner

@@ -81,7 +81,7 @@ class AstReader : public clang::ASTConsumer {
         if (record->isThisDeclarationADefinition()) found_.records.push_back(describe(*record));
       } else if (variable != nullptr && (has_attribute(*variable, clang::attr::CUDAConstant) ||
                                          has_attribute(*variable, clang::attr::CUDADevice))) {
-        found_.device_variables.push_back(variable->getNameAsString());
+        found_.device_variables.push_back({variable->getNameAsString(), describe(variable->getType())});
       }
     }
   }
@@ -131,7 +131,8 @@ class AstReader : public clang::ASTConsumer {
         llvm::append_range(described.members, describe(*base).members);
     }
     for (const clang::FieldDecl* field : record.fields())
-      described.members.push_back({field->getNameAsString(), describe(field->getType())});
+      described.members.push_back(
+          {field->getNameAsString(), describe(field->getType()), field->hasInClassInitializer()});
     return described;
   }
 

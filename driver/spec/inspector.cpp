@@ -1,0 +1,259 @@
+#include "driver/spec/inspector.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "codegen/graph/names.h"
+#include "driver/process/message.h"
+
+namespace autotune::driver {
+namespace {
+
+using codegen::quote_name;
+
+constexpr double kInspectTimeoutSeconds = 120;
+
+void erase_all(std::string& text, const std::string& part) {
+  for (std::size_t at = 0; (at = text.find(part, at)) != std::string::npos;) text.erase(at, part.size());
+}
+
+std::string require_clang_worker() {
+  if (auto path = find_worker(kClangWorkerProgram)) return *path;
+  fail(ErrorKind::Unavailable,
+       "reading a kernel's signature takes {}, which this installation lacks; see `autotune doctor`",
+       kClangWorkerProgram);
+}
+
+template <typename Declaration>
+std::string names_hint(const std::string& wanted, const std::vector<Declaration>& declarations) {
+  std::vector<std::string_view> names;
+  for (const Declaration& declaration : declarations) names.push_back(declaration.name);
+  const std::string hint = codegen::did_you_mean(wanted, names);
+  return !hint.empty() || names.empty() ? hint : fmt::format("; it has {}", fmt::join(names, ", "));
+}
+
+[[noreturn]] void does_not_compile(const std::string& source, const Inspection& found) {
+  fail(ErrorKind::WorkFailed, "{} does not compile, so no config was tried:\n{}", source, found.errors);
+}
+
+// The function that was asked for first. Errors elsewhere are for each config's compile to report.
+FunctionDeclaration require_function(const FunctionSpec& wanted, const Inspection& found,
+                                     const SourceFiles& files) {
+  if (!found.asked[0].name.empty() && found.asked[0].is_valid) return found.asked[0];
+  const std::string bare = wanted.entry.substr(0, wanted.entry.find('<'));
+  const auto named = std::ranges::find(found.functions, bare, &FunctionDeclaration::name);
+  if (named == found.functions.end()) {
+    const std::string last_word = bare.substr(bare.rfind(':') + 1);
+    if (!found.errors.empty() &&
+        (found.functions.empty() || scan_source(files.texts.at(wanted.source)).uses.contains(last_word)))
+      does_not_compile(wanted.source, found);
+    bad_input("{} has no function {}{}", wanted.source, quote_name(wanted.entry),
+              names_hint(bare, found.functions));
+  }
+  if (!named->is_valid) does_not_compile(wanted.source, found);
+  if (named->is_template)
+    bad_input("{0} is a template: name it with arguments that fit, as in \"{1}<float, KNOB>\"",
+              quote_name(bare), bare);
+  if (std::ranges::count(found.functions, bare, &FunctionDeclaration::name) > 1 && found.errors.empty())
+    bad_input("{} is overloaded in {}: give the one to tune a name of its own", quote_name(bare),
+              wanted.source);
+  return *named;
+}
+
+bool fills_tiling(const FunctionDeclaration& function) {
+  return !function.is_kernel && (function.result.is_tiling ||
+                                 std::ranges::any_of(function.parameters, [](const Variable& parameter) {
+                                   return parameter.type.is_tiling &&
+                                          parameter.type.form == CType::Form::Pointer &&
+                                          !parameter.type.is_const;
+                                 }));
+}
+
+class DeclarationReader {
+ public:
+  DeclarationReader(const KernelSpec& spec, const SourceFiles& files, const Cancelled& cancelled)
+      : spec_(spec), files_(files), inspector_(files, spec.is_cuda, spec.options, cancelled) {}
+
+  Declarations read() {
+    if (!spec_.tiling_struct.empty()) read_field_names();
+    const bool shares_source = spec_.reference && spec_.reference->source == spec_.kernel.source;
+    std::vector<std::string> names = {spec_.kernel.entry};
+    if (shares_source) names.push_back(spec_.reference->entry);
+    Inspection found = ask(spec_.kernel.source, names);
+    if (!found.errors.empty() && pass_knobs_named_by_parameters(spec_.kernel))
+      found = ask(spec_.kernel.source, names);
+
+    known_.entry = require_function(spec_.kernel, found, files_);
+    if (!found.redefined_macros.empty()) {
+      bad_input(
+          "the source defines {0} itself, so that knob would change nothing: put its #define inside #ifndef "
+          "{0}",
+          found.redefined_macros.front());
+    }
+    known_.tiling = found.tiling;
+    known_.device_variables = found.device_variables;
+    if (shares_source) {
+      found.asked.erase(found.asked.begin());
+    } else if (spec_.reference) {
+      found = ask(spec_.reference->source, {spec_.reference->entry});
+    }
+    if (spec_.reference) known_.reference = require_function(*spec_.reference, found, files_);
+    if (spec_.host) read_host();
+    return std::move(known_);
+  }
+
+ private:
+  Inspection ask(const std::string& source, std::vector<std::string> functions, bool with_macros = true) {
+    tuner::Config macros;
+    for (const tuner::Knob& knob : spec_.knobs) {
+      if (with_macros && std::ranges::count(known_.passed_knobs, knob.name) == 0)
+        macros[knob.name] = knob.values[knob.initial];
+    }
+    return inspector_.ask({with_tiling_header(spec_, files_, source), dialect_of(spec_, source), macros,
+                           std::move(functions), spec_.tiling_struct});
+  }
+
+  bool pass_knobs_named_by(const std::vector<Variable>& variables) {
+    const std::size_t before = known_.passed_knobs.size();
+    for (const tuner::Knob& knob : spec_.knobs) {
+      if (std::ranges::count(variables, knob.name, &Variable::name) > 0 &&
+          std::ranges::count(known_.passed_knobs, knob.name) == 0)
+        known_.passed_knobs.push_back(knob.name);
+    }
+    return known_.passed_knobs.size() > before;
+  }
+
+  // As a macro, a knob would hide the name that says it is not one.
+  void read_field_names() {
+    const Inspection found = ask(spec_.tiling_header, {}, false);
+    if (found.tiling.name.empty()) {
+      if (!found.errors.empty() &&
+          scan_source(files_.texts.at(spec_.tiling_header)).uses.contains(spec_.tiling_struct))
+        does_not_compile(spec_.tiling_header, found);
+      bad_input("{} has no struct {}{}", spec_.tiling_header, quote_name(spec_.tiling_struct),
+                names_hint(spec_.tiling_struct, found.records));
+    }
+    pass_knobs_named_by(found.tiling.members);
+  }
+
+  bool pass_knobs_named_by_parameters(const FunctionSpec& wanted) {
+    bool passes_more = false;
+    for (const FunctionDeclaration& function : ask(wanted.source, {}, false).functions) {
+      if (wanted.entry.empty() ? fills_tiling(function)
+                               : function.name == wanted.entry.substr(0, wanted.entry.find('<')))
+        passes_more |= pass_knobs_named_by(function.parameters);
+    }
+    return passes_more;
+  }
+
+  void read_host() {
+    const FunctionSpec& host = *spec_.host;
+    const std::vector<std::string> names(host.entry.empty() ? 0 : 1, host.entry);
+    Inspection found = ask(host.source, names);
+    if (!found.errors.empty() && pass_knobs_named_by_parameters(host)) found = ask(host.source, names);
+    if (!host.entry.empty()) {
+      known_.host = require_function(host, found, files_);
+      if (!fills_tiling(known_.host))
+        bad_input("{} must take a pointer or a reference to {} that is not const, or return one",
+                  quote_name(host.entry), spec_.tiling_struct);
+      return;
+    }
+    std::vector<FunctionDeclaration>& fillers = found.functions;
+    std::erase_if(fillers, [&](const FunctionDeclaration& function) {
+      return !fills_tiling(function) || function.name == known_.entry.name ||
+             function.name == known_.reference.name;
+    });
+    if (std::ranges::any_of(fillers, &FunctionDeclaration::is_external))
+      std::erase_if(fillers, [](const FunctionDeclaration& function) { return !function.is_external; });
+    if (fillers.empty() && !found.errors.empty()) does_not_compile(host.source, found);
+    if (fillers.empty()) {
+      bad_input("{} has no function that takes a pointer or a reference to {}, or returns one", host.source,
+                spec_.tiling_struct);
+    }
+    if (fillers.size() > 1) {
+      bad_input("both {0} and {1} could fill {2}: write \"host\": {{\"source\": ..., \"entry\": \"{0}\"}}",
+                fillers[0].name, fillers[1].name, spec_.tiling_struct);
+    }
+    known_.host = fillers.front();
+  }
+
+  const KernelSpec& spec_;
+  const SourceFiles& files_;
+  Inspector inspector_;
+  Declarations known_;
+};
+
+}  // namespace
+
+Inspector::Inspector(const SourceFiles& files, bool is_cuda, std::vector<std::string> options,
+                     Cancelled cancelled)
+    : options_(std::move(options)),
+      cancelled_(std::move(cancelled)),
+      worker_({require_clang_worker(), kInspectRole, scratch_.path()}) {
+  worker_.start();
+  const UserFiles laid = lay_out_files(files, is_cuda, options_);
+  const std::string include_folder = write_embedded_headers(scratch_.path());
+  for (const auto& [path, text] : laid.texts) write_build_file(include_folder + "/" + path, text);
+  include_flags_ = {"-I" + include_folder};
+  for (const std::string& folder : laid.include_folders)
+    include_flags_.push_back("-I" + include_folder + "/" + folder);
+}
+
+Inspection Inspector::ask(const Question& question) {
+  InspectJob job{scratch_.path() + "/question.cpp", include_flags_,
+                 static_cast<int>(question.functions.size()),
+                 fmt::format("{}/include/{}", scratch_.path(), kUserFolder)};
+#ifdef __x86_64__
+  job.flags.emplace_back("-march=native");  // as for the default target, in case the source asks
+#endif
+  std::ranges::move(clang_flags(question.dialect, question.sources.back(), options_),
+                    std::back_inserter(job.flags));
+  std::string text = "#include \"autotune/kernel_abi.h\"\n";
+  for (const auto& [name, value] : question.macros) {
+    text += fmt::format("#define {} {}\n", name, macro_text(value));
+    job.macros.push_back(name);
+  }
+  for (const std::string& source : question.sources)
+    text += fmt::format("#include \"{}{}\"\n", kUserFolder, source);
+  if (!question.tiling_struct.empty())
+    text += fmt::format("using autotune_tiling = ::{};\n", question.tiling_struct);
+  for (std::size_t i = 0; i < question.functions.size(); ++i)
+    text += fmt::format("auto* autotune_function_{} = &::{};\n", i, question.functions[i]);
+  write_build_file(job.source, text);
+
+  const WorkerReply reply = worker_.call(encode(job), kInspectTimeoutSeconds, cancelled_);
+  if (reply.kind != WorkerReply::Kind::Answered) {
+    fail(reply.exit_code == 127 ? ErrorKind::Unavailable : ErrorKind::WorkFailed,
+         "Clang could not read {}: {}", question.sources.back(), reply.failure());
+  }
+  auto found = decode<Inspection>(reply.bytes);
+  erase_all(found.errors, job.user_folder);
+  const auto shorten = [&](std::vector<Variable>& variables) {
+    for (Variable& variable : variables) {
+      std::string& file = variable.type.record_file;
+      file = file.starts_with(job.user_folder) ? join_path("", file.substr(job.user_folder.size())) : "";
+    }
+  };
+  for (auto* functions : {&found.asked, &found.functions}) {
+    for (FunctionDeclaration& function : *functions) shorten(function.parameters);
+  }
+  return found;
+}
+
+Dialect dialect_of(const KernelSpec& spec, const std::string& source) {
+  if (!spec.is_cuda) return Dialect::Cpp;
+  return source == spec.kernel.source || source.ends_with(".cu") ? Dialect::CudaHost : Dialect::CppBesideCuda;
+}
+
+std::vector<std::string> with_tiling_header(const KernelSpec& spec, const SourceFiles& files,
+                                            const std::string& source) {
+  if (spec.tiling_header.empty() || files.reaches(source, spec.tiling_header)) return {source};
+  return {spec.tiling_header, source};
+}
+
+Declarations read_declarations(const KernelSpec& spec, const SourceFiles& files, const Cancelled& cancelled) {
+  return DeclarationReader(spec, files, cancelled).read();
+}
+
+}  // namespace autotune::driver

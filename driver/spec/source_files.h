@@ -1,0 +1,63 @@
+// The files that a user's source is made of, found without a compiler so that an op's id needs none.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace autotune::driver {
+
+// Every branch of an #if counts, since a knob may choose any.
+struct SourceScan {
+  struct Include {
+    std::string name;
+    bool is_quoted = false;
+  };
+  std::vector<Include> includes;
+  bool has_computed_include = false;
+  std::map<std::string, int>
+      uses;  // of each identifier, but not as the subject of #define, #ifndef and the like
+};
+SourceScan scan_source(std::string_view text);
+
+// Paths are relative to the deepest folder that holds them all, so that moving a project changes nothing.
+struct SourceFiles {
+  std::map<std::string, std::string> texts;
+  std::vector<std::string> include_folders;
+
+  // Whether `to` is `from`, or is included by it at any depth.
+  bool reaches(const std::string& from, const std::string& to) const;
+};
+
+// Without . and .., and with no slash at the end. `path` is taken from `folder` unless it is absolute.
+std::string join_path(const std::string& folder, const std::string& path);
+std::string parent_folder(const std::string& path);
+std::string working_folder();
+
+// Paths are absolute. Throws BadInput.
+class FileGatherer {
+ public:
+  // `last_resorts` are searched only for a quoted name that is nowhere else.
+  FileGatherer(std::vector<std::string> include_folders, std::vector<std::string> last_resorts);
+
+  const std::string& add_file(const std::string& path);  // returns its text
+  void add_source(const std::string& path);              // with all that it includes
+  void use_folder(const std::string& folder) { used_folders_.insert(folder); }
+
+  // These follow the last addition.
+  std::string relative(const std::string& path) const;
+  SourceFiles files() const;
+
+ private:
+  std::string find(const SourceScan::Include& include, const std::string& includer);
+  std::string root() const;
+
+  std::vector<std::string> include_folders_, last_resorts_;
+  std::map<std::string, std::string> texts_;
+  std::set<std::string> scanned_, used_folders_;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace autotune::driver

@@ -1,0 +1,133 @@
+#include "driver/spec/spec_op.h"
+
+#include "codegen/graph/names.h"
+#include "driver/cuda/nvrtc.h"
+#include "driver/jit/builder.h"
+#include "driver/spec/spec_data.h"
+#include "driver/spec/spec_reference.h"
+#include "driver/spec/wrapper.h"
+#include "runtime/base/hash.h"
+
+namespace autotune::driver {
+namespace {
+
+class SpecSource : public KernelSource {
+ public:
+  SpecSource(const BoundKernel& kernel, Role role, codegen::GeneratorOptions options)
+      : kernel_(kernel),
+        spec_(kernel.spec),
+        role_(role),
+        options_(std::move(options)),
+        files_(lay_out_files(kernel.files, spec_.is_cuda, spec_.options)) {}
+
+  tuner::Space space(const SymbolValues&) const override { return kernel_.space; }
+
+  codegen::Sources sources(const tuner::Config& config, codegen::TilingMode mode) const override {
+    return write_wrapper(kernel_, role_, config, mode, options_);
+  }
+
+  std::vector<std::string> compiler_flags() const override {
+    if (role_ == Role::Reference)
+      return clang_flags(dialect_of(spec_, spec_.reference->source), spec_.reference->source, spec_.options);
+    return clang_flags(spec_.is_cuda ? Dialect::CppBesideCuda : Dialect::Cpp, spec_.kernel.source,
+                       spec_.options);
+  }
+
+  std::vector<std::string> device_flags() const override {
+    std::vector<std::string> flags = users_nvrtc_flags(spec_.options);
+    flags.push_back(std::string(kNvrtcEntryFlag) + spec_.kernel.entry);
+    return flags;
+  }
+
+  const UserFiles* user_files() const override { return &files_; }
+
+ private:
+  const BoundKernel& kernel_;
+  const KernelSpec& spec_;
+  Role role_;
+  codegen::GeneratorOptions options_;
+  UserFiles files_;
+};
+
+Op::Info info_of(const BoundKernel& kernel, Role role, const std::string& id) {
+  const KernelSpec& spec = kernel.spec;
+  return {.name = spec.name,
+          .identifier = codegen::snake_case_identifier(spec.name),
+          .id = id,
+          .family = Hasher().add(spec.kernel.entry).add(kernel.files.texts.at(spec.kernel.source)).hex(),
+          .signature = kernel.signature,
+          .device = spec.is_cuda && role == Role::Kernel ? "cuda" : "cpu",
+          .reference = reference_kind(kernel),
+          .budget_seconds = spec.budget_seconds,
+          .trials = spec.trials};
+}
+
+class SpecOp : public Op {
+ public:
+  SpecOp(std::shared_ptr<const BoundKernel> kernel, Role role, const std::string& id,
+         std::string stored_source)
+      : Op(info_of(*kernel, role, id)),
+        kernel_(std::move(kernel)),
+        role_(role),
+        stored_source_(std::move(stored_source)) {
+    if (!kernel_->spec.reference_graph.empty()) graph_ = std::make_unique<GraphReference>(*kernel_);
+  }
+
+  std::unique_ptr<KernelSource> kernel_source(const Target&,
+                                              const codegen::GeneratorOptions& options) const override {
+    return std::make_unique<SpecSource>(*kernel_, role_, options);
+  }
+
+  std::vector<Tensor> sample_inputs(const SymbolValues&, std::uint64_t seed) const override {
+    std::vector<Tensor> inputs =
+        graph_ ? graph_->samples(seed) : std::vector<Tensor>(signature().inputs.size());
+    for (const Buffer& buffer : kernel_->buffers) {
+      const Fill& fill = buffer.spec.fill;
+      if (buffer.is_input() && (fill.range || fill.is_exact() || inputs[buffer.slot].bytes.empty()))
+        inputs[buffer.slot] = fill_tensor(*kernel_, buffer, fill, seed);
+    }
+    return inputs;
+  }
+
+  std::vector<codegen::Expected> expected(const SymbolValues& sizes,
+                                          std::span<const Tensor> inputs) const override {
+    Builder builder(*this, {});
+    return expected_with(builder, sizes, inputs);
+  }
+
+  std::vector<codegen::Expected> expected_with(Builder& builder, const SymbolValues&,
+                                               std::span<const Tensor> inputs) const override {
+    return spec_expectations(kernel_, graph_.get(), builder, inputs);
+  }
+
+  Work work(const SymbolValues&) const override {
+    Work work;
+    for (const auto is_counted : {&Buffer::is_input, &Buffer::is_output}) {
+      for (const Buffer& buffer : kernel_->buffers) {
+        if ((buffer.*is_counted)()) work.bytes.push_back(buffer.bytes());
+      }
+    }
+    return work;
+  }
+
+  std::string stored_source() const override { return stored_source_; }
+
+ private:
+  std::shared_ptr<const BoundKernel> kernel_;
+  Role role_;
+  std::string stored_source_;
+  std::unique_ptr<GraphReference> graph_;
+};
+
+}  // namespace
+
+std::unique_ptr<Op> make_spec_op(BoundKernel kernel, const std::string& id, std::string stored_source) {
+  return std::make_unique<SpecOp>(std::make_shared<const BoundKernel>(std::move(kernel)), Role::Kernel, id,
+                                  std::move(stored_source));
+}
+
+std::unique_ptr<Op> make_reference_op(std::shared_ptr<const BoundKernel> kernel) {
+  return std::make_unique<SpecOp>(std::move(kernel), Role::Reference, "", "");
+}
+
+}  // namespace autotune::driver

@@ -1,0 +1,204 @@
+// A spec's knobs and constraints, and the checks on the expressions that use them.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "codegen/graph/json_fields.h"
+#include "codegen/graph/names.h"
+#include "driver/spec/bound_kernel.h"
+
+namespace autotune::driver {
+namespace {
+
+using codegen::quote_name;
+
+constexpr std::int64_t kConstraintSteps = 20'000;
+constexpr int kDefaultSearchEffort = 2'000'000;
+
+class Constraint {
+ public:
+  Constraint(Expression expression, const std::vector<tuner::Knob>& knobs, const python::Scope& at_default)
+      : expression_(std::move(expression)), values_(expression_.look_up(at_default)) {
+    for (std::size_t k = 0; k < knobs.size(); ++k) {
+      const auto name = std::ranges::find(expression_.names(), knobs[k].name);
+      if (name == expression_.names().end()) continue;
+      Use& use = uses_.emplace_back(Use{k, static_cast<std::size_t>(name - expression_.names().begin())});
+      std::ranges::transform(knobs[k].values, std::back_inserter(use.values), to_python);
+    }
+  }
+
+  // How many of the first knobs settle it.
+  std::size_t reach() const { return uses_.empty() ? 0 : uses_.back().knob + 1; }
+
+  // A config for which it divides by zero does not meet it.
+  bool operator()(const tuner::Point& point) const {
+    std::vector<python::Value> values = values_;
+    for (const Use& use : uses_) values[use.place] = use.values[point[use.knob]];
+    try {
+      return python::is_true(expression_.evaluate(values, kConstraintSteps));
+    } catch (const python::ArithmeticError&) {
+      return false;
+    }
+  }
+
+ private:
+  struct Use {
+    std::size_t knob;
+    std::size_t place;
+    std::vector<python::Value> values;
+  };
+
+  Expression expression_;
+  std::vector<python::Value> values_;
+  std::vector<Use> uses_;
+};
+
+// The first allowed point in the order of the values, found depth first.
+std::optional<tuner::Point> first_allowed(const std::vector<tuner::Knob>& knobs,
+                                          const std::vector<Constraint>& constraints) {
+  tuner::Point point(knobs.size());
+  std::size_t settled = 0;
+  for (int effort = kDefaultSearchEffort; effort > 0; --effort) {
+    const auto fails = [&](const Constraint& holds) { return holds.reach() == settled && !holds(point); };
+    if (std::ranges::none_of(constraints, fails)) {
+      if (settled++ == knobs.size()) return point;
+      continue;
+    }
+    while (settled > 0 && ++point[settled - 1] == knobs[settled - 1].values.size()) point[--settled] = 0;
+    if (settled == 0) break;
+  }
+  return std::nullopt;
+}
+
+std::vector<Expression> launch_sizes(const KernelSpec& spec) {
+  std::vector<Expression> sizes = spec.grid;
+  sizes.insert(sizes.end(), spec.block.begin(), spec.block.end());
+  sizes.push_back(spec.shared_bytes);
+  return sizes;
+}
+
+void check_knobs_are_used(BoundKernel& kernel) {
+  const KernelSpec& spec = kernel.spec;
+  std::map<std::string, int> uses = scan_source(spec.kernel.entry).uses;
+  for (const auto& [path, text] : kernel.files.texts) {
+    if (path == spec.reference_graph) continue;
+    for (const auto& [name, count] : scan_source(text).uses) uses[name] += count;
+  }
+  for (const std::string& option : spec.options)
+    uses.merge(scan_source(option.substr(option.find('=') + 1)).uses);
+  for (const std::string& name : kernel.declarations.passed_knobs) --uses[name];  // its declaration
+  std::vector<Expression> expressions = launch_sizes(spec);
+  for (const ArgumentSpec& argument : spec.arguments) {
+    if (argument.value) expressions.push_back(*argument.value);
+    expressions.insert(expressions.end(), argument.shape.begin(), argument.shape.end());
+  }
+  for (const Expression& expression : expressions) {
+    for (const std::string& name : expression.names()) ++uses[name];
+  }
+  std::vector<std::string_view> words;
+  for (const auto& [name, count] : uses) {
+    if (count > 0 && std::ranges::count(spec.knobs, name, &tuner::Knob::name) == 0) words.push_back(name);
+  }
+  for (const tuner::Knob& knob : spec.knobs) {
+    if (const auto found = uses.find(knob.name); found != uses.end() && found->second > 0) continue;
+    const auto mentions = [&](const Expression& constraint) {
+      return std::ranges::count(constraint.names(), knob.name) > 0;
+    };
+    if (knob.values.size() == 1 && (!spec.is_strict || std::ranges::any_of(spec.constraints, mentions)))
+      continue;
+    const std::string message = fmt::format("nothing uses the knob {}{}", quote_name(knob.name),
+                                            codegen::did_you_mean(knob.name, words));
+    if (spec.is_strict) bad_input("{}", message);
+    kernel.notes.push_back(message);
+  }
+}
+
+// At the default, and for a bare knob at each of its values.
+void check_numbers(const BoundKernel& kernel, const tuner::Space& space) {
+  const python::Scope scope = kernel.scope_with(space.config(space.default_point()));
+  for (const auto* bindings : {&kernel.entry, &kernel.fields, &kernel.host}) {
+    for (const Binding& binding : *bindings) {
+      if (binding.kind != Binding::Kind::Number) continue;
+      const auto knob = std::ranges::find(space.knobs(), binding.value.text(), &tuner::Knob::name);
+      codegen::with_context([&] { return quote_name(binding.variable.name); },
+                            [&] {
+                              if (knob == space.knobs().end())
+                                return require_fit(binding.value.evaluate(scope), binding.variable.type);
+                              for (const tuner::Value& value : knob->values) {
+                                // A string is source text, such as an enumerator.
+                                if (!std::holds_alternative<std::string>(value))
+                                  require_fit(to_python(value), binding.variable.type);
+                              }
+                            });
+    }
+  }
+  for (const Expression& size : launch_sizes(kernel.spec)) {
+    if (!kernel.is_computed_field(size)) size.look_up(scope);
+  }
+  python::Scope with_position = kernel.scope;
+  with_position["i"] = std::int64_t{0};
+  for (const Buffer& buffer : kernel.buffers) {
+    if (buffer.spec.fill.formula) buffer.spec.fill.formula->look_up(with_position);
+  }
+}
+
+// Only integers can be passed at run time.
+tuner::KnobKind kind_of(const tuner::Knob& knob, const Declarations& declarations) {
+  const auto is_integer = [](const tuner::Value& value) { return python::is_integer(to_python(value)); };
+  return std::ranges::count(declarations.passed_knobs, knob.name) > 0 &&
+                 std::ranges::all_of(knob.values, is_integer)
+             ? tuner::KnobKind::Tiling
+             : tuner::KnobKind::Variant;
+}
+
+}  // namespace
+
+void require_fit(const python::Value& value, const CType& type) {
+  const double real = python::as_real(value);
+  if (type.element.starts_with('f') || type.element == "bf16") return;
+  const int bits = type.element == "bool" ? 1 : std::stoi(type.element.substr(1));
+  const double end = std::ldexp(1.0, type.element.starts_with('i') ? bits - 1 : bits);
+  const bool is_whole = python::is_integer(value) || (real == std::trunc(real) && std::fabs(real) < 0x1p63);
+  if (!is_whole || real < (type.element.starts_with('i') ? -end : 0) || (bits < 64 && real >= end))
+    bad_input("the type {} cannot hold {}", type.spelling, python::describe(value));
+}
+
+python::Scope BoundKernel::scope_with(const tuner::Config& config) const {
+  python::Scope whole = scope;
+  for (const auto& [name, value] : config) whole[name] = to_python(value);
+  return whole;
+}
+
+bool BoundKernel::is_computed_field(const Expression& expression) const {
+  const std::string& name = expression.text();
+  return std::ranges::count(declarations.tiling.members, name, &Variable::name) > 0 &&
+         !scope.contains(name) && std::ranges::count(spec.knobs, name, &tuner::Knob::name) == 0;
+}
+
+tuner::Space make_spec_space(BoundKernel& kernel) {
+  std::vector<tuner::Knob> knobs = kernel.spec.knobs;
+  tuner::Config first_values;
+  for (tuner::Knob& knob : knobs) {
+    knob.kind = kind_of(knob, kernel.declarations);
+    first_values[knob.name] = knob.values.front();
+  }
+  const python::Scope scope = kernel.scope_with(first_values);
+  std::vector<Constraint> constraints;
+  constraints.reserve(kernel.spec.constraints.size());
+  for (const Expression& expression : kernel.spec.constraints)
+    constraints.emplace_back(expression, knobs, scope);
+  const std::optional<tuner::Point> initial = first_allowed(knobs, constraints);
+  if (!initial) bad_input("found no config that meets the constraints");
+  for (std::size_t k = 0; k < knobs.size(); ++k) knobs[k].initial = (*initial)[k];
+
+  tuner::Space space(std::move(knobs), {constraints.begin(), constraints.end()});
+  if (space.config(*initial) != first_values)
+    kernel.notes.push_back("the knobs' first values break a constraint, so the default is " +
+                           tuner::to_text(space.config(*initial)));
+  check_numbers(kernel, space);
+  check_knobs_are_used(kernel);
+  return space;
+}
+
+}  // namespace autotune::driver

@@ -1,0 +1,110 @@
+#include "driver/spec/stored_spec.h"
+
+#include <algorithm>
+
+#include "runtime/base/hash.h"
+
+namespace autotune::driver {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CType, spelling, form, element, lanes, alignment, is_const,
+                                                is_tiling, is_reference, record, record_file)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Variable, name, type, has_initializer)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(FunctionDeclaration, name, result, parameters, is_kernel)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RecordDeclaration, name, members)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Declarations, entry, reference, host, tiling,
+                                                device_variables, passed_knobs)
+
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kStoredVersion = 1;
+constexpr std::string_view kStoredFormat = "autotune.kernel";
+
+// A source need not be UTF-8, so each of its bytes becomes the character of that number.
+std::string bytes_as_text(std::string_view bytes) {
+  std::string text;
+  for (const unsigned char byte : bytes) {
+    if (byte >= 0x80) text += static_cast<char>(0xc0 | byte >> 6);
+    text += static_cast<char>(byte >= 0x80 ? 0x80 | (byte & 0x3f) : byte);
+  }
+  return text;
+}
+
+std::string text_as_bytes(std::string_view text) {
+  std::string bytes;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const auto lead = static_cast<unsigned char>(text[at]);
+    bytes += static_cast<char>(lead >= 0x80 && at + 1 < text.size() ? lead << 6 | (text[++at] & 0x3f) : lead);
+  }
+  return bytes;
+}
+
+template <typename Document>
+std::string dump(const Document& document) {
+  return document.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+// A data file counts by its checksum, wherever it is.
+void drop_data_paths(nlohmann::json& value) {
+  if (!value.is_structured()) return;
+  if (value.is_object() && value.contains("checksum") && value.contains("file") && value["file"].is_string())
+    value.erase("file");
+  for (nlohmann::json& part : value) drop_data_paths(part);
+}
+
+}  // namespace
+
+std::string spec_id(const StoredSpec& stored) {
+  auto sorted = nlohmann::json::object();
+  for (const char* key : {"kernel", "tiling", "knobs", "constraints", "constants", "args", "grid", "block",
+                          "shared_bytes", "reference"}) {
+    if (stored.document.contains(key)) sorted[key] = nlohmann::json::parse(dump(stored.document[key]));
+  }
+  drop_data_paths(sorted);
+  Hasher hasher;
+  hasher.add(kStoredFormat).add(dump(sorted));
+  for (const auto& [path, text] : stored.files.texts) hasher.add(path).add(text);
+  return hasher.hex();
+}
+
+std::string write_stored_spec(const StoredSpec& stored) {
+  Json document = {{"format", kStoredFormat},
+                   {"version", kStoredVersion},
+                   {"id", spec_id(stored)},
+                   {"spec", stored.document},
+                   {"declarations", Json::parse(dump(nlohmann::json(stored.declarations)))},
+                   {"include_folders", stored.files.include_folders}};
+  for (const auto& [path, text] : stored.files.texts)
+    document["files"][bytes_as_text(path)] = bytes_as_text(text);
+  return dump(document);
+}
+
+bool is_stored_spec(std::string_view text) {
+  return text.substr(0, 64).find(fmt::format("\"{}\"", kStoredFormat)) != std::string_view::npos;
+}
+
+StoredSpec read_stored_spec(std::string_view text) {
+  try {
+    const Json document = Json::parse(text);
+    if (document.at("version") > kStoredVersion)
+      bad_input("a stored kernel spec cannot be read: a later release wrote it");
+    StoredSpec stored{document.at("spec"),
+                      {{}, document.at("include_folders").get<std::vector<std::string>>()},
+                      nlohmann::json::parse(dump(document.at("declarations"))).get<Declarations>()};
+    for (const auto& [path, bytes] : document.at("files").items())
+      stored.files.texts[text_as_bytes(path)] = text_as_bytes(bytes.get<std::string>());
+    // The files are written out to be compiled, and must stay inside their folder.
+    const auto is_inside = [](const auto& file) {
+      return file.first == join_path("", file.first) && !file.first.starts_with('/') &&
+             !file.first.starts_with("../");
+    };
+    if (document.at("id") == spec_id(stored) && std::ranges::all_of(stored.files.texts, is_inside))
+      return stored;
+  } catch (const Json::exception& error) {
+    bad_input("a stored kernel spec cannot be read: {}", error.what());
+  }
+  bad_input("a stored kernel spec cannot be read: it is damaged");
+}
+
+}  // namespace autotune::driver

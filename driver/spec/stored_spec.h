@@ -1,0 +1,24 @@
+// A spec with all that it refers to, as a manifest holds it.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "driver/spec/inspector.h"
+
+namespace autotune::driver {
+
+struct StoredSpec {
+  nlohmann::ordered_json document;  // its paths are those of `files`
+  SourceFiles files;
+  Declarations declarations;
+};
+
+// The op id. The spec's name, remarks and budget are no part of it, nor is where its folder is.
+std::string spec_id(const StoredSpec& stored);
+
+std::string write_stored_spec(const StoredSpec& stored);
+bool is_stored_spec(std::string_view text);
+// Throws BadInput if it is damaged, or from a later release.
+StoredSpec read_stored_spec(std::string_view text);
+
+}  // namespace autotune::driver
