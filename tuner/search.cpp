@@ -165,7 +165,10 @@ class Search {
         run_final_round(bench_, ledger_, leaders, options_.topn, pace_.final_timing_seconds(), random_);
     const FailureCounts failed = ledger_.failures();
     if (ranking.top.empty()) {
-      const std::string first = ledger_.first_failure();
+      std::string first = ledger_.first_failure();
+      if (const std::string compiler = ledger_.first_failure(Status::Compile);
+          !compiler.empty() && compiler != first)
+        first += "\nfirst compiler message: " + compiler;
       fail(ErrorKind::WorkFailed,
            "no correct config among {} tried ({} compile, {} crash, {} timeout, {} wrong){}{}",
            ledger_.trials(), failed.compile, failed.crash, failed.timeout, failed.wrong,

@@ -1,5 +1,5 @@
 add_custom_target(fuzzers)
-foreach(reader graph npy safetensors)
+foreach(reader graph npy safetensors expression spec)
   add_executable(fuzz_${reader} fuzz_${reader}.cpp)
   target_link_libraries(fuzz_${reader} PRIVATE autotune_driver)
   target_link_options(fuzz_${reader} PRIVATE -fsanitize=fuzzer)

@@ -40,6 +40,19 @@ def seed_safetensors(corpus: Path) -> None:
     save_file(tensors, corpus / "three", metadata={"format": "np"})
 
 
+def seed_expression(corpus: Path) -> None:
+    cases = re.findall(
+        r'^ +\{"(.+?)", "', (ROOT / "tests/driver/expression_test.cpp").read_text(), re.MULTILINE
+    )
+    for index, text in enumerate(cases):
+        (corpus / str(index)).write_text(text)
+
+
+def seed_spec(corpus: Path) -> None:
+    for path in ROOT.glob("configs/kernels/*"):
+        (corpus / path.name).write_bytes(path.read_bytes())
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
@@ -49,7 +62,13 @@ def main() -> int:
     quoted = re.findall(r'"[a-z_0-9]+"', (ROOT / "codegen/graph/json_ops.cpp").read_text())
     words.write_text("\n".join(sorted(set(quoted))) + "\n")
     failures = 0
-    for reader, seed in [("graph", seed_graph), ("npy", seed_npy), ("safetensors", seed_safetensors)]:
+    for reader, seed in [
+        ("graph", seed_graph),
+        ("npy", seed_npy),
+        ("safetensors", seed_safetensors),
+        ("expression", seed_expression),
+        ("spec", seed_spec),
+    ]:
         corpus = options.build / "corpus" / reader
         corpus.mkdir(parents=True, exist_ok=True)
         seed(corpus)

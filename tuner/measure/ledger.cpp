@@ -103,11 +103,12 @@ std::vector<Entry*> Ledger::ranking() {
   return ranking;
 }
 
-std::string Ledger::first_failure() const {
+std::string Ledger::first_failure(std::optional<Status> status) const {
   for (const auto* entries : {&searched_, &finalists_}) {
     for (const Entry& entry : *entries) {
       const Verdict& verdict = entry.trial.verdict;
-      if (verdict.ok() || verdict.message.empty()) continue;
+      if (verdict.ok() || verdict.message.empty() || verdict.status != status.value_or(verdict.status))
+        continue;
       return fmt::format("{} ({}): {}", to_text(entry.trial.config), status_name(verdict.status),
                          verdict.message);
     }

@@ -38,7 +38,7 @@ class Ledger {
   Entry* default_entry();
   Entry* fastest();
   std::vector<Entry*> ranking();  // the correct trials, fastest first
-  std::string first_failure() const;
+  std::string first_failure(std::optional<Status> status = {}) const;
 
   void save_if_due();
   void save(bool finished);

@@ -1,0 +1,35 @@
+"""A kernel that the user wrote, tuned and called from Python."""
+
+import numpy as np
+
+import autotune
+
+SOURCE = """
+void axpy(const float* x, float* y, double* last, int n) {
+#pragma unroll UNROLL
+  for (int i = 0; i < n; ++i) y[i] += FACTOR * x[i];
+  *last = y[n - 1];
+}
+"""
+
+
+def test_a_spec_is_tuned_loaded_and_called(tmp_path):
+    (tmp_path / "axpy.cpp").write_text(SOURCE)
+    spec = {
+        "kernel": {"source": tmp_path / "axpy.cpp", "entry": "axpy"},
+        "knobs": {"UNROLL": [1, 4], "FACTOR": [0.5]},
+        "args": {
+            "x": {"shape": ["n"]},
+            "y": {"shape": ["n"]},
+            "last": {"shape": [], "write_only": True},
+            "n": 9,
+        },
+    }
+    store = tmp_path / "store"
+    tuned = autotune.tune(spec, topn=1, threads=1, store=store)
+    loaded = [autotune.load(op, threads=1, store=store) for op in (spec, "axpy")]
+    for kernel in [tuned, *loaded, autotune.compile(spec, config={"UNROLL": 4}, store=store)]:
+        x, y = np.arange(9, dtype="f4"), np.ones(9, "f4")
+        _, last = kernel(x, y)
+        np.testing.assert_array_equal(y, 1 + x / 2)
+        assert last == 5
