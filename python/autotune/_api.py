@@ -145,7 +145,7 @@ def tune(
 ) -> Kernel:
     """Searches for the op's fastest kernels, commits them, and returns the best.
 
-    `op` is a path or a graph as a dict. The options are those of `autotune tune`, with its defaults; times
+    `op` is a path, or a graph or a kernel spec as a dict. The options are those of `autotune tune`; times
     are seconds. A committed result answers at once, unless the options ask for more than it was made with.
     """
     gpu = _gpu_for(target, device)
@@ -186,7 +186,7 @@ def load(
 ) -> Kernel:
     """The committed kernel that suits this machine best. It never compiles or times.
 
-    `op` is a path, a graph as a dict, or the name or id of an op in the store. An ONNX model takes the
+    `op` is a path, an op as a dict, or the name or id of an op in the store. An ONNX model takes the
     `dims` and `inputs` that it was tuned with. Raises NotFoundError, and makes the op pending.
     """
     if target not in ("cpu", "cuda"):
