@@ -26,8 +26,10 @@ Failures public_failures(const tuner::FailureCounts& failed) {
   return {failed.compile, failed.crash, failed.timeout, failed.wrong};
 }
 
-Progress public_progress(const SymbolValues& sizes, const tuner::Progress& progress) {
-  return {.dims = sizes,
+Progress public_progress(const std::string& name, const SymbolValues& sizes,
+                         const tuner::Progress& progress) {
+  return {.name = name,
+          .dims = sizes,
           .final_round = progress.stage == tuner::Stage::Final,
           .trials = progress.trials,
           .failed = public_failures(progress.failed),
@@ -74,9 +76,11 @@ std::vector<Result> tune(const Op& op, const Settings& settings, const TuneOptio
                           .strategy = options.strategy,
                           .seed = options.seed,
                           .dims = options.dims};
+  std::string name = Access::unwrap(op).info().identifier;
+  own.on_piece = [&](const driver::Op& piece) { name = piece.info().identifier; };
   if (options.on_progress) {
     own.on_progress = [&](const SymbolValues& sizes, const tuner::Progress& progress) {
-      options.on_progress(public_progress(sizes, progress));
+      options.on_progress(public_progress(name, sizes, progress));
     };
   }
   if (options.on_result)

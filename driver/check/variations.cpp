@@ -8,8 +8,10 @@
 #include "codegen/graph/json_text.h"
 #include "codegen/graph/names.h"
 #include "codegen/graph/read_json.h"
+#include "driver/model/model_op.h"
 #include "driver/onnx/read_onnx.h"
 #include "driver/onnx/retype.h"
+#include "driver/op/packed_op.h"
 #include "runtime/base/error.h"
 
 namespace autotune::driver {
@@ -39,26 +41,39 @@ std::set<std::string> inputs_to_retype(const Op& op) {
   return names;
 }
 
-codegen::Graph retyped_json(const Op& original, std::string_view text, const std::string& path, DType dtype) {
+std::unique_ptr<Op> retyped_json(const Op& original, std::string_view text, const std::string& path,
+                                 DType dtype) {
   nlohmann::ordered_json document;
-  if (original.graph() != nullptr) document = codegen::parse_json_text(text, path);
+  if (original.graph() != nullptr && !is_packed_op(text)) document = codegen::parse_json_text(text, path);
   if (!document.contains("inputs"))
     bad_input("{}: --dtype takes a graph or an ONNX model, with inputs", path);
   const std::set<std::string> chosen = inputs_to_retype(original);
   for (nlohmann::ordered_json& input : document["inputs"]) {
     if (chosen.contains(input["name"].get<std::string>())) input["dtype"] = dtype_name(dtype);
   }
-  return codegen::read_graph_document(document, fmt::format("{} as {}", path, dtype_name(dtype)));
+  codegen::Graph graph =
+      codegen::read_graph_document(document, fmt::format("{} as {}", path, dtype_name(dtype)));
+  graph.name = original.info().name;
+  return make_graph_op(std::move(graph));
 }
 
-codegen::Graph retyped_onnx(const Op& original, std::string_view bytes, const std::string& path, DType dtype,
-                            const GivenInputs& given, const Dims& dims) {
+std::unique_ptr<Op> retyped_onnx(const Op& original, std::string_view bytes, const std::string& path,
+                                 DType dtype, const GivenInputs& given, const Dims& dims) {
+  std::set<DType> floats;
+  for (const TensorSpec& spec : original.signature().inputs) {
+    if (is_float(spec.dtype) && is_float(dtype)) floats.insert(spec.dtype);
+  }
+  std::set<std::string> chosen = inputs_to_retype(original);
+  // A language model takes only integers, and it is its weights that are meant.
+  for (const TensorSpec& spec : original.signature().inputs) {
+    if (!floats.empty() && !is_float(spec.dtype)) chosen.erase(spec.name);
+  }
   const auto context = [&] { return fmt::format("{} as {}", path, dtype_name(dtype)); };
   return codegen::with_context(context, [&] {
     onnx::Model model = onnx::load_model(bytes, path.substr(0, path.rfind('/') + 1) + ".");
-    const std::set<std::string> chosen = inputs_to_retype(original);
-    onnx::retype_model(model, dtype, [&](const std::string& name) { return chosen.contains(name); });
-    return translate_model(model, given, dims);
+    model.name = original.info().name;
+    onnx::retype_model(model, chosen, floats, dtype);
+    return make_onnx_op(translate_model(model, given, dims));
   });
 }
 
@@ -66,10 +81,8 @@ codegen::Graph retyped_onnx(const Op& original, std::string_view bytes, const st
 
 std::unique_ptr<Op> with_input_dtype(const Op& original, std::string_view bytes, const std::string& path,
                                      DType dtype, const GivenInputs& given, const Dims& dims) {
-  codegen::Graph graph = looks_like_onnx(bytes) ? retyped_onnx(original, bytes, path, dtype, given, dims)
-                                                : retyped_json(original, bytes, path, dtype);
-  graph.name = original.info().name;
-  return make_graph_op(std::move(graph));
+  return looks_like_onnx(bytes) ? retyped_onnx(original, bytes, path, dtype, given, dims)
+                                : retyped_json(original, bytes, path, dtype);
 }
 
 Layout parse_layout(std::string_view name) {

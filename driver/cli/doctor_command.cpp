@@ -54,7 +54,7 @@ Finding examine_pipeline(driver::Settings settings) {
       fail(ErrorKind::Internal, "a test kernel is wrong");
     return {"workers", true, "compiled and ran a test kernel"};
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::Interrupted) throw;
+    if (error.kind() == ErrorKind::Interrupted || error.kind() == ErrorKind::BadInput) throw;
     return {"workers", false, error.what(),
             "they must be installed, and $TMPDIR must allow writing and executing"};
   }

@@ -196,9 +196,9 @@ OnnxGraph read_with(OnnxGraph (ModelReader::*read)(), std::string_view bytes, st
 }  // namespace
 }  // namespace onnx
 
-codegen::Graph translate_model(const onnx::Model& model, const std::map<std::string, Tensor>& given,
-                               const Dims& sizes) {
-  return onnx::ModelReader(model, given, sizes).read_whole().graph;
+OnnxGraph translate_model(const onnx::Model& model, const std::map<std::string, Tensor>& given,
+                          const Dims& sizes) {
+  return onnx::ModelReader(model, given, sizes).read_whole_or_part();
 }
 
 codegen::Graph read_onnx(std::string_view bytes, std::string_view source_name,

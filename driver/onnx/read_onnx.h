@@ -22,9 +22,6 @@ bool looks_like_onnx(std::string_view bytes);
 codegen::Graph read_onnx(std::string_view bytes, std::string_view source_name,
                          const std::optional<std::string>& folder,
                          const std::map<std::string, Tensor>& given = {}, const Dims& sizes = {});
-// The same for a model that is loaded. Its errors do not name a source.
-codegen::Graph translate_model(const onnx::Model& model, const std::map<std::string, Tensor>& given,
-                               const Dims& sizes);
 
 struct OnnxGraph {
   codegen::Graph graph;
@@ -38,6 +35,9 @@ struct OnnxGraph {
 OnnxGraph read_onnx_in_part(std::string_view bytes, std::string_view source_name,
                             const std::optional<std::string>& folder,
                             const std::map<std::string, Tensor>& given, const Dims& sizes);
+// The same for a model that is loaded. Its errors do not name a source.
+OnnxGraph translate_model(const onnx::Model& model, const std::map<std::string, Tensor>& given,
+                          const Dims& sizes);
 
 // A TensorProto's name and contents, or nothing if the bytes are something else. Throws BadInput.
 std::optional<std::pair<std::string, Tensor>> read_tensor_proto(std::string_view bytes,

@@ -1,7 +1,5 @@
 #include "driver/onnx/retype.h"
 
-#include <set>
-
 #include "codegen/reference/element_types.h"
 
 namespace autotune::driver::onnx {
@@ -31,13 +29,12 @@ Tensor converted_floats(const Tensor& source, DType dtype) {
 
 }  // namespace
 
-void retype_model(Model& model, DType dtype, const std::function<bool(const std::string&)>& is_chosen) {
+void retype_model(Model& model, const std::set<std::string>& inputs, const std::set<DType>& floats,
+                  DType dtype) {
   std::set<std::int64_t> replaced;
+  for (const DType type : floats) replaced.insert(element_type_of(type));
   for (ValueInfo& input : model.inputs) {
-    if (!is_chosen(input.name)) continue;
-    if (is_float(dtype) && is_float(dtype_of_element(input.element_type)))
-      replaced.insert(input.element_type);
-    input.element_type = element_type_of(dtype);
+    if (inputs.contains(input.name)) input.element_type = element_type_of(dtype);
   }
   for (ValueInfo& output : model.outputs) output.element_type = 0;
 

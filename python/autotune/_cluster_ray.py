@@ -18,6 +18,7 @@ except ImportError as missing:
 
 _NODE_LABEL = "ray.io/node-id"
 _CONNECT_SECONDS = 10
+_TIDY_SECONDS = 5
 _ALL_LOST = "every node that could run it was lost"
 
 Job = TypeVar("Job")
@@ -94,6 +95,8 @@ def _finish(tasks: dict[Any, tuple[Job, frozenset[str]]]) -> Iterator[tuple[Job,
             try:
                 value = ray.get(task)
             except ray.exceptions.RayError as error:
+                if isinstance(cause := getattr(error, "cause", None), BadInputError):
+                    raise cause from None  # the caller's mistake, and not the node's
                 value = UnavailableError(_cause_of(error))
             yield tasks.pop(task)[0], value
         if ready:
@@ -173,3 +176,5 @@ class Tasks(Generic[Job]):
     def close(self) -> None:
         for task in self._running:
             ray.cancel(task)
+        if self._running:  # leaving the cluster would kill them before they have tidied up
+            ray.wait(list(self._running), num_returns=len(self._running), timeout=_TIDY_SECONDS)

@@ -109,7 +109,10 @@ TEST_CASE_FIXTURE(PrivateStore, "threads tune at once, and only one searches eac
   for (int i = 0; i < 4; ++i) {
     calls.push_back(std::async(std::launch::async, [&, i] {
       const std::thread::id caller = std::this_thread::get_id();
-      const auto on_progress = [&](const Progress&) { strays += std::this_thread::get_id() != caller; };
+      const auto on_progress = [&](const Progress& now) {
+        strays += now.name != ops[i % 2].name();
+        strays += std::this_thread::get_id() != caller;
+      };
       return tune(ops[i % 2], settings, {.topn = 2, .trials = 2, .on_progress = on_progress}).at(0);
     }));
   }

@@ -60,6 +60,13 @@ def test_an_encoder_is_tuned_by_distinct_piece_and_runs_from_a_bundle(cli):
     assert "bundle" in cli("tune", other, "--store", "bundle", code=1).stderr
 
 
+def test_check_gives_the_pieces_of_a_language_model_another_dtype(cli):
+    check = ("check", save(cli, toy_models.encoder(layers=1)), "--dim", "batch=1,length=3", "--configs", 1)
+    lines = cli.json(*check, "--dtype", "bf16")
+    assert len(lines) > 1
+    assert all(line["ok"] and line["dtype"] == "bf16" for line in lines)
+
+
 def test_a_newer_export_runs_untuned_and_commits_nothing(cli):
     model = toy_models.encoder(opset=20, layers=1)
     assert assert_runs_right(cli, model, toy_models.tokens(2, 7))["origin"] == "default"

@@ -190,8 +190,20 @@ def test_an_op_that_fails_costs_no_other(cluster, tmp_path):
     }
     (tmp_path / "broken.json").write_text(json.dumps(broken))
     write_op(tmp_path, "doubled", 2)
+    assert "abacus" in cluster.autotune("tune-many", ".", "--target=abacus", cwd=tmp_path, code=2)
     assert "broken on " in cluster.autotune("tune-many", ".", "--trials=1", cwd=tmp_path, code=1)
     assert [one["name"] for one in cluster.autotune("show", cwd=tmp_path)] == ["doubled"]
+
+
+def test_an_interrupt_ends_the_searches_and_leaves_nothing_behind(cluster, tmp_path):
+    before = set(cluster.folder.glob("autotune-*"))
+    with searches_held(cluster):
+        caller = cluster.start(PROGRAM, "tune-many", write_op(tmp_path, "doubled", 2), cwd=tmp_path)
+        wait_until(cluster.nodes[0].searches)
+        caller.send_signal(signal.SIGINT)
+        assert "interrupted" in finish(caller, code=130)
+        wait_until(lambda: not cluster.nodes[0].searches())
+    assert set(cluster.folder.glob("autotune-*")) == before
 
 
 def test_mistakes_are_found_without_a_cluster(no_cluster, tmp_path):

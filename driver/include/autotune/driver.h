@@ -209,6 +209,7 @@ struct Failures {
 };
 
 struct Progress {
+  std::string name;  // of the op, or of the piece of a model, that is being searched
   std::map<std::string, std::int64_t> dims;
   bool final_round = false;
   int trials = 0;
@@ -256,8 +257,9 @@ struct TuneOptions {
   std::function<void(const Result&)> on_result{};      // as soon as each is committed
 };
 
-// Searches and commits, or answers from the store: one result for each bucket of sizes. Searches on one
-// machine take turns, so that they do not disturb each other's times.
+// Searches and commits, or answers from the store: one result for each bucket of sizes. A model that is cut
+// gives its pieces' results, then its own. Searches on one machine take turns, so that they do not disturb
+// each other's times.
 std::vector<Result> tune(const Op& op, const Settings& settings = {}, const TuneOptions& options = {});
 
 }  // namespace autotune::api
