@@ -11,14 +11,8 @@ from typing import Any, NamedTuple
 from . import _command, _folders, _native
 from ._errors import Error, UnavailableError
 
-# Ray does not end the children of a worker that is killed, and a stray search would hold the node's cores.
-_END_WITH_PARENT = """
-import ctypes, os, signal, sys
-PR_SET_PDEATHSIG = 1
-ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGTERM)
-if os.getppid() == int(sys.argv[1]):
-    os.execv(sys.argv[2], sys.argv[2:])
-"""
+_KEEPER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_cluster_keeper.py")
+_LAST_OWN_EXIT_CODE = 3  # any other comes of a signal
 
 
 class SearchKilledError(Exception):
@@ -64,17 +58,17 @@ def search(
     parcel: _folders.Files, requests: Sequence[Request], options: Mapping[str, Any], on_gpu: bool
 ) -> Outcome:
     """Tunes ops that share an id, in a store that starts with what the caller's knew of them."""
-    launcher = [sys.executable, "-I", "-S", "-c", _END_WITH_PARENT, str(os.getpid())]
     node, error = socket.gethostname(), None
     lines: list[list[dict[str, Any]]] = []
     with tempfile.TemporaryDirectory(prefix="autotune-") as folder:
         _folders.write(folder, parcel)
         store = os.path.join(folder, "store")
+        keeper = [sys.executable, "-I", "-S", _KEEPER, str(os.getpid()), folder]
         for request in requests:
             words = _command.words("tune", {**options, **request.options, "store": store})
-            command = [*launcher, *words, os.path.join(folder, request.file)]
+            command = [*keeper, *words, os.path.join(folder, request.file)]
             code, printed, log = _command.execute(command, environment=_environment(on_gpu))
-            if code < 0 or code == _command.INTERRUPTED:
+            if not 0 <= code <= _LAST_OWN_EXIT_CODE:
                 raise SearchKilledError(f"the search on {node} ended with status {code}")
             lines.append([json.loads(line) for line in printed.splitlines()])
             for ranked in (ranked for line in lines[-1] for ranked in line.get("top", [])):

@@ -18,7 +18,6 @@ except ImportError as missing:
 
 _NODE_LABEL = "ray.io/node-id"
 _CONNECT_SECONDS = 10
-_TIDY_SECONDS = 5
 _ALL_LOST = "every node that could run it was lost"
 
 Job = TypeVar("Job")
@@ -104,7 +103,7 @@ def _finish(tasks: dict[Any, tuple[Job, frozenset[str]]]) -> Iterator[tuple[Job,
         # Ray may wait for ever for these nodes to return.
         living = _living_nodes()
         for task in [task for task, (_, nodes) in tasks.items() if nodes.isdisjoint(living)]:
-            ray.cancel(task)
+            ray.cancel(task, force=True)
             yield tasks.pop(task)[0], UnavailableError(_ALL_LOST)
 
 
@@ -175,6 +174,4 @@ class Tasks(Generic[Job]):
 
     def close(self) -> None:
         for task in self._running:
-            ray.cancel(task)
-        if self._running:  # leaving the cluster would kill them before they have tidied up
-            ray.wait(list(self._running), num_returns=len(self._running), timeout=_TIDY_SECONDS)
+            ray.cancel(task, force=True)

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 from ._errors import BadInputError, Error, InternalError, UnavailableError, WorkFailedError
@@ -66,14 +65,6 @@ def error_of(code: int, log: str) -> Error:
     return InternalError(f"{PROGRAM} ended with status {code}\n{log}".rstrip())
 
 
-def _communicate(process: "subprocess.Popen[bytes]", text: bytes) -> tuple[bytes, bytes]:
-    # An interrupt that another thread raises, as when Ray cancels a task, wakes no wait.
-    while not text:
-        with suppress(subprocess.TimeoutExpired):
-            return process.communicate(timeout=0.5)
-    return process.communicate(text)
-
-
 def execute(
     command: Sequence[str], text: bytes = b"", environment: Mapping[str, str] | None = None
 ) -> tuple[int, bytes, str]:
@@ -87,7 +78,7 @@ def execute(
         raise BadInputError(str(error)) from error
     with process:
         try:
-            printed, logged = _communicate(process, text)
+            printed, logged = process.communicate(text)
         except BaseException:
             process.send_signal(signal.SIGINT)  # it keeps the trials so far
             process.wait()

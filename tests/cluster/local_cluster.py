@@ -43,7 +43,8 @@ class Node:
     def searches(self):
         """For each `autotune tune` that this node runs: its process id, and its Ray worker's."""
         parents, found = living_parents(), {}
-        for process, worker in parents.items():
+        for process, keeper in parents.items():
+            worker = parents.get(keeper)
             with suppress(OSError):
                 if parents.get(worker) == self.raylet:
                     words = Path(f"/proc/{process}/cmdline").read_bytes().split(b"\0")

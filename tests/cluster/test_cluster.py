@@ -118,6 +118,8 @@ def test_ops_survive_a_lost_worker_and_a_lost_node(cluster, second_node, tmp_pat
         assert np.array_equal(autotune.load(name, store=tmp_path / "store")(x)[0], x * factor)
     assert np.array_equal(autotune.load("weighted", store=tmp_path / "store")(WEIGHT[None])[0], [WEIGHT**2])
 
+    assert not any(cluster.folder.glob("autotune-*"))
+
     threads = results[0]["threads"]
     (local,) = cluster.autotune("model.onnx", "--dim=T=4", "--threads", threads, cwd=tmp_path)
     assert (local["cached"], local["key"]) == (True, results[1]["key"])
@@ -195,15 +197,25 @@ def test_an_op_that_fails_costs_no_other(cluster, tmp_path):
     assert [one["name"] for one in cluster.autotune("show", cwd=tmp_path)] == ["doubled"]
 
 
-def test_an_interrupt_ends_the_searches_and_leaves_nothing_behind(cluster, tmp_path):
-    before = set(cluster.folder.glob("autotune-*"))
-    with searches_held(cluster):
-        caller = cluster.start(PROGRAM, "tune-many", write_op(tmp_path, "doubled", 2), cwd=tmp_path)
-        wait_until(cluster.nodes[0].searches)
-        caller.send_signal(signal.SIGINT)
-        assert "interrupted" in finish(caller, code=130)
-        wait_until(lambda: not cluster.nodes[0].searches())
-    assert set(cluster.folder.glob("autotune-*")) == before
+def test_an_interrupt_ends_the_searches_and_leaves_the_callers_connection(cluster, tmp_path):
+    script = f"""if True:
+        import autotune, ray, signal
+        ray.init("auto")
+        try:
+            autotune.tune_many({scale_op("doubled", 2)})
+        except KeyboardInterrupt:
+            print("connected:", ray.is_initialized(), flush=True)
+            signal.pause()"""
+    with searches_held(cluster), cluster.start(sys.executable, "-c", script, cwd=tmp_path) as caller:
+        try:
+            (search,) = wait_until(cluster.nodes[0].searches)
+            caller.send_signal(signal.SIGINT)
+            assert caller.stdout.readline() == "connected: True\n"
+            wait_until(
+                lambda: search not in living_parents() and not any(cluster.folder.glob("autotune-*")), 30
+            )
+        finally:
+            caller.kill()
 
 
 def test_mistakes_are_found_without_a_cluster(no_cluster, tmp_path):
