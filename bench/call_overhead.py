@@ -1,5 +1,7 @@
 """The cost of a call, from C and from Python: `./dev python bench/call_overhead.py`."""
 
+import json
+import os
 import statistics
 import subprocess
 import tempfile
@@ -42,9 +44,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as store:
         kernel = autotune.tune(small_norm("static", 1), topn=1, trials=1, threads=1, store=store)
         autotune.tune(small_norm("symbolic", "T"), topn=1, trials=1, threads=1, store=store)
-        for name in ("static", "symbolic"):
-            print(f"RMS norm of 16 elements, {name}, from C", flush=True)
-            subprocess.run([BUILD / "bin/runtime_costs", store, name], check=True)
+        deferred = small_norm("provisional", 1)
+        deferred["nodes"][0]["eps"] = 1e-5  # another op, with the same code
+        command: list[str | Path] = [BUILD / "bin/autotune", "defer", "-", "--threads=1", "--store", store]
+        subprocess.run(command, input=json.dumps(deferred).encode(), check=True, capture_output=True)
+        for name, profile in (("static", ""), ("symbolic", ""), ("provisional", ""), ("static", store)):
+            print(f"RMS norm of 16 elements, {name}{', profiled' if profile else ''}, from C", flush=True)
+            environment = os.environ | {"AUTOTUNE_PROFILE_DIR": profile}
+            subprocess.run([BUILD / "bin/runtime_costs", store, name], check=True, env=environment)
 
     x, weight = torch.ones(1, 16), torch.ones(16)
     calls = python_calls(kernel, "NumPy", x.numpy(), weight.numpy()) | python_calls(

@@ -87,12 +87,22 @@ void measure(const char* store, const char* op) {
     require_ok(
         autotune_run(opened, operands.tensors.data(), inputs, &operands.tensors[inputs], outputs, nullptr));
   };
-  const std::vector<double> calls = median_ns({direct, checked}, 10000);
+  // As a model's are: each has its own state, and all share one watch on the store.
+  std::vector<AutotuneKernel*> crowd(500);
+  for (AutotuneKernel*& one : crowd) require_ok(autotune_open(op, &options, &one));
+  const auto in_turn = [&, next = std::size_t{0}]() mutable {
+    require_ok(autotune_run(crowd[next], operands.tensors.data(), inputs, &operands.tensors[inputs], outputs,
+                            nullptr));
+    if (++next == crowd.size()) next = 0;
+  };
+  const std::vector<double> calls = median_ns({direct, checked, in_turn}, 10000);
+  for (AutotuneKernel* one : crowd) autotune_close(one);
   const std::size_t before = allocations;
   checked();
   const std::size_t allocated = allocations - before;
   fmt::print("direct call: {:.0f} ns\nautotune_run: {:.0f} ns, {} allocations\n", calls[0], calls[1],
              allocated);
+  fmt::print("autotune_run of {} open kernels in turn: {:.0f} ns\n", crowd.size(), calls[2]);
 
   const auto fork_join = [&] { pair.parallel_for(pair.pool, 2, [](void*, autotune_i32) {}, nullptr); };
   fmt::print("fork and join of 2 threads: {:.0f} ns\n", median_ns({fork_join}, 2000)[0]);

@@ -152,7 +152,8 @@ void CallTrace::queue_launch(profile::Recording& recording) {
   const int device = launch_.gpu->ordinal();
   void* const stream = launch_.stream;
   recording.launches.push_back(std::exchange(launch_, {}));
-  if (recording.launches.size() >= kMostLaunchesQueued) profile::resolve_launches(recording, device, stream);
+  if (recording.launches.size() >= kMostLaunchesQueued)
+    resolved_ = profile::resolve_launches(recording, device, stream);
 }
 
 CallTrace::~CallTrace() {

@@ -44,6 +44,7 @@ class CallTrace {
   bool has_finished_ = false;
   AutotuneKernelContext inner_{};
   profile::Launch launch_;
+  std::vector<profile::Launch> resolved_;
 };
 
 // The same interface, for when the profiler is off.

@@ -70,13 +70,19 @@ Parameter::Parameter(const TensorSpec& spec, std::span<const Symbol> symbols, bo
     dimensions_.push_back({SizeFormula(spec.shape[dim], symbols), SizeFormula(spec.strides[dim], symbols)});
   }
   for (const Symbol& symbol : symbols) symbol_names_.push_back(symbol.name);
+  is_plain_ = ndim_ <= std::ssize(plain_sizes_) && spec.strides == row_major_strides(spec.shape);
+  for (int dim = 0; dim < ndim_ && is_plain_; ++dim) {
+    const SizeFormula& size = dimensions_[dim].size;
+    is_plain_ = size.symbols().empty() || size.lone_symbol() >= 0;
+    plain_sizes_[dim] = {size.symbols().empty() ? size(nullptr) : 0, size.lone_symbol()};
+  }
 }
 
 std::string Parameter::label() const {
   return fmt::format("{} '{}'", is_output_ ? "output" : "input", spec_.name);
 }
 
-Extent Parameter::check_layout(const DLTensor& tensor, const std::int64_t* symbols) const {
+Extent Parameter::check_any_layout(const DLTensor& tensor, const std::int64_t* symbols) const {
   // Unsigned, so that nonsense wraps until the checks refuse it.
   std::uint64_t below = 0, above = 0, dense = 1;
   bool sizes_fit = true, strides_fit = true, empty = false;

@@ -3,6 +3,7 @@
 
 #include <autotune/runtime.h>
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -59,7 +60,21 @@ class Parameter {
   }
 
   // The shape and the strides. The stride of a dimension of one element, or of an empty tensor, is free.
-  Extent check_layout(const DLTensor& tensor, const std::int64_t* symbols) const;
+  Extent check_layout(const DLTensor& tensor, const std::int64_t* symbols) const {
+    if (!is_plain_) return check_any_layout(tensor, symbols);
+    bool differs = false;
+    std::int64_t count = 1;
+    for (int dim = ndim_ - 1; dim >= 0; --dim) {
+      const PlainSize& plain = plain_sizes_[dim];
+      const std::int64_t size = plain.symbol < 0 ? plain.constant : symbols[plain.symbol];
+      differs |= tensor.shape[dim] != size || size <= 0 ||
+                 (tensor.strides != nullptr && tensor.strides[dim] != count);
+      differs |= __builtin_mul_overflow(count, size, &count);
+    }
+    if (differs) return check_any_layout(tensor, symbols);
+    const auto first = reinterpret_cast<std::uintptr_t>(first_element(tensor));
+    return {first, first + static_cast<std::uint64_t>(count) * bytes_};
+  }
 
   // The device and the address.
   void check_memory(const DLTensor& tensor, const Extent& extent, int device_type) const {
@@ -75,6 +90,12 @@ class Parameter {
   [[noreturn]] void refuse_shape(const DLTensor& tensor, const std::string& because) const;
 
  private:
+  struct PlainSize {
+    std::int64_t constant;
+    int symbol;  // or -1
+  };
+
+  Extent check_any_layout(const DLTensor& tensor, const std::int64_t* symbols) const;
   [[noreturn]] void refuse_type(const DLTensor& tensor) const;
   [[noreturn]] void refuse_layout(const DLTensor& tensor, const std::int64_t* symbols) const;
   void check_unusual_memory(const DLTensor& tensor, const Extent& extent, int device_type) const;
@@ -82,6 +103,9 @@ class Parameter {
   DLDataType dtype_;
   int ndim_;
   int bytes_;
+  // Most parameters are row-major, with a number or a symbol for each size, and are checked with no formula.
+  bool is_plain_ = false;
+  std::array<PlainSize, 4> plain_sizes_{};
   std::vector<Dimension> dimensions_;
   TensorSpec spec_;
   std::vector<std::string> symbol_names_;

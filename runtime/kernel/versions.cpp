@@ -21,6 +21,24 @@ bool holds(const Bucket& bucket, std::span<const std::int64_t> sizes) {
   return box_holds(bucket.low, bucket.high, sizes);
 }
 
+bool overlap(const Bucket& a, const Bucket& b) {
+  for (std::size_t i = 0; i < a.low.size(); ++i) {
+    if (a.high[i] < b.low[i] || b.high[i] < a.low[i]) return false;
+  }
+  return true;
+}
+
+std::vector<std::int64_t> boxes_if_disjoint(const std::vector<Bucket>& buckets) {
+  std::vector<std::int64_t> boxes;
+  for (auto bucket = buckets.begin(); bucket != buckets.end(); ++bucket) {
+    if (std::any_of(buckets.begin(), bucket, [&](const Bucket& other) { return overlap(*bucket, other); }))
+      return {};
+    boxes.insert(boxes.end(), bucket->low.begin(), bucket->low.end());
+    boxes.insert(boxes.end(), bucket->high.begin(), bucket->high.end());
+  }
+  return boxes;
+}
+
 // A static op that is final has nothing more to learn from its store.
 bool may_improve(const Program& program) {
   const Manifest& manifest = program.manifest;
@@ -30,15 +48,22 @@ bool may_improve(const Program& program) {
 
 }  // namespace
 
-const Route& Version::find_route(std::span<const std::int64_t> symbols) const {
-  if (program->routes.size() == 1) return program->routes[0];
+Version::Version(std::shared_ptr<const Program> loaded, int updates)
+    : program(std::move(loaded)),
+      number(updates),
+      packs(*program),
+      disjoint_boxes_(boxes_if_disjoint(program->manifest.buckets)),
+      by_bucket_(program->routes.size()) {}
+
+const Route& Version::find_nearest_route(std::span<const std::int64_t> symbols) const {
+  const std::size_t count = symbols.size();
+  const Route* route = program->routes.data();
+  for (std::span<const std::int64_t> rest = disjoint_boxes_; !rest.empty();
+       rest = rest.subspan(2 * count), ++route) {
+    if (box_holds(rest, rest.subspan(count), symbols)) return *route;
+  }
   const std::vector<Bucket>& buckets = program->manifest.buckets;
   return program->routes[&find_bucket(buckets, symbols) - buckets.data()];
-}
-
-bool Version::is_tuned_for(const Route& route, std::span<const std::int64_t> symbols) const {
-  const Bucket& serving = bucket(route);
-  return !serving.provisional && holds(serving, symbols);
 }
 
 const char* Version::served_by(const Route& route, std::span<const std::int64_t> symbols) const {

@@ -16,16 +16,20 @@ namespace autotune {
 
 class Version {
  public:
-  Version(std::shared_ptr<const Program> loaded, int updates)
-      : program(std::move(loaded)), number(updates), packs(*program), by_bucket_(program->routes.size()) {}
+  Version(std::shared_ptr<const Program> loaded, int updates);
 
-  const Route& find_route(std::span<const std::int64_t> symbols) const;
+  const Route& find_route(std::span<const std::int64_t> symbols) const {
+    return program->routes.size() == 1 ? program->routes[0] : find_nearest_route(symbols);
+  }
   const Bucket& bucket(const Route& route) const {
     return program->manifest.buckets[&route - program->routes.data()];
   }
   // "tuned" if a finished search covers these sizes; else "distant", "provisional" or "default".
   const char* served_by(const Route& route, std::span<const std::int64_t> symbols) const;
-  bool is_tuned_for(const Route& route, std::span<const std::int64_t> symbols) const;
+  bool is_tuned_for(const Route& route, std::span<const std::int64_t> symbols) const {
+    const Bucket& serving = bucket(route);
+    return !serving.provisional && box_holds(serving.low, serving.high, symbols);
+  }
   // Where calls that are not tuned for are counted. Null if there is nothing to tune, or no room.
   Tally* tally(const Route& route, std::span<const std::int64_t> symbols, const Program& opened);
 
@@ -34,6 +38,10 @@ class Version {
   Packs packs;
 
  private:
+  const Route& find_nearest_route(std::span<const std::int64_t> symbols) const;
+
+  // Each bucket's lows and then its highs, side by side. Empty if any buckets overlap.
+  std::vector<std::int64_t> disjoint_boxes_;
   std::vector<std::atomic<Tally*>> by_bucket_;
   std::array<std::atomic<Tally*>, 128> distant_{};
 };

@@ -1,6 +1,7 @@
 #include "runtime/pending/tally.h"
 
 #include <pthread.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -40,8 +41,11 @@ bool is_spooling_wanted() {
   return kWanted;
 }
 
+// Root could write to any store, but must leave alone one that is another user's or was made read-only.
 bool takes_demands(const Store& store) {
-  return is_spooling_wanted() && access(store.root().c_str(), W_OK) == 0 && !store.is_bundle();
+  struct stat status{};
+  return is_spooling_wanted() && stat(store.root().c_str(), &status) == 0 && status.st_uid == geteuid() &&
+         (status.st_mode & S_IWUSR) != 0 && !store.is_bundle();
 }
 
 // The best target that does not depend on the machine that tunes.
@@ -170,7 +174,7 @@ Demand Tally::counted() const {
 void note_demand(const Store& store, const Demand& demand, const OpCopy* op) noexcept {
   if (op != nullptr) {
     attempt([&] {
-      if (is_spooling_wanted()) store.create();
+      if (is_spooling_wanted() && access(store.root().c_str(), F_OK) != 0) store.create();
       if (takes_demands(store)) save_op_copy(spool_folder(store), demand.op_id, *op, Access::Private);
     });
     attempt([&] {

@@ -57,8 +57,8 @@ void release_events(const Launch& launch) {
   }
 }
 
-void resolve_launches(Recording& recording, int device, void* stream) {
-  const std::vector<Launch> launches = std::exchange(recording.launches, {});
+std::vector<Launch> resolve_launches(Recording& recording, int device, void* stream) {
+  std::vector<Launch> launches = std::exchange(recording.launches, {});
   for (const Launch& launch : launches) {
     const cuda::Device::Current current(*launch.gpu);
     cuda::api().synchronize_event(launch.stop);
@@ -83,6 +83,7 @@ void resolve_launches(Recording& recording, int device, void* stream) {
     recording.add_kernel_run({launch.asked, begin, begin + *length});
   }
   for (const auto& [ordinal, anchor] : anchors) release_events(anchor.mark);
+  return launches;
 }
 
 }  // namespace autotune::profile

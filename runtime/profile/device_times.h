@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "runtime/cuda/device.h"
 
@@ -27,6 +28,9 @@ void release_events(const Launch& launch);
 
 // Waits for the recording's launches, and turns them into slices. The clocks are compared on `stream`, which
 // is null or belongs to the GPU `device`.
-void resolve_launches(Recording& recording, int device = -1, void* stream = nullptr);
+// They are returned for the caller to drop outside the profiler's lock, since one may own a closed kernel's
+// buffers.
+[[nodiscard]] std::vector<Launch> resolve_launches(Recording& recording, int device = -1,
+                                                   void* stream = nullptr);
 
 }  // namespace autotune::profile

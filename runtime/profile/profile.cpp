@@ -110,9 +110,10 @@ void start(const std::string& folder) {
 }
 
 std::string flush() {
+  std::vector<Launch> resolved;
   std::unique_lock lock(mutex);
   if (current == nullptr) return "";
-  resolve_launches(*current);
+  resolved = resolve_launches(*current);
   if (current->stem.empty()) current->stem = claim_stem(current->options);
   Recording copy = *current;
   lock.unlock();
@@ -126,7 +127,7 @@ std::string stop() {
   state = State::Off;
   lock.unlock();
   if (!ended) return "";
-  resolve_launches(*ended);
+  const std::vector<Launch> resolved = resolve_launches(*ended);
   if (ended->stem.empty()) ended->stem = claim_stem(ended->options);
   return export_recording(*ended);
 }

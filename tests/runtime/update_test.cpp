@@ -155,6 +155,42 @@ TEST_CASE_FIXTURE(Serving, "threads go on calling while versions come and are un
   CHECK(libraries.size() == 2);  // the one that was opened, and the last
 }
 
+TEST_CASE_FIXTURE(Serving, "a read-only store hears of nothing") {
+  commit(1, true);
+  std::filesystem::permissions(toy.store.root(), std::filesystem::perms(0500));
+  CHECK(bias_of(*open()) == 1);
+  CHECK_FALSE(std::filesystem::exists(spool_folder(toy.store)));
+  std::filesystem::permissions(toy.store.root(), std::filesystem::perms::owner_all);
+}
+
+TEST_CASE_FIXTURE(Serving, "the C API refreshes, and profiles scopes and misses") {
+  const std::string folder = toy.store.root() + "/../profile";
+  commit(1, true);
+  REQUIRE(autotune_profile_start(folder.c_str()) == AUTOTUNE_OK);
+  const AutotuneOpenOptions options{sizeof options, toy.store.root().c_str(), 1};
+  AutotuneKernel* kernel = nullptr;
+  autotune_profile_begin_scope("opening");
+  CHECK(autotune_open("absent", &options, &kernel) == AUTOTUNE_ERROR_NOT_FOUND);
+  REQUIRE(autotune_open("layers_0_toy", &options, &kernel) == AUTOTUNE_OK);
+  autotune_profile_end_scope();
+  autotune_profile_end_scope();  // one too many is harmless
+  autotune_profile_step();
+
+  commit(2, false);
+  std::int32_t provisional = 1, updates = 0;
+  CHECK(autotune_refresh(kernel) == AUTOTUNE_OK);
+  CHECK(autotune_serving_state(kernel, &provisional, &updates) == AUTOTUNE_OK);
+  CHECK(std::pair(provisional, updates) == std::pair(0, 1));
+  autotune_close(kernel);
+
+  CHECK(autotune_profile_stop() == AUTOTUNE_OK);
+  CHECK(autotune_profile_is_on() == 0);
+  const std::string summary = try_read_file(folder + "/" + list_folder(folder).at(1)).value_or("");
+  CHECK(summary.find(R"("name":"opening","kind":"scope","op_id":"","calls":1,)") != std::string::npos);
+  CHECK(read_demands(summary).at(0).name == "absent");
+  CHECK(spooled_demands(toy.store).at(0).reason == "miss");
+}
+
 TEST_CASE("busy time is a union of intervals, with and without the gaps in a step") {
   const std::vector<profile::KernelRun> runs = {{0, 10, 20}, {12, 15, 30}, {35, 40, 50}, {110, 120, 125}};
   const std::vector<std::int64_t> step_ends = {100, 105, 200};
