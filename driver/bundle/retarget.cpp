@@ -65,7 +65,7 @@ class Retargeting {
 
   void rebuild(Bucket& bucket, const TuneResult& tuned, bool same_device) {
     const tuner::Space space = builder_.space(tuned.sizes);
-    TuneResult summary{.default_config = space.config(space.default_point())};
+    TuneResult summary{.reference = tuned.reference, .default_config = space.config(space.default_point())};
     const std::vector<tuner::Point> points = default_and_ranking(space, tuned);
     bucket.ranking.clear();
     if (can_run_ && same_device && points.size() > 1) {

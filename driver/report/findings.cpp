@@ -36,6 +36,16 @@ void add_sources(Finding& finding, const Op& op, const Settings& settings) {
       {name + (builder.target().is_cuda() ? "_op_kernel.cu" : "_op_kernel.cpp"), sources.device},
       {name + "_tiling_data.h", sources.tiling_header},
       {name + "_tiling_func.cpp", sources.host}};
+  if (const UserFiles* files = generator->user_files()) {
+    // They hold the kernel, and the generated files only wrap it. Headers come after what includes them.
+    std::vector<SourceFile> own;
+    own.reserve(files->texts.size());
+    for (const auto& [path, text] : files->texts) own.push_back({path, text});
+    std::ranges::stable_partition(own, [](const SourceFile& file) {
+      return !file.name.ends_with("h") && !file.name.ends_with(".hpp");
+    });
+    finding.sources.insert(finding.sources.begin(), own.begin(), own.end());
+  }
   std::erase_if(finding.sources, [](const SourceFile& file) { return file.text.empty(); });
 }
 

@@ -166,3 +166,32 @@ def test_against_log_passes_a_default_and_needs_something_committed(cli):
     assert len(cli.json("bench", ADD_BIAS, ROW_SUM, "--against_log", code=1)) == 1
     cli("bench", ADD_BIAS, "--against-log", "--config", "default", code=2)
     cli("bench", code=2)
+
+
+# The quick path waits too once $REGRESSED is set, and for twice as long as the default.
+NAPPING = """
+#include <stdlib.h>
+#include <unistd.h>
+// <script> stays text
+extern "C" void nap(const float* x, float* y) {
+  if (!QUICK || getenv("REGRESSED")) usleep(QUICK ? 4000 : 2000);
+  for (int i = 0; i < 8; ++i) y[i] = 2 * x[i];
+}
+"""
+
+
+def test_a_users_kernel_that_has_lost_its_lead_fails_the_check(cli):
+    (cli.folder / "nap.cpp").write_text(NAPPING)
+    spec = {
+        "name": "nap",
+        "kernel": {"source": "nap.cpp", "entry": "nap"},
+        "knobs": {"QUICK": [0, 1]},
+        "args": {"x": {"shape": [8]}, "y": {"shape": [8], "write_only": True}},
+    }
+    cli("tune", cli.write("nap.json", spec), "--trials", 2, "--threads", 1)
+    (cli.folder / "nap.cpp").unlink()  # the store has it
+    check = ["bench", "--against-log", "--num-iterations", 25]
+    assert [lead["lead"] for lead in cli.json(*check)] == ["kept"]
+    assert any("// <script> stays text" in text for text in Page(cli("report").stdout).texts["pre"])
+    cli.env["REGRESSED"] = "1"
+    assert "lost its lead" in cli(*check, code=1).stdout
