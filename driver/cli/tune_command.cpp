@@ -155,7 +155,8 @@ driver::PendingList find_pending_ops(const Arguments& arguments, const driver::S
     });
     return found != known.end() ? *found : nullptr;
   };
-  return driver::find_pending(settings, {arguments.texts("profile"), find_op});
+  return driver::find_pending(
+      settings, {arguments.texts("profile"), find_op, arguments.flag("force") && arguments.text("profile")});
 }
 
 int tune_ops(const Arguments& arguments) {

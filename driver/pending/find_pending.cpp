@@ -150,7 +150,7 @@ class Finder {
     std::vector<Manifest> builds = store_.builds(demand.op_id);
     std::erase_if(builds, [&](const Manifest& manifest) { return !is_built_for(manifest, settings); });
     for (const Manifest& manifest : builds) {
-      if (std::ranges::any_of(manifest.buckets, holds)) return nullptr;
+      if (!sources_.keep_met && std::ranges::any_of(manifest.buckets, holds)) return nullptr;
     }
     // The bucket joins the build that serves. A build of its own would take the other sizes from that one.
     const auto latest = std::ranges::max_element(builds, {}, &Manifest::updated);
@@ -173,7 +173,7 @@ class Finder {
     const bool any_will_do = is_ours && settings_.target.empty();
     for (const Manifest& manifest :
          any_will_do ? store_.runnable_builds(op_id, "cpu", 1) : store_.builds(op_id)) {
-      if ((any_will_do || manifest.build.target == settings.target) &&
+      if (!sources_.keep_met && (any_will_do || manifest.build.target == settings.target) &&
           store_.is_intact(manifest, manifest.buckets.front())) {
         return nullptr;
       }

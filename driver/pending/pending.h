@@ -31,6 +31,7 @@ struct PendingSources {
   std::vector<std::string> profiles;  // folders, or single summaries
   // For a miss that recorded only a name or an id. Null if there is no such op.
   std::function<std::shared_ptr<const Op>(const std::string& name)> find_op;
+  bool keep_met = false;  // also the demands that the store has met since
 };
 
 struct PendingList {

@@ -30,6 +30,7 @@ struct Row {
   const Label& first() const { return *labels.front(); }
   std::string shapes() const {
     std::vector<std::string_view> distinct;
+    distinct.reserve(labels.size());
     for (const Label* label : labels) distinct.push_back(label->shapes);
     std::sort(distinct.begin(), distinct.end());
     distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
@@ -82,6 +83,7 @@ std::string summary_json(const Recording& recording, std::span<const Row> rows, 
                          std::span<const Demand> pending) {
   std::vector<std::string> ops, spans, buffers;
   for (const Row& row : rows) (row.first().kind == "op" ? ops : spans).push_back(row_json(row));
+  buffers.reserve(recording.largest_buffers.size());
   for (const Buffer& buffer : recording.largest_buffers) {
     buffers.push_back(fmt::format(R"({{"kind":"{}","op":{},"bytes":{},"lifetime_ns":{},"live":{}}})",
                                   buffer.kind, json_string(buffer.op), buffer.bytes,

@@ -81,6 +81,7 @@ def test_serve_profile_tune_and_the_same_process_runs_the_tuned_kernel(tmp_path,
     assert (ran["served_by"], ran["config"]) == ("tuned", first["top"][0]["config"])
 
     assert command("--profile", "before") == []
+    assert [one["cached"] for one in command("--profile", "before", "--force", *QUICK)] == [False, False]
     command(code=2)
     assert "nothing to tune" in command.stderr
 
