@@ -22,13 +22,17 @@ std::vector<TensorInfo> described(std::span<const TensorSpec> specs) {
 }  // namespace
 
 Op Op::read(const std::string& path, const ReadOptions& options) {
-  return at_boundary(
-      [&] { return Access::wrap(driver::read_op(path, given_inputs(options), options.dims)); });
+  return at_boundary([&] {
+    return Access::wrap(driver::read_op(path, given_inputs(options), options.dims,
+                                        {.compile_options = options.compile_options}));
+  });
 }
 
 Op Op::parse(std::string_view bytes, const std::string& path, const ReadOptions& options) {
-  return at_boundary(
-      [&] { return Access::wrap(driver::parse_op(bytes, path, given_inputs(options), options.dims)); });
+  return at_boundary([&] {
+    return Access::wrap(driver::parse_op(bytes, path, given_inputs(options), options.dims,
+                                         {.compile_options = options.compile_options}));
+  });
 }
 
 const std::string& Op::name() const { return state_->op->info().name; }

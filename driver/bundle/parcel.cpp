@@ -4,6 +4,8 @@
 #include "driver/model/model_op.h"
 #include "driver/op/packed_op.h"
 #include "driver/output_file.h"
+#include "driver/spec/spec_data.h"
+#include "driver/spec/stored_spec.h"
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
 #include "tuner/log.h"
@@ -42,6 +44,13 @@ Parcel write_parcel(const Op& op, const Settings& settings, const std::string& p
   Parcel parcel{fmt::format("{}/{}", parent, info.id),
                 fmt::format("{}-{:.8}.op", info.identifier, hash_text(op.stored_source()))};
   write_output_file(parcel.folder + "/" + parcel.file, pack_op(op));
+  if (const std::string source = op.stored_source(); is_stored_spec(source)) {
+    for (const auto& [checksum, path] : data_files(read_stored_spec(source))) {
+      // Reading shows that the checksum is one, and so safe as a file's name.
+      const std::string bytes = read_pinned_file(path, checksum);
+      write_output_file(parcel.folder + "/data/" + checksum, bytes);
+    }
+  }
   copy_what_is_known(op, settings, Store(parcel.folder + "/store"));
   return parcel;
 }

@@ -13,8 +13,9 @@ struct Parcel {
   std::string file;  // the packed op, within the folder
 };
 
-// Writes `parent`/OP_ID/: the packed op, and in store/ the results and trials that the settings' store has of
-// it, and of a model's pieces. Ops that differ only in names share the folder. Throws Unavailable.
+// Writes `parent`/OP_ID/: the packed op, in data/ a kernel spec's sample files, and in store/ the results and
+// trials that the settings' store has of it, and of a model's pieces. Ops that differ only in names share the
+// folder. Throws Unavailable.
 Parcel write_parcel(const Op& op, const Settings& settings, const std::string& parent);
 
 }  // namespace autotune::driver

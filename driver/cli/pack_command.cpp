@@ -44,6 +44,7 @@ int pack_ops(const Arguments& arguments) {
   for (const auto& op : ops_from(arguments.operands, arguments)) {
     const driver::Dims dims = dims_of(*op, asked);
     nlohmann::ordered_json line = pack_one(*op, arguments);
+    line["device"] = op->info().device;
     line["dims"] = dims;
     line["other_dims"] = nlohmann::ordered_json::array();
     for (const auto& [symbol, sizes] : asked) {
@@ -58,9 +59,15 @@ int pack_ops(const Arguments& arguments) {
 }  // namespace
 
 Command pack_command() {
-  return {"pack",  "Write each op whole, with what the store knows of it, to be tuned elsewhere",
-          "OP",    1,
-          INT_MAX, {{"to", "DIR", "it gets a folder for each op id"}, kShapeInputOption, kRangeDimOption},
+  return {"pack",
+          "Write each op whole, with what the store knows of it, to be tuned elsewhere",
+          "OP",
+          1,
+          INT_MAX,
+          {{"to", "DIR", "it gets a folder for each op id"},
+           kShapeInputOption,
+           kRangeDimOption,
+           kCompileOptionsOption},
           pack_ops};
 }
 

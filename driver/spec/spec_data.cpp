@@ -12,6 +12,7 @@
 #include "codegen/reference/elements.h"
 #include "driver/tensor_files/tensor_files.h"
 #include "runtime/base/hash.h"
+#include "runtime/system/environment.h"
 #include "runtime/system/files.h"
 
 namespace autotune::driver {
@@ -29,8 +30,7 @@ std::string read_data_file(const std::string& path) {
 }
 
 void fill_from_file(Tensor& tensor, const Fill& fill) {
-  const std::string bytes = read_data_file(fill.file);
-  if (hash_text(bytes) != fill.checksum) bad_input("{} has changed since the spec was read", fill.file);
+  const std::string bytes = read_pinned_file(fill.file, fill.checksum);
   if (bytes.starts_with("\x93NUMPY")) {
     Tensor stored = parse_npy(bytes, fill.file);
     if (stored.dtype != tensor.dtype || stored.count() != tensor.count()) {
@@ -114,6 +114,15 @@ Tensor fill_tensor(const BoundKernel& kernel, const Buffer& buffer, const Fill& 
                           fill_at_random(tensor, fill.range.value_or(usual_range(kernel, buffer)), random);
                         });
   return tensor;
+}
+
+std::string read_pinned_file(const std::string& path, const std::string& checksum) {
+  const std::string folder = environment_variable("AUTOTUNE_DATA_DIR");
+  std::optional<std::string> bytes;
+  if (!folder.empty() && is_hash(checksum)) bytes = try_read_file(folder + "/" + checksum);
+  if (!bytes) bytes = read_data_file(path);
+  if (hash_text(*bytes) != checksum) bad_input("{} has changed since the spec was read", path);
+  return std::move(*bytes);
 }
 
 std::string data_file_checksum(const std::string& path) { return hash_text(read_data_file(path)); }

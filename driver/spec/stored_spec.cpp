@@ -45,11 +45,23 @@ std::string dump(const Document& document) {
   return document.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+template <typename Value>
+bool names_data_file(const Value& value) {
+  return value.is_object() && value.contains("checksum") && value.contains("file") &&
+         value["file"].is_string();
+}
+
+void find_data_files(const Json& value, std::map<std::string, std::string>& paths) {
+  if (!value.is_structured()) return;
+  if (names_data_file(value) && value["checksum"].is_string())
+    paths[value["checksum"].get<std::string>()] = value["file"].get<std::string>();
+  for (const Json& part : value) find_data_files(part, paths);
+}
+
 // A data file counts by its checksum, wherever it is.
 void drop_data_paths(nlohmann::json& value) {
   if (!value.is_structured()) return;
-  if (value.is_object() && value.contains("checksum") && value.contains("file") && value["file"].is_string())
-    value.erase("file");
+  if (names_data_file(value)) value.erase("file");
   for (nlohmann::json& part : value) drop_data_paths(part);
 }
 
@@ -66,6 +78,12 @@ std::string spec_id(const StoredSpec& stored) {
   hasher.add(kStoredFormat).add(dump(sorted));
   for (const auto& [path, text] : stored.files.texts) hasher.add(path).add(text);
   return hasher.hex();
+}
+
+std::map<std::string, std::string> data_files(const StoredSpec& stored) {
+  std::map<std::string, std::string> paths;
+  find_data_files(stored.document, paths);
+  return paths;
 }
 
 std::string write_stored_spec(const StoredSpec& stored) {

@@ -16,6 +16,9 @@ struct StoredSpec {
 // The op id. The spec's name, remarks and budget are no part of it, nor is where its folder is.
 std::string spec_id(const StoredSpec& stored);
 
+// The paths of the sample data that it does not hold, by checksum.
+std::map<std::string, std::string> data_files(const StoredSpec& stored);
+
 std::string write_stored_spec(const StoredSpec& stored);
 bool is_stored_spec(std::string_view text);
 // Throws BadInput if it is damaged, or from a later release.

@@ -50,15 +50,17 @@ def spread(
     reading = {name: options.get(name) for name in ("dim", "input", "store")}
     tuning = {name: value for name, value in options.items() if name not in reading}
     with tempfile.TemporaryDirectory(prefix="autotune-") as folder:
-        ops = _pack(operands, reading, folder)
+        ops = _pack(operands, reading | {"compile-options": options.get("compile-options")}, folder)
         _require_writable(ops[0]["store"])
         with _cluster_ray.connected(address):
-            kinds = _cluster_ray.survey(options.get("target"), note)
+            # With no target, a CUDA kernel is for a GPU and any other op for a CPU.
+            targets = [options.get("target") or op["device"] or "cpu" for op in ops]
+            kinds = {target: _cluster_ray.survey(target, note) for target in sorted(set(targets))}
             with closing(_cluster_ray.Tasks[Job](tuning, retries)) as tasks:
                 jobs = Jobs(ops, folder, tasks, on_result)
-                jobs.start(kinds)
+                jobs.start([kinds[target] for target in targets])
                 for job, outcome in tasks.outcomes():
                     jobs.finish(job, outcome)
     if jobs.failures:
         raise _as_one(jobs.failures)
-    return [result for *_, result in sorted(jobs.results, key=lambda one: (one[0], kinds.index(one[1])))]
+    return [result for *_, result in sorted(jobs.results, key=lambda one: (one[0], one[1].hardware))]

@@ -40,16 +40,17 @@ class Jobs:
         self.results: list[tuple[int, Kind, Result]] = []
         self.failures: list[Error] = []
 
-    def start(self, kinds: Sequence[Kind]) -> None:
+    def start(self, kinds: Sequence[Sequence[Kind]]) -> None:
+        """`kinds` has, for each op, those to tune it on."""
         alike: dict[str, list[int]] = {}
         for place, op in enumerate(self._ops):
             if "pieces" in op:
-                for kind in kinds:
+                for kind in kinds[place]:
                     self._submit("share", kind, self._folder, [place], [op], pieces="list")
             else:
                 alike.setdefault(op["op_id"], []).append(place)
         for places in alike.values():
-            for kind in kinds:
+            for kind in kinds[places[0]]:
                 self._submit("op", kind, self._folder, places, [self._ops[place] for place in places])
 
     def _submit(

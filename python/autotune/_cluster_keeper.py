@@ -1,4 +1,4 @@
-"""A program that stands between a Ray worker and its search: `WORKER_PID FOLDER COMMAND...`.
+"""A program that ties a search to its Ray worker, and then becomes it: `WORKER_PID FOLDER COMMAND...`.
 
 A worker that is cancelled or lost is simply killed. Its search would go on holding the node's cores, and its
 folder would stay for ever. This imports nothing of the package, so that it starts quickly.
@@ -8,33 +8,40 @@ import ctypes
 import os
 import shutil
 import signal
-import subprocess
 import sys
+import time
 
 _PR_SET_PDEATHSIG = 1
 
 
-def main(worker: str, folder: str, *command: str) -> int:
-    os.setsid()  # Ray may kill the worker's whole group
-    search = subprocess.Popen(command)
-    stopped = False
+def _lives(process: int) -> bool:
+    try:
+        with open(f"/proc/{process}/stat", "rb") as status:
+            return status.read().rpartition(b")")[2].split()[0] != b"Z"
+    except OSError:
+        return False
 
-    def stop(*_: object) -> None:
-        nonlocal stopped
-        stopped = True
-        search.terminate()
 
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, stop)
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
-    if os.getppid() != int(worker):
-        stop()
-    code = search.wait()
-    if stopped:
+def _remove_when_abandoned(folder: str, users: tuple[int, int]) -> None:
+    """In a process of its own, since Ray may kill a worker's children and its group along with it."""
+    if os.fork() != 0:
+        return
+    try:
+        os.setsid()
+        os.closerange(0, 3)  # the worker reads the search's output to its end
+        while os.path.exists(folder) and any(map(_lives, users)):
+            time.sleep(1)
         shutil.rmtree(folder, ignore_errors=True)
-        return 128 + signal.SIGTERM
-    return code if code >= 0 else 128 - code  # as a shell reports a signal
+    finally:
+        os._exit(0)
+
+
+def main(worker: str, folder: str, *command: str) -> None:
+    _remove_when_abandoned(folder, (int(worker), os.getpid()))
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+    if os.getppid() == int(worker):
+        os.execv(command[0], command)
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    main(*sys.argv[1:])

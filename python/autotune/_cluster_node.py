@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
     error: Error | None
 
 
-def describe(target: str | None, version: str) -> dict[str, Any]:
+def describe(target: str, version: str) -> dict[str, Any]:
     """This node's hardware, once it has built and run a kernel for the target."""
     if version != _native.version:
         raise UnavailableError(f"it has autotune {_native.version}, and the caller has {version}")
@@ -45,13 +45,14 @@ def describe(target: str | None, version: str) -> dict[str, Any]:
     return dict(report["hardware"])
 
 
-def _environment(on_gpu: bool) -> dict[str, str]:
+def _environment(parcel: str, on_gpu: bool) -> dict[str, str]:
+    environment = os.environ | {"AUTOTUNE_DATA_DIR": os.path.join(parcel, "data")}
     if not on_gpu:
-        return dict(os.environ)
+        return environment
     # Each GPU has a search of its own, so they need not take turns.
     lock = os.environ.get("AUTOTUNE_TIMING_LOCK") or "/tmp/autotune-timing.lock"
     gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "").replace("/", "-")
-    return os.environ | {"AUTOTUNE_TIMING_LOCK": f"{lock}.gpu-{gpu}"}
+    return environment | {"AUTOTUNE_TIMING_LOCK": f"{lock}.gpu-{gpu}"}
 
 
 def search(
@@ -67,7 +68,7 @@ def search(
         for request in requests:
             words = _command.words("tune", {**options, **request.options, "store": store})
             command = [*keeper, *words, os.path.join(folder, request.file)]
-            code, printed, log = _command.execute(command, environment=_environment(on_gpu))
+            code, printed, log = _command.execute(command, environment=_environment(folder, on_gpu))
             if not 0 <= code <= _LAST_OWN_EXIT_CODE:
                 raise SearchKilledError(f"the search on {node} ended with status {code}")
             lines.append([json.loads(line) for line in printed.splitlines()])

@@ -111,9 +111,9 @@ def _on_any_of(nodes: frozenset[str]) -> dict[str, str]:
     return {_NODE_LABEL: f"in({','.join(sorted(nodes))})"}
 
 
-def survey(target: str | None, note: Callable[[str], None]) -> list[Kind]:
+def survey(target: str, note: Callable[[str], None]) -> list[Kind]:
     """The kinds of node that can tune for the target. The others are noted, with the reason."""
-    on_gpu = (target or "").lower().startswith("cuda")
+    on_gpu = target.lower().startswith("cuda")
     resource = "GPU" if on_gpu else "CPU"
     describe = ray.remote(_cluster_node.describe)
     tasks = {}

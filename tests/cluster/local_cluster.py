@@ -13,7 +13,7 @@ from pathlib import Path
 from autotune._command import PROGRAM
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "it never happened"
@@ -43,8 +43,7 @@ class Node:
     def searches(self):
         """For each `autotune tune` that this node runs: its process id, and its Ray worker's."""
         parents, found = living_parents(), {}
-        for process, keeper in parents.items():
-            worker = parents.get(keeper)
+        for process, worker in parents.items():
             with suppress(OSError):
                 if parents.get(worker) == self.raylet:
                     words = Path(f"/proc/{process}/cmdline").read_bytes().split(b"\0")

@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import sqlite3
@@ -46,6 +47,25 @@ def write_model(folder):
     onnx.save(model, folder / "model.onnx", save_as_external_data=True, location="weights", size_threshold=0)
 
 
+def write_spec(folder):
+    (folder / "include").mkdir(parents=True)
+    (folder / "include/step.h").write_text("constexpr float kStep = STEP;")
+    (folder / "shift.cpp").write_text(
+        """#include "step.h"
+        void shift(const float* x, float* y) {
+          for (int i = 0; i < 8; i += WIDTH)
+            for (int j = i; j < i + WIDTH; ++j) y[j] = x[j] + kStep;
+        }"""
+    )
+    np.save(folder / "x.npy", WEIGHT)
+    spec = {
+        "kernel": {"source": "shift.cpp", "entry": "shift", "include_dirs": ["include"]},
+        "knobs": {"WIDTH": [1, 2]},
+        "args": {"x": {"shape": [8], "file": "x.npy"}, "y": {"shape": [8], "write_only": True}},
+    }
+    (folder / "shift.json").write_text(json.dumps(spec))
+
+
 def search_rows(folder):
     with closing(sqlite3.connect(folder / "store/search.db")) as log:
         return log.execute("select count(*) from trials where stage = 'search'").fetchone()[0]
@@ -86,11 +106,13 @@ def second_node(cluster):
 def test_ops_survive_a_lost_worker_and_a_lost_node(cluster, second_node, tmp_path):
     head, other = cluster.nodes[0], second_node()
     write_model(tmp_path)
-    ops = [scale_op("doubled", 2), "model.onnx", scale_op("triple", 3), scale_op("twice", 2)]
+    write_spec(tmp_path / "kernel")
+    ops = [scale_op("doubled", 2), "model.onnx", "kernel/shift.json", scale_op("twice", 2)]
+    options = {"address": head.address, "trials": 2, "dims": {"T": 4}, "compile_options": ["-DSTEP=5"]}
     script = f"""if True:
         import autotune, contextlib, json, sys
         with contextlib.redirect_stdout(sys.stderr):  # Ray prints each loss
-            results = autotune.tune_many({ops}, address={head.address!r}, trials=2, dims={{"T": 4}})
+            results = autotune.tune_many({ops}, **{options})
         print(json.dumps(results))"""
     with searches_held(cluster):
         caller = cluster.start(sys.executable, "-c", script, cwd=tmp_path)
@@ -99,6 +121,7 @@ def test_ops_survive_a_lost_worker_and_a_lost_node(cluster, second_node, tmp_pat
         # Three ops wait and each node has two cores, yet it runs one.
         ((search, worker),), ((other_search, _),) = head.searches().items(), other.searches().items()
         (tmp_path / "weights").rename(tmp_path / "hidden")
+        shutil.rmtree(tmp_path / "kernel")
         os.kill(worker, signal.SIGKILL)
         other.kill()
         wait_until(lambda: not {search, other_search} & set(living_parents()))
@@ -108,20 +131,21 @@ def test_ops_survive_a_lost_worker_and_a_lost_node(cluster, second_node, tmp_pat
     assert [(one["name"], one["dims"], one["cached"]) for one in results] == [
         ("doubled", {}, False),
         ("weighted", {"T": 4}, False),
-        ("triple", {}, False),
+        ("shift", {}, False),
         ("twice", {}, True),
     ]
     assert all(Path(one["top"][0]["library"]).is_relative_to(tmp_path / "store") for one in results)
     assert search_rows(tmp_path) == 6
     x = np.ones((64, 48), np.float32)
-    for name, factor in [("doubled", 2), ("triple", 3), ("twice", 2)]:
-        assert np.array_equal(autotune.load(name, store=tmp_path / "store")(x)[0], x * factor)
+    for name in ["doubled", "twice"]:
+        assert np.array_equal(autotune.load(name, store=tmp_path / "store")(x)[0], x * 2)
+    assert np.array_equal(autotune.load("shift", store=tmp_path / "store")(WEIGHT)[0], WEIGHT + 5)
     assert np.array_equal(autotune.load("weighted", store=tmp_path / "store")(WEIGHT[None])[0], [WEIGHT**2])
 
-    assert not any(cluster.folder.glob("autotune-*"))
+    wait_until(lambda: not any(cluster.folder.glob("autotune-*")))
 
-    threads = results[0]["threads"]
-    (local,) = cluster.autotune("model.onnx", "--dim=T=4", "--threads", threads, cwd=tmp_path)
+    options = ["--dim=T=4", "--compile-options=-DSTEP=5", f"--threads={results[0]['threads']}"]
+    (local,) = cluster.autotune("model.onnx", *options, cwd=tmp_path)
     assert (local["cached"], local["key"]) == (True, results[1]["key"])
 
 

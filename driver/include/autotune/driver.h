@@ -77,8 +77,9 @@ struct Tensor {
 };
 
 struct ReadOptions {
-  Dims dims{};                             // sizes that an ONNX model's ranges must hold
-  std::map<std::string, Tensor> inputs{};  // those that decide an ONNX model's shapes
+  Dims dims{};                                 // sizes that an ONNX model's ranges must hold
+  std::map<std::string, Tensor> inputs{};      // those that decide an ONNX model's shapes
+  std::vector<std::string> compile_options{};  // for a kernel spec, whose id covers their -D and -I
 };
 
 // What is to be computed. It never changes, and copies share it.
