@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "codegen/fusion/find_attention.h"
 #include "codegen/fusion/partition.h"
 #include "codegen/graph/node_table.h"
 #include "codegen/graph/specialize.h"
@@ -58,6 +59,18 @@ std::vector<FusionNode> describe(const Graph& graph, const std::set<int>& foreig
   return nodes;
 }
 
+// The last product stands for all of an attention, and reads what its other nodes read. Nothing reads those.
+void merge_into(NodeId last, const std::set<NodeId>& inner, std::vector<FusionNode>& nodes) {
+  std::vector<int> args;
+  for (const NodeId id : inner) {
+    std::ranges::copy(nodes[id].args, std::back_inserter(args));
+    nodes[id] = {FusionRole::Source};
+  }
+  std::ranges::copy(nodes[last].args, std::back_inserter(args));
+  std::erase_if(args, [&](int arg) { return inner.contains(arg); });
+  nodes[last].args = std::move(args);
+}
+
 // Puts first what needs no product, such as a mask or a table of angles. Left where it is first used, it
 // would join the first layer, which would then be an op of its own.
 Graph with_early_nodes_first(Graph graph, const std::set<int>& foreign_inputs) {
@@ -92,9 +105,17 @@ class Cutter {
   }
 
   CutGraph cut(const std::set<int>& foreign_inputs) && {
-    const std::vector<FusionNode> nodes = describe(whole_, foreign_inputs);
-    for (const Piece& piece : partition(nodes)) {
-      if (nodes[piece.nodes.front()].role != FusionRole::Foreign) cut_.pieces.push_back(extract(piece));
+    std::vector<FusionNode> nodes = describe(whole_, foreign_inputs);
+    const auto attentions = find_attention(whole_);
+    for (const auto& [last, inner] : attentions) merge_into(last, inner, nodes);
+    for (Piece& piece : partition(nodes)) {
+      if (nodes[piece.nodes.front()].role == FusionRole::Foreign) continue;
+      for (const auto& [last, inner] : attentions) {
+        if (std::ranges::count(piece.nodes, last) > 0)
+          piece.nodes.insert(piece.nodes.end(), inner.begin(), inner.end());
+      }
+      std::ranges::sort(piece.nodes);
+      cut_.pieces.push_back(extract(piece));
     }
     return std::move(cut_);
   }

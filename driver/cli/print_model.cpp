@@ -29,7 +29,8 @@ void print_left_out(const driver::ModelSummary& model) {
                          model.nodes));
   for (const auto& [reason, names] : by_reason) {
     const std::size_t shown = std::min(names.size(), kNamesShown);
-    print_line(fmt::format("    {}: {}{}", reason, fmt::join(names.begin(), names.begin() + shown, ", "),
+    print_line(fmt::format("    {}\n      {}{}", reason,
+                           fmt::join(names.begin(), names.begin() + shown, ", "),
                            names.size() > shown ? fmt::format(" and {} more", names.size() - shown) : ""));
   }
 }

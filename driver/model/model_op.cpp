@@ -11,8 +11,8 @@
 namespace autotune::driver {
 namespace {
 
-// Attention is a chain of three, and stays one op. Beyond that, one set of knobs would have to suit stages
-// that have little in common.
+// An attention block, or a norm and a perceptron, is a chain of three. Beyond that, one set of knobs would
+// have to suit stages that have little in common.
 constexpr int kLongestChainInOneOp = 3;
 constexpr std::size_t kMostPiecesInOneOp = 64;
 

@@ -37,6 +37,7 @@ std::optional<TuneResult> ModelRecord::find(const SymbolValues& sizes) const {
   const Bucket& bucket = find_bucket(found_->buckets, ordered);
   if (bucket.tuned_at != ordered && !store_.is_bundle()) return std::nullopt;
   TuneResult result = read_result(store_, *found_, bucket);
+  if (!result.model) fail(ErrorKind::WorkFailed, "the manifest of {} lists no pieces", result.name);
   result.name = model_.info().identifier;
   if (bucket.tuned_at == ordered) result.sizes = sizes;  // by the names that the caller knows
   return result;

@@ -84,8 +84,13 @@ class ModelTuning {
     }
     for (Job& job : jobs_) report(job);
     if (answered) record_.add_name();
-    for (const Point& point : points_)
-      emit(answered ? *point.known : record_.commit(total_at(point, effort_at(point))));
+    for (const Point& point : points_) {
+      if (answered && (is_bundle || !has_news(point))) {
+        emit(*point.known);
+      } else {
+        emit(record_.commit(total_at(point, answered ? point.known->effort : effort_at(point))));
+      }
+    }
     return std::move(results_);
   }
 
@@ -100,6 +105,10 @@ class ModelTuning {
       point.calls.emplace_back(same != jobs_.end() ? &*same : &jobs_.emplace_back(Job{op, std::move(use)}),
                                calls);
     }
+    // A pending piece has no time of its own in the store.
+    if (!point.known || point.known->model->pieces.size() != point.calls.size()) return;
+    for (std::size_t i = 0; i < point.calls.size(); ++i)
+      point.calls[i].first->time_ns = point.known->model->pieces[i].best_ns;
   }
 
   static void take_result(Job& job, TuneResult result) {
@@ -220,6 +229,12 @@ class ModelTuning {
   void emit(TuneResult result) {
     results_.push_back(std::move(result));
     if (options_.on_result) options_.on_result(results_.back());
+  }
+
+  // Whether a piece that was pending has been tuned on its own since.
+  static bool has_news(const Point& point) {
+    return !std::ranges::equal(point.known->model->pieces, point.calls, {}, &PieceSummary::pending,
+                               [](const auto& call) { return call.first->result.provisional; });
   }
 
   Effort effort_at(const Point& point) const {

@@ -68,9 +68,9 @@ void Gaps::leave_out_input(const std::string& name, const std::string& reason) {
 }
 
 void Gaps::keep(const std::string& name) {
-  const bool is_computed =
-      translator_.is_defined(name) && !foreign_.contains(name) && !model_.initializers.contains(name);
-  if (is_computed && kept_.insert(name).second) builder_.output(name, translator_.value(name));
+  if (name.empty() || unknown_.contains(name) || model_.initializers.contains(name)) return;
+  const Value& value = translator_.value(name);
+  if (!foreign_.contains(name) && kept_.insert(name).second) builder_.output(name, value);
 }
 
 Coverage Gaps::coverage(const codegen::Graph& graph) && {

@@ -21,7 +21,8 @@ class Gaps {
   std::string obstacle(const Node& node) const;
   void leave_out(const Node& node, const std::string& reason);
   void leave_out_input(const std::string& name, const std::string& reason);
-  // Makes the value an output, unless it is one or no translated node made it.
+  // Makes the value an output, unless it is one or no translated node made it. Throws BadInput if nothing
+  // defines it: such a model is malformed, and not just beyond us.
   void keep(const std::string& name);
 
   // For the graph that the builder has finished.

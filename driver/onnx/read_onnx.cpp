@@ -142,7 +142,8 @@ class ModelReader {
         gaps.leave_out(*node, obstacle);
       } else if (const auto refusal = refusal_of([&] { translator.translate(*node); })) {
         if (learn_maxima(translator.slice_limits(), builder.symbols())) return std::nullopt;
-        if (!leaves_gaps_) bad_input("{}", *refusal);
+        if (!leaves_gaps_)
+          bad_input("node {} ({}): {}", quote_name(node_name(*node)), node->op_type, *refusal);
         gaps.leave_out(*node, *refusal);
       }
     }

@@ -68,22 +68,17 @@ void Translator::translate(const Node& node) {
   const OpEntry* entry = find_op_entry(node);
   if (!entry) bad_input("the ONNX op {} is not supported", quote_name(node.op_type));
   if (node.outputs.empty()) return;
-  const std::string& label = node.outputs[0];
-  const auto context = [&] { return fmt::format("node {} ({})", quote_name(node_name(node)), entry->name); };
-  codegen::with_context(context, [&] {
-    if (node.inputs.size() > entry->most_inputs) {
-      bad_input("it takes at most {} inputs, not {}", entry->most_inputs, node.inputs.size());
-    }
-    builder_.set_label(label);
-    Call call(*this, node);
-    const std::vector<Value> results = entry->translate(call).values;
-    call.refuse_unread();
-    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-      if (node.outputs[i].empty()) continue;
-      if (i >= results.size()) bad_input("its output {} is not supported", quote_name(node.outputs[i]));
-      define(node.outputs[i], results[i]);
-    }
-  });
+  if (node.inputs.size() > entry->most_inputs)
+    bad_input("it takes at most {} inputs, not {}", entry->most_inputs, node.inputs.size());
+  builder_.set_label(node.outputs[0]);
+  Call call(*this, node);
+  const std::vector<Value> results = entry->translate(call).values;
+  call.refuse_unread();
+  for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+    if (node.outputs[i].empty()) continue;
+    if (i >= results.size()) bad_input("its output {} is not supported", quote_name(node.outputs[i]));
+    define(node.outputs[i], results[i]);
+  }
 }
 
 Call::Call(Translator& translator, const Node& node)

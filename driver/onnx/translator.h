@@ -31,7 +31,7 @@ class Translator {
   bool is_defined(const std::string& name) const { return values_.contains(name); }
   // A defined value, or an initializer.
   const Value& value(const std::string& name);
-  // Defines the node's outputs. Throws BadInput, naming the node.
+  // Defines the node's outputs. Throws BadInput.
   void translate(const Node& node);
 
   // For each symbolic end of a slice, the least fixed size that it might pass.

@@ -39,8 +39,8 @@ def test_an_encoder_is_tuned_by_distinct_piece_and_runs_from_a_bundle(cli):
     model = toy_models.encoder(layers=3)
     tune = ("tune", save(cli, model), "--dim", "batch=2,length=8", "--trials", 1)
     *pieces, whole = cli.json(*tune)
-    # Embeddings and the mask; scores, softmax, values and three more products; norms; Q, K and V.
-    assert calls(whole) == [1, 1, 3, 3, 3, 3, 3, 3, 6, 9]
+    # Embeddings and the mask; attention and three more products; norms; Q, K and V.
+    assert calls(whole) == [1, 1, 3, 3, 3, 3, 6, 9]
     assert sorted(one["op_id"] for one in pieces) == sorted({one["op_id"] for one in whole["pieces"]})
     assert all(one["trials"] == 1 and not one["provisional"] for one in pieces)
     assert whole["left_out"] == []
@@ -70,7 +70,7 @@ def test_check_gives_the_pieces_of_a_language_model_another_dtype(cli):
 def test_a_newer_export_runs_untuned_and_commits_nothing(cli):
     model = toy_models.encoder(opset=20, layers=1)
     assert assert_runs_right(cli, model, toy_models.tokens(2, 7))["origin"] == "default"
-    assert not cli.store.exists()
+    assert not list(cli.store.rglob("manifest.json"))
     (identity,) = cli.json("identify", "model.onnx")
     assert identity["signature"]["symbols"][1] == {"name": "length", "min": 1, "max": toy_models.POSITIONS}
 
@@ -105,6 +105,13 @@ def test_one_budget_serves_the_whole_and_other_weights_reuse_it(cli):
     assert [one["cached"] for one in cli.json("tune", model, "--trials", 1)].count(False) == 2
 
 
+def test_pending_pieces_are_tuned_later_with_no_op_named(cli):
+    defer = ("tune", save(cli, toy_models.perceptron(rows=4)), "--budget", 0)
+    cli(*defer)
+    assert len(cli.json("tune", "--trials", 1)) == 2
+    assert not any(one["pending"] for one in cli.json(*defer)[-1]["pieces"])
+
+
 def test_sizes_that_are_not_asked_for_are_usual_ones(cli):
     model = save(cli, toy_models.perceptron())
     results = cli.json("tune", model, "--budget", 0)
@@ -122,12 +129,21 @@ def test_nodes_that_are_left_out_are_listed_and_the_rest_is_tuned(cli):
     assert sorted(reasons) == ["conv0", "conv2", "det8", "exp9", "maxpool5", "other"]
     for text in (cli("tune", model).stdout, cli("show", model).stdout):
         assert "left out: 6 of 12 nodes" in text
-        assert "the op 'Conv' is not supported: 'conv0', 'conv2'" in text
+        assert "the op 'Conv' is not supported\n      'conv0', 'conv2'" in text
 
     assert len(cli.json("check", model, "--configs", 1)) == 3
     assert len(cli.json("bench", model, "--no-floor", "--num-iterations", 1)) == 3
     for command in [("run", "--output", "out"), ("compile", "--output-file", "out")]:
         assert "'Conv', 'Det', 'MaxPool'" in cli(*command, model, code=2).stderr
+
+
+def test_a_large_model_is_read_around_a_refused_node_unless_it_is_malformed(cli):
+    model = toy_models.perceptron(rows=2)
+    model.graph.node[-1].attribute.append(helper.make_attribute("leak", 1))
+    (left_out,) = cli.json("tune", save(cli, model), "--budget", 0)[-1]["left_out"]
+    assert left_out == {"node": "y", "op": "Identity", "reason": "the attribute 'leak' is not supported"}
+    model.graph.node[-1].input[0] = "missing"
+    assert "nothing defines the value 'missing'" in cli("tune", save(cli, model), code=2).stderr
 
 
 def test_a_declared_shape_lets_the_nodes_after_a_gap_be_tuned(cli):

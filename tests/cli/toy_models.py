@@ -109,7 +109,7 @@ def decoder():
         )
         for name in ("keys", "values")
     )
-    return d.model(y=d.attend(d.heads(x), keys, values, bias), new_keys=keys, new_values=values)
+    return d.model(y=d.norm(d.attend(d.heads(x), keys, values, bias)), new_keys=keys, new_values=values)
 
 
 def perceptron(layers=5, rows="rows", seed=0):

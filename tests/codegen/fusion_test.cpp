@@ -81,5 +81,16 @@ TEST_CASE("equal layers are cut into equal ops") {
   CHECK(cut.pieces.back().outputs == Ids{5});
 }
 
+TEST_CASE("attention is one piece, unless its weights are wanted too") {
+  for (const bool wants_weights : {false, true}) {
+    GraphBuilder b("attention");
+    const Value x = b.input("x", DType::F32, {4, 16, 8});
+    const Value weights = b.softmax(b.mul(b.matmul(x, b.transpose(x, 1, 2)), 0.5), 2);
+    b.output("y", b.matmul(weights, x));
+    if (wants_weights) b.output("weights", weights);
+    CHECK(cut_graph(b.finish()).pieces.size() == (wants_weights ? 3 : 1));
+  }
+}
+
 }  // namespace
 }  // namespace autotune::codegen
