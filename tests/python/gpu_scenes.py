@@ -28,9 +28,9 @@ class Head(ctypes.Structure):
     _fields_ = (("data", ctypes.c_void_p), ("device_type", ctypes.c_int), ("device_id", ctypes.c_int))
 
 
-def head_of(capsule):
+def head_of(capsule, name=b"dltensor", offset=0):
     pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    return Head.from_address(pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor"))
+    return Head.from_address(pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name) + offset)
 
 
 class GpuArray:
@@ -45,6 +45,13 @@ class GpuArray:
 
     def __dlpack_device__(self):
         return CUDA, 0
+
+
+class WritableGpuArray(GpuArray):
+    def __dlpack__(self, stream=None, max_version=None):
+        capsule = self.values.__dlpack__(max_version=(1, 0))
+        head_of(capsule, b"dltensor_versioned", 32).device_type = CUDA
+        return capsule
 
 
 def from_dlpack(exporter):
@@ -128,6 +135,38 @@ def pytorch():
         (y,) = kernel(x, i, stream=stream)
         assert y.owner == expected
         assert (y.values == i.values).all()
+
+
+def torch_compile():
+    """PyTorch traces tensors that only claim to be on a GPU. The compiled graph then runs on stand-ins."""
+    import torch
+    from torch._subclasses import FakeTensorMode
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    from autotune._torch.backend import _compile
+    from autotune._torch.options import read_options
+
+    def function(x, i):
+        return (torch.ops.aten.index_select(x, 0, i) * 2,)
+
+    with FakeTensorMode():
+        traced = torch.empty(64, device="cuda:0"), torch.empty(8, dtype=torch.int64, device="cuda:0")
+        graph = make_fx(function)(*traced)
+    run = _compile(graph, traced, kind="inference", options=read_options({}, None))
+
+    torch.cuda.is_initialized = lambda: True
+    torch.cuda.current_stream = lambda device: SimpleNamespace(cuda_stream=0x77)
+    torch.empty_strided = lambda shape, strides, dtype, device: WritableGpuArray(
+        np.zeros(shape, np.float32), device
+    )
+    x, i = operands()
+    (y,) = run([x, i])
+    assert y.owner == torch.device("cuda:0")
+    assert (y.values == 2 * i.values).all()
+    i.values[0] = 64
+    run([x, i])
+    with pytest.raises(autotune.WorkFailedError, match="out of range"):
+        run([x, i])
 
 
 def streams():

@@ -55,6 +55,10 @@ def test_pytorch_gives_the_stream_and_the_outputs(play):
     assert not any("Synchronize" in call or "cuMemAlloc_v2" in call for call in calls)
 
 
+def test_the_torch_backend_launches_on_the_current_stream(play):
+    assert launch_streams(play("torch_compile")) == ["0x77", "0x77"]
+
+
 def test_each_stream_has_a_track_on_the_hosts_clock(play, tmp_path):
     calls = play("streams", AUTOTUNE_PROFILE_DIR=str(tmp_path))
     assert calls[-1] == "cuDevicePrimaryCtxRelease_v2 live=0"

@@ -73,6 +73,7 @@ class FusedOp:
         self._weights = PackedWeights(kernel) if op.packed else None
         self._size_names = tuple(kernel.symbols)
         self._allocators = [_allocator(layout, symbols) for layout in op.outputs]
+        self._is_on_gpu = op.device.type == "cuda"
         self._into = (None,) * len(op.into)
 
     def __call__(self, *args: Any) -> Tensors:
@@ -82,6 +83,8 @@ class FusedOp:
         if verdicts.lost and size_class(args[self._tensor_count :]) in verdicts.lost:
             self._on_fallback("PyTorch's kernel measured faster")
             return self._eager(*args)
+        if self._is_on_gpu:
+            self._kernel.check_finished_runs()  # the only place where an earlier call's bad index can show
         try:
             if profiler._is_profiler_enabled:
                 with profiler.record_function(f"autotune::{self.__name__}"):
