@@ -69,7 +69,9 @@ std::vector<std::string> Builder::device_flags(const std::string& include_folder
   append(flags, include_flags(include_folder));
   append(flags, source().device_flags());
   if (std::ranges::any_of(settings_.compile_options, sets_standard)) std::erase_if(flags, sets_standard);
-  append(flags, settings_.compile_options);
+  // NVRTC always optimises, and refuses to be told so.
+  std::ranges::copy_if(settings_.compile_options, std::back_inserter(flags),
+                       [](const std::string& option) { return !option.starts_with("-O"); });
   return flags;
 }
 

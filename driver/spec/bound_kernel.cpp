@@ -3,10 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "codegen/graph/json_fields.h"
-#include "codegen/graph/limits.h"
 #include "codegen/graph/names.h"
 
 namespace autotune::driver {
@@ -196,46 +194,8 @@ class Binder {
   }
 
   void add_buffer(const ArgumentSpec& argument, const CType& type) {
-    codegen::with_context(
-        [&] { return "argument " + quote_name(argument.name); },
-        [&] {
-          const std::optional<DType> own = dtype_of_element(type.element);
-          if (!own && !argument.dtype) bad_input("it is {}, so it needs a 'dtype'", type.spelling);
-          Buffer buffer{argument, argument.dtype.value_or(own.value_or(DType::U8))};
-          if (own && buffer.dtype != *own && !stores(type, *own, buffer.dtype))
-            bad_input("the source says {}, and the spec {}", type.spelling, dtype_name(buffer.dtype));
-          buffer.use = argument.use.value_or(type.is_const ? BufferUse::Read : BufferUse::Update);
-          if (type.is_const && buffer.use != BufferUse::Read)
-            bad_input("it is {}, so the kernel cannot write it", type.spelling);
-          buffer.alignment = std::max(spec_.alignment, type.alignment);
-          buffer.shape = shape_of(argument);
-          if (!argument.dtype && type.lanes > 1) buffer.shape.push_back(type.lanes);
-          double bytes = byte_size(buffer.dtype);
-          for (const std::int64_t size : buffer.shape)
-            bytes *= static_cast<double>(std::max<std::int64_t>(size, 1));
-          if (bytes > codegen::kMaxTensorBytes) bad_input("its shape is too large");
-          kernel_.buffers.push_back(std::move(buffer));
-        });
-  }
-
-  // C++ keeps 16-bit floats in integers, flags in bytes, and structs in anything.
-  static bool stores(const CType& type, DType own, DType given) {
-    return (own == DType::I16 && (given == DType::F16 || given == DType::BF16)) ||
-           (byte_size(own) == 1 && given == DType::Bool) ||
-           (!type.record.empty() && (given == DType::U8 || byte_size(given) == byte_size(own)));
-  }
-
-  std::vector<std::int64_t> shape_of(const ArgumentSpec& argument) const {
-    std::vector<std::int64_t> shape;
-    for (const Expression& size : argument.shape) {
-      for (const std::string& name : size.names()) {
-        if (!kernel_.scope.contains(name) && std::ranges::count(spec_.knobs, name, &tuner::Knob::name) > 0)
-          bad_input("its shape depends on the knob {}, and every config must take the same tensors", name);
-      }
-      if (shape.emplace_back(python::as_whole(size.evaluate(kernel_.scope))) < 0)
-        bad_input("its shape has the size {}", shape.back());
-    }
-    return shape;
+    codegen::with_context([&] { return "argument " + quote_name(argument.name); },
+                          [&] { kernel_.buffers.push_back(make_buffer(kernel_, argument, type)); });
   }
 
   void bind_tiling() {
@@ -299,7 +259,7 @@ class Binder {
         buffer.slot = input_count + static_cast<int>(signature.outputs.size());
       if (buffer.is_input()) {
         buffer.slot = static_cast<int>(signature.inputs.size());
-        signature.inputs.push_back(tensor);
+        signature.inputs.emplace_back(tensor).constant = buffer.spec.is_constant;
         tensor.into = buffer.slot;
       }
       if (buffer.is_output()) signature.outputs.push_back(tensor);
@@ -326,14 +286,6 @@ BoundKernel bind_kernel(KernelSpec spec, SourceFiles files, Declarations declara
   Binder(kernel).bind();
   kernel.space = make_spec_space(kernel);
   return kernel;
-}
-
-std::int64_t Buffer::count() const {
-  return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
-}
-
-std::optional<DType> dtype_of_element(const std::string& element) {
-  return parse_dtype(element.starts_with('u') && element != "u8" ? "i" + element.substr(1) : element);
 }
 
 }  // namespace autotune::driver

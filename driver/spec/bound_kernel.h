@@ -50,6 +50,9 @@ struct BoundKernel {
 // Throws BadInput, naming the argument or the knob that does not fit.
 BoundKernel bind_kernel(KernelSpec spec, SourceFiles files, Declarations declarations);
 
+// Throws BadInput.
+Buffer make_buffer(const BoundKernel& kernel, const ArgumentSpec& argument, const CType& type);
+
 // "f32" and "u16" as f32 and i16; nothing for the empty text.
 std::optional<DType> dtype_of_element(const std::string& element);
 // Throws BadInput if the type cannot hold the value.

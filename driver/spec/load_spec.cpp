@@ -1,6 +1,7 @@
 #include "driver/spec/load_spec.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "codegen/graph/json_fields.h"
 #include "driver/spec/spec_data.h"
@@ -13,6 +14,30 @@ namespace autotune::driver {
 namespace {
 
 using Json = nlohmann::ordered_json;
+
+constexpr int kWidestVectorBytes = 64;
+
+// Whether the source has an aligned load or store, such as _mm256_load_ps.
+bool assumes_alignment(const SourceFiles& files) {
+  for (const auto& [path, text] : files.texts) {
+    for (const auto& [name, count] : scan_source(text).uses) {
+      const auto has = [&](std::string_view part) { return name.find(part) != std::string::npos; };
+      const bool is_access = name.starts_with("_mm") && (has("_load_") || has("_store_") || has("_stream_"));
+      if ((is_access && !name.ends_with("_ss") && !name.ends_with("_sd")) || has("assume_aligned"))
+        return true;
+    }
+  }
+  return false;
+}
+
+// Its real path, so that .. leads where it does for the system.
+std::string folder_of_spec(const std::string& path) {
+  if (path == "-" || path.starts_with("/dev/fd/") || path == "/dev/stdin") return working_folder();
+  const std::filesystem::path folder = (std::filesystem::path(working_folder()) / path).parent_path();
+  std::error_code error;
+  const std::filesystem::path real = std::filesystem::canonical(folder, error);
+  return error ? folder.lexically_normal() : real;
+}
 
 class SpecGatherer {
  public:
@@ -56,9 +81,12 @@ class SpecGatherer {
     kernel.erase("include_dirs");
     kernel["options"] = options_;
     kernel["language"] = spec_.is_cuda ? "cuda" : "c++";
+    SourceFiles files = gatherer.files();
+    if (!spec_.is_cuda && !kernel.contains("alignment") && assumes_alignment(files))
+      kernel["alignment"] = kWidestVectorBytes;
     pin_data_files("/args");
     pin_data_files("/reference/outputs");
-    return {std::move(document_), gatherer.files()};
+    return {std::move(document_), std::move(files)};
   }
 
  private:
@@ -111,11 +139,8 @@ bool describes_kernel(const Json& document) { return is_spec_document(document) 
 std::unique_ptr<Op> load_spec(const Json& document, const std::string& path, const Settings& settings) {
   const auto label = [&] { return path == "-" ? "standard input" : path; };
   return codegen::with_context(label, [&] {
-    const std::string folder = path == "-" || path.starts_with("/dev/")
-                                   ? working_folder()
-                                   : parent_folder(join_path(working_folder(), path));
-    StoredSpec stored = SpecGatherer(is_t1_document(document) ? t1_to_spec(document) : document, folder,
-                                     settings.compile_options)
+    StoredSpec stored = SpecGatherer(is_t1_document(document) ? t1_to_spec(document) : document,
+                                     folder_of_spec(path), settings.compile_options)
                             .gather();
     const KernelSpec spec = read_kernel_spec(stored.document);
     if (spec.name.empty()) stored.document["name"] = spec.kernel.entry;

@@ -106,7 +106,8 @@ ArgumentSpec read_argument(const Json& json, const std::string& name) {
   if (!json.is_object()) return {name, to_expression(json)};
   const JsonFields fields(json);
   fields.allow_only(
-      "name value shape dtype write_only read_only scratch partial range fill file checksum seed variable "
+      "name value shape dtype write_only read_only scratch partial constant range fill file checksum seed "
+      "variable "
       "only_variable");
   ArgumentSpec argument{name.empty() ? optional_line(fields, "name") : name};
   if (fields.has("value") == fields.has("shape"))
@@ -123,6 +124,7 @@ ArgumentSpec read_argument(const Json& json, const std::string& name) {
     argument.use = use;
   }
   argument.is_partial = fields.flag("partial");
+  argument.is_constant = fields.flag("constant");
   argument.fill = read_fill(fields);
   argument.variable = optional_line(fields, "variable");
   argument.is_only_variable = fields.flag("only_variable");

@@ -40,6 +40,7 @@ struct ArgumentSpec {
   std::optional<DType> dtype;
   std::optional<BufferUse> use;
   bool is_partial = false;  // the kernel need not write every element
+  bool is_constant = false;
   Fill fill;
   std::string variable;  // a CUDA variable that gets a copy
   bool is_only_variable = false;

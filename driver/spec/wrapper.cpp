@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "driver/spec/number_printer.h"
+#include "driver/spec/launch_limits.h"
 #include "driver/spec/support_headers.h"
 
 namespace autotune::driver {
@@ -12,9 +12,6 @@ namespace {
 
 using codegen::SourceWriter;
 using Kind = Binding::Kind;
-
-constexpr std::int64_t kMostThreadsInBlock = 1024;
-constexpr std::int64_t kMostBlocksInYOrZ = 65535;
 
 // The user's macros are in force, so every name here starts with at_ or autotune_.
 constexpr std::string_view kRunHead =
@@ -57,7 +54,7 @@ class WrapperWriter {
       write_cuda_source(device);
       write_fill(host);
       write_launch(host);
-      sources.kernels.push_back(device_kernel());
+      sources.kernels.push_back(describe_launch(kernel_, numbers_));
     } else {
       begin_unit(device, !is_split && has_host_source ? std::vector{spec_.host->source, function_.source}
                                                       : std::vector{function_.source});
@@ -86,9 +83,6 @@ class WrapperWriter {
     out.line("// The knobs of {} that are macros.\n#pragma once", options_.name);
     for (const auto& [name, value] : config_) {
       if (std::ranges::count(kernel_.declarations.passed_knobs, name) > 0) continue;
-      // NVRTC does not expand a macro in #pragma unroll, and then finds this.
-      if (launches_ && std::holds_alternative<std::int64_t>(value))
-        out.line("#ifdef __CUDACC_RTC__\nconstexpr auto {} = {};\n#endif", name, macro_text(value));
       out.line("#define {} {}", name, macro_text(value));
     }
     return out.text();
@@ -259,27 +253,6 @@ class WrapperWriter {
     out.line("void* at_parameters[] = {{{}}};", fmt::join(addresses, ", "));
     out.write("return autotune_wrapper::launch(at_context, at_call.at_sizes, at_parameters);");
     out.close("}\n");
-  }
-
-  // What can be known before the launch is refused before the compile.
-  codegen::DeviceKernel device_kernel() const {
-    const auto known = [&](const Expression& size, std::int64_t least, std::int64_t most,
-                           std::string_view what) {
-      if (kernel_.is_computed_field(size) || !numbers_.is_constant(size)) return least;
-      const std::int64_t value = numbers_.whole(size);
-      if (value < least || value > most)
-        bad_input("{} is {}, and CUDA allows {} to {}", what, value, least, most);
-      return value;
-    };
-    std::int64_t threads = 1;
-    for (std::size_t axis = 0; axis < 3; ++axis) {
-      known(spec_.grid[axis], 1, axis == 0 ? INT32_MAX : kMostBlocksInYOrZ, fmt::format("grid[{}]", axis));
-      threads *= known(spec_.block[axis], 1, kMostThreadsInBlock, fmt::format("block[{}]", axis));
-    }
-    if (threads > kMostThreadsInBlock)
-      bad_input("the block has {} threads, and CUDA allows {}", threads, kMostThreadsInBlock);
-    return {function_.entry, static_cast<int>(threads),
-            static_cast<int>(known(spec_.shared_bytes, 0, INT32_MAX, "shared_bytes"))};
   }
 
   void write_descriptor(SourceWriter& out) const {

@@ -161,7 +161,15 @@ def test_nvrtc_compiles_a_template_that_includes_headers(cli):
         "args": {"x": {"shape": [8]}, "y": {"shape": [32]}, "scale": 1.5, "n": 8},
     }
     cli.env["AUTOTUNE_NVRTC"] = str(NVRTC)
-    options = ["--soc-version", "cuda:sm_90", "--stage", "device", "--output-file", "k.cubin"]
+    options = [
+        "--soc-version",
+        "cuda:sm_90",
+        "--stage",
+        "device",
+        "--output-file",
+        "k.cubin",
+        "--compile-options=-O3",
+    ]
     (result,) = cli.json("compile", write_kernel(cli, source, base), *options)
     assert result["resources"]["registers"] > 0
     assert b"_Z5widenILi4EEvPK7__half2P6float46__halfj" in (cli.folder / "k.cubin").read_bytes()

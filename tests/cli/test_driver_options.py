@@ -154,3 +154,33 @@ def test_debugging_keeps_the_build_folder_of_a_failure(cli, given):
     cli.env["AUTOFUSE_DFX_FLAGS"] = "--codegen_compile_debug=True"
     folder = re.search(r"build folder in (.+)", cli(*given, "--output-file", "all.so", code=1).stderr)[1]
     assert [path.read_text() for path in Path(folder).rglob("*_tiling_func.cpp")] == ["broken"]
+
+
+def test_select_reads_t4_as_other_tuners_write_it(cli):
+    def result(block, invalidity, value, **times):
+        return {
+            "configuration": {"BLOCK": block},
+            "times": times,
+            "invalidity": invalidity,
+            "correctness": 1,
+            "measurements": [{"name": "time", "value": value, "unit": ""}],
+        }
+
+    results = [
+        result("256", "correct", 9, compilation=1),
+        result("8", "correctness", 1),
+        result("64", "correct", [4, 6], compilation_time=1),
+    ]
+    cli(
+        "select",
+        cli.write("t4.json", {"metadata": {"timeunit": "microseconds"}, "results": results}),
+        "--config-file",
+        "config",
+    )
+    assert (cli.folder / "config").read_text() == '1\n{"BLOCK":"64"} # 5000\n'
+    assert (
+        cli.json("compile", write_kernel(cli), "--config-file", "config", "--output-file", "k.so")[0][
+            "config"
+        ]["BLOCK"]
+        == 64
+    )

@@ -76,7 +76,7 @@ void scale(const float* x, float* y, int n) {
   if (MODE == 8) const_cast<float*>(x)[3] = 0;
   if (MODE == 9) y[5] *= 1.001f;
   if (MODE == 10) throw 1;
-  if (MODE == 11) *static_cast<volatile char*>(malloc(200 << 20)) = 1;
+  if (MODE == 11) *static_cast<volatile char*>(malloc(200 << 20)) = 1;  // each call fits the limit
 }
 """ + SCALE_SOURCE[SCALE_SOURCE.index("void scale_reference") :]
 
@@ -96,6 +96,7 @@ def test_no_misbehaving_candidate_is_committed(cli):
         8: ("wrong", "wrote to input 'x'"),
         9: ("wrong", "[5]"),
         10: ("crash", "terminate"),
+        11: ("crash", ""),
     }
     found = searched(cli, "MODE")
     for mode, (status, words) in expected.items():
@@ -211,6 +212,15 @@ def test_cpp_of_many_kinds(cli):
     np.testing.assert_array_equal(
         run(cli, spec, {"pairs": pairs, "at": at})["out"], np.repeat(expected, 2, 1)
     )
+
+
+def test_a_kernel_that_assumes_alignment_gets_it(cli):
+    check = "if ((unsigned long)x % 64 != 0) __builtin_trap();"
+    source = SCALE_SOURCE.replace("{", "{" + check, 1)
+    (result,) = cli.json("check", write_kernel(cli, source), "--configs", "1", code=1)
+    assert result["failed"]["crash"] == 1
+    source = source.replace(check, check + "x = (const float*)__builtin_assume_aligned(x, 64);")
+    assert cli.json("check", write_kernel(cli, source), "--configs", "1")[0]["ok"]
 
 
 ARGS = SCALE["args"]

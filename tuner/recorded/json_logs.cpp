@@ -37,6 +37,10 @@ std::vector<double> numbers_in(const nlohmann::json& list) {
   return numbers;
 }
 
+double mean_of(const std::vector<double>& numbers) {
+  return std::accumulate(numbers.begin(), numbers.end(), 0.0) / std::max<std::size_t>(numbers.size(), 1);
+}
+
 std::string text_in(const nlohmann::json& value) { return value.is_string() ? value.get<std::string>() : ""; }
 
 std::string lower_text_in(const nlohmann::json& value) {
@@ -131,12 +135,12 @@ class JsonLogReader {
     trial.compile_seconds =
         number_in(member(times, times.contains("compilation") ? "compilation" : "compilation_time"));
     trial.samples_ns = numbers_in(member(times, "runtimes"));
-    double time = std::accumulate(trial.samples_ns.begin(), trial.samples_ns.end(), 0.0) /
-                  std::max<std::size_t>(trial.samples_ns.size(), 1);
+    double time = mean_of(trial.samples_ns);
     double unit = NAN;
     for (const auto& measurement : member(record, "measurements")) {
       if (lower_text_in(member(measurement, "name")) != "time") continue;
-      time = number_in(member(measurement, "value"));
+      const nlohmann::json& value = member(measurement, "value");
+      time = value.is_array() ? mean_of(numbers_in(value)) : number_in(value);
       if (!text_in(member(measurement, "unit")).empty()) unit = unit_ns(measurement["unit"]);
     }
     settle(trial, time, Status::Crash);

@@ -4,6 +4,7 @@
 #include <clang/Frontend/TextDiagnosticPrinter.h>
 #include <clang/Tooling/Tooling.h>
 #include <dlfcn.h>
+#include <glob.h>
 #include <link.h>
 #include <lld/Common/Driver.h>
 #include <llvm/Support/TargetSelect.h>
@@ -42,15 +43,26 @@ void add_users_libraries(const CompileJob& job, std::vector<std::string>& comman
   command.insert(command.end(), {"--gc-sections", "-znodelete"});
   for (const std::string& flag : job.link_flags) {
     if (flag == "-fopenmp") {
-      command.insert(command.end(), {"-L" AUTOTUNE_LLVM_ROOT "/lib", "-lomp"});
+      command.push_back(loaded_library_path("libomp.so.5"));
       continue;
     }
     command.push_back(flag);
     if (flag.starts_with("-L")) command.push_back("--rpath=" + flag.substr(2));
   }
   const std::string cxx_library = loaded_library_path("libstdc++.so.6");
-  command.insert(command.end(), {cxx_library, loaded_library_path("libgcc_s.so.1"),
-                                 "-L" + cxx_library.substr(0, cxx_library.rfind('/'))});
+  const std::string system_folder = cxx_library.substr(0, cxx_library.rfind('/'));
+  command.insert(command.end(), {cxx_library, "-L" + system_folder});
+  // A few functions, such as __builtin_cpu_supports and atexit, are only in the development packages'
+  // archives.
+  const std::string triple = system_folder.substr(system_folder.rfind('/') + 1);
+  for (const std::string& pattern :
+       {"/usr/lib/gcc/" + triple + "/*/libgcc.a", system_folder + "/libc_nonshared.a"}) {
+    glob_t found{};
+    if (glob(pattern.c_str(), 0, nullptr, &found) == 0)
+      command.emplace_back(found.gl_pathv[found.gl_pathc - 1]);
+    globfree(&found);
+  }
+  command.push_back(loaded_library_path("libgcc_s.so.1"));
   // Thread-local variables call into the loader.
   if (Dl_info loader; dladdr(dlsym(RTLD_DEFAULT, "__tls_get_addr"), &loader) != 0)
     command.emplace_back(loader.dli_fname);
