@@ -18,6 +18,7 @@
 #include "runtime/store/layout.h"
 #include "runtime/store/manifest_json.h"
 #include "runtime/system/cpu.h"
+#include "runtime/system/environment.h"
 #include "runtime/system/files.h"
 
 namespace autotune {
@@ -28,14 +29,9 @@ using layout::label_folder;
 using layout::op_folder;
 using layout::publish_unless_present;
 
-std::string environment_text(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 // Services and `env -i` run with no HOME.
 std::string home_folder() {
-  if (std::string home = environment_text("HOME"); !home.empty()) return home;
+  if (std::string home = environment_variable("HOME"); !home.empty()) return home;
   passwd entry{};
   passwd* found = nullptr;
   std::string room(1 << 14, '\0');
@@ -44,8 +40,8 @@ std::string home_folder() {
 }
 
 std::string default_store_root() {
-  if (std::string home = environment_text("AUTOTUNE_HOME"); !home.empty()) return home;
-  if (const std::string cache = environment_text("XDG_CACHE_HOME"); !cache.empty())
+  if (std::string home = environment_variable("AUTOTUNE_HOME"); !home.empty()) return home;
+  if (const std::string cache = environment_variable("XDG_CACHE_HOME"); !cache.empty())
     return cache + "/autotune";
   if (const std::string home = home_folder(); !home.empty()) return home + "/.cache/autotune";
   fail(ErrorKind::Unavailable, "there is no store: name one, or set AUTOTUNE_HOME or HOME");

@@ -96,8 +96,8 @@ def test_errors_carry_the_commands_message(affine_op, tmp_path):
         autotune.load(str(tmp_path / "missing.json"))
     with pytest.raises(autotune.BadInputError, match="threads"):
         autotune.tune(affine_op, threads=0)
-    with pytest.raises(autotune.UnavailableError, match="GPU"):
-        autotune.load(affine_op, target="cuda", device=99)
+    with pytest.raises(autotune.UnavailableError, match=r"GPU|NVRTC"):
+        autotune.compile(affine_op, target="cuda:sm_90", device=99)
     (tmp_path / "file").touch()
     with pytest.raises(autotune.UnavailableError):
         autotune.tune(affine_op, trials=1, store=tmp_path / "file")
