@@ -148,7 +148,7 @@ def tune(
     `op` is a path, or a graph or a kernel spec as a dict. The options are those of `autotune tune`; times
     are seconds. A committed result answers at once, unless the options ask for more than it was made with.
     """
-    gpu = _gpu_for(target, device)
+    _gpu_for(target, device)  # before the search, which this machine may be unable to serve
     options = {
         "topn": topn,
         "threads": threads,
@@ -169,6 +169,7 @@ def tune(
     # The very build that was asked for, which need not be the one that `load` would prefer. A model's own
     # results follow those of its pieces.
     build_id = os.path.basename(os.path.dirname(results[-1]["top"][0]["library"]))
+    gpu = _gpu_for(results[0]["target"], device)  # a CUDA spec names no target
     handle = _open(identity["op_id"], identity["signature"], store, threads, 1, build_id, gpu)
     return Kernel(handle, results, identity["name"])
 
@@ -231,7 +232,7 @@ def compile(
 
     from ._origins import Compiled
 
-    gpu = _gpu_for(target, device)
+    _gpu_for(target, device)
     if isinstance(config, Mapping):
         config = ",".join(f"{knob}={value}" for knob, value in config.items()) or "best"
     with tempfile.TemporaryDirectory(prefix="autotune-") as folder, reading_options(dims, inputs) as reading:

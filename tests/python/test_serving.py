@@ -63,13 +63,13 @@ def test_serve_profile_tune_and_the_same_process_runs_the_tuned_kernel(tmp_path,
     assert bound.buckets[0].time_ns is None
 
     with autotune.profiler.profile(tmp_path / "before"):
-        for _ in range(300):
+        for _ in range(5000):
             bound(x)
         for _ in range(3):
             cold(np.ones(16, np.float32))
     first, second = command("--topn", 2, "--budget", "1s", "--profile", "before")
     assert (first["name"], first["dims"], first["threads"], second["name"]) == ("hot", {"T": 256}, 1, "cold")
-    assert (first["pending"]["calls"], first["pending"]["reason"]) == (300, "default")
+    assert (first["pending"]["calls"], first["pending"]["reason"]) == (5000, "default")
     assert first["pending"]["over_floor"] > 0
     assert first["pending"]["budget"] + second["pending"]["budget"] == pytest.approx(1)
 
