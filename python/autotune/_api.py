@@ -250,5 +250,5 @@ def compile(
         (compiled,) = _command.run("compile", op, options | reading)
         values = _read_files(folder, (f"{index}.bin" for index in range(identity["values"])))
         (code,) = _read_files(folder, ["kernel.so"])
-    origin = Compiled(code, values, identity, compiled, gpu)
+    origin = Compiled(code, values, identity, compiled, _gpu_for(compiled["target"], device))
     return Kernel(origin.open(), origin=origin)
