@@ -1,10 +1,13 @@
 """ONNX models that are cut into several ops, through the commands."""
 
+import subprocess
+import sys
+
 import numpy as np
 import onnx
 import pytest
 import toy_models
-from cuda_ops import emulate
+from cuda_ops import ROOT, emulate
 from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 from safetensors.numpy import load_file, save_file
@@ -189,5 +192,27 @@ def test_check_bench_and_compile(cli):
     assert (cli.folder / "model.so").read_bytes().startswith(b"\x7fELF")
 
 
+SERVE_ON_GPU = """
+import sys
+from pathlib import Path
+import numpy as np
+from gpu_kernel import GpuKernel, dense_tensor
+from safetensors.numpy import load_file
+
+kernel = GpuKernel(Path(sys.argv[1]), Path(sys.argv[2]), "toy")
+x, expected = load_file("in")["x"], load_file("out.safetensors")["y"]
+y = np.zeros_like(expected)
+kernel.run(*([dense_tensor(one.ctypes.data, "f32", one.shape)] for one in (x, y)), 0x51)
+kernel.check_finished_runs()
+kernel.close()
+assert (y == expected).all()
+"""
+
+
 def test_a_model_runs_on_the_emulated_gpu(cli):
-    assert_runs_right(emulate(cli), toy_models.perceptron(), ROWS, "--target", "cuda")
+    model = toy_models.perceptron()
+    emulate(cli)("tune", save(cli, model), "--target", "cuda", "--dim", "rows=3", "--budget", 0)
+    assert_runs_right(cli, model, ROWS, "--target", "cuda")
+    runtime = cli.binary.parents[1] / "lib/libautotune_runtime.so"
+    command = [sys.executable, "-c", SERVE_ON_GPU, runtime, cli.store]
+    subprocess.run(command, env=cli.env | {"PYTHONPATH": str(ROOT / "bench")}, cwd=cli.folder, check=True)
