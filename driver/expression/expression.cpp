@@ -121,6 +121,7 @@ std::vector<Value> Expression::look_up(const Scope& scope) const {
       continue;
     }
     std::vector<std::string_view> known;
+    known.reserve(scope.size());
     for (const auto& entry : scope) known.push_back(entry.first);
     bad_input("in {}: {} is not defined{}", codegen::quote_name(text()), codegen::quote_name(name),
               codegen::did_you_mean(name, known));

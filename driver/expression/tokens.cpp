@@ -44,9 +44,11 @@ Token read_string(std::string_view text) {
   std::string value;
   for (std::size_t at = 1; at < text.size(); ++at) {
     if (text[at] == text[0]) return {Token::Kind::Literal, text.substr(0, at + 1), value};
-    if (text[at] == '\\' && at + 1 < text.size() &&
-        std::string_view("\\'\"").find(text[++at]) == std::string_view::npos)
-      bad_input("only a quote or a backslash may follow a backslash");
+    if (text[at] == '\\' && at + 1 < text.size()) {
+      ++at;
+      if (text[at] != '\\' && text[at] != '\'' && text[at] != '"')
+        bad_input("only a quote or a backslash may follow a backslash");
+    }
     value += text[at];
   }
   bad_input("a string has no end");

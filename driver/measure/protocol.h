@@ -40,10 +40,11 @@ struct RunSetup {
   int threads = 1;
   std::int64_t rotation_bytes = 0;  // timed calls rotate through at least this much; 0 for a hot cache
   bool on_gpu = false;
-  bool restore_for_each_call = false;  // the inputs that outputs go into; otherwise only now and then
+  // Such a kernel may leak, and may depend on its data as a sort does, so every call gets its inputs afresh.
+  bool is_users_kernel = false;
 
   void fields(auto& visit) {
-    visit(operands, input_count, symbols, threads, rotation_bytes, on_gpu, restore_for_each_call);
+    visit(operands, input_count, symbols, threads, rotation_bytes, on_gpu, is_users_kernel);
   }
 };
 

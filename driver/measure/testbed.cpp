@@ -41,7 +41,6 @@ Testbed::Testbed(Builder& builder, const SymbolValues& sizes, std::vector<Tensor
                  std::vector<codegen::Expected> expected)
     : settings_(builder.settings()),
       worker_({require_worker(kWorkerProgram), "run", builder.scratch_folder(), shared_.descriptor()}),
-      is_users_kernel_(builder.op().info().is_users_kernel()),
       first_timeout_seconds_(kFirstCallTimeoutSeconds) {
   const Signature& signature = builder.op().signature();
   // Each tensor is freed as soon as it is shared.
@@ -63,9 +62,8 @@ Testbed::Testbed(Builder& builder, const SymbolValues& sizes, std::vector<Tensor
   setup_.symbols = in_symbol_order(signature, sizes);
   setup_.threads = settings_.threads;
   setup_.on_gpu = builder.target().is_cuda();
-  // The user's kernel may well depend on its data: a sort is quick the second time.
-  setup_.restore_for_each_call = is_users_kernel_;
-  if (is_users_kernel_ &&
+  setup_.is_users_kernel = builder.op().info().is_users_kernel();
+  if (setup_.is_users_kernel &&
       std::ranges::any_of(signature.outputs, [](const TensorSpec& spec) { return spec.into.has_value(); }))
     restore_seconds_ = tensor_bytes(signature, sizes) / kSlowestMemoryBytesPerSecond;
   if (settings_.cache == CacheMode::Cold && !setup_.on_gpu) {
@@ -145,14 +143,14 @@ RunReply Testbed::ask(const Kernel& kernel, RunRequest request, double timeout_s
 tuner::Verdict Testbed::verify(const Kernel& kernel, Rigour rigour) {
   std::vector<Placement> placements = {Placement::Aligned};
   // On a GPU, the user's kernel refuses tensors that are not aligned.
-  if (rigour == Rigour::Thorough && !(is_users_kernel_ && setup_.on_gpu))
+  if (rigour == Rigour::Thorough && !(setup_.is_users_kernel && setup_.on_gpu))
     placements.insert(placements.begin(), {Placement::Back, Placement::Front});
   double slowest = 0;
   for (const Placement placement : placements) {
     for (const bool prepare : {false, true}) {
       const RunReply reply = ask(kernel, {.placement = placement, .prepare = prepare}, call_timeout());
       if (reply.status != tuner::Status::Ok) {
-        const bool may_need_alignment = is_users_kernel_ && placement == Placement::Back &&
+        const bool may_need_alignment = setup_.is_users_kernel && placement == Placement::Back &&
                                         reply.message.ends_with("(Segmentation fault)");
         return {reply.status, reply.message + (may_need_alignment ? kAlignmentHint : "")};
       }

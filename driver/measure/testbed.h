@@ -62,7 +62,6 @@ class Testbed {
   Worker worker_;
   double overhead_seconds_ = 0;  // allowed for the worker's own passes over the tensors
   double restore_seconds_ = 0;   // and for those before each timed call
-  bool is_users_kernel_;
   double first_timeout_seconds_;
   double first_call_seconds_ = -1;
   std::map<std::string, double> slowest_call_seconds_;  // by library

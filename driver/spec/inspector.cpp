@@ -28,6 +28,7 @@ std::string require_clang_worker() {
 template <typename Declaration>
 std::string names_hint(const std::string& wanted, const std::vector<Declaration>& declarations) {
   std::vector<std::string_view> names;
+  names.reserve(declarations.size());
   for (const Declaration& declaration : declarations) names.push_back(declaration.name);
   const std::string hint = codegen::did_you_mean(wanted, names);
   return !hint.empty() || names.empty() ? hint : fmt::format("; it has {}", fmt::join(names, ", "));

@@ -35,7 +35,9 @@ std::string text_as_bytes(std::string_view text) {
   std::string bytes;
   for (std::size_t at = 0; at < text.size(); ++at) {
     const auto lead = static_cast<unsigned char>(text[at]);
-    bytes += static_cast<char>(lead >= 0x80 && at + 1 < text.size() ? lead << 6 | (text[++at] & 0x3f) : lead);
+    const bool is_pair = lead >= 0x80 && at + 1 < text.size();
+    bytes += static_cast<char>(is_pair ? lead << 6 | (text[at + 1] & 0x3f) : lead);
+    if (is_pair) ++at;
   }
   return bytes;
 }

@@ -76,8 +76,9 @@ RunReply Runner::answer(const RunRequest& request) {
       fit(packed_, "the packed constants", call.tiling.needs.packed_bytes + more, request.placement);
     }
     limit_memory_growth(kCandidateHeapBytes + setup_.threads * kThreadStackBytes);
-    const std::int64_t bytes_before = data_bytes();
+    const std::int64_t bytes_before = setup_.is_users_kernel ? data_bytes() : 0;
     RunReply reply = timed ? run_timed(call, request) : run_checked(call, request);
+    if (!setup_.is_users_kernel) return reply;
     // What a kernel keeps from its first call may be a table or a pool of threads.
     const auto [leaked, is_first] = leaked_bytes_.try_emplace(request.library);
     if (!is_first) leaked->second += data_bytes() - bytes_before;
@@ -129,7 +130,7 @@ RunReply Runner::run_timed(const Call& call, const RunRequest& request) {
 
   const bool in_place = operands_.works_in_place();
   const std::int64_t calls_between_restores =
-      in_place ? std::int64_t{setup_.restore_for_each_call ? 1 : kCallsBetweenRestores} * copies : INT32_MAX;
+      in_place ? std::int64_t{setup_.is_users_kernel ? 1 : kCallsBetweenRestores} * copies : INT32_MAX;
   std::int64_t calls_since_restore = calls_between_restores;
   const auto run = call.kernel.run;
   void* const workspace = workspace_->data();

@@ -37,9 +37,9 @@ class AstReader : public clang::ASTConsumer {
       const auto* alias = dyn_cast<clang::TypedefNameDecl>(decl);
       const clang::RecordDecl* record =
           alias != nullptr ? alias->getUnderlyingType()->getAsRecordDecl() : nullptr;
-      if (record != nullptr && (tiling_ = record->getDefinition()) != nullptr)
-        found_.tiling = describe(*tiling_);
+      if (record != nullptr) tiling_ = record->getDefinition();
     }
+    if (tiling_ != nullptr) found_.tiling = describe(*tiling_);
     visit(unit);
     for (const std::string& name : job_.macros) {
       if (is_redefined(name)) found_.redefined_macros.push_back(name);
