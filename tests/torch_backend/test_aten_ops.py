@@ -136,6 +136,28 @@ def test_pytorch_is_given_the_sizes_that_it_needs():
         torch.testing.assert_close(ours(x), function(x))
 
 
+def test_16_bit_values_are_compared_in_their_own_type():
+    def function(x):
+        return [
+            torch.stack([y == 0.1, y > 0.1, y <= 0.3, y != 2049, y * 3 == 0.3, y == x[0], y == x])
+            for y in (x.bfloat16(), x.half())
+        ]
+
+    x = torch.tensor([0.1, 0.3, 2049])
+    torch.testing.assert_close(compiled(function)(x), function(x))
+    assert fallbacks() == {}
+
+
+def test_as_strided_sees_the_storage_around_a_scattered_view():
+    def function(x, row):
+        return (
+            x.slice_scatter(row, 0, 1, 2).slice_scatter(row * 2, 0, 2, 3).as_strided((3, 3), (4, 1), 13) + 1
+        )
+
+    args = torch.randn(10, 4)[3:8], torch.randn(1, 4)
+    torch.testing.assert_close(compiled(function)(*args), function(*args))
+
+
 def test_a_bad_index_raises_what_pytorch_raises():
     table = torch.randn(5, 3)
     with pytest.raises(IndexError):

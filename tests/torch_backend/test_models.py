@@ -126,6 +126,22 @@ def test_weights_are_packed_once_and_again_when_they_change(packings):
 
 
 @torch.no_grad()
+@pytest.mark.parametrize("how", ["fused", "compiled", "compiled fused"])
+def test_an_optimisers_step_is_seen_however_little_it_changes(how, packings):
+    model, other, x = nn.Linear(64, 48), nn.Linear(64, 48), torch.randn(20, 64)
+    function = compiled(lambda x: model(x) + other(x))
+    model.weight.grad = torch.zeros(48, 64)
+    model.weight.grad[7, 9] = 1
+    optimiser = torch.optim.SGD(model.parameters(), lr=1, fused="fused" in how)
+    step = torch.compile(optimiser.step, backend="autotune", disable="compiled" not in how)
+    for _ in range(3):
+        for _ in range(2):
+            torch.testing.assert_close(function(x), model(x) + other(x))
+        step()
+    assert len(packings) == 3 + 1
+
+
+@torch.no_grad()
 def test_weights_that_change_at_every_call_are_not_packed(packings):
     model, x = nn.Linear(64, 48), torch.randn(20, 64)
     function = compiled(model)
@@ -200,6 +216,33 @@ def test_a_cache_is_updated_without_copying_it():
     _run_both(function, torch.randn(2, 9, 4), torch.randn(2, 9, 4), torch.randn(2, 1, 4), torch.tensor([3]))
     assert set(fallbacks()) == {"aten.index_put_", "aten.copy_"}
     assert not any("aten.slice_scatter" in op["ops"] for op in fused_ops())
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_backward_pass_finds_the_maximum_again(dtype):
+    def function(x, weight):
+        peaks = (x[0] * weight + 1).amax(-1), (x[1] * weight + 1).norm(torch.inf, -1), F.gelu(x[2]).max()
+        return sum(peak.sum() for peak in peaks)
+
+    # Far enough apart that rounding makes no ties.
+    x = (1.3 ** torch.rand(3, 16, 8).argsort()).to(dtype)
+    x[2, 5, 5] = 9.1
+    x, weight = x.requires_grad_(), (1 + torch.rand(8) / 10).to(dtype)
+    got, wanted = (torch.autograd.grad(one(x, weight), x) for one in (compiled(function), function))
+    torch.testing.assert_close(got, wanted)
+
+
+@torch.no_grad()
+def test_attention_that_outgrows_the_limit_on_its_scores_runs_in_pytorch():
+    def function(x):
+        return F.scaled_dot_product_attention(x, x, x) + 1
+
+    ours = compiled(function, dynamic=True)
+    for length, reasons in ((12, []), (2049, ["its scores are too large to store"])):
+        x = torch.randn(1, 1, length, 8)
+        torch.testing.assert_close(ours(x), function(x))
+        assert list(fallbacks().values()) == reasons
+    assert info.report("compile_count").data["graphs"] == 1
 
 
 def test_batch_norm_updates_its_statistics():

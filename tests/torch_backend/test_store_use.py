@@ -70,6 +70,7 @@ def test_the_faster_side_is_kept_in_a_store_and_in_its_bundle(tmp_path, monkeypa
         ({"budgett": 1}, "no option 'budgett'"),
         ({"budget": -1}, "budget takes seconds"),
         ({"threads": 0}, "threads takes a whole number"),
+        ({"target": "x86-64-v3"}, "target takes text such as"),
         ({"store": 3}, "store takes a path"),
     ],
 )

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule, Node
 
 from .. import _history
@@ -20,6 +19,7 @@ from .kernels import Found, find_kernels
 from .options import Options, read_options
 from .record import GraphRecorder
 from .rules import aten
+from .saved import split_passes
 from .sizes import Unsupported
 from .symbols import SymbolSources, unify_attention_lengths
 from .translate import Translation, eager_graph, symbols_in, translate
@@ -107,7 +107,7 @@ def backend(
         inference_compiler=partial(compile_graph, kind="inference"),
         fw_compiler=partial(compile_graph, kind="forward"),
         bw_compiler=partial(compile_graph, kind="backward"),
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=split_passes,
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
     )(module, example_inputs)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch.fx import Graph, Node
 
 from .. import _front_end
 from .._front_end import Role
-from .nodes import is_item, mutates, op_name, operands, traced, write_node
+from .nodes import is_item, memory_of, mutates, op_name, operands, traced, write_node
 from .rules import RULES
 from .sizes import Unsupported, holds_tensor, product, typical_value
 from .symbols import SymbolSources
@@ -51,6 +52,19 @@ def _check(node: Node, symbols: SymbolSources) -> None:
     symbols.require(writer.symbols)
 
 
+def _read_as_storage(graph: Graph) -> set[Node]:
+    """PyTorch's copies and scatters keep the storage around a view, and `as_strided` may read that."""
+    memory: set[Any] = set()
+    found = set()
+    for node in reversed(graph.nodes):
+        name = op_name(node)
+        if (name == "aten.copy" or name.endswith("_scatter")) and memory & memory_of(node):
+            found.add(node)
+        if (node in found or name.startswith("aten.as_strided")) and node.all_input_nodes:
+            memory |= memory_of(node.all_input_nodes[0])
+    return found
+
+
 def _bytes(node: Node) -> float:
     value = traced(node)
     layouts = map(layout_of, value if isinstance(value, list | tuple) else [value])
@@ -61,6 +75,7 @@ class _Cutter:
     def __init__(self, graph: Graph, weights: set[Node], symbols: SymbolSources) -> None:
         self.roles: dict[Node, Role] = {}
         self.reasons: dict[Node, str] = {}
+        self._read_as_storage = _read_as_storage(graph)
         for node in graph.nodes:
             if node.op in ("placeholder", "get_attr"):
                 self.roles[node] = Role.CONSTANT if node in weights else Role.INPUT
@@ -74,6 +89,8 @@ class _Cutter:
             return Role.FOREIGN if role in (Role.INPUT, Role.CONSTANT) else role
         try:
             _check(node, symbols)
+            if node in self._read_as_storage:
+                raise Unsupported("as_strided reads the storage of its result")
         except Unsupported as reason:
             has_tensors = any(holds_tensor(traced(one)) for one in (node, *node.all_input_nodes))
             if has_tensors and not op_name(node).startswith("aten.empty"):

@@ -75,8 +75,14 @@ class FusedOp:
         self._allocators = [_allocator(layout, symbols) for layout in op.outputs]
         self._is_on_gpu = op.device.type == "cuda"
         self._into = (None,) * len(op.into)
+        names = tuple(symbol.name for symbol in symbols)
+        self._limits = [(as_function(limit.size.text, names), limit) for limit in op.identity.limits]
 
     def __call__(self, *args: Any) -> Tensors:
+        for size, limit in self._limits:
+            if size(*args[self._tensor_count :]) > limit.most:
+                self._on_fallback(limit.reason)
+                return self._eager(*args)
         verdicts = self._verdicts
         if verdicts.is_open:
             self._compare(args)

@@ -61,8 +61,9 @@ def read_options(given: Mapping[str, Any] | None, mode: str | None) -> Options:
             raise _refuse("store", "a path", values["store"])
         # A backward graph is compiled later, perhaps in another working folder.
         values["store"] = os.path.abspath(os.fsdecode(values["store"]))
-    if not isinstance(values.get("target", ""), str):
-        raise _refuse("target", 'text such as "cpu:x86-64-v3"', values["target"])
+    target = values.get("target", "cpu")
+    if not isinstance(target, str) or target.lower().partition(":")[0] not in ("cpu", "cuda"):
+        raise _refuse("target", 'text such as "cpu:x86-64-v3"', target)
     for name in ("pack_weights", "verbose"):
         if not isinstance(values.get(name, True), bool):
             raise _refuse(name, "True or False", values[name])

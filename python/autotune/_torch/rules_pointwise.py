@@ -13,11 +13,26 @@ from .writer import Tensor, Writer
 
 _UNARY = """neg abs sign sqrt rsqrt reciprocal exp expm1 log log1p sin cos tanh erf sigmoid floor ceil round
     trunc isnan logical_not relu silu"""
-_BINARY = "mul remainder fmod eq ne lt le gt ge"
+_BINARY = "mul remainder fmod"
+_COMPARISONS = "eq ne lt le gt ge"
 
 
 def _same_name(op: str) -> Callable[..., str]:
     return lambda g, *operands, **keys: g.op(op, *operands, **keys)
+
+
+def _comparison(op: str) -> Callable[..., str]:
+    """PyTorch compares in a 16-bit operand's own type, where, unlike in f32, it can equal 0.1."""
+
+    def write(g: Writer, *operands: Any) -> str:
+        floats = [one for one in operands if isinstance(one, Tensor) and one.dtype.is_floating_point]
+        dtypes = {one.dtype for one in floats if one.rank} or {one.dtype for one in floats}
+        if dtypes not in ({torch.float16}, {torch.bfloat16}):
+            return g.op(op, *operands)
+        (dtype,) = dtypes
+        return g.op(op, *(g.op("cast", one, dtype=dtype) for one in operands))
+
+    return write
 
 
 def _on_booleans(op: str) -> Callable[..., str]:
@@ -33,6 +48,8 @@ for _name in [*_UNARY.split(), "maximum", "minimum", "floor_divide", "gelu"]:
     rule(Role.POINTWISE, getattr(aten, _name).default)(_same_name(_name))
 for _name in _BINARY.split():
     rule(Role.POINTWISE, getattr(aten, _name).Tensor, getattr(aten, _name).Scalar)(_same_name(_name))
+for _name in _COMPARISONS.split():
+    rule(Role.POINTWISE, getattr(aten, _name).Tensor, getattr(aten, _name).Scalar)(_comparison(_name))
 for _name in ("and", "or", "xor"):
     _bitwise = getattr(aten, f"bitwise_{_name}")
     rule(Role.POINTWISE, getattr(aten, f"logical_{_name}").default)(_same_name(f"logical_{_name}"))

@@ -8,7 +8,7 @@ import torch
 from .._front_end import Role
 from .rules import aten, rule
 from .rules_pointwise import scaled
-from .sizes import Unsupported, combine, product, traced_value
+from .sizes import Unsupported, combine, product
 from .writer import Tensor, Writer
 
 # Our attention stores scores: one head's for each thread, or with too few heads to share out, all of them.
@@ -53,9 +53,8 @@ def _attention(
 ) -> list[str]:
     if dropout_p != 0:
         raise Unsupported("it has dropout")
-    in_head = traced_value(product([query.shape[2], key.shape[2]]))
-    if in_head > _MOST_SCORES_IN_HEAD or in_head * traced_value(product(query.shape[:2])) > _MOST_SCORES:
-        raise Unsupported("its scores are too large to store")
+    for rows_of_scores, most in ((query.shape[2:3], _MOST_SCORES_IN_HEAD), (query.shape[:3], _MOST_SCORES)):
+        g.limit(product([*rows_of_scores, key.shape[2]]), most, "its scores are too large to store")
     if scale is None:
         depth = query.shape[3]
         scale = (

@@ -89,6 +89,7 @@ def symbols_in(piece: Piece, translation: Translation | None) -> list[Symbol]:
         read_size(traced(arg)) for node in piece.nodes for arg in node.all_input_nodes if is_integer(arg)
     ]
     own = translation.identity.symbols if translation else ()
+    sizes += [limit.size for limit in translation.identity.limits] if translation else []
     others = symbols_of(sizes).union(
         *(layout.symbols for layout in (translation.outputs if translation else ()))
     )

@@ -5,6 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
 from .._front_end import fingerprint
 from .._kernel import Kernel
 
@@ -36,6 +39,12 @@ class PackedWeights:
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
         self._packs: dict[tuple[int, ...], _Pack] = {}
+        _everyone.add(weakref.ref(self, _everyone.discard))
+
+    def mark_changed(self, weight_ids: set[int]) -> None:
+        for key, pack in self._packs.copy().items():
+            if not weight_ids.isdisjoint(key):
+                pack.states = []
 
     def kernel_for(self, weights: Sequence[Any], sizes: Mapping[str, int] | None) -> Kernel | None:
         """A kernel that is bound to them, or None where they should be read as they are."""
@@ -63,3 +72,26 @@ class PackedWeights:
         pack.watchers = [weakref.ref(one, forget) for one in weights]
         self._packs[key] = pack
         return pack.kernel
+
+
+_everyone: set[weakref.ref[PackedWeights]] = set()
+
+
+def _mark_stepped(optimizer: Any) -> None:
+    stepped = {id(one) for group in optimizer.param_groups for one in group["params"] if one.grad is not None}
+    for reference in _everyone.copy():
+        if (weights := reference()) is not None:
+            weights.mark_changed(stepped)
+
+
+_mark_stepped_untraced = torch.compiler.disable(_mark_stepped)
+
+
+def _after_step(optimizer: Any, *_: Any) -> None:
+    """Fused optimisers, and those that write through `.data`, leave the version counters as they were."""
+    # A compiled step counts its writes, and must stay one graph. PyTorch never traces a fused one.
+    if not torch.compiler.is_compiling() or any(group.get("fused") for group in optimizer.param_groups):
+        _mark_stepped_untraced(optimizer)
+
+
+register_optimizer_step_post_hook(_after_step)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from .. import _front_end
-from .sizes import Expression, Size, Symbol, Unsupported, combine, read_size, symbols_of
+from .sizes import Expression, Size, Symbol, Unsupported, combine, read_size, symbols_of, traced_value
 
 DTYPE_NAMES = {
     torch.float64: "f64",
@@ -72,11 +72,21 @@ def layout_of(value: Any) -> Layout:
 
 
 @dataclass(frozen=True)
+class Limit:
+    """PyTorch runs a call in which the size is over `most`."""
+
+    size: Expression
+    most: int
+    reason: str
+
+
+@dataclass(frozen=True)
 class Identity:
     op_id: str
     graph: dict[str, Any]
     signature: Any
     symbols: tuple[Symbol, ...]  # those that the op keeps, in its order
+    limits: tuple[Limit, ...]
 
 
 @lru_cache(maxsize=4096)
@@ -95,6 +105,7 @@ class Writer:
         self._inputs: list[dict[str, Any]] = []
         self._nodes: list[dict[str, Any]] = []
         self._outputs: list[dict[str, Any]] = []
+        self._limits: list[Limit] = []
         #: In order of first use, which unlike their names is the same in every model.
         self.symbols: dict[Symbol, None] = {}
         #: What PyTorch traced for the node being written: a layout for each of its results.
@@ -153,6 +164,13 @@ class Writer:
         self._nodes.append({"name": name} | node)
         return name
 
+    def limit(self, size: Size, most: int, reason: str) -> None:
+        """A symbolic size is checked again at each call."""
+        if traced_value(size) > most:
+            raise Unsupported(reason)
+        if isinstance(size, Expression):
+            self._limits.append(Limit(size, most, reason))
+
     def tensor(self, name: str, layout: Layout) -> Tensor:
         return Tensor(layout.dtype, layout.shape, layout.strides, layout.device, name)
 
@@ -189,4 +207,4 @@ class Writer:
         kept = tuple(symbols[one["name"]] for one in signature["symbols"])
         if any(symbol.may_be_less and symbol not in kept for symbol in self.symbols):
             raise Unsupported("an integer argument may be negative")  # and no kernel would check it
-        return Identity(op_id, graph, signature, kept)
+        return Identity(op_id, graph, signature, kept, tuple(self._limits))
