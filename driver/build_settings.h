@@ -1,14 +1,26 @@
 // From a committed build back to the settings that made it.
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "driver/op/op.h"
 #include "driver/settings.h"
 #include "runtime/store/manifest.h"
 
 namespace autotune::driver {
 
-// `settings` with the build's target and threads. A manifest does not name its cache mode or force_unknown,
-// but its id covers them, so they are set too if this release made it on this kind of machine.
-Settings settings_of_build(const Op& op, const StoredBuild& build, Settings settings);
+// A bucket's details, with the compile options that made it.
+std::string with_compile_options(const std::string& details, const std::vector<std::string>& options);
+std::vector<std::string> compile_options_of(const Manifest& manifest);
+
+// Whether the compiler may then use CPU features beyond its target's, as with -march=native or -mavx2.
+bool may_add_cpu_features(const std::string& option);
+
+// `settings` with the compile options, cache mode and force_unknown that give the build's id, if any do.
+Settings with_modes_of_build(const Op& op, const Manifest& manifest, const Settings& settings);
+// The same, for the build's own target and threads. The modes are found if this release made it on this kind
+// of machine.
+Settings settings_of_build(const Op& op, const Manifest& manifest, Settings settings);
 
 }  // namespace autotune::driver

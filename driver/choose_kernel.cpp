@@ -13,6 +13,8 @@
 #include "driver/buckets.h"
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
+#include "runtime/kernel/abi_check.h"
+#include "runtime/store/siblings.h"
 #include "runtime/system/files.h"
 
 namespace autotune::driver {
@@ -52,7 +54,7 @@ void override_knob(const tuner::Space& space, const std::string& name, const std
   bad_input("{} cannot be {}; its values are: {}", name, codegen::quote_name(text), fmt::join(offered, ", "));
 }
 
-std::vector<Manifest> usable_builds(const Builder& builder, const Store& store) {
+std::vector<Manifest> usable_builds(const Builder& builder, const Store& store, const SymbolValues& sizes) {
   const Settings& settings = builder.settings();
   const std::string& op_id = builder.op().info().id;
   std::vector<Manifest> builds;
@@ -69,6 +71,11 @@ std::vector<Manifest> usable_builds(const Builder& builder, const Store& store) 
   if (!has_exact) {
     for (const std::string& note : notes) settings.note(note);
   }
+  if (builds.size() > 1) {
+    const auto serving =
+        builds.begin() + build_serving(builds, in_symbol_order(builder.op().signature(), sizes));
+    std::rotate(builds.begin(), serving, serving + 1);
+  }
   return builds;
 }
 
@@ -79,10 +86,13 @@ std::vector<Manifest> usable_builds(const Builder& builder, const Store& store) 
 
 // A worker loads it later, and by then a commit or gc may have removed the store's file: so this is a copy.
 std::optional<std::string> checked_library(Builder& builder, const Store& store, const Manifest& manifest,
-                                           const RankedKernel& kernel) {
+                                           const RankedKernel& kernel, std::string& why_not) {
   std::string path = store.library_path(manifest, kernel);
   const std::optional<std::string> bytes = try_read_file(path);
-  if (!bytes || hash_text(*bytes) != kernel.checksum) return std::nullopt;
+  why_not = bytes && hash_text(*bytes) == kernel.checksum
+                ? why_abi_is_unknown(*bytes)
+                : "is damaged or missing; `autotune tune` makes it again";
+  if (!why_not.empty()) return std::nullopt;
   if (store.is_bundle()) return path;
   path = builder.scratch_folder() + path.substr(path.rfind('/'));
   if (access(path.c_str(), F_OK) != 0) write_build_file(path, *bytes);
@@ -95,7 +105,7 @@ std::optional<ChosenKernel> committed_kernel(Builder& builder, const SymbolValue
   const Store store(builder.settings().store);
   const Op& op = builder.op();
   const bool is_best = choice.kind == ConfigChoice::Kind::Best;
-  for (const Manifest& manifest : usable_builds(builder, store)) {
+  for (const Manifest& manifest : usable_builds(builder, store, sizes)) {
     const Bucket& bucket = find_bucket(manifest.buckets, in_symbol_order(op.signature(), sizes));
     const std::uint64_t last = is_best ? bucket.ranking.size() : choice.number;
     if (last > bucket.ranking.size()) {
@@ -103,15 +113,15 @@ std::optional<ChosenKernel> committed_kernel(Builder& builder, const SymbolValue
            last, bucket.ranking.size());
     }
     for (std::uint64_t rank = is_best ? 1 : last; rank <= last; ++rank) {
-      if (auto library = checked_library(builder, store, manifest, bucket.ranking[rank - 1])) {
+      std::string why_not;
+      if (auto library = checked_library(builder, store, manifest, bucket.ranking[rank - 1], why_not)) {
         return ChosenKernel{.kernel = {*library, read_result(store, manifest, bucket).top[rank - 1].config},
                             .origin = fmt::format("rank:{}", rank),
                             .threads = manifest.build.threads,
                             .from_other_build = manifest.build.id != builder.build_id()};
       }
       builder.settings().note(
-          fmt::format("rank {} of {} for {} is damaged or missing; `autotune tune` makes it again", rank,
-                      op.info().identifier, manifest.build.target));
+          fmt::format("rank {} of {} for {} {}", rank, op.info().identifier, manifest.build.target, why_not));
     }
   }
   if (store.is_bundle()) bundle_lacks(store, op);
@@ -145,7 +155,7 @@ ConfigChoice parse_config_choice(std::string_view text) {
 std::optional<TuneResult> find_committed(const Builder& builder, const SymbolValues& sizes) {
   const Store store(builder.settings().store);
   const Op& op = builder.op();
-  for (const Manifest& manifest : usable_builds(builder, store)) {
+  for (const Manifest& manifest : usable_builds(builder, store, sizes)) {
     Bucket bucket = find_bucket(manifest.buckets, in_symbol_order(op.signature(), sizes));
     if (!store.is_intact(manifest, bucket)) {
       builder.settings().note(fmt::format(

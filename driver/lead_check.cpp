@@ -5,6 +5,7 @@
 
 #include "driver/build_settings.h"
 #include "runtime/base/error.h"
+#include "runtime/store/siblings.h"
 
 namespace autotune::driver {
 namespace {
@@ -35,17 +36,37 @@ Lead measure_lead(const Op& op, const Settings& settings, BenchOptions options, 
   return lead;
 }
 
-// One for each target and thread count: older builds for the same no longer serve.
-std::vector<Manifest> serving_builds(const Op& op, const Settings& settings) {
+// Those for each target and thread count, best first.
+std::vector<std::vector<Manifest>> rival_builds(const Op& op, const Settings& settings) {
   const Target target = parse_target(settings.target);
-  std::vector<Manifest> builds = Store(settings.store).runnable_builds(op.info().id, target.device, 1);
-  std::set<std::pair<std::string, int>> seen;
-  std::erase_if(builds, [&](const Manifest& one) {
-    return (!settings.target.empty() && one.build.target != target.name) ||
-           (settings.threads > 0 && !target.is_cuda() && one.build.threads != settings.threads) ||
-           !seen.emplace(one.build.target, one.build.threads).second;
-  });
-  return builds;
+  std::vector<std::vector<Manifest>> groups;
+  for (Manifest& one : Store(settings.store).runnable_builds(op.info().id, target.device, 1)) {
+    if (!settings.target.empty() && one.build.target != target.name) continue;
+    if (settings.threads > 0 && !target.is_cuda() && one.build.threads != settings.threads) continue;
+    const auto group = std::ranges::find_if(groups, [&](const std::vector<Manifest>& others) {
+      return others.front().build.target == one.build.target &&
+             others.front().build.threads == one.build.threads;
+    });
+    (group != groups.end() ? *group : groups.emplace_back()).push_back(std::move(one));
+  }
+  return groups;
+}
+
+// The buckets of `builds[index]` that serve at their own sizes, or else at those of `dims`.
+std::set<const Bucket*> serving_buckets(const Op& op, const std::vector<Manifest>& builds, std::size_t index,
+                                        const Dims& dims) {
+  const std::vector<Bucket>& buckets = builds[index].buckets;
+  std::set<const Bucket*> serving;
+  const auto add = [&](const std::vector<std::int64_t>& sizes) {
+    if (build_serving(builds, sizes) == index) serving.insert(&find_bucket(buckets, sizes));
+  };
+  if (dims.empty()) {
+    for (const Bucket& bucket : buckets) add(bucket.tuned_at);
+  } else {
+    for (const SizeBucket& point : plan_buckets(op.signature(), dims))
+      add(in_symbol_order(op.signature(), point.sizes));
+  }
+  return serving;
 }
 
 }  // namespace
@@ -59,27 +80,23 @@ Lead::Verdict judge_lead(double logged_gain, double gain, double high_gain) {
 void check_leads(const Op& op, const Settings& settings, BenchOptions options,
                  const std::function<void(const Lead&)>& on_lead) {
   const std::vector<Symbol>& symbols = op.signature().symbols;
-  const std::vector<Manifest> builds = serving_builds(op, settings);
-  if (builds.empty()) {
+  const std::vector<std::vector<Manifest>> groups = rival_builds(op, settings);
+  if (groups.empty()) {
     fail(ErrorKind::WorkFailed, "{} has no committed ranking that runs here: run `autotune tune` first",
          op.info().identifier);
   }
-  for (const Manifest& manifest : builds) {
-    std::set<const Bucket*> asked;
-    for (const SizeBucket& point :
-         options.dims.empty() ? std::vector<SizeBucket>() : plan_buckets(op.signature(), options.dims)) {
-      asked.insert(&find_bucket(manifest.buckets, in_symbol_order(op.signature(), point.sizes)));
-    }
-    const Settings as_tuned = settings_of_build(op, manifest.build, settings);
-    for (const Bucket& bucket : manifest.buckets) {
-      if (!asked.empty() && !asked.contains(&bucket)) continue;
-      SymbolValues sizes;  // the op may have been committed with other names for its symbols
-      for (std::size_t i = 0; i < symbols.size(); ++i) sizes[symbols[i].name] = bucket.tuned_at.at(i);
-      std::optional<TuneResult> committed = find_committed(Builder(op, as_tuned), sizes);
-      if (!committed) fail(ErrorKind::WorkFailed, "{} has no intact kernel", op.info().identifier);
-      committed->name = op.info().identifier;
-      committed->sizes = sizes;
-      on_lead(measure_lead(op, as_tuned, options, *committed));
+  for (const std::vector<Manifest>& builds : groups) {
+    for (std::size_t index = 0; index < builds.size(); ++index) {
+      const Settings as_tuned = settings_of_build(op, builds[index], settings);
+      for (const Bucket* bucket : serving_buckets(op, builds, index, options.dims)) {
+        SymbolValues sizes;  // the op may have been committed with other names for its symbols
+        for (std::size_t i = 0; i < symbols.size(); ++i) sizes[symbols[i].name] = bucket->tuned_at.at(i);
+        std::optional<TuneResult> committed = find_committed(Builder(op, as_tuned), sizes);
+        if (!committed) fail(ErrorKind::WorkFailed, "{} has no intact kernel", op.info().identifier);
+        committed->name = op.info().identifier;
+        committed->sizes = sizes;
+        on_lead(measure_lead(op, as_tuned, options, *committed));
+      }
     }
   }
 }

@@ -7,7 +7,9 @@
 namespace autotune::tuner {
 namespace {
 
-constexpr double kEvenPart = 0.25;
+constexpr double kLeastEvenPart = 0.25;
+constexpr double kMostEvenPart = 0.5;
+constexpr double kAlwaysAfforded = 4;
 constexpr double kUsualOverFloor = 1.5;
 constexpr double kLeastHeadroom = 0.05;  // the floor is a measurement, and kernels do beat it
 
@@ -19,13 +21,20 @@ double recoverable_time(const BudgetClaim& claim) {
 
 }  // namespace
 
-std::vector<double> share_budget(double seconds, std::span<const BudgetClaim> claims) {
+std::size_t claims_afforded(double seconds, std::size_t claims) {
+  const double afforded = std::max(kAlwaysAfforded, kMostEvenPart * seconds / kLeastSearchSeconds);
+  return static_cast<std::size_t>(std::min(afforded, static_cast<double>(claims)));
+}
+
+std::vector<double> share_budget(double seconds, std::span<const BudgetClaim> claims, double least_seconds) {
   std::vector<double> shares(claims.size());
   std::ranges::transform(claims, shares.begin(), recoverable_time);
   const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
   const double even = 1.0 / static_cast<double>(std::max<std::size_t>(claims.size(), 1));
+  const double even_part =
+      seconds > 0 ? std::clamp(least_seconds / even / seconds, kLeastEvenPart, kMostEvenPart) : 0;
   for (double& share : shares) {
-    share = seconds * (total > 0 ? kEvenPart * even + (1 - kEvenPart) * share / total : even);
+    share = seconds * (total > 0 ? even_part * even + (1 - even_part) * share / total : even);
   }
   return shares;
 }

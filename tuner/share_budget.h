@@ -1,6 +1,7 @@
 // Divides one tuning budget among several ops.
 #pragma once
 
+#include <cstddef>
 #include <span>
 #include <vector>
 
@@ -11,8 +12,15 @@ struct BudgetClaim {
   double over_floor = 0;  // its present time over the floor's; 0 if that is not known
 };
 
-// Seconds for each claim, which add up to `seconds`. A quarter goes out evenly, so that no op gets none. The
-// rest follows the time that tuning could win back: `time * (1 - 1 / over_floor)`.
-std::vector<double> share_budget(double seconds, std::span<const BudgetClaim> claims);
+inline constexpr double kLeastSearchSeconds = 0.5;  // a few compiles
+
+// How many of `claims` ops can share `seconds`, if half of it is to give each kLeastSearchSeconds. Four can.
+std::size_t claims_afforded(double seconds, std::size_t claims);
+
+// Seconds for each claim, which add up to `seconds`. A quarter goes out evenly, so that no op gets none, or
+// up to a half where that brings each to `least_seconds`. The rest follows the time that tuning could win
+// back: `time * (1 - 1 / over_floor)`.
+std::vector<double> share_budget(double seconds, std::span<const BudgetClaim> claims,
+                                 double least_seconds = 0);
 
 }  // namespace autotune::tuner

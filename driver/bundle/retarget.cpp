@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "driver/build_settings.h"
 #include "driver/choose_kernel.h"
 #include "driver/measure/locks.h"
 #include "driver/measure/op_problem.h"
@@ -75,7 +76,7 @@ class Retargeting {
                     points.empty() ? summary.default_config : space.config(points.front()));
     }
     bucket.provisional = true;
-    bucket.details = write_details(summary);
+    bucket.details = with_compile_options(write_details(summary), builder_.settings().compile_options);
   }
 
  private:
@@ -149,6 +150,8 @@ BuildFiles retarget(BuildFiles tuned, Settings settings) {
   const Store store(settings.store);
   const std::unique_ptr<Op> op = restore_op(store, manifest.op);
   settings.threads = same_device ? manifest.build.threads : 0;
+  if (same_device) settings.compile_options = compile_options_of(manifest);
+  if (!target.is_cuda()) std::erase_if(settings.compile_options, may_add_cpu_features);
   Builder builder(*op, std::move(settings));
   Retargeting retargeting(builder, tuned);
   for (Bucket& bucket : manifest.buckets)

@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "codegen/graph/names.h"
+#include "driver/build_settings.h"
 #include "driver/choose_kernel.h"
 #include "driver/model/model_op.h"
 #include "driver/pending/demands.h"
@@ -33,17 +34,12 @@ bool is_built_for(const Manifest& manifest, const Settings& settings) {
          (manifest.build.threads == settings.threads || manifest.build.device != "cpu");
 }
 
-// A manifest does not say whether it was tuned cold or with run-time sizes, but its build id does.
-Settings settings_of_build(const Op& op, const Settings& settings, const std::string& build_id) {
-  for (const bool force_unknown : {settings.force_unknown, true}) {
-    for (const CacheMode cache : {settings.cache, CacheMode::Cold}) {
-      Settings guess = settings;
-      guess.force_unknown = force_unknown;
-      guess.cache = cache;
-      if (Builder(op, guess).build_id() == build_id) return guess;
-    }
-  }
-  return settings;
+// The options hold also after an upgrade, when no settings give the build's id.
+Settings settings_to_join(const Op& op, Settings settings, const Manifest& manifest) {
+  if (settings.compile_options.empty() && is_built_for(manifest, settings))
+    settings.compile_options = compile_options_of(manifest);
+  const bool has_modes = settings.force_unknown || settings.cache == CacheMode::Cold;
+  return has_modes ? settings : with_modes_of_build(op, manifest, settings);
 }
 
 class Finder {
@@ -127,7 +123,7 @@ class Finder {
       return;
     }
     add({op,
-         settings_of_build(*op, settings, manifest.build.id),
+         settings_to_join(*op, settings, manifest),
          sizes,
          {.reason = bucket.ranking.front().time_ns > 0 ? "provisional" : "default",
           .calls = deferred_calls(bucket)}});
@@ -152,10 +148,10 @@ class Finder {
     for (const Manifest& manifest : builds) {
       if (!sources_.keep_met && std::ranges::any_of(manifest.buckets, holds)) return nullptr;
     }
-    // The bucket joins the build that serves. A build of its own would take the other sizes from that one.
+    // The bucket joins the build that serves.
     const auto latest = std::ranges::max_element(builds, {}, &Manifest::updated);
     return &add({op,
-                 builds.empty() ? settings : settings_of_build(*op, settings, latest->build.id),
+                 builds.empty() ? settings : settings_to_join(*op, settings, *latest),
                  plan_buckets(op->signature(), dims).front(),
                  {.reason = demand.reason}});
   }

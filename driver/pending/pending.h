@@ -45,7 +45,8 @@ struct PendingList {
 // A target or threads in `settings` take the place of the recorded ones. Throws BadInput for a bad profile.
 PendingList find_pending(const Settings& settings, const PendingSources& sources = {});
 
-// Puts the hottest first, and shares the budget of `options` among them all.
+// Puts the hottest first, and shares the budget of `options` among them. Those that it does not reach are
+// taken out, with a note.
 void plan_pending(std::vector<PendingOp>& ops, const TuneOptions& options);
 
 // Tunes one with its share. Its demands are forgotten, also if it proves that it cannot be tuned.

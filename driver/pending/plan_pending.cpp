@@ -80,12 +80,18 @@ void plan_pending(std::vector<PendingOp>& ops, const TuneOptions& options) {
   }
   std::ranges::stable_sort(ops, std::greater(), time_in_service);
 
-  std::vector<tuner::BudgetClaim> claims;
   double total_ns = 0;
-  for (const PendingOp& pending : ops) {
-    total_ns += claims.emplace_back(time_in_service(pending), pending.over_floor).time;
+  for (const PendingOp& pending : ops) total_ns += time_in_service(pending);
+  // A result is final however short its search was, so the coldest wait for a run that has time for them.
+  if (const std::size_t afforded = tuner::claims_afforded(seconds, ops.size()); afforded < ops.size()) {
+    ops.front().settings.note(fmt::format(
+        "the budget is for the {} hottest of {} pending ops; the others stay pending", afforded, ops.size()));
+    ops.resize(afforded);
   }
-  const std::vector<double> shares = tuner::share_budget(seconds, claims);
+  std::vector<tuner::BudgetClaim> claims;
+  claims.reserve(ops.size());
+  for (const PendingOp& pending : ops) claims.push_back({time_in_service(pending), pending.over_floor});
+  const std::vector<double> shares = tuner::share_budget(seconds, claims, tuner::kLeastSearchSeconds);
   for (std::size_t i = 0; i < ops.size(); ++i) {
     ops[i].share_of_time = total_ns > 0 ? claims[i].time / total_ns : 0;
     if (has_budget) ops[i].budget_seconds = shares[i];

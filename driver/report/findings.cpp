@@ -141,7 +141,7 @@ class Gatherer {
       try {
         if (!op) op = restore_op(store_, manifest.op);
         if (op->graph() != nullptr) finding.graph_picture = draw_graph(*op->graph());
-        const Settings as_tuned = settings_of_build(*op, manifest.build, settings_);
+        const Settings as_tuned = settings_of_build(*op, manifest, settings_);
         finding.roofline = meter_.measure(*op, as_tuned, manifest.build, *finding.result);
         add_sources(finding, *op, as_tuned);
       } catch (const Error& error) {

@@ -2,7 +2,7 @@
 
 import os as _os
 
-from . import profiler
+from . import _children, profiler
 from ._api import Op, compile, load, tune
 from ._cluster_api import tune_many
 from ._errors import BadInputError, Error, InternalError, NotFoundError, UnavailableError, WorkFailedError
@@ -27,6 +27,8 @@ __all__ = [
     "tune",
     "tune_many",
 ]
+
+_children.watch()
 
 if _request := _os.environ.get("AUTOTUNE_COLLECT_INFO"):
     from ._collect import start as _start

@@ -3,10 +3,14 @@
 #include <dlfcn.h>
 
 #include "runtime/base/error.h"
+#include "runtime/kernel/abi_check.h"
+#include "runtime/system/files.h"
 
 namespace autotune {
 
 KernelLibrary::KernelLibrary(const std::string& path) {
+  if (const std::string why = why_abi_is_unknown(try_read_file(path).value_or("")); !why.empty())
+    fail(ErrorKind::WorkFailed, "{} {}", path, why);
   // Without a slash, the loader would search the system's folders.
   const std::string file = path.find('/') == std::string::npos ? "./" + path : path;
   handle_ = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);

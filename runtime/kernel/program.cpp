@@ -9,6 +9,7 @@
 #include "runtime/kernel/store_watch.h"
 #include "runtime/model/model.h"
 #include "runtime/store/manifest_json.h"
+#include "runtime/store/siblings.h"
 #include "runtime/system/files.h"
 
 namespace autotune {
@@ -112,6 +113,18 @@ class ProgramLoader {
     return program;
   }
 
+  // Gives a sibling's program the buckets that it lacks.
+  void lend_buckets(Program& program, const ProgramRequest& request) {
+    for (const Bucket& bucket : manifest_.buckets) {
+      const std::optional<BucketPlace> place = place_for(program.manifest.buckets, bucket);
+      std::optional<Route> route = place ? first_route(bucket, request.rank - 1) : std::nullopt;
+      if (!route) continue;
+      put_at(*place, program.manifest.buckets, bucket);
+      put_at(*place, program.routes, std::move(*route));
+      program.manifest.updated = std::max(program.manifest.updated, manifest_.updated);
+    }
+  }
+
  private:
   std::optional<Route> first_route(const Bucket& bucket, int from) {
     if (from >= std::ssize(bucket.ranking)) {
@@ -165,13 +178,22 @@ std::shared_ptr<const Program> load_program(const Store& store, std::string_view
       if (!request.build_id.empty() && manifest.build.id != request.build_id) continue;
       const bool is_model = !manifest.build.pieces.empty();
       if (is_model && (request.is_piece || request.only_routes)) continue;
-      const std::size_t notes_before = notes.size();
-      const auto program = ProgramLoader(store, manifest, notes).load(request);
-      if (notes.size() > notes_before && attempt < kAttempts) {
-        const auto now = store.build(*op_id, manifest.build.id);
-        replaced = now && now->updated != manifest.updated;
-        if (replaced) break;
+      // Whether what `load` passed over may only have been replaced meanwhile.
+      const auto lost_race = [&](const Manifest& read, const auto& load) {
+        const std::size_t notes_before = notes.size();
+        load(ProgramLoader(store, read, notes));
+        if (notes.size() == notes_before || attempt == kAttempts) return false;
+        const auto now = store.build(*op_id, read.build.id);
+        return now && now->updated != read.updated;
+      };
+      std::shared_ptr<Program> program;
+      replaced = lost_race(manifest, [&](ProgramLoader&& loader) { program = loader.load(request); });
+      for (const Manifest& other : std::span(builds).subspan(&manifest - builds.data() + 1)) {
+        if (!replaced && program && request.build_id.empty() && are_siblings(manifest.build, other.build))
+          replaced =
+              lost_race(other, [&](ProgramLoader&& loader) { loader.lend_buckets(*program, request); });
       }
+      if (replaced) break;
       if (!program) continue;
       if (!named->signature.empty()) {
         program->manifest.op.name = named->name;

@@ -46,6 +46,12 @@ bool may_improve(const Program& program) {
          (!manifest.op.signature.symbols.empty() || manifest.buckets.front().provisional);
 }
 
+// A bucket that is borrowed from an older build does not move `updated`.
+bool is_same_program(const Manifest& a, const Manifest& b) {
+  return a.build.id == b.build.id && a.updated == b.updated &&
+         std::ranges::equal(a.buckets, b.buckets, {}, &Bucket::details, &Bucket::details);
+}
+
 }  // namespace
 
 Version::Version(std::shared_ptr<const Program> loaded, int updates)
@@ -160,10 +166,7 @@ bool Versions::update() {
     std::shared_ptr<const Program> loaded = load_program(Store(origin.store), serving.op.id, request);
     fingerprint_ = loaded->origin.fingerprint;
     const Manifest& found = loaded->manifest;
-    if (!found.build.pieces.empty() ||
-        (found.build.id == serving.build.id && found.updated == serving.updated)) {
-      return false;
-    }
+    if (!found.build.pieces.empty() || is_same_program(found, serving)) return false;
     auto next = std::make_unique<Version>(std::move(loaded), owned_current_->number + 1);
     next->packs.inherit(owned_current_->packs);
     retired_.push_back(std::move(owned_current_));

@@ -102,6 +102,13 @@ int cores_for_team(const OpenMp& omp) {
   return cores;
 }
 
+// Linux often starts a thread on its creator's core, where libgomp then spins for milliseconds, waiting for
+// it. It does not spin while it has more threads than cores, so the team starts with one too many. The next
+// parallel loop ends that one, and wakes the others on idle cores.
+void start_full_team(const OpenMp& omp, int team) {
+  omp.parallel([](void*) {}, nullptr, team + 1, 0);
+}
+
 void parallel_for(void* pool, autotune_i32 count, AutotuneTask task, void* closure) {
   const int threads = static_cast<int>(reinterpret_cast<std::intptr_t>(pool));
   const bool is_shared = count > 1 && threads > 1 && open_mp().parallel != nullptr;
@@ -114,7 +121,9 @@ void parallel_for(void* pool, autotune_i32 count, AutotuneTask task, void* closu
   // one. So the team keeps its size, and the threads that have no task return at once.
   const OpenMp& omp = open_mp();
   thread_local int team = 0;
+  const bool is_first = team == 0;
   team = std::min(cores, std::max(threads, omp.from_host ? omp.default_team_size() : team));
+  if (is_first && !omp.from_host && team == omp.processors()) start_full_team(omp, team);
   ParallelJob job{omp.thread_number, omp.team_size, task, closure, count, threads};
   omp.parallel(run_share, &job, team, 0);
 }

@@ -76,6 +76,17 @@ def test_an_op_is_compiled_for_other_targets_and_the_machine_takes_the_best_that
     assert (origin, "lacks: sse4.2" in notes) == ("rank:1", True)
 
 
+def test_options_that_add_cpu_features_count_as_needing_them(cli):
+    cli.env["AUTOTUNE_HOME"] = str(cli.folder / "fresh")
+    cli("defer", ADD_BIAS, "--target", "cpu:x86-64", "--compile-options", "-msse4.2 -DKEPT")
+    wider, again = cli.json("export", "--to", "bundle", "--target", "cpu:x86-64,cpu:x86-64-v2")
+    assert "sse4.2" in wider["features"]
+    assert set(again["features"]) <= set(wider["features"])
+    [manifest] = (file for file in again["files"] if file.endswith("manifest.json"))
+    [bucket] = json.loads((cli.folder / "bundle" / manifest).read_text())["manifest"]["buckets"]
+    assert bucket["details"]["compile_options"] == ["-DKEPT"]
+
+
 def test_a_target_that_cannot_run_here_gets_its_default_and_says_so(cli):
     cli.env["AUTOTUNE_DISABLE_CPU_FEATURES"] = "avx512f"
     assert "unverified" in cli("export", ADD_BIAS, "--to", "bundle", "--target", "cpu:x86-64-v4").stderr

@@ -148,6 +148,29 @@ with profiler.profile(os.environ["AUTOTUNE_PROFILE_DIR"]):
     assert sorted(summary["ops"][0]["calls"] for summary in summaries) == [1, 2, 3]
 
 
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+@pytest.mark.parametrize("imports", ["early", "late"])
+def test_a_multiprocessing_child_writes_its_profile(tmp_path, method, imports):
+    script = tmp_path / "children.py"
+    script.write_text(f"""
+{"import autotune" if imports == "early" else ""}
+import multiprocessing
+
+def work():
+    from autotune import profiler
+    with profiler.scope("in the child"):
+        pass
+
+if __name__ == "__main__":
+    child = multiprocessing.get_context("{method}").Process(target=work)
+    child.start(), child.join()
+    assert child.exitcode == 0
+""")
+    environment = os.environ | {"AUTOTUNE_PROFILE_DIR": str(tmp_path / "profile")}
+    subprocess.run([sys.executable, script], env=environment, check=True, timeout=120)
+    assert [span["name"] for span in read(tmp_path, "summary.json")["spans"]] == ["in the child"]
+
+
 def test_a_failed_export_leaves_an_error_file_and_the_program_unharmed(serve, tmp_path):
     (tmp_path / "file").touch()
     assert "not exported" in serve("kernel(x, weight)", DIR=tmp_path / "file/profile").stderr

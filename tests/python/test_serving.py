@@ -144,6 +144,34 @@ def test_a_bundles_profile_brings_its_ops_to_another_store(tmp_path, command):
     ]
 
 
+def test_a_small_budget_leaves_the_coldest_pending(tmp_path, command):
+    paths = [write(tmp_path, scaled(f"op{size}", [size])) for size in (8, 16, 24, 32, 40)]
+    command("defer", *paths, "--threads", 1)
+    first = command("--budget", "0.1s", "--topn", 1)
+    assert "the 4 hottest of 5 pending ops" in command.stderr
+    [last] = command(*QUICK)
+    assert {one["name"] for one in [*first, last]} == {path.stem for path in paths}
+
+
+def test_a_pending_op_keeps_its_compile_options(tmp_path, command):
+    options = (write(tmp_path, ROWS), "--threads", 1, "--dim", "T=2", "--compile-options=-DONE -DTWO")
+    command("defer", *options)
+    [pending] = command(*QUICK)
+    [again] = command("tune", *options, *QUICK)
+    assert (again["cached"], again["key"]) == (True, pending["key"])
+
+
+def test_tuning_one_size_after_an_upgrade_keeps_the_others(tmp_path, command):
+    path = write(tmp_path, ROWS)
+    for size, release in ((2, "-DOLD"), (64, "-DNEW")):  # an option makes a new build, as an upgrade does
+        command("tune", path, "--dim", f"T={size}", "--threads", 1, "--compile-options", release, *QUICK)
+    assert len(autotune.load("rows", store=tmp_path / "store", threads=1).buckets) == 2
+    np.save(tmp_path / "x.npy", np.ones((2, 64), np.float32))
+    command("run", path, "--input", "x.npy", "--output", "y.npy", "--threads", 1)
+    assert not (tmp_path / "store/pending").exists()
+    assert sorted(one["dims"]["T"] for one in command("bench", "--against-log")) == [2, 64]
+
+
 def test_a_run_of_the_default_is_pending(tmp_path, command):
     np.save(tmp_path / "x.npy", np.ones((9, 64), np.float32))
     command("run", write(tmp_path, ROWS), "--input", "x.npy", "--output", "y.npy")

@@ -145,7 +145,11 @@ def test_threads_are_shared_with_torch_and_survive_a_fork(torch_first):
         works = lambda: (kernel(np.zeros((2048, 1024), np.float32))[0] == 1).all()
         threads = lambda: len(os.listdir("/proc/self/task"))
         before = threads()
-        assert works() and threads() == before + 1
+        assert works()
+        signal.alarm(60)
+        while threads() != before + 1:  # the team starts with one more, which then ends
+            os.sched_yield()
+        signal.alarm(0)
 
         import torch
         torch.set_num_threads(2)

@@ -10,6 +10,7 @@
 #include <set>
 #include <thread>
 
+#include "runtime/kernel/abi_check.h"
 #include "runtime/kernel/program.h"
 #include "runtime/system/thread_pool.h"
 #include "toy_store.h"
@@ -115,7 +116,7 @@ TEST_CASE("a damaged library gives way to the next rank, until a commit mends it
   CHECK(served_bias(toy.store) == 1);
 }
 
-TEST_CASE("a library of another ABI version gives way to the next rank") {
+TEST_CASE("a library of another ABI version is not loaded, and gives way to the next rank") {
   ToyStore toy;
   Commit commit = toy.draft({1, 2});
   const std::string later = *try_read_file(LATER_TOY_KERNEL);
@@ -123,6 +124,22 @@ TEST_CASE("a library of another ABI version gives way to the next rank") {
   const Manifest manifest = toy.store.commit(commit);
   CHECK(served_bias(toy.store) == 2);
   CHECK(load_program(toy.store, manifest.op.id, {})->notes.at(0).find("ABI version") != std::string::npos);
+}
+
+TEST_CASE("the ABI version is read from a file whatever its damage") {
+  const std::string library = *try_read_file(TOY_KERNEL);
+  CHECK(declared_abi_version(library) == AUTOTUNE_KERNEL_ABI_VERSION);
+  CHECK(declared_abi_version(*try_read_file(LATER_TOY_KERNEL)) == AUTOTUNE_KERNEL_ABI_VERSION + 1);
+  CHECK_FALSE(declared_abi_version(""));
+  CHECK_FALSE(declared_abi_version(library.substr(0, library.size() / 2)));
+  std::size_t still_read = 0;
+  for (std::size_t at = 0; at < library.size(); ++at) {
+    std::string changed = library;
+    changed[at] = static_cast<char>(~changed[at]);
+    still_read += declared_abi_version(changed) == AUTOTUNE_KERNEL_ABI_VERSION ? 1 : 0;
+  }
+  CHECK(still_read > library.size() / 2);
+  CHECK(still_read < library.size());
 }
 
 TEST_CASE("the build is the best that can run, at the nearest thread count") {

@@ -50,6 +50,10 @@ static autotune_i32 run(void* const* args, const void* memory, void* workspace, 
   return AUTOTUNE_KERNEL_OK;
 }
 
+#if VERSIONS_AHEAD
+__attribute__((constructor)) static void must_not_be_loaded(void) { __builtin_trap(); }
+#endif
+
 static const char* const kKnobs[] = {"BIAS"};
 const AutotuneKernelDescriptor autotune_kernel_v1 = {
     AUTOTUNE_KERNEL_ABI_VERSION + VERSIONS_AHEAD, sizeof(Tiling), 1, 1, kKnobs, fill_tiling, pack, run};

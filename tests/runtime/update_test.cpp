@@ -18,8 +18,9 @@ namespace {
 constexpr float kPacked = 1000;
 
 struct Serving {
-  void commit(int bias, bool provisional, std::int64_t low = 0, std::int64_t high = 64) {
-    Commit draft = toy.draft({bias});
+  void commit(int bias, bool provisional, std::int64_t low = 0, std::int64_t high = 64,
+              const std::string& build = "build") {
+    Commit draft = toy.draft({bias}, build);
     draft.bucket.provisional = provisional;
     draft.bucket.low = {low};
     draft.bucket.high = draft.bucket.tuned_at = {high};
@@ -110,6 +111,31 @@ TEST_CASE_FIXTURE(Serving, "distant sizes are pending at once, and get their buc
   commit(2, false, 30, 56);
   CHECK(comes_to(*kernel, 2, 41));
   CHECK(bias_of(*kernel, 3) == 1);
+}
+
+TEST_CASE_FIXTURE(Serving,
+                  "after an upgrade the old build serves the sizes that the new one has not finished") {
+  commit(1, false, 1, 4);
+  commit(2, false, 5, 16);
+  const auto kernel = open();
+  const auto biases = [&] {
+    kernel->refresh();
+    return std::array{bias_of(*kernel, 3), bias_of(*kernel, 10), bias_of(*kernel, 40)};
+  };
+  commit(3, true, 17, 64, "upgraded");
+  CHECK(biases() == std::array<float, 3>{1, 2, 3});
+  commit(4, false, 17, 64, "upgraded");
+  commit(5, true, 5, 16, "upgraded");
+  CHECK(biases() == std::array<float, 3>{1, 2, 4});
+  CHECK_FALSE(kernel->serving().provisional);
+  commit(6, false, 5, 16, "upgraded");
+  CHECK(biases() == std::array<float, 3>{1, 6, 4});
+
+  Commit other_threads = toy.draft({7}, "for two threads");
+  other_threads.build.threads = 2;
+  other_threads.bucket.low = other_threads.bucket.high = other_threads.bucket.tuned_at = {0};
+  toy.store.commit(other_threads);
+  CHECK(open()->program().routes.size() == 3);
 }
 
 TEST_CASE_FIXTURE(Serving, "a workspace that was sized for the kernel before is no error") {

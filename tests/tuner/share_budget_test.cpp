@@ -24,5 +24,16 @@ TEST_CASE("no op is left without a budget") {
   CHECK(shares_of_8({{NAN, NAN}, {1, INFINITY}}) == std::vector{1.0, 7.0});
 }
 
+TEST_CASE("a small budget goes to fewer ops, so that each gets a search") {
+  CHECK(claims_afforded(10, 100) == 10);
+  CHECK(claims_afforded(10, 7) == 7);
+  CHECK(claims_afforded(0, 100) == 4);
+  CHECK(claims_afforded(1e300, 100) == 100);
+  const std::vector<BudgetClaim> claims = {{1, 2}, {0, 2}};
+  CHECK(share_budget(2, claims, 0.5) == std::vector{1.5, 0.5});
+  CHECK(share_budget(1, claims, 0.5) == std::vector{0.75, 0.25});
+  CHECK(share_budget(0, claims, 0.5) == std::vector{0.0, 0.0});
+}
+
 }  // namespace
 }  // namespace autotune::tuner
