@@ -77,7 +77,7 @@ Lead::Verdict judge_lead(double logged_gain, double gain, double high_gain) {
   return !still_ahead && really_fell ? Lead::Verdict::Lost : Lead::Verdict::Kept;
 }
 
-void check_leads(const Op& op, const Settings& settings, BenchOptions options,
+void check_leads(const Op& op, const Settings& settings, const BenchOptions& options,
                  const std::function<void(const Lead&)>& on_lead) {
   const std::vector<Symbol>& symbols = op.signature().symbols;
   const std::vector<std::vector<Manifest>> groups = rival_builds(op, settings);

@@ -30,7 +30,7 @@ Lead::Verdict judge_lead(double logged_gain, double gain, double high_gain);
 
 // Verifies and times each committed bucket of the op that runs here, with the threads that it was tuned for.
 // A target or threads in the settings, and `options.dims`, narrow that. Throws WorkFailed if there is none.
-void check_leads(const Op& op, const Settings& settings, BenchOptions options,
+void check_leads(const Op& op, const Settings& settings, const BenchOptions& options,
                  const std::function<void(const Lead&)>& on_lead);
 
 }  // namespace autotune::driver

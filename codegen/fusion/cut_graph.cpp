@@ -75,6 +75,7 @@ void merge_into(NodeId last, const std::set<NodeId>& inner, std::vector<FusionNo
 // would join the first layer, which would then be an op of its own.
 Graph with_early_nodes_first(Graph graph, const std::set<int>& foreign_inputs) {
   std::vector<bool> is_early;
+  is_early.reserve(graph.nodes.size());
   for (const Node& node : graph.nodes) {
     is_early.push_back(node.op != Op::Matmul && !is_foreign(node, foreign_inputs) &&
                        std::ranges::all_of(node.args, [&](NodeId arg) { return is_early[arg]; }));

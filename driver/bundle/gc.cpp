@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <map>
 
+#include "driver/bundle/exists.h"
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
 #include "runtime/store/layout.h"
@@ -18,8 +19,6 @@ namespace autotune::driver {
 namespace {
 
 constexpr std::int64_t kEmptyLogBytes = 36 << 10;
-
-bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 bool is_locked(const std::string& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);

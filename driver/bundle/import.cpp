@@ -12,6 +12,7 @@
 
 #include "driver/bundle/bundle_index.h"
 #include "driver/bundle/copy_build.h"
+#include "driver/bundle/exists.h"
 #include "driver/result.h"
 #include "runtime/base/error.h"
 #include "runtime/store/layout.h"
@@ -20,8 +21,6 @@
 
 namespace autotune::driver {
 namespace {
-
-bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 // Larger is better. It depends on the result alone, so stores agree in whatever order they are merged.
 auto merit(const Store& store, const Manifest& manifest, const Bucket& bucket) {

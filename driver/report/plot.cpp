@@ -18,7 +18,7 @@ constexpr double kMostTicks = 6;
 
 bool is_logarithmic(const Axis& axis) { return axis.scale != Axis::Scale::Count; }
 
-Axis with_margin(Axis axis) {
+Axis with_margin(const Axis& axis) {
   if (!is_logarithmic(axis)) {
     const double margin = std::max(0.5, 0.02 * (axis.high - axis.low));
     return {axis.title, axis.scale, axis.low - margin, axis.high + margin};

@@ -73,6 +73,7 @@ class ReferenceRun {
     if (!first.verdict.ok())
       refuse(fmt::format("failed ({}): {}", status_name(first.verdict.status), first.verdict.message));
     const int runs = stopwatch.seconds() < kSecondsForAllNudgedRuns ? kNudgedRuns : 1;
+    answers.reserve(first.outputs.size());
     for (Tensor& output : first.outputs) answers.push_back({std::move(output)});
     find_unwritten(inputs, answers);
     if (!kernel_.spec.tolerance.is_given()) measure_noise(inputs, runs, answers);

@@ -244,6 +244,7 @@ class WrapperWriter {
           buffer.spec.variable, i, buffer.bytes());
     }
     std::vector<std::string> addresses;
+    addresses.reserve(bindings_.size());
     for (const Binding& binding : bindings_) {
       addresses.push_back(binding.kind == Kind::Buffer ? fmt::format("&at_tensor{}", binding.buffer)
                           : binding.kind == Kind::Tiling

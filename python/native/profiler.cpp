@@ -9,7 +9,7 @@ namespace nb = nanobind;
 
 // Writing the files may take seconds.
 template <typename Work>
-auto without_gil(Work work) {
+auto without_gil(const Work& work) {
   const nb::gil_scoped_release released;
   return work();
 }
