@@ -7,6 +7,7 @@
 #include "codegen/graph/names.h"
 #include "driver/cli/print.h"
 #include "driver/cli/recordings.h"
+#include "driver/output_file.h"
 #include "runtime/base/error.h"
 #include "runtime/store/store.h"
 #include "tuner/log.h"
@@ -97,30 +98,40 @@ void print_trial_table(const Recording& recording) {
   print_table(rows, "rllrrl");
 }
 
-void print_json_records(const std::vector<Recording>& recordings, bool as_list) {
+std::string json_records(const std::vector<Recording>& recordings, bool as_list) {
   std::vector<std::string> records;
   for (const auto& [subject, trials] : recordings) {
     for (const tuner::Trial& trial : trials) records.push_back(format_json_record(subject, trial));
   }
-  if (as_list) return print_line(fmt::format("[{}]", fmt::join(records, ",\n")));
-  std::ranges::for_each(records, print_line);
+  if (as_list) return fmt::format("[{}]\n", fmt::join(records, ",\n"));
+  return records.empty() ? "" : fmt::format("{}\n", fmt::join(records, "\n"));
 }
 
-void print_recordings(std::vector<Recording> recordings, const std::string& format) {
-  const auto print_lines = [](std::string_view text) { print_line(text.substr(0, text.size() - 1)); };
-  if (format == "table") return static_cast<void>(std::ranges::for_each(recordings, print_trial_table));
-  if (format == "csv") return print_lines(format_csv_log(recordings));
-  if (format == "json" || format == "jsonl") return print_json_records(recordings, format == "json");
+std::string log_text(std::vector<Recording> recordings, const std::string& format) {
+  if (format == "csv") return format_csv_log(recordings);
+  if (format == "json" || format == "jsonl") return json_records(recordings, format == "json");
   const Recording one = recordings.empty()
                             ? Recording()
                             : one_recording(std::move(recordings), std::nullopt, "as in `autotune log NAME`");
-  if (format == "t4") return print_lines(format_t4(one));
-  for (const tuner::LogLine& line : to_log_lines(one.trials)) print_line(format_log_line(line));
+  if (format == "t4") return format_t4(one);
+  std::string text;
+  for (const tuner::LogLine& line : to_log_lines(one.trials)) text += format_log_line(line) + "\n";
+  return text;
+}
+
+std::string format_from(const Arguments& arguments) {
+  const std::optional<std::string> file = arguments.text("output-file");
+  if (auto format = log_choice(arguments, "format", {"table", "csv", "json", "jsonl", "t4", "text"})) {
+    if (file && *format == "table") bad_input("a table is only printed: give --output-file another --format");
+    return *format;
+  }
+  if (arguments.flag("json") || (file && file->ends_with(".jsonl"))) return "jsonl";
+  if (!file) return "table";
+  return file->ends_with(".json") ? "json" : "csv";
 }
 
 int print_log(const Arguments& arguments) {
-  const std::string format = log_choice(arguments, "format", {"table", "csv", "json", "jsonl", "t4", "text"})
-                                 .value_or(arguments.flag("json") ? "jsonl" : "table");
+  const std::string format = format_from(arguments);
   const std::optional<std::string> stage = log_choice(arguments, "stage", {"search", "final"});
   std::vector<Recording> recordings;
   bool found_all = true;
@@ -139,7 +150,13 @@ int print_log(const Arguments& arguments) {
     std::erase_if(recording.trials,
                   [&](const tuner::Trial& trial) { return stage && stage_name(trial.stage) != *stage; });
   }
-  print_recordings(std::move(recordings), format);
+  if (format == "table") {
+    std::ranges::for_each(recordings, print_trial_table);
+  } else if (const std::optional<std::string> file = arguments.text("output-file")) {
+    driver::write_output_file(*file, log_text(std::move(recordings), format));
+  } else if (const std::string text = log_text(std::move(recordings), format); !text.empty()) {
+    print_line(text.substr(0, text.size() - 1));
+  }
   return found_all ? 0 : 1;
 }
 
@@ -153,6 +170,7 @@ Command log_command() {
       0,
       INT_MAX,
       {{"format", "FORMAT", "table (the default), csv, json, jsonl (as --json), or for one op t4 or text"},
+       {"output-file", "FILE", "write there, by default as its ending says: .json, .jsonl, or else CSV"},
        {"stage", "search|final", "only the trials of this stage"},
        {"from", "LOG", "read this log, in any format that replay reads, and not the store's"},
        kTargetFilterOption,

@@ -25,6 +25,14 @@ def test_it_serves_with_no_compiler_and_is_left_as_it_was(cli, kind):
     assert contents(store) == before
 
 
+@pytest.mark.parametrize("kind", ["csv", "json", "jsonl"])
+def test_its_log_is_written_to_a_file_as_the_ending_says(cli, kind):
+    copy_of("store", cli.store)
+    assert cli("log", "--output-file", f"trials.{kind}").stdout == ""
+    assert (cli.folder / f"trials.{kind}").read_text() == cli("log", "--format", kind).stdout
+    assert len(cli.json("log", "--from", f"trials.{kind}")) == TRIALS
+
+
 def test_a_stale_result_keeps_its_trials_and_its_winners_are_tried_first(cli):
     copy_of("store", cli.store)
     old_trials = logged(cli.store)
