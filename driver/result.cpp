@@ -91,6 +91,7 @@ nlohmann::ordered_json to_json(const TuneResult& result) {
   nlohmann::ordered_json line = {{"name", result.name},
                                  {"key", result.key},
                                  {"op_id", result.op_id},
+                                 {"build_id", result.build_id},
                                  {"target", result.target},
                                  {"threads", result.threads},
                                  {"dims", result.sizes},

@@ -39,6 +39,7 @@ int defer_ops(const Arguments& arguments) {
     } else if (arguments.flag("json")) {
       print_json({{"name", name},
                   {"op_id", result->op_id},
+                  {"build_id", result->build_id},
                   {"target", result->target},
                   {"threads", result->threads},
                   {"dims", distinct[i].sizes},

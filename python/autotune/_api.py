@@ -168,7 +168,7 @@ def tune(
         results = _command.run("tune", op, options | reading, verbose=verbose)
     # The very build that was asked for, which need not be the one that `load` would prefer. A model's own
     # results follow those of its pieces.
-    build_id = os.path.basename(os.path.dirname(results[-1]["top"][0]["library"]))
+    build_id = results[-1]["build_id"]
     gpu = _gpu_for(results[0]["target"], device)  # a CUDA spec names no target
     handle = _open(identity["op_id"], identity["signature"], store, threads, 1, build_id, gpu)
     return Kernel(handle, results, identity["name"])

@@ -1,6 +1,7 @@
 """Budgets, pending ops, warm stores and bundles."""
 
 import json
+import platform
 import subprocess
 
 import pytest
@@ -44,6 +45,21 @@ def test_a_budget_of_zero_leaves_ops_pending_for_the_command(tmp_path, monkeypat
     assert (tuned["cached"], tuned["trials"], tuned["threads"]) == (False, 3, torch.get_num_threads())
     forbid_compiling_and_timing(monkeypatch)
     assert run_anew(budget=0, store=tmp_path) == 0
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 target")
+def test_the_target_that_was_asked_for_is_the_one_served(tmp_path, monkeypatch):
+    served = []
+    make = fused_op.FusedOp.__init__
+    monkeypatch.setattr(
+        fused_op.FusedOp, "__init__", lambda *args: served.append(args[3].target) or make(*args)
+    )
+    assert [run_anew(store=tmp_path, target=target) for target in ("cpu", "cpu:x86-64", "cpu:x86-64")] == [
+        1,
+        1,
+        0,
+    ]
+    assert served == ["cpu", "cpu:x86-64", "cpu:x86-64"]
 
 
 @pytest.mark.parametrize("ratio", [0.5, 2])

@@ -6,7 +6,7 @@ import tempfile
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from .. import _command, _front_end
 from .._api import _gpu_for, _note_miss, _open
@@ -37,9 +37,11 @@ def _gpu(op: Translation) -> int:
     return _gpu_for("cuda", op.device.index) if op.device.type == "cuda" else -1
 
 
-def _load(op: Translation, options: Options) -> Kernel | None:
+def _load(op: Translation, options: Options, build_id: str = "") -> Kernel | None:
     try:
-        handle = _open(op.identity.op_id, op.identity.signature, options.store, options.threads, gpu=_gpu(op))
+        handle = _open(
+            op.identity.op_id, op.identity.signature, options.store, options.threads, 1, build_id, _gpu(op)
+        )
     except NotFoundError:
         return None
     return Kernel(handle, (), op.name)
@@ -63,8 +65,10 @@ def _answers(kernel: Kernel, op: Translation, options: Options) -> bool:
     )
 
 
-def _make(ops: Sequence[Translation], options: Options, target: str | None) -> dict[str, str]:
-    """Returns the message for each op that failed, by name. An op that is listed twice is made once."""
+def _make(
+    ops: Sequence[Translation], options: Options, target: str | None
+) -> tuple[list[dict[str, Any]], dict[str, str]]:
+    """What the command printed, or else the message for each op that failed, by name."""
     _gpu_for(target, None)  # raises if this machine cannot run the target
     symbols = {symbol.name: symbol.hint for op in ops for symbol in op.identity.symbols}
     flags = {
@@ -84,12 +88,11 @@ def _make(ops: Sequence[Translation], options: Options, target: str | None) -> d
             searching = {"budget": options.budget, "topn": options.topn}
             command = [*_command.words("tune", flags | searching), *dict.fromkeys(paths)]
         try:
-            _command.objects_of(command, verbose=options.verbose)
+            return _command.objects_of(command, verbose=options.verbose), {}
         except WorkFailedError as error:
             text = f"autotune: error: {error}"
             found = {op.name: text.partition(f"autotune: error: {op.name}: ")[2] for op in ops}
-            return {name: message.splitlines()[0] for name, message in found.items() if message}
-    return {}
+            return [], {name: message.splitlines()[0] for name, message in found.items() if message}
 
 
 def find_kernels(ops: Sequence[Translation], options: Options) -> dict[str, Found]:
@@ -118,16 +121,20 @@ def find_kernels(ops: Sequence[Translation], options: Options) -> dict[str, Foun
     for target in dict.fromkeys(_target(op, options) for op in wanted):
         batch = [op for op in wanted if _target(op, options) == target]
         try:
-            failures = _make(batch, options, target)
+            results, failures = _make(batch, options, target)
         except UnavailableError as error:
             if any(found[op.identity.op_id].kernel is None for op in batch):
                 raise
             warnings.warn(f"autotune serves the kernels that it has: {error}", RuntimeWarning, stacklevel=2)
             continue
+        printed = {result["op_id"]: result for result in results}
         for op_id, op in {op.identity.op_id: op for op in batch}.items():
-            kernel = None if op.name in failures else _load(op, options)
+            result = printed.get(op_id, {})
+            # The very build that was asked for, which need not be the one that the runtime prefers.
+            kernel = None if op.name in failures else _load(op, options, result.get("build_id", ""))
             reason = (
                 "" if kernel else f"its fused op failed: {failures.get(op.name, 'nothing was committed')}"
             )
-            found[op_id] = Found(kernel, "tuned" if options.budget else "compiled", reason)
+            origin: Origin = "store" if result.get("cached") else "tuned" if options.budget else "compiled"
+            found[op_id] = Found(kernel, origin, reason)
     return found
