@@ -70,7 +70,7 @@ std::unique_ptr<Op> retyped_onnx(const Op& original, std::string_view bytes, con
   }
   const auto context = [&] { return fmt::format("{} as {}", path, dtype_name(dtype)); };
   return codegen::with_context(context, [&] {
-    onnx::Model model = onnx::load_model(bytes, path.substr(0, path.rfind('/') + 1) + ".");
+    onnx::Model model = onnx::load_model(bytes, path == "-" ? std::nullopt : std::optional(path));
     model.name = original.info().name;
     onnx::retype_model(model, chosen, floats, dtype);
     return make_onnx_op(translate_model(model, given, dims));

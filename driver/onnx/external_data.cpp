@@ -2,12 +2,12 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <charconv>
-#include <climits>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <memory>
 
 #include "codegen/graph/names.h"
@@ -15,6 +15,8 @@
 
 namespace autotune::driver::onnx {
 namespace {
+
+namespace fs = std::filesystem;
 
 std::uint64_t entry_number(const std::map<std::string, std::string>& entries, const std::string& key,
                            std::uint64_t fallback) {
@@ -29,28 +31,40 @@ std::uint64_t entry_number(const std::map<std::string, std::string>& entries, co
   return number;
 }
 
-std::string path_inside(const std::string& folder, const std::string& location) {
+std::string path_beside(const fs::path& model, const std::string& location) {
   const std::string shown = codegen::quote_name(location);
   const auto refuse = [&] { bad_input("its external data, {}, is outside the model's folder", shown); };
-  if (location.starts_with('/') || location.starts_with("../") || location.find('\0') != std::string::npos)
+  const fs::path relative = fs::path(location).lexically_normal();
+  if (relative.is_absolute() || (!relative.empty() && *relative.begin() == "..") ||
+      location.find('\0') != std::string::npos) {
     refuse();
-  char root[PATH_MAX], path[PATH_MAX];
-  if (!realpath(folder.c_str(), root) || !realpath((folder + "/" + location).c_str(), path)) {
-    bad_input("its external data, {}, cannot be read: {}", shown, std::strerror(errno));
   }
-  const std::string prefix = std::string_view(root) == "/" ? root : std::string(root) + "/";
-  if (!std::string_view(path).starts_with(prefix)) refuse();
+  std::error_code error, ignored;
+  fs::path folder = fs::canonical(model.parent_path() / ".", ignored);
+  // Where the model is a link, as in Hugging Face's cache, its data may be in the folder of the file itself.
+  const fs::path real_folder = fs::canonical(model, ignored).parent_path();
+  if (!real_folder.empty() && !fs::is_symlink(folder / relative, ignored) &&
+      !fs::exists(folder / relative, ignored)) {
+    folder = real_folder;
+  }
+  const fs::path path = fs::canonical(folder / relative, error);
+  if (error || folder.empty()) {
+    bad_input("its external data, {}, cannot be read: {}", shown,
+              error ? error.message() : "the model's folder is not there");
+  }
+  const bool is_inside = std::ranges::mismatch(folder, path).in1 == folder.end();
+  if (!is_inside && path.parent_path() != real_folder) refuse();
   return path;
 }
 
 }  // namespace
 
 std::vector<std::byte> read_external_data(const std::map<std::string, std::string>& entries,
-                                          const std::optional<std::string>& folder, std::size_t size) {
+                                          const std::optional<std::string>& model_path, std::size_t size) {
   if (!entries.contains("location")) bad_input("its external data has no location");
-  if (!folder) bad_input("it has external data, so the model must be given as a file");
+  if (!model_path) bad_input("it has external data, so the model must be given as a file");
   const std::string shown = codegen::quote_name(entries.at("location"));
-  const std::string path = path_inside(*folder, entries.at("location"));
+  const std::string path = path_beside(*model_path, entries.at("location"));
   const std::uint64_t offset = entry_number(entries, "offset", 0),
                       length = entry_number(entries, "length", size);
   if (length != size) bad_input("its external data is {} bytes long, but its shape needs {}", length, size);

@@ -9,9 +9,9 @@
 
 namespace autotune::driver::onnx {
 
-// `entries` are a tensor's location, offset and length. Throws BadInput if the file is not inside `folder`,
-// or does not hold `size` bytes there.
+// `entries` are a tensor's location, offset and length. Throws BadInput if the file is outside the model's
+// folder, or does not hold `size` bytes there.
 std::vector<std::byte> read_external_data(const std::map<std::string, std::string>& entries,
-                                          const std::optional<std::string>& folder, std::size_t size);
+                                          const std::optional<std::string>& model_path, std::size_t size);
 
 }  // namespace autotune::driver::onnx

@@ -72,7 +72,7 @@ std::vector<std::byte> inline_contents(const schema::TensorProto& proto, DType d
   return pack_field(proto.int32_data(), byte_size(dtype));
 }
 
-Tensor load_tensor(const schema::TensorProto& proto, const std::optional<std::string>& folder) {
+Tensor load_tensor(const schema::TensorProto& proto, const std::optional<std::string>& path) {
   Tensor tensor{dtype_of_element(proto.data_type()), {proto.dims().begin(), proto.dims().end()}};
   if (tensor.shape.size() > codegen::kMaxRank)
     bad_input("its rank is above the limit of {}", codegen::kMaxRank);
@@ -86,7 +86,7 @@ Tensor load_tensor(const schema::TensorProto& proto, const std::optional<std::st
   if (proto.data_location() == schema::TensorProto::EXTERNAL) {
     std::map<std::string, std::string> entries;
     for (const auto& entry : proto.external_data()) entries[entry.key()] = entry.value();
-    tensor.bytes = read_external_data(entries, folder, size);
+    tensor.bytes = read_external_data(entries, path, size);
   } else {
     tensor.bytes = inline_contents(proto, tensor.dtype);
   }
@@ -100,35 +100,35 @@ Tensor load_tensor(const schema::TensorProto& proto, const std::optional<std::st
   return tensor;
 }
 
-StoredTensor store_tensor(const schema::TensorProto& proto, const std::optional<std::string>& folder) {
+StoredTensor store_tensor(const schema::TensorProto& proto, const std::optional<std::string>& path) {
   try {
-    return {std::make_shared<const Tensor>(load_tensor(proto, folder))};
+    return {std::make_shared<const Tensor>(load_tensor(proto, path))};
   } catch (const Error& error) {
     return {nullptr, error.what()};
   }
 }
 
-Attribute load_attribute(const schema::AttributeProto& proto, const std::optional<std::string>& folder) {
+Attribute load_attribute(const schema::AttributeProto& proto, const std::optional<std::string>& path) {
   Attribute attribute{{proto.ints().begin(), proto.ints().end()},
                       {proto.floats().begin(), proto.floats().end()}};
   // A writer for proto3 leaves zeros out, and then only the type tells.
   if (proto.has_i() || proto.type() == schema::AttributeProto::INT) attribute.integers = {proto.i()};
   if (proto.has_f() || proto.type() == schema::AttributeProto::FLOAT) attribute.reals = {proto.f()};
   if (proto.has_s()) attribute.text = proto.s();
-  if (proto.has_t()) attribute.tensor = store_tensor(proto.t(), folder);
+  if (proto.has_t()) attribute.tensor = store_tensor(proto.t(), path);
   return attribute;
 }
 
 std::string own_domain_as_empty(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
 
-Node load_node(const schema::NodeProto& proto, const std::optional<std::string>& folder) {
+Node load_node(const schema::NodeProto& proto, const std::optional<std::string>& path) {
   Node node{proto.name(),
             own_domain_as_empty(proto.domain()),
             proto.op_type(),
             {proto.input().begin(), proto.input().end()},
             {proto.output().begin(), proto.output().end()}};
   for (const auto& attribute : proto.attribute())
-    node.attributes[attribute.name()] = load_attribute(attribute, folder);
+    node.attributes[attribute.name()] = load_attribute(attribute, path);
   return node;
 }
 
@@ -167,7 +167,7 @@ int element_type_named(std::string_view name) {
   return found == std::end(kElementTypes) ? 0 : static_cast<int>(found - kElementTypes);
 }
 
-Model load_model(std::string_view bytes, const std::optional<std::string>& folder) {
+Model load_model(std::string_view bytes, const std::optional<std::string>& path) {
   schema::ModelProto proto;
   if (!parse_message(proto, bytes))
     bad_input("this starts like an ONNX model, but it is damaged or cut short");
@@ -186,13 +186,13 @@ Model load_model(std::string_view bytes, const std::optional<std::string>& folde
   for (const auto& value : graph.value_info()) model.declared[value.name()] = load_value_info(value);
   for (const ValueInfo& output : model.outputs) model.declared[output.name] = output;
   for (auto& initializer : *graph.mutable_initializer()) {
-    model.initializers[initializer.name()] = store_tensor(initializer, folder);
+    model.initializers[initializer.name()] = store_tensor(initializer, path);
     std::string().swap(*initializer.mutable_raw_data());  // weights are large: hold each once
   }
   for (const auto& sparse : graph.sparse_initializer()) {
     model.initializers[sparse.values().name()] = {nullptr, "sparse tensors are not supported"};
   }
-  for (const auto& node : graph.node()) model.nodes.push_back(load_node(node, folder));
+  for (const auto& node : graph.node()) model.nodes.push_back(load_node(node, path));
   return model;
 }
 

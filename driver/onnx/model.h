@@ -66,7 +66,7 @@ struct Model {
 DType dtype_of_element(std::int64_t element_type);
 int element_type_named(std::string_view name);
 
-// External data is read from within `folder`, and refused if there is none. Throws BadInput.
-Model load_model(std::string_view bytes, const std::optional<std::string>& folder);
+// External data is read from beside the file at `path`, and refused if there is none. Throws BadInput.
+Model load_model(std::string_view bytes, const std::optional<std::string>& path);
 
 }  // namespace autotune::driver::onnx

@@ -185,11 +185,11 @@ class ModelReader {
 };
 
 OnnxGraph read_with(OnnxGraph (ModelReader::*read)(), std::string_view bytes, std::string_view source_name,
-                    const std::optional<std::string>& folder, const std::map<std::string, Tensor>& given,
+                    const std::optional<std::string>& path, const std::map<std::string, Tensor>& given,
                     const Dims& sizes) {
   return with_context([&] { return source_name; },
                       [&] {
-                        const Model model = load_model(bytes, folder);
+                        const Model model = load_model(bytes, path);
                         return (ModelReader(model, given, sizes).*read)();
                       });
 }
@@ -203,16 +203,16 @@ OnnxGraph translate_model(const onnx::Model& model, const std::map<std::string, 
 }
 
 codegen::Graph read_onnx(std::string_view bytes, std::string_view source_name,
-                         const std::optional<std::string>& folder, const std::map<std::string, Tensor>& given,
+                         const std::optional<std::string>& path, const std::map<std::string, Tensor>& given,
                          const Dims& sizes) {
-  return onnx::read_with(&onnx::ModelReader::read_whole, bytes, source_name, folder, given, sizes).graph;
+  return onnx::read_with(&onnx::ModelReader::read_whole, bytes, source_name, path, given, sizes).graph;
 }
 
 OnnxGraph read_onnx_in_part(std::string_view bytes, std::string_view source_name,
-                            const std::optional<std::string>& folder,
+                            const std::optional<std::string>& path,
                             const std::map<std::string, Tensor>& given, const Dims& sizes) {
   OnnxGraph result =
-      onnx::read_with(&onnx::ModelReader::read_whole_or_part, bytes, source_name, folder, given, sizes);
+      onnx::read_with(&onnx::ModelReader::read_whole_or_part, bytes, source_name, path, given, sizes);
   std::string& refusal = result.coverage.refusal;
   if (!refusal.empty())
     refusal = fmt::format("{}: {}", source_name.substr(source_name.rfind('/') + 1), refusal);

@@ -16,11 +16,11 @@ namespace autotune::driver {
 
 bool looks_like_onnx(std::string_view bytes);
 
-// `folder` is where the model's external data may be. Of the `given` inputs, those that decide a shape become
-// constants and leave the signature. A symbol's range grows to hold the given inputs and each of `sizes`.
-// Throws BadInput with the source's name, the node and the cause.
+// `path` is the model's file, beside which its external data is. Of the `given` inputs, those that decide a
+// shape become constants and leave the signature. A symbol's range grows to hold the given inputs and each of
+// `sizes`. Throws BadInput with the source's name, the node and the cause.
 codegen::Graph read_onnx(std::string_view bytes, std::string_view source_name,
-                         const std::optional<std::string>& folder,
+                         const std::optional<std::string>& path,
                          const std::map<std::string, Tensor>& given = {}, const Dims& sizes = {});
 
 struct OnnxGraph {
@@ -33,7 +33,7 @@ struct OnnxGraph {
 // The same, but a model that cannot be read whole is read around the nodes that are in the way. Such a graph
 // embeds no values, since it never runs.
 OnnxGraph read_onnx_in_part(std::string_view bytes, std::string_view source_name,
-                            const std::optional<std::string>& folder,
+                            const std::optional<std::string>& path,
                             const std::map<std::string, Tensor>& given, const Dims& sizes);
 // The same for a model that is loaded. Its errors do not name a source.
 OnnxGraph translate_model(const onnx::Model& model, const std::map<std::string, Tensor>& given,

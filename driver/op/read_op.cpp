@@ -49,11 +49,6 @@ std::string file_stem(const std::string& path) {
   return name.substr(0, name.rfind('.'));
 }
 
-std::optional<std::string> folder_of(const std::string& path) {
-  if (path == "-") return std::nullopt;
-  return path.substr(0, path.rfind('/') + 1) + ".";
-}
-
 nlohmann::ordered_json parse_op_text(std::string_view bytes, const std::string& label) {
   try {
     return codegen::parse_json_text(bytes, label);
@@ -78,7 +73,8 @@ std::unique_ptr<Op> parse_op(std::string_view bytes, const std::string& path, co
   const std::string label = path == "-" ? "standard input" : path;
   if (is_packed_op(bytes)) return unpack_op(bytes, label);
   if (looks_like_onnx(bytes)) {
-    OnnxGraph model = read_onnx_in_part(bytes, label, folder_of(path), given, dims);
+    const auto file = path == "-" ? std::nullopt : std::optional(path);
+    OnnxGraph model = read_onnx_in_part(bytes, label, file, given, dims);
     if (model.graph.name.empty() && path != "-") model.graph.name = file_stem(path);
     return make_onnx_op(std::move(model));
   }

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections import defaultdict
 from pathlib import Path
 
@@ -249,6 +250,29 @@ def test_external_data_stays_inside_the_models_folder(cli):
     weights.unlink()
     weights.symlink_to(cli.folder / "elsewhere")
     assert "outside the model's folder" in run(cli, path, {"x": X}, code=2)
+
+
+def test_a_linked_model_finds_its_external_data(cli):
+    model = parse(17, "g (float[2,3,4] x) => (float[2,3,4] y) { y = Mul (x, w) }")
+    model.graph.initializer.append(numpy_helper.from_array(X + 1, "w"))
+    blobs, link = cli.folder / "blobs", cli.folder / "snapshot/model.onnx"
+    blobs.mkdir()
+    link.parent.mkdir()
+    onnx.save(model, blobs / "a", save_as_external_data=True, location="weights", size_threshold=0)
+    link.symlink_to("../blobs/a")
+    assert is_right(run(cli, link, {"x": X})["y"], X * (X + 1))
+
+    # As Hugging Face's cache has them.
+    (blobs / "weights").rename(blobs / "b")
+    link.with_name("weights").symlink_to("../blobs/b")
+    assert is_right(run(cli, link, {"x": X})["y"], X * (X + 1))
+
+    shutil.copy(blobs / "b", cli.folder / "elsewhere")
+    link.with_name("stray").symlink_to("../elsewhere")
+    (location,) = (entry for entry in model.graph.initializer[0].external_data if entry.key == "location")
+    for location.value in ["../blobs/b", "./../blobs/b", "x/../../blobs/b", str(blobs / "b"), "stray"]:
+        (blobs / "a").write_bytes(model.SerializeToString())
+        assert "outside the model's folder" in run(cli, link, {"x": X}, code=2)
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ bool matches_onnx_answer(const codegen::Expected& ours, const Tensor& expected) 
 // Throws BadInput if the model is refused.
 bool onnx_case_is_right(const std::string& folder) {
   const std::string bytes = try_read_file(folder + "/model.onnx").value();
-  const onnx::Model model = onnx::load_model(bytes, folder);
+  const onnx::Model model = onnx::load_model(bytes, std::nullopt);
   std::map<std::string, Tensor> given;
   for (const onnx::ValueInfo& input : model.inputs) {
     if (!input.is_tensor) bad_input("not a tensor");
@@ -49,7 +49,7 @@ bool onnx_case_is_right(const std::string& folder) {
     Tensor tensor = read_pb(fmt::format("{}/test_data_set_0/input_{}.pb", folder, given.size()));
     given[input.name] = std::move(tensor);
   }
-  const codegen::Graph graph = read_onnx(bytes, "model", folder, given);
+  const codegen::Graph graph = read_onnx(bytes, "model", std::nullopt, given);
 
   std::vector<Tensor> inputs;
   SymbolValues sizes;
