@@ -1,6 +1,7 @@
 #include "driver/compile.h"
 
 #include "driver/measure/op_problem.h"
+#include "driver/model/compile_model.h"
 #include "driver/model/model_sizes.h"
 #include "runtime/base/error.h"
 
@@ -17,13 +18,16 @@ Compiled compile(const Op& op, const Settings& settings, const ConfigChoice& cho
     fail(ErrorKind::WorkFailed, "a bundle compiles nothing, and holds only whole libraries");
   Builder builder(op, for_one_target);
   const ModelOp* model = as_model(op);
+  const SymbolValues sizes = model ? choose_model_sizes(*model, dims) : choose_sizes(op.signature(), dims);
   if (model) {
     model->require_whole();
+    if (from_bundle)
+      fail(ErrorKind::WorkFailed, "a bundle compiles nothing, and holds a model only as its pieces");
+    if (!builder.target().is_cuda()) return compile_model(*model, for_one_target, choice, sizes, stage);
     settings.note(
-        "one library cannot hold a model's tuned pieces, so this is built as one op; `autotune export` ships "
-        "those");
+        "a GPU's library cannot hold a model's tuned pieces, so this is built as one op; `autotune export` "
+        "ships those");
   }
-  const SymbolValues sizes = model ? choose_model_sizes(*model, dims) : choose_sizes(op.signature(), dims);
   const auto mode = settings.force_unknown ? codegen::TilingMode::Runtime : codegen::TilingMode::Frozen;
 
   ChosenKernel chosen = choose_kernel(builder, sizes, choice);

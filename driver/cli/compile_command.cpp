@@ -6,6 +6,7 @@
 #include "driver/cli/command.h"
 #include "driver/cli/print.h"
 #include "driver/compile.h"
+#include "driver/model/model_sizes.h"
 #include "driver/output_file.h"
 #include "driver/spec/given_sources.h"
 #include "driver/tune.h"
@@ -55,7 +56,11 @@ void search_first(const driver::Op& op, driver::Settings settings, const Argumen
                               .trials = arguments.integer("trials", 1),
                               .strategy = arguments.text("strategy").value_or("model"),
                               .seed = arguments.seed()};
-  for (const auto& [symbol, size] : driver::choose_sizes(op.signature(), dims_from(arguments)))
+  const driver::ModelOp* model = driver::as_model(op);
+  if (model) model->require_whole();
+  const driver::Dims dims = dims_from(arguments);
+  for (const auto& [symbol, size] :
+       model ? driver::choose_model_sizes(*model, dims) : driver::choose_sizes(op.signature(), dims))
     options.dims[symbol] = {size};
   print_note("tuning " + op.info().identifier);
   const driver::TuneResult result = driver::tune(op, settings, options).back();

@@ -15,6 +15,13 @@ std::size_t dense_bytes(const TensorSpec& spec, const SymbolValues& sizes) {
 
 }  // namespace
 
+void require_config_of_model(const ConfigChoice& choice) {
+  if (!choice.overrides.empty()) {
+    bad_input(
+        "each piece of a model has its own knobs, so its config is best, default, rank:N or random:SEED");
+  }
+}
+
 LoadedModel::LoadedModel(const ModelOp& model, const Settings& settings, const ConfigChoice& choice,
                          BoundInputs inputs)
     : model_(model),
@@ -24,9 +31,7 @@ LoadedModel::LoadedModel(const ModelOp& model, const Settings& settings, const C
       symbols_(in_symbol_order(model.signature(), sizes_)) {
   model.require_whole();
   require_runnable(target_);
-  if (!choice.overrides.empty())
-    bad_input(
-        "each piece of a model has its own knobs, so its config is best, default, rank:N or random:SEED");
+  require_config_of_model(choice);
 
   Plan plan = make_plan(model);
   std::vector<std::shared_ptr<const Program>> ops;

@@ -11,6 +11,9 @@
 
 namespace autotune::driver {
 
+// Throws BadInput if it names knobs.
+void require_config_of_model(const ConfigChoice& choice);
+
 class LoadedModel {
  public:
   // Compiles the kernels that the store lacks, and commits nothing.

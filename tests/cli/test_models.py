@@ -188,8 +188,10 @@ def test_check_bench_and_compile(cli):
     assert calls(timed) == [1, 4]
     assert timed["time_ns"] > 0
     assert "its own knobs" in cli("bench", "model.onnx", "--config", "UNROLL=2", code=2).stderr
-    assert "autotune export" in cli("compile", "model.onnx", "--output-file", "model.so").stderr
-    assert (cli.folder / "model.so").read_bytes().startswith(b"\x7fELF")
+    assert (
+        "its own knobs"
+        in cli("compile", "model.onnx", "--config=UNROLL=2", "--output-file=so", code=2).stderr
+    )
 
 
 SERVE_ON_GPU = """

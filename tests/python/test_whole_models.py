@@ -68,3 +68,19 @@ def test_a_model_with_a_gap_gives_no_kernel(tmp_path):
     subprocess.run([_command.PROGRAM, path, "--store", tmp_path, "--dim=n=2", "--budget=0"], check=True)
     with pytest.raises(autotune.NotFoundError, match=r"only parts of the model.*'Atan'"):
         autotune.load("deep", store=tmp_path)
+
+
+def test_compile_joins_the_tuned_pieces_in_one_library(tmp_path):
+    path = save_model(tmp_path / "deep.onnx")
+    options = {"threads": 2, "dims": {"n": 64}, "store": tmp_path}
+    tuned = autotune.tune(path, trials=3, **options)
+    kernel = autotune.compile(path, **options)
+    for rows in [1, 64, 300]:
+        assert_right(kernel, rows)
+    x = np.linspace(-1, 1, 64 * 24, dtype=np.float32).reshape(64, 24)
+    assert np.array_equal(kernel(x)[0], tuned(x)[0])
+    assert_right(autotune.compile(path, config="random:3", **options), 7)
+    (line,) = _command.run(
+        "compile", path, {"threads": 2, "store": tmp_path, "output-path": tmp_path / "kept"}
+    )
+    assert line["origin"] == "rank:1"
