@@ -88,6 +88,21 @@ def test_a_decoders_mask_is_as_long_as_its_cache_and_its_tokens(cli):
         assert (result["origin"], result["dims"]) == ("rank:1", {"batch": 2, "length": length, "past": past})
 
 
+def test_a_model_in_f16_runs(cli):
+    d = toy_models.Draft(17)
+    x = d.input("x", TensorProto.FLOAT16, ["rows", 16])
+    weights = [(d.random.standard_normal((16, 16)) / 4).astype(np.float16) for _ in range(5)]
+    expected = rows = ROWS["x"][:, :16].astype(np.float16)
+    for weight in weights:
+        x = d.Tanh(d.MatMul(x, weight))
+        expected = np.tanh(expected.astype(np.float32) @ weight).astype(np.float16)
+    save_file({"x": rows}, cli.folder / "in")
+    cli("run", save(cli, d.model(y=x)), "--input", "in", "--output", "out.safetensors")
+    y = load_file(cli.folder / "out.safetensors")["y"]
+    assert y.dtype == np.float16
+    np.testing.assert_allclose(y, expected, atol=2e-3)
+
+
 def test_one_budget_serves_the_whole_and_other_weights_reuse_it(cli):
     model = save(cli, toy_models.perceptron(rows=4))
     *pieces, whole = cli.json("tune", model, "--budget", 0)
