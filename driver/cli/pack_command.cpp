@@ -7,6 +7,7 @@
 #include "driver/cli/command.h"
 #include "driver/cli/print.h"
 #include "driver/model/model_sizes.h"
+#include "driver/pending/pending.h"
 #include "runtime/base/error.h"
 
 namespace autotune::cli {
@@ -38,21 +39,51 @@ nlohmann::ordered_json pack_one(const driver::Op& op, const Arguments& arguments
   return line;
 }
 
+// `options` are those of `tune` that the op is to be searched with.
+void pack_for_search(const driver::Op& op, const driver::Dims& asked, nlohmann::ordered_json options,
+                     const Arguments& arguments) {
+  const driver::Dims dims = dims_of(op, asked);
+  nlohmann::ordered_json line = pack_one(op, arguments);
+  line["device"] = op.info().device;
+  line["dims"] = dims;
+  line["other_dims"] = nlohmann::ordered_json::array();
+  for (const auto& [symbol, sizes] : asked) {
+    if (!dims.contains(symbol)) line["other_dims"].push_back(symbol);
+  }
+  line["options"] = std::move(options);
+  line["store"] = Store(settings_from(arguments).store).root();
+  if (arguments.flag("json")) print_json(line);
+}
+
+void pack_pending(const Arguments& arguments) {
+  if (!dims_from(arguments).empty()) bad_input("pending ops have the sizes that ran, so --dim needs an OP");
+  const driver::PendingList list = driver::find_pending(settings_from(arguments));
+  if (list.ops.empty() && list.unrunnable > 0)
+    fail(ErrorKind::Unavailable, "no pending op can run on this machine, so name the ops");
+  if (list.ops.empty() && list.unknown > 0) fail(ErrorKind::WorkFailed, "no pending op can be read");
+  for (const driver::PendingOp& pending : list.ops) {
+    driver::Dims dims;
+    if (pending.bucket) {
+      for (const auto& [symbol, size] : pending.bucket->sizes) dims[symbol] = {size};
+    }
+    const driver::Settings& served = pending.settings;
+    nlohmann::ordered_json options = nlohmann::ordered_json::object();
+    if (!served.target.empty()) options["target"] = served.target;
+    if (served.threads > 0) options["threads"] = served.threads;
+    if (served.force_unknown) options["force-unknown"] = true;
+    if (served.cache == driver::CacheMode::Cold) options["cache"] = "cold";
+    pack_for_search(*pending.op, dims, std::move(options), arguments);
+  }
+}
+
 int pack_ops(const Arguments& arguments) {
   if (!arguments.text("to")) bad_input("pack needs --to DIR");
-  const driver::Dims asked = dims_from(arguments);
-  for (const auto& op : ops_from(arguments.operands, arguments)) {
-    const driver::Dims dims = dims_of(*op, asked);
-    nlohmann::ordered_json line = pack_one(*op, arguments);
-    line["device"] = op->info().device;
-    line["dims"] = dims;
-    line["other_dims"] = nlohmann::ordered_json::array();
-    for (const auto& [symbol, sizes] : asked) {
-      if (!dims.contains(symbol)) line["other_dims"].push_back(symbol);
-    }
-    line["store"] = Store(settings_from(arguments).store).root();
-    if (arguments.flag("json")) print_json(line);
+  if (arguments.operands.empty()) {
+    pack_pending(arguments);
+    return 0;
   }
+  for (const auto& op : ops_from(arguments.operands, arguments))
+    pack_for_search(*op, dims_from(arguments), nlohmann::ordered_json::object(), arguments);
   return 0;
 }
 
@@ -62,7 +93,7 @@ Command pack_command() {
   return {"pack",
           "Write each op whole, with what the store knows of it, to be tuned elsewhere",
           "OP",
-          1,
+          0,
           INT_MAX,
           {{"to", "DIR", "it gets a folder for each op id"},
            kShapeInputOption,

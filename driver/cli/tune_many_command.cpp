@@ -73,7 +73,7 @@ Command tune_many_command() {
   return {"tune-many",
           "Tune ops on a Ray cluster, for each kind of hardware in it",
           "OP",
-          1,
+          0,
           INT_MAX,
           options,
           hand_over_to_python};

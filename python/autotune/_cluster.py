@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -11,10 +11,20 @@ from ._cluster_api import Result
 from ._cluster_jobs import Job, Jobs, Packed
 from ._errors import BadInputError, Error, UnavailableError, WorkFailedError
 
+_USUAL_FOLDER = "configs/ops"
 
-def _pack(operands: Iterable[tuple[str, bytes]], options: Mapping[str, Any], folder: str) -> Sequence[Packed]:
+
+def _pack(operands: Sequence[tuple[str, bytes]], options: Mapping[str, Any], folder: str) -> Sequence[Packed]:
     """Reads every op, so that a mistake in the last is found before any work."""
     words = _command.words("pack", {**options, "to": folder})
+    if not operands:
+        if pending := _command.objects_of(words):
+            return pending
+        if not os.path.isdir(_USUAL_FOLDER):
+            raise BadInputError(
+                f"nothing to tune: no op is pending or named, and there is no {_USUAL_FOLDER}/"
+            )
+        operands = [(_USUAL_FOLDER, b"")]
     ops = [line for word, text in operands for line in _command.objects_of([*words, word], text)]
     for symbol in ops[0]["other_dims"]:
         if all(symbol in op["other_dims"] for op in ops):
@@ -46,15 +56,21 @@ def spread(
     on_result: Callable[[Result], None],
     note: Callable[[str], None],
 ) -> list[Result]:
-    """`options` are the command's, by name."""
+    """`options` are the command's, by name. With no operands it takes what `tune` would."""
     reading = {name: options.get(name) for name in ("dim", "input", "store")}
     tuning = {name: value for name, value in options.items() if name not in reading}
     with tempfile.TemporaryDirectory(prefix="autotune-") as folder:
         ops = _pack(operands, reading | {"compile-options": options.get("compile-options")}, folder)
         _require_writable(ops[0]["store"])
+        for op in ops:
+            for name in ("target", "threads"):
+                if options.get(name):
+                    op["options"].pop(name, None)  # what a pending op was served with
         with _cluster_ray.connected(address):
             # With no target, a CUDA kernel is for a GPU and any other op for a CPU.
-            targets = [options.get("target") or op["device"] or "cpu" for op in ops]
+            targets = [
+                options.get("target") or op["options"].get("target") or op["device"] or "cpu" for op in ops
+            ]
             kinds = {target: _cluster_ray.survey(target, note) for target in sorted(set(targets))}
             with closing(_cluster_ray.Tasks[Job](tuning, retries)) as tasks:
                 jobs = Jobs(ops, folder, tasks, on_result)

@@ -15,7 +15,7 @@ DEFAULT_RETRIES = 3
 
 
 def tune_many(
-    ops: Iterable[Op] | Op,
+    ops: Iterable[Op] | Op | None = None,
     address: str | None = None,
     *,
     topn: int | None = None,
@@ -38,17 +38,18 @@ def tune_many(
 ) -> list[Result]:
     """Tunes each op once for each kind of hardware in a running Ray cluster, and commits to `store`.
 
-    An op is a path, a folder of ops or a dict, and the other options are those of `tune`. Returns what
-    `autotune tune --json` prints for each op, kind and bucket, in that order, with `hardware` and `node`
-    added. If an op fails, the others are finished and committed before the error is raised.
+    An op is a path, a folder of ops or a dict; without `ops`, they are the store's pending ones. The other
+    options are those of `tune`. Returns what `autotune tune --json` prints for each op, kind and bucket, in
+    that order, with `hardware` and `node` added. If an op fails, the others are finished and committed before
+    the error is raised.
     """
     from ._cluster import spread  # slow to import, and serving never needs it
 
     if not isinstance(retries, int) or retries < 0:
         raise BadInputError(f"retries takes a whole number of 0 or more, not {retries!r}")
     listed = [ops] if isinstance(ops, str | os.PathLike | Mapping) else ops
-    operands = [_command.operand_of(op) for op in listed]
-    if not operands:
+    operands = [_command.operand_of(op) for op in listed or ()]
+    if ops is not None and not operands:
         return []
     options = {
         "topn": topn,

@@ -14,7 +14,7 @@ from . import _api, _command, _folders
 from ._cluster_api import Result
 from ._cluster_node import Outcome, Request
 from ._cluster_ray import Kind, Tasks
-from ._errors import BadInputError, Error
+from ._errors import Error
 
 #: A line of `autotune pack --json`.
 Packed = Mapping[str, Any]
@@ -42,13 +42,13 @@ class Jobs:
 
     def start(self, kinds: Sequence[Sequence[Kind]]) -> None:
         """`kinds` has, for each op, those to tune it on."""
-        alike: dict[str, list[int]] = {}
+        alike: dict[tuple[str, str | None], list[int]] = {}
         for place, op in enumerate(self._ops):
             if "pieces" in op:
                 for kind in kinds[place]:
                     self._submit("share", kind, self._folder, [place], [op], pieces="list")
             else:
-                alike.setdefault(op["op_id"], []).append(place)
+                alike.setdefault((op["op_id"], op["options"].get("target")), []).append(place)
         for places in alike.values():
             for kind in kinds[places[0]]:
                 self._submit("op", kind, self._folder, places, [self._ops[place] for place in places])
@@ -57,12 +57,13 @@ class Jobs:
         self, step: Step, kind: Kind, folder: str, places: list[int], ops: Sequence[Packed], **options: Any
     ) -> None:
         job = Job(step, kind, os.path.join(folder, ops[0]["op_id"]), places, ops[0]["name"])
-        requests = [Request(op["file"], {"dim": _api.dim_flags(op["dims"]), **options}) for op in ops]
+        requests = [
+            Request(op["file"], {"dim": _api.dim_flags(op["dims"]), **self._ops[place]["options"], **options})
+            for place, op in zip(places, ops, strict=True)
+        ]
         self._tasks.submit(job, job.name, kind, job.parcel, requests)
 
     def finish(self, job: Job, outcome: Outcome) -> None:
-        if isinstance(outcome.error, BadInputError):
-            raise outcome.error  # the ops were read, so it is an option, and wrong for all
         if outcome.error:
             self.failures.append(type(outcome.error)(f"{job.name} on {job.kind.hardware}: {outcome.error}"))
         searches = [line for lines in outcome.lines for line in lines if "search" in line]

@@ -220,6 +220,22 @@ def test_an_op_that_fails_costs_no_other(cluster, tmp_path):
     assert "broken on " in cluster.autotune("tune-many", ".", "--trials=1", cwd=tmp_path, code=1)
     assert [one["name"] for one in cluster.autotune("show", cwd=tmp_path)] == ["doubled"]
 
+    # Only its search finds that this op does not suit the target.
+    (tmp_path / "fill.cu").write_text("__global__ void fill(float* y) { y[0] = 1; }")
+    spec = {"kernel": {"source": "fill.cu", "entry": "fill"}, "args": {"y": {"shape": [1]}}}
+    (tmp_path / "fill.json").write_text(json.dumps(spec | {"grid": [1], "block": [1]}))
+    ops = ["fill.json", write_op(tmp_path, "triple", 3), "--target=cpu"]
+    assert "fill on " in cluster.autotune("tune-many", *ops, "--trials=1", cwd=tmp_path, code=2)
+    assert sorted(one["name"] for one in cluster.autotune("show", cwd=tmp_path)) == ["doubled", "triple"]
+
+
+def test_with_no_op_the_pending_ones_are_tuned_as_they_were_served(cluster, tmp_path):
+    write_model(tmp_path)
+    cluster.autotune("defer", "model.onnx", "--dim=T=5", "--threads=1", cwd=tmp_path)
+    (result,) = cluster.autotune("tune-many", "--trials=2", cwd=tmp_path)
+    assert [result[key] for key in ("name", "dims", "threads", "trials")] == ["weighted", {"T": 5}, 1, 2]
+    assert "nothing to tune" in cluster.autotune("tune-many", cwd=tmp_path, code=2)
+
 
 def test_an_interrupt_ends_the_searches_and_leaves_the_callers_connection(cluster, tmp_path):
     script = f"""if True:
