@@ -119,7 +119,9 @@ RunResult run(const Op& op, const Settings& settings, GivenInputs inputs, const 
   ChosenKernel chosen = choose_kernel(builder, bound.sizes, choice);
   build_chosen(builder, {&chosen, 1}, shipped_tiling_mode(builder));
 
-  Execution execution = Testbed(builder, bound.sizes, std::move(bound.tensors)).execute(chosen.kernel);
+  Testbed testbed(builder, bound.sizes, std::move(bound.tensors));
+  testbed.be_patient();
+  Execution execution = testbed.execute(chosen.kernel);
   if (!execution.verdict.ok())
     fail(ErrorKind::WorkFailed, "{} failed: {}", op.info().identifier, execution.verdict.message);
   return {named_outputs(op, std::move(execution.outputs)), bound.sizes, chosen.kernel.config, chosen.origin};

@@ -26,11 +26,13 @@ BuildStage stage_from(const Arguments& arguments) {
   return stage == "all" ? BuildStage::All : stage == "host" ? BuildStage::Host : BuildStage::Device;
 }
 
-// A search writes the file, so before one it need not exist.
+// A search writes the file, so before one it may be missing or empty.
 std::optional<tuner::ConfigFile> config_file_from(const Arguments& arguments) {
   const std::optional<std::string> path = arguments.text("config-file");
   if (!path || (arguments.flag("search") && access(path->c_str(), F_OK) != 0)) return std::nullopt;
-  return tuner::parse_config_file(tuner::read_log_bytes(*path), *path);
+  const std::string text = tuner::read_log_bytes(*path);
+  if (text.empty() && arguments.flag("search")) return std::nullopt;
+  return tuner::parse_config_file(text, *path);
 }
 
 driver::Compiled compile_sources(const Arguments& arguments, const driver::Settings& settings,

@@ -17,6 +17,7 @@ namespace {
 constexpr double kSetupTimeoutSeconds = 600;
 constexpr double kFirstCallTimeoutSeconds = 300;
 constexpr double kMinFirstCallTimeoutSeconds = 5;
+constexpr double kSlowestKernelBytesPerSecond = 100e3;
 constexpr double kMinCallTimeoutSeconds = 2;
 constexpr double kGpuOverheadSeconds = 10;  // to load a module, and to flush the cache for each batch
 constexpr double kSlowestMemoryBytesPerSecond = 50e6;
@@ -63,6 +64,7 @@ Testbed::Testbed(Builder& builder, const SymbolValues& sizes, std::vector<Tensor
   setup_.threads = settings_.threads;
   setup_.on_gpu = builder.target().is_cuda();
   setup_.is_users_kernel = builder.op().info().is_users_kernel();
+  if (setup_.is_users_kernel) first_timeout_seconds_ = users_first_timeout(signature, sizes);
   if (setup_.is_users_kernel &&
       std::ranges::any_of(signature.outputs, [](const TensorSpec& spec) { return spec.into.has_value(); }))
     restore_seconds_ = tensor_bytes(signature, sizes) / kSlowestMemoryBytesPerSecond;
@@ -73,6 +75,14 @@ Testbed::Testbed(Builder& builder, const SymbolValues& sizes, std::vector<Tensor
   overhead_seconds_ =
       0.1 + (tensor_bytes(signature, sizes) + setup_.rotation_bytes) / kSlowestMemoryBytesPerSecond;
   if (setup_.on_gpu) overhead_seconds_ += kGpuOverheadSeconds;
+}
+
+void Testbed::be_patient() { first_timeout_seconds_ = kFirstCallTimeoutSeconds; }
+
+double users_first_timeout(const Signature& signature, const SymbolValues& sizes, double factor) {
+  const double seconds =
+      kMinFirstCallTimeoutSeconds + tensor_bytes(signature, sizes) / kSlowestKernelBytesPerSecond;
+  return std::min(factor * seconds, kFirstCallTimeoutSeconds);
 }
 
 void require_memory_to_check(const Signature& signature, const SymbolValues& sizes) {

@@ -27,6 +27,9 @@ struct Execution {
 // Throws Unavailable if the samples, the reference and the worker's tensors would not fit in memory.
 void require_memory_to_check(const Signature& signature, const SymbolValues& sizes);
 
+// The seconds that a user's kernel gets while nothing but its tensors' size tells how long it should take.
+double users_first_timeout(const Signature& signature, const SymbolValues& sizes, double factor = 1);
+
 // Whatever a kernel does is a verdict, and a dead worker is replaced. The builder must outlive it.
 class Testbed {
  public:
@@ -37,6 +40,9 @@ class Testbed {
   // With the op's sample data, and the reference's answer to it.
   static std::unique_ptr<Testbed> with_samples(Builder& builder, const SymbolValues& sizes,
                                                std::uint64_t seed = 0);
+
+  // Gives a user's kernel as long for its first call as any other.
+  void be_patient();
 
   enum class Rigour {
     Quick,     // on aligned tensors

@@ -13,6 +13,7 @@ namespace {
 using codegen::quote_name;
 
 constexpr double kInspectTimeoutSeconds = 120;
+constexpr std::size_t kMostConfigsToRead = 4;
 
 void erase_all(std::string& text, const std::string& part) {
   for (std::size_t at = 0; (at = text.find(part, at)) != std::string::npos;) text.erase(at, part.size());
@@ -34,8 +35,13 @@ std::string names_hint(const std::string& wanted, const std::vector<Declaration>
   return !hint.empty() || names.empty() ? hint : fmt::format("; it has {}", fmt::join(names, ", "));
 }
 
+// The compiler's errors hide a declaration, which another config may show.
+struct HiddenByErrors : Error {
+  explicit HiddenByErrors(const std::string& message) : Error(ErrorKind::WorkFailed, message) {}
+};
+
 [[noreturn]] void does_not_compile(const std::string& source, const Inspection& found) {
-  fail(ErrorKind::WorkFailed, "{} does not compile, so no config was tried:\n{}", source, found.errors);
+  throw HiddenByErrors(fmt::format("{} does not compile far enough to be read:\n{}", source, found.errors));
 }
 
 // The function that was asked for first. Errors elsewhere are for each config's compile to report.
@@ -73,8 +79,9 @@ bool fills_tiling(const FunctionDeclaration& function) {
 
 class DeclarationReader {
  public:
-  DeclarationReader(const KernelSpec& spec, const SourceFiles& files, const Cancelled& cancelled)
-      : spec_(spec), files_(files), inspector_(files, spec.is_cuda, spec.options, cancelled) {}
+  // Each knob takes the value that is `shift` places after its default.
+  DeclarationReader(const KernelSpec& spec, const SourceFiles& files, Inspector& inspector, std::size_t shift)
+      : spec_(spec), files_(files), inspector_(inspector), shift_(shift) {}
 
   Declarations read() {
     if (!spec_.tiling_struct.empty()) read_field_names();
@@ -109,7 +116,7 @@ class DeclarationReader {
     tuner::Config macros;
     for (const tuner::Knob& knob : spec_.knobs) {
       if (with_macros && std::ranges::count(known_.passed_knobs, knob.name) == 0)
-        macros[knob.name] = knob.values[knob.initial];
+        macros[knob.name] = knob.values[(knob.initial + shift_) % knob.values.size()];
     }
     return inspector_.ask({with_tiling_header(spec_, files_, source), dialect_of(spec_, source), macros,
                            std::move(functions), spec_.tiling_struct});
@@ -181,7 +188,8 @@ class DeclarationReader {
 
   const KernelSpec& spec_;
   const SourceFiles& files_;
-  Inspector inspector_;
+  Inspector& inspector_;
+  std::size_t shift_;
   Declarations known_;
 };
 
@@ -254,7 +262,21 @@ std::vector<std::string> with_tiling_header(const KernelSpec& spec, const Source
 }
 
 Declarations read_declarations(const KernelSpec& spec, const SourceFiles& files, const Cancelled& cancelled) {
-  return DeclarationReader(spec, files, cancelled).read();
+  Inspector inspector(files, spec.is_cuda, spec.options, cancelled);
+  std::size_t configs = 1;
+  for (const tuner::Knob& knob : spec.knobs)
+    configs = std::max(configs, std::min(knob.values.size(), kMostConfigsToRead));
+  std::string first_message;
+  for (std::size_t shift = 0; shift < configs; ++shift) {
+    try {
+      return DeclarationReader(spec, files, inspector, shift).read();
+    } catch (const HiddenByErrors& error) {
+      if (shift == 0) first_message = error.what();
+    }
+  }
+  fail(ErrorKind::WorkFailed,
+       "no correct config among {0} tried ({0} compile, 0 crash, 0 timeout, 0 wrong)\n{1}", configs,
+       first_message);
 }
 
 }  // namespace autotune::driver

@@ -43,7 +43,7 @@ struct Declarations {
   std::vector<std::string> passed_knobs;  // those that name a field or a parameter, and so are not macros
 };
 
-// Throws BadInput for a name that is not found, and WorkFailed if the source's errors hide it.
+// Throws BadInput for a name that is not found, and WorkFailed if errors hide it in several configs.
 Declarations read_declarations(const KernelSpec& spec, const SourceFiles& files, const Cancelled& cancelled);
 
 // How Clang takes one of the spec's sources.

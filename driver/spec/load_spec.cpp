@@ -47,7 +47,9 @@ class SpecGatherer {
     for (const std::string& flag : join_flag_values(spec_.options)) add_option(flag, folder_);
     for (const std::string& flag : join_flag_values(compile_options)) {
       const bool changes_meaning = flag.starts_with("-D") || flag.starts_with("-U") ||
-                                   flag.starts_with("-I") || flag.starts_with("-isystem");
+                                   flag.starts_with("-I") || flag.starts_with("-iquote") ||
+                                   flag.starts_with("-isystem");
+      if (flag.starts_with(kForcedIncludeFlag)) forced_by_command_.push_back(flag);
       if (changes_meaning || is_link_flag(flag)) add_option(flag, working_folder());
     }
   }
@@ -74,6 +76,7 @@ class SpecGatherer {
     if (!spec_.reference_graph.empty())
       gatherer.add_file(
           paths.emplace_back("/reference/graph", join_path(folder_, spec_.reference_graph)).second);
+    add_forced_includes(gatherer);
 
     for (const auto& [pointer, path] : paths)
       document_[Json::json_pointer(pointer)] = gatherer.relative(path);
@@ -91,12 +94,39 @@ class SpecGatherer {
 
  private:
   void add_option(const std::string& flag, const std::string& folder) {
-    if (flag.starts_with("-I")) return include_folders_.push_back(join_path(folder, flag.substr(2)));
+    for (const std::string prefix : {"-I", "-iquote"}) {
+      if (flag.starts_with(prefix))
+        return include_folders_.push_back(join_path(folder, flag.substr(prefix.size())));
+    }
     for (const std::string prefix : {"-L", "-isystem"}) {
       if (flag.starts_with(prefix))
         return options_.push_back(prefix + join_path(folder, flag.substr(prefix.size())));
     }
     options_.push_back(flag);
+  }
+
+  // The file that the flag includes. Empty for another flag, and for a header of the system's.
+  std::string forced_file(const std::string& flag, const std::string& first_folder) const {
+    if (!flag.starts_with(kForcedIncludeFlag)) return {};
+    std::vector<std::string> folders = include_folders_;
+    folders.insert(folders.begin(), first_folder);
+    folders.push_back(working_folder());  // where the compiler would find it unasked
+    for (const std::string& folder : folders) {
+      std::string path = join_path(folder, flag.substr(kForcedIncludeFlag.size()));
+      if (std::error_code error; std::filesystem::is_regular_file(path, error)) return path;
+    }
+    return {};
+  }
+
+  // After all other files, as each may move the root that the flags' paths start from.
+  void add_forced_includes(FileGatherer& gatherer) {
+    for (const std::string& flag : forced_by_command_)
+      gatherer.add_source(forced_file(flag, working_folder()));
+    for (const std::string& flag : options_) gatherer.add_source(forced_file(flag, folder_));
+    for (std::string& flag : options_) {
+      if (const std::string path = forced_file(flag, folder_); !path.empty())
+        flag = fmt::format("{}{}{}", kForcedIncludeFlag, kUserFolder, gatherer.relative(path));
+    }
   }
 
   // Data can be large, and only tuning needs it, so it stays where it is.
@@ -114,6 +144,7 @@ class SpecGatherer {
   const KernelSpec spec_;
   const std::string folder_;
   std::vector<std::string> include_folders_, options_;
+  std::vector<std::string> forced_by_command_;  // the builder passes these flags on itself
 };
 
 std::optional<Declarations> committed_declarations(const std::string& id, const Settings& settings) {

@@ -69,6 +69,8 @@ SourceScan scan_source(std::string_view text) {
     text.remove_prefix(token.size());
     if ((previous == "#" && token.starts_with("include")) || token == "__has_include") {
       text.remove_prefix(scan_include(text, scan));
+    } else if (previous == "_Pragma" && token.starts_with('"')) {
+      for (const auto& [name, count] : scan_source(token.substr(1)).uses) scan.uses[name] += count;
     } else if (is_identifier_letter(token[0]) && std::ranges::count(kNamesItsSubject, previous) == 0) {
       ++scan.uses[std::string(token)];
     }

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <climits>
 #include <cmath>
+#include <iterator>
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "codegen/graph/json_fields.h"
 #include "codegen/graph/limits.h"
@@ -73,6 +75,13 @@ std::vector<std::string> texts_at(const JsonFields& fields, std::string_view key
     texts.push_back(item.get<std::string>());
   }
   return texts;
+}
+
+// A list has a flag in each item, and a string has them all.
+std::vector<std::string> flags_at(const JsonFields& fields, std::string_view key) {
+  if (!fields.has(key) || !fields.at(key).is_string()) return texts_at(fields, key);
+  std::istringstream words(fields.text(key));
+  return {std::istream_iterator<std::string>(words), {}};
 }
 
 Fill read_fill(const JsonFields& fields) {
@@ -153,7 +162,7 @@ void read_kernel(const JsonFields& fields, const JsonFields& top, KernelSpec& sp
   const bool has_launch = fields.has("grid") || top.has("grid") || fields.has("block") || top.has("block");
   spec.is_cuda = language.empty() ? has_launch || spec.kernel.source.ends_with(".cu") : language == "cuda";
   if (has_launch && !spec.is_cuda) bad_input("only a CUDA kernel has a 'grid' and a 'block'");
-  spec.options = texts_at(fields, "options");
+  spec.options = flags_at(fields, "options");
   spec.include_dirs = texts_at(fields, "include_dirs");
   const std::int64_t alignment = fields.integer("alignment", spec.is_cuda ? kUsualCudaAlignment : 1);
   if (alignment < 1 || alignment > kMaxAlignment || (alignment & (alignment - 1)) != 0)

@@ -22,6 +22,7 @@ namespace {
 namespace reference = codegen::reference;
 
 constexpr int kMostConfigsForReference = 8;
+constexpr double kReferenceSlowness = 12;  // a plain reference may be far slower than any candidate
 constexpr unsigned char kOtherBlankByte = 0x4b;
 constexpr int kNudgedRuns = 3;
 constexpr double kSecondsForAllNudgedRuns = 0.5;  // of one run; a slower reference runs once more only
@@ -55,7 +56,8 @@ class ReferenceRun {
       : kernel_(*kernel), builder_(&builder) {
     if (kernel_.spec.reference) {
       Settings settings = builder.settings();
-      settings.timeout_seconds.reset();  // a plain reference may be far slower than any candidate
+      settings.timeout_seconds = std::max(settings.timeout_seconds.value_or(0),
+                                          users_first_timeout(kernel_.signature, {}, kReferenceSlowness));
       if (kernel_.spec.is_cuda) {
         settings.target.clear();
         settings.compile_options.clear();
@@ -70,8 +72,11 @@ class ReferenceRun {
     std::vector<Answer> answers;
     const Stopwatch stopwatch;
     Execution first = execute({inputs.begin(), inputs.end()});
-    if (!first.verdict.ok())
-      refuse(fmt::format("failed ({}): {}", status_name(first.verdict.status), first.verdict.message));
+    if (!first.verdict.ok()) {
+      refuse(
+          fmt::format("failed ({}): {}{}", status_name(first.verdict.status), first.verdict.message,
+                      first.verdict.status == tuner::Status::Timeout ? "; --timeout can allow longer" : ""));
+    }
     const int runs = stopwatch.seconds() < kSecondsForAllNudgedRuns ? kNudgedRuns : 1;
     answers.reserve(first.outputs.size());
     for (Tensor& output : first.outputs) answers.push_back({std::move(output)});

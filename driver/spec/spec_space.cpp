@@ -98,7 +98,9 @@ void check_knobs_are_used(BoundKernel& kernel) {
   }
   std::vector<std::string_view> words;
   for (const auto& [name, count] : uses) {
-    if (count > 0 && std::ranges::count(spec.knobs, name, &tuner::Knob::name) == 0) words.push_back(name);
+    if (count > 0 && codegen::is_symbol_name(name) &&
+        std::ranges::count(spec.knobs, name, &tuner::Knob::name) == 0)
+      words.push_back(name);
   }
   for (const tuner::Knob& knob : spec.knobs) {
     if (const auto found = uses.find(knob.name); found != uses.end() && found->second > 0) continue;

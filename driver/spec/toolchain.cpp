@@ -71,6 +71,7 @@ std::vector<std::string> clang_flags(Dialect dialect, const std::string& source,
       flags.push_back("-isystem" + headers);
   }
   std::ranges::copy_if(options, std::back_inserter(flags), [&](const std::string& flag) {
+    if (flag.starts_with(kForcedIncludeFlag)) return dialect != Dialect::CppBesideCuda;
     if (dialect != Dialect::Cpp) return sets_macro(flag) || flag.starts_with("-isystem");
     // Every source is compiled as C++, so a standard of C's cannot hold.
     return flag == "-fopenmp" ||
@@ -92,6 +93,8 @@ std::vector<std::string> users_nvrtc_flags(const std::vector<std::string>& optio
       standard = flag;
     } else if (flag.starts_with("-isystem")) {
       flags.push_back("-I" + flag.substr(std::string_view("-isystem").size()));
+    } else if (flag.starts_with(kForcedIncludeFlag)) {
+      flags.push_back("--pre-include=" + flag.substr(kForcedIncludeFlag.size()));
     } else if (flag != "-w" && !is_link_flag(flag) &&
                !starts(flag, {"-O", "-arch=", "--gpu-architecture="})) {
       flags.push_back(flag);  // NVRTC always optimises, and the target names the architecture
@@ -111,8 +114,8 @@ std::vector<std::string> join_flag_values(const std::vector<std::string>& words)
       continue;
     }
     flags.push_back(word);
-    wants_value =
-        word == "-I" || word == "-D" || word == "-U" || word == "-L" || word == "-l" || word == "-isystem";
+    wants_value = word == "-I" || word == "-D" || word == "-U" || word == "-L" || word == "-l" ||
+                  word == "-isystem" || word == "-iquote" || word == kForcedIncludeFlag;
   }
   return flags;
 }

@@ -9,6 +9,8 @@ namespace autotune::driver {
 // Under the include folder.
 inline constexpr std::string_view kUserFolder = "user/";
 
+inline constexpr std::string_view kForcedIncludeFlag = "-include";
+
 // The user's files, with the headers that stand beside them.
 UserFiles lay_out_files(const SourceFiles& files, bool is_cuda, const std::vector<std::string>& options);
 

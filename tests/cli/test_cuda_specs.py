@@ -148,13 +148,13 @@ def test_nvrtc_compiles_a_template_that_includes_headers(cli):
     #include <cuda_fp16.h>
     #include <cmath>
     #include <cstdint>
-    template <int Count> __global__ void widen(const __half2* x, float4* y, __half scale, uint32_t n) {
+    template <int Count> __global__ void widen(const __half2* x, float4* y, __half scale, Index n) {
     #pragma unroll UNROLL
       for (int i = 0; i < n; ++i) y[i * Count].x = std::sqrt(__half2float(x[i].x * scale));
     }
     __host__ void helper() {}"""
     base = {
-        "kernel": {"source": "k.cu", "entry": "widen<UNROLL>"},
+        "kernel": {"source": "k.cu", "entry": "widen<UNROLL>", "options": ["-include", "index.h"]},
         "knobs": {"UNROLL": [4]},
         "grid": [1],
         "block": [32],
@@ -170,6 +170,8 @@ def test_nvrtc_compiles_a_template_that_includes_headers(cli):
         "k.cubin",
         "--compile-options=-O3",
     ]
-    (result,) = cli.json("compile", write_kernel(cli, source, base), *options)
+    spec = write_kernel(cli, source, base)
+    (spec.parent / "index.h").write_text("#include <cstdint>\nusing Index = uint32_t;\n")
+    (result,) = cli.json("compile", spec, *options)
     assert result["resources"]["registers"] > 0
     assert b"_Z5widenILi4EEvPK7__half2P6float46__halfj" in (cli.folder / "k.cubin").read_bytes()

@@ -115,6 +115,7 @@ def test_the_environment_asks_for_a_search_and_the_command_line_wins(cli):
     assert cli.json(*command, "--autofuse_enable_pgo=n")[0]["origin"] == "default"
     assert not (cli.store / "search.db").exists()
 
+    (cli.folder / "config").touch()  # as mktemp leaves it
     (result,) = cli.json(*command, "--config-file", "config")
     assert (result["origin"], trial_count(cli), len(cli.json("show")[0]["top"])) == ("rank:1", 3, 1)
     assert re.fullmatch(r'1\n\{"BLOCK":\d+,"UNROLL":\d\} # [\d.]+\n', (cli.folder / "config").read_text())

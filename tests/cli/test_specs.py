@@ -64,6 +64,24 @@ def test_the_id_follows_every_included_file_and_no_name(cli):
     assert cli.json("identify", spec, "--compile-options", "-DX")[0]["op_id"] != op_id
 
 
+def test_a_forced_include_is_among_the_files(cli):
+    kernel = SCALE["kernel"] | {"options": "-DONE=1 -include two.h -include stddef.h -iquote .."}
+    spec = write_kernel(cli, SCALE_SOURCE.replace("2 *", "TWO *"), kernel=kernel)
+    (spec.parent / "two.h").write_text('#include "far.h"')
+    ids = set()
+    for far, command in [("", ""), ("#define TWO (ONE + ONE)", ""), ("#define TWO (ONE + ONE)", " ")]:
+        (cli.folder / "far.h").write_text(far)
+        (cli.folder / "command.h").write_text(command)
+        ids.add(cli.json("identify", spec, "--compile-options", "-include command.h")[0]["op_id"])
+    assert len(ids) == 3
+    assert cli.json("check", spec, "--configs", "1")[0]["ok"]
+
+
+def test_a_pragma_in_a_string_uses_its_knob(cli):
+    source = SCALE_SOURCE.replace("#pragma unroll UNROLL", '_Pragma("unroll UNROLL")')
+    assert cli.json("identify", write_kernel(cli, source))[0]["name"] == "scale"
+
+
 MISBEHAVING = """
 extern "C" { void abort(); void exit(int); void* malloc(unsigned long); }
 void scale(const float* x, float* y, int n) {
@@ -109,6 +127,21 @@ def test_when_all_fail_the_causes_are_counted(cli, reference):
     error = cli("tune", spec, *QUICKLY, code=1).stderr
     assert "1 compile, 2 crash, 0 timeout, 0 wrong" in error and "mode one is broken" in error
     assert not list(cli.store.rglob("*.so"))
+
+
+def test_errors_that_hide_the_signature_fail_only_their_configs(cli):
+    spec = write_kernel(cli, "#if UNROLL == 1\nthis is not C++\n#endif\n" + SCALE_SOURCE)
+    (result,) = cli.json("tune", spec, *QUICKLY)
+    assert (result["failed"]["compile"], result["top"][0]["config"]["UNROLL"]) == (2, 8)
+
+    error = cli("tune", write_kernel(cli, "this is not C++\n" + SCALE_SOURCE), code=1).stderr
+    assert "2 compile, 0 crash, 0 timeout, 0 wrong" in error and "k.cpp:1:1: error" in error
+
+
+def test_a_default_that_hangs_is_given_up_on_in_seconds(cli):
+    source = 'extern "C" int pause();' + SCALE_SOURCE.replace("{", "{ pause();", 1)
+    error = cli("check", write_kernel(cli, source, reference=None), code=1).stderr
+    assert "still running after 5.08 s; --timeout" in error
 
 
 def test_without_a_reference_the_default_judges_and_the_result_says_so(cli):
@@ -244,6 +277,7 @@ ARGS = SCALE["args"]
         ({"args": ARGS | {"x": {"shape": ["BLOCK"]}}}, "depends on the knob BLOCK"),
         ({"args": ARGS | {"y": {"shape": [9], "writeonly": True}}}, "did you mean 'write_only'?"),
         ({"knobs": SCALE["knobs"] | {"UNROL": [1, 2]}}, "nothing uses the knob 'UNROL'"),
+        ({"knobs": SCALE["knobs"] | {"Q2": [1, 2]}}, "nothing uses the knob 'Q2'\n"),
         ({"knobs": SCALE["knobs"] | {"BLOCK": []}}, "'BLOCK' has no values"),
         ({"constraints": ["BLOK > 1"]}, "'BLOK' is not defined; did you mean 'BLOCK'?"),
         ({"constraints": ["BLOCK < 0"]}, "no config that meets the constraints"),
