@@ -83,6 +83,8 @@ driver::Compiled compile_op(const Arguments& arguments, const driver::Settings& 
   driver::ConfigChoice choice = driver::parse_config_choice(arguments.text("config").value_or("best"));
   const std::optional<tuner::ConfigFile> file = config_file_from(arguments);
   const auto op = op_from(arguments.operands.front(), arguments);
+  if (driver::as_model(*op) != nullptr && arguments.text("config-file"))
+    bad_input("each piece of a model has its own knobs, which one --config-file cannot hold");
   const bool is_settled =
       (file && file->is_final) || choice.kind == Kind::Default || choice.kind == Kind::Random;
   if (arguments.flag("search") && !is_settled) {

@@ -207,6 +207,8 @@ def test_check_bench_and_compile(cli):
         "its own knobs"
         in cli("compile", "model.onnx", "--config=UNROLL=2", "--output-file=so", code=2).stderr
     )
+    searched = cli("compile", "model.onnx", "--search", "--config-file=won", "--output-file=so", code=2)
+    assert "--config-file cannot hold" in searched.stderr
 
 
 SERVE_ON_GPU = """
