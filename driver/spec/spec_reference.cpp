@@ -27,6 +27,7 @@ constexpr unsigned char kOtherBlankByte = 0x4b;
 constexpr int kNudgedRuns = 3;
 constexpr double kSecondsForAllNudgedRuns = 0.5;  // of one run; a slower reference runs once more only
 constexpr double kNoiseMargin = 16;
+constexpr double kMostDriftOnRepeat = 0.01;  // atomic additions may land in any order
 
 double value_at(const Tensor& tensor, std::int64_t i) {
   return codegen::element_value(tensor.dtype, tensor.bytes.data(), i);
@@ -80,8 +81,13 @@ class ReferenceRun {
     const int runs = stopwatch.seconds() < kSecondsForAllNudgedRuns ? kNudgedRuns : 1;
     answers.reserve(first.outputs.size());
     for (Tensor& output : first.outputs) answers.push_back({std::move(output)});
-    find_unwritten(inputs, answers);
-    if (!kernel_.spec.tolerance.is_given()) measure_noise(inputs, runs, answers);
+    const Execution second = execute({inputs.begin(), inputs.end()}, kOtherBlankByte);
+    if (!second.verdict.ok()) refuse("failed when it ran again: " + second.verdict.message);
+    find_unwritten(second, answers);
+    if (kernel_.spec.tolerance.is_given()) return answers;
+    for (std::size_t k = 0; k < answers.size(); ++k)
+      require_repeat(answers[k], second.outputs[k], kernel_.signature.outputs[k].name);
+    measure_noise(inputs, runs, answers);
     return answers;
   }
 
@@ -121,8 +127,25 @@ class ReferenceRun {
     return std::ranges::all_of(bytes, [&](std::byte byte) { return byte == std::byte{blank}; });
   }
 
-  void find_unwritten(std::span<const Tensor> inputs, std::vector<Answer>& answers) {
-    std::optional<Execution> second;
+  // Otherwise chance would pass for rounding noise, and widen the tolerance until anything fits.
+  void require_repeat(const Answer& answer, const Tensor& again, const std::string& name) const {
+    const auto size_at = [&](std::int64_t i) { return std::fabs(value_at(answer.value, i)); };
+    double total = 0;
+    for (std::int64_t i = 0; i < again.count(); ++i) total += std::isfinite(size_at(i)) ? size_at(i) : 0;
+    for (std::int64_t i = 0; i < again.count(); ++i) {
+      const double allowed = kMostDriftOnRepeat * (size_at(i) + total / static_cast<double>(again.count()));
+      if ((answer.unwritten.empty() || !answer.unwritten[i]) &&
+          std::fabs(value_at(again, i) - value_at(answer.value, i)) > allowed) {
+        refuse(
+            fmt::format("gives {:g} and then {:g} for element {} of {}, from the same inputs: it may have a "
+                        "race, or read "
+                        "memory that nothing set, such as a write_only tensor",
+                        value_at(answer.value, i), value_at(again, i), i, codegen::quote_name(name)));
+      }
+    }
+  }
+
+  void find_unwritten(const Execution& second, std::vector<Answer>& answers) {
     auto answer = answers.begin();
     for (const Buffer& buffer : kernel_.buffers) {
       if (!buffer.is_output()) continue;
@@ -130,9 +153,7 @@ class ReferenceRun {
       std::int64_t count = 0;
       for (std::int64_t i = 0; buffer.use == BufferUse::Write && i < own.value.count(); ++i) {
         if (!is_blank(own.value, i, kBlankByte)) continue;
-        if (!second) second = execute({inputs.begin(), inputs.end()}, kOtherBlankByte);
-        if (!second->verdict.ok()) refuse("failed when it ran again: " + second->verdict.message);
-        if (!is_blank(second->outputs[&own - answers.data()], i, kOtherBlankByte)) continue;
+        if (!is_blank(second.outputs[&own - answers.data()], i, kOtherBlankByte)) continue;
         own.unwritten.resize(own.value.count());
         own.unwritten[i] = true;
         ++count;

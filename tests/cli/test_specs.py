@@ -154,6 +154,17 @@ def test_without_a_reference_the_default_judges_and_the_result_says_so(cli):
     assert "leaves 1 of the 1025 elements of 'y' unwritten" in cli("tune", spec, *QUICKLY, code=1).stderr
 
 
+@pytest.mark.parametrize(
+    "statement", ["y[i] = MODE ? 0 : (getpid() * 2654435761U ^ i * 40503U) % 1009", "y[i] += x[i] + MODE"]
+)
+def test_a_default_that_does_not_repeat_itself_judges_nothing(cli, statement):
+    source = f"""extern "C" int getpid();
+    void scale(const float* x, float* y, int n) {{ for (int i = 0; i < n; ++i) {statement}; }}"""
+    spec = write_kernel(cli, source, knobs={"MODE": [0, 1]}, constraints=None, reference=None)
+    assert "of 'y', from the same inputs" in cli("tune", spec, *QUICKLY, code=1).stderr
+    assert not list(cli.store.rglob("*.so"))
+
+
 def test_an_in_place_argument_is_restored_for_every_call(cli):
     source = (
         "void bump(int* v) { if (v[0] != 7) __builtin_trap(); for (int i = 0; i < 64; ++i) v[i] += i + 1; }"
