@@ -84,7 +84,8 @@ def test_asking_for_more_resumes(cli):
 
 
 def test_a_longer_ranking_is_filled_and_counts_as_no_search(cli):
-    op = cli.write("op.json", scale())
+    # A softmax has six configs on every CPU; a scale has only four without AVX-512.
+    op = cli.write("op.json", scale(nodes=[{"name": "y", "op": "softmax", "args": ["x"], "dim": 1}]))
     assert cli.json("tune", op, "--threads", 1, "--budget", 0)[0]["trials"] == 1
     assert len(cli.json("tune", op, "--threads", 1, "--topn", 6)[0]["top"]) == 6
     assert not cli.json("tune", op, "--threads", 1, "--budget", "1ms", "--topn", 1)[0]["cached"]
