@@ -67,7 +67,7 @@ std::string tick_text(const Axis& axis, double value) {
 
 }  // namespace
 
-Plot::Plot(Axis x, Axis y) : x_(with_margin(std::move(x))), y_(with_margin(std::move(y))) {}
+Plot::Plot(const Axis& x, const Axis& y) : x_(with_margin(x)), y_(with_margin(y)) {}
 
 double Plot::across(double x) const { return kLeft + share_along(x_, x) * (kRight - kLeft); }
 double Plot::down(double y) const { return kBottom - share_along(y_, y) * (kBottom - kTop); }

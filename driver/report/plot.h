@@ -24,7 +24,7 @@ class Plot {
     double y = 0;
   };
 
-  Plot(Axis x, Axis y);
+  Plot(const Axis& x, const Axis& y);
 
   // Points that would be drawn over each other are drawn once, which bounds the page.
   void dots(const std::vector<Point>& points, std::string_view colour, std::string_view label,
