@@ -1,4 +1,4 @@
-"""Times whole models under torch.compile's backends. docs/torch.md gives the method."""
+"""Times whole models under torch.compile's backends. docs/figures.md gives the method."""
 
 from typing import Any
 

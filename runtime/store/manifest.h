@@ -49,8 +49,8 @@ struct StoredBuild {
   std::vector<std::string> features;  // the CPU features that its code may use
   std::string model;                  // of the device that timed it: CpuInfo::model
   int threads = 1;
-  // Of a model that was cut: the ids of the ops that it runs, which are in the same store. Its one "library" is
-  // then the plan that runs them (runtime/model/plan.h).
+  // Of a model that was cut: the ids of the ops that it runs, which are in the same store. Its one "library"
+  // is then the plan that runs them (runtime/model/plan.h).
   std::vector<std::string> pieces;
 };
 
