@@ -99,6 +99,15 @@ AT_INLINE void multiply_tile(const T* const (&rows)[Rows], B b, i64 depth, Looka
       AT_KEEP_LOOP
       for (const i64 end = k + kChunk; k != end; ++k) step(k);
     }
+    // With 16 registers a step is so short that counting it shows, once another thread shares the core.
+    if constexpr (AT_REGISTER_BYTES < 64 && Rows == L.tile_rows && Rows > 1) {
+      constexpr int kSteps = 8;
+      AT_KEEP_LOOP
+      for (; k + kSteps <= depth; k += kSteps) {
+        AT_UNROLL
+        for (int i = 0; i < kSteps; ++i) step(k + i);
+      }
+    }
   }
   AT_KEEP_LOOP
   for (; k < depth; ++k) step(k);
