@@ -8,8 +8,11 @@
 
 namespace autotune {
 
-KernelLibrary::KernelLibrary(const std::string& path) {
-  if (const std::string why = why_abi_is_unknown(try_read_file(path).value_or("")); !why.empty())
+KernelLibrary::KernelLibrary(const std::string& path)
+    : KernelLibrary(path, try_read_file(path).value_or("")) {}
+
+KernelLibrary::KernelLibrary(const std::string& path, std::string_view contents) {
+  if (const std::string why = why_abi_is_unknown(contents); !why.empty())
     fail(ErrorKind::WorkFailed, "{} {}", path, why);
   // Without a slash, the loader would search the system's folders.
   const std::string file = path.find('/') == std::string::npos ? "./" + path : path;

@@ -8,6 +8,7 @@
 #include <map>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace autotune {
@@ -27,6 +28,8 @@ class KernelLibrary {
   // Throws WorkFailed if the file does not load, or has no descriptor of a known version. The system loader
   // knows libraries by path: while one is loaded, another at the same path is not read.
   explicit KernelLibrary(const std::string& path);
+  // For a caller that has read the file already.
+  KernelLibrary(const std::string& path, std::string_view contents);
   ~KernelLibrary();
   KernelLibrary(const KernelLibrary&) = delete;
   KernelLibrary& operator=(const KernelLibrary&) = delete;

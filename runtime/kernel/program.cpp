@@ -147,8 +147,7 @@ class ProgramLoader {
     auto& library = libraries_[kernel.checksum];
     if (!library) {
       const std::string path = store_.library_path(manifest_, kernel);
-      read_verified(path, kernel.checksum);
-      library = std::make_shared<KernelLibrary>(path);
+      library = std::make_shared<KernelLibrary>(path, read_verified(path, kernel.checksum));
     }
     return make_route(library, bucket, rank);
   }
