@@ -43,8 +43,6 @@ CREATE VIEW trials (op_name, op_key, stage, config, status, time_ns) AS
   ORDER BY results.id;
 )";
 
-bool path_exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
-
 std::int64_t query_number(const sqlite::Database& database, std::string_view sql) {
   sqlite::Statement statement(database, sql);
   return statement.step() ? statement.integer(0) : 0;

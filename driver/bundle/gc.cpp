@@ -9,10 +9,10 @@
 #include <filesystem>
 #include <map>
 
-#include "driver/bundle/exists.h"
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
 #include "runtime/store/layout.h"
+#include "runtime/system/files.h"
 #include "tuner/log.h"
 
 namespace autotune::driver {
@@ -45,7 +45,7 @@ class Collector {
 
   GcResult run() {
     // Before anything is touched, since a log of a later release is refused.
-    if (exists(store_.database_path()))
+    if (path_exists(store_.database_path()))
       log_.emplace(store_.database_path(),
                    options_.dry_run ? tuner::Log::Access::Read : tuner::Log::Access::Write);
     result_.bytes_before = bytes_ = store_bytes(store_);
@@ -207,8 +207,8 @@ class Collector {
 GcResult collect_garbage(const Settings& settings, const GcOptions& options) {
   const Store store(settings.store);
   store.require_readable();
-  if (!store.is_bundle() && !exists(store.root() + "/kernels") && !exists(store.database_path()) &&
-      !exists(store.root() + "/pending")) {
+  if (!store.is_bundle() && !path_exists(store.root() + "/kernels") && !path_exists(store.database_path()) &&
+      !path_exists(store.root() + "/pending")) {
     return {};
   }
   store.create();

@@ -12,10 +12,10 @@
 
 #include "driver/bundle/bundle_index.h"
 #include "driver/bundle/copy_build.h"
-#include "driver/bundle/exists.h"
 #include "driver/result.h"
 #include "runtime/base/error.h"
 #include "runtime/store/layout.h"
+#include "runtime/system/files.h"
 #include "tuner/log.h"
 #include "tuner/recorded/merge_recording.h"
 
@@ -37,7 +37,8 @@ class Importer {
 
   ImportResult from_folder(const std::string& folder) {
     SourceStore source(folder);
-    if (!exists(folder + "/kernels") && !exists(folder + "/search.db") && !exists(folder + "/bundle.json"))
+    if (!path_exists(folder + "/kernels") && !path_exists(folder + "/search.db") &&
+        !path_exists(folder + "/bundle.json"))
       bad_input("{} is neither a store nor a bundle", folder);
     require_known_bundle_format(folder);
     store_.create();

@@ -56,6 +56,8 @@ bool write_fully(int descriptor, std::string_view bytes) {
 
 }  // namespace
 
+bool path_exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
 std::optional<std::string> try_read_file(const std::string& path) {
   const OpenFile file(path, O_RDONLY | O_NONBLOCK);  // opening a pipe would wait
   struct stat status{};

@@ -8,6 +8,8 @@
 
 namespace autotune {
 
+bool path_exists(const std::string& path);
+
 // Nothing, with errno set, if `path` is not a regular file that can be read.
 std::optional<std::string> try_read_file(const std::string& path);
 
