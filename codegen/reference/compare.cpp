@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <vector>
 
 #include "codegen/reference/element_types.h"
 #include "codegen/reference/index_map.h"
+#include "codegen/reference/interval.h"
 
 namespace autotune::codegen {
 namespace {
@@ -54,6 +56,46 @@ std::string accepted_text(const Accepted& accepted, std::int64_t position) {
   return low == high ? low : low + " to " + high;
 }
 
+// Measures bounds against their element's size or, near 0, against that of the output's other elements.
+class Width {
+ public:
+  explicit Width(const Accepted& accepted) : accepted_(accepted) {
+    constexpr std::int64_t kMostSurveyed = 8192, kPrimeStep = 2'147'483'647;
+    const std::int64_t count = reference::product_of(accepted.shape);
+    std::vector<double> magnitudes;
+    for (std::int64_t i = 0; i < std::min(count, kMostSurveyed); ++i) {
+      const reference::Real bounds = at(survey_.emplace_back(i * kPrimeStep % count));
+      if (bounds.is_finite() && bounds.smallest() > 0) magnitudes.push_back(bounds.smallest());
+    }
+    if (magnitudes.empty()) return;
+    // The upper quartile is near a bell's deviation, and neither outliers nor wide bounds raise it.
+    const auto quartile = magnitudes.begin() + std::ssize(magnitudes) * 3 / 4;
+    std::ranges::nth_element(magnitudes, quartile);
+    typical_ = *quartile;
+  }
+
+  // Positions from all over the output.
+  const std::vector<std::int64_t>& survey() const { return survey_; }
+
+  bool exceeds(std::int64_t position, double tolerance) const {
+    const reference::Real bounds = at(position);
+    if (bounds.is_point() || bounds.is_nan()) return false;
+    const double radius = bounds.high / 2 - bounds.low / 2;
+    if (is_integer(accepted_.dtype) && radius <= 0.5) return false;
+    return !(radius < tolerance * std::max(typical_, bounds.smallest()));
+  }
+
+ private:
+  reference::Real at(std::int64_t position) const {
+    return {element_value(accepted_.dtype, accepted_.low, position),
+            element_value(accepted_.dtype, accepted_.high, position)};
+  }
+
+  Accepted accepted_;
+  std::vector<std::int64_t> survey_;
+  double typical_ = 0;
+};
+
 }  // namespace
 
 std::string element_text(DType dtype, const void* data, std::int64_t index) {
@@ -88,25 +130,18 @@ bool accepts(const Accepted& accepted, std::int64_t position, const void* data, 
 }
 
 std::int64_t count_vague(const Accepted& accepted) {
+  const Width width(accepted);
   const std::int64_t count = reference::product_of(accepted.shape);
-  const auto ends = [&](std::int64_t i) {
-    return std::pair(element_value(accepted.dtype, accepted.low, i),
-                     element_value(accepted.dtype, accepted.high, i));
-  };
-  // A result near 0 is judged by the size of its neighbours.
-  double typical = 0;
-  for (std::int64_t i = 0; i < count; ++i) {
-    const auto [low, high] = ends(i);
-    if (std::isfinite(high - low)) typical += std::fabs(low / 2 + high / 2) / static_cast<double>(count);
-  }
-  const double allowed = is_float(accepted.dtype) ? 0.1 * typical : accepted.dtype == DType::Bool ? 0 : 1;
   std::int64_t vague = 0;
-  for (std::int64_t i = 0; i < count; ++i) {
-    const auto [low, high] = ends(i);
-    const bool exact = low == high || std::isnan(high);
-    vague += !exact && !(high - low <= allowed + 0.1 * std::min(std::fabs(low), std::fabs(high)));
-  }
+  for (std::int64_t i = 0; i < count; ++i) vague += width.exceeds(i, 0.1);
   return vague;
+}
+
+double share_wider_than(const Accepted& accepted, double tolerance) {
+  const Width width(accepted);
+  const auto is_wider = [&](std::int64_t position) { return width.exceeds(position, tolerance); };
+  return static_cast<double>(std::ranges::count_if(width.survey(), is_wider)) /
+         static_cast<double>(std::max<std::size_t>(width.survey().size(), 1));
 }
 
 Comparison compare(const Accepted& accepted, const void* actual, std::span<const std::int64_t> strides) {

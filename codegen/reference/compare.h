@@ -36,9 +36,12 @@ void poison(const Accepted& accepted, void* output, std::span<const std::int64_t
 // Whether element `index` of `data` is accepted at this row-major position.
 bool accepts(const Accepted& accepted, std::int64_t position, const void* data, std::int64_t index);
 
-// The elements whose bounds are too wide to prove much: they follow an unspecified result, or a step or a
-// cancellation that rounding decides.
+// The elements whose bounds are too wide to prove much: they accept an error of a tenth of the element, and
+// of the output's typical element. They follow an unspecified result, or a step or a cancellation that
+// rounding decides. An integer may have two neighbouring values.
 std::int64_t count_vague(const Accepted& accepted);
+// Estimates the share of such elements for any fraction in place of a tenth, from a few thousand of them.
+double share_wider_than(const Accepted& accepted, double tolerance);
 
 // For reports.
 double element_value(DType dtype, const void* data, std::int64_t index);

@@ -1,5 +1,7 @@
 #include "codegen/reference/sample_needs.h"
 
+#include <optional>
+
 #include "codegen/reference/index_map.h"
 
 namespace autotune::codegen::reference {
@@ -24,6 +26,13 @@ bool is_plain_arithmetic(Op op) {
   return op == Op::Neg || op == Op::Abs || op == Op::Add || op == Op::Sub || op == Op::Mul;
 }
 
+// The operand at whose 0 the node has no finite value.
+std::optional<NodeId> pole_operand(const Node& node) {
+  if (node.op == Op::Rsqrt || node.op == Op::Log || node.op == Op::Pow) return node.args[0];
+  if (node.op >= Op::Div && node.op <= Op::Fmod) return node.args[1];
+  return std::nullopt;
+}
+
 class NeedAnalysis {
  public:
   NeedAnalysis(const Graph& graph, const SymbolValues& sizes)
@@ -31,6 +40,7 @@ class NeedAnalysis {
     for (const Node& node : graph.nodes) {
       const Real known = natural_bounds(node);
       bounds_.push_back(known.low <= known.high ? known : kAnyNumber);
+      products_ += node.op == Op::Matmul;
     }
   }
 
@@ -108,6 +118,7 @@ class NeedAnalysis {
   // What the node itself asks of its operands.
   void demand(const Node& node) {
     const NodeId a = node.args[0], b = node.args.back();
+    if (const auto operand = pole_operand(node)) needs_[*operand].pole = true;
     // clang-format off
     switch (node.op) {
       case Op::Sqrt: case Op::Rsqrt: case Op::Log: return limit(a, kNotNegative);
@@ -126,6 +137,7 @@ class NeedAnalysis {
         if (!bounds_[b].is_point() || std::floor(bounds_[b].low) != bounds_[b].low) limit(a, kNotNegative);
         return;
       case Op::Matmul:
+        needs_[b].products = products_;
         needs_[b].scale = 1 / std::sqrt(std::max(size_of(a, static_cast<int>(node.shape.size()) - 1), 1.0));
         return;
       default: return;
@@ -140,6 +152,7 @@ class NeedAnalysis {
       limit(id, need.limits, need.index);
       operand.factors = std::max(operand.factors, need.factors);
       operand.scale = std::min(operand.scale, need.scale);
+      operand.products = std::max(operand.products, need.products);
       if (need.truth != 0.5) operand.truth = need.truth;
     };
     const std::size_t first_value = node.op == Op::Where ? 1 : 0;
@@ -147,6 +160,7 @@ class NeedAnalysis {
     for (std::size_t i = first_value; i < end_value; ++i) {
       SampleNeed& operand = needs_[node.args[i]];
       operand.divisor |= need.divisor;
+      operand.pole |= need.pole && !is_reduction(node.op) && node.op != Op::Matmul && node.op != Op::Exp;
       if (is_plain_arithmetic(node.op) || passes_values_on(node.op) || node.op == Op::Cat) {
         operand.addends = std::max(operand.addends, need.addends);
       }
@@ -205,6 +219,7 @@ class NeedAnalysis {
   const SymbolValues& sizes_;
   std::vector<Real> bounds_;
   std::vector<SampleNeed> needs_;
+  int products_ = 0;
 };
 
 }  // namespace

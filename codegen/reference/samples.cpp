@@ -58,17 +58,21 @@ Whole whole_limits(DType dtype, Real limits) {
   return {low, std::max(low, fit(std::floor(limits.high)))};
 }
 
-std::int64_t draw_whole(const SampleNeed& need, Whole limits, bool even, std::uint64_t bits) {
-  Whole span = limits;
-  if (!even) {
-    // Half of the values are small, so that ties, zeros and equal operands occur.
-    const std::int64_t reach = bits & 1 ? 8 : 1000;
-    const reference::Int128 centre = std::clamp<std::int64_t>(0, limits.low, limits.high);
-    span = {static_cast<std::int64_t>(std::max<reference::Int128>(limits.low, centre - reach)),
-            static_cast<std::int64_t>(std::min<reference::Int128>(limits.high, centre + reach))};
-  }
+// The part of the limits within `reach` of their least magnitude.
+Whole near_zero(Whole limits, std::int64_t reach) {
+  const reference::Int128 centre = std::clamp<std::int64_t>(0, limits.low, limits.high);
+  return {static_cast<std::int64_t>(std::max<reference::Int128>(limits.low, centre - reach)),
+          static_cast<std::int64_t>(std::min<reference::Int128>(limits.high, centre + reach))};
+}
+
+std::int64_t draw_within(Whole span, std::uint64_t bits) {
   const auto choices = static_cast<unsigned __int128>(reference::Int128{span.high} - span.low + 1);
-  auto value = static_cast<std::int64_t>(span.low + static_cast<std::uint64_t>(choices * bits >> 64));
+  return static_cast<std::int64_t>(span.low + static_cast<std::uint64_t>(choices * bits >> 64));
+}
+
+std::int64_t draw_whole(const SampleNeed& need, Whole limits, bool even, std::uint64_t bits) {
+  // Half of the values are small, so that ties, zeros and equal operands occur.
+  std::int64_t value = draw_within(even ? limits : near_zero(limits, bits & 1 ? 8 : 1000), bits);
   // A wrapping product of odd numbers is never 0.
   const bool unwanted = need.factors > 1 ? value % 2 == 0 : need.divisor && value == 0;
   if (unwanted && !limits.is_point()) value += value < limits.high ? 1 : -1;
@@ -90,9 +94,56 @@ T draw(const SampleNeed& need, Whole wholes, bool even, std::uint64_t bits) {
   }
 }
 
-// A long sum's rounding hides any ordinary term, so the two that a faulty loop skips first are made large.
+// The rounding of a sum this long can hide an ordinary term.
+constexpr double kLongSum = 8192;
+
+// Turns an input's usual elements into those of another kind.
+class Variation {
+ public:
+  Variation(SampleKind kind, const SampleNeed& need, const Tensor& tensor)
+      : kind_(need.index || need.factors > 1 || tensor.dtype == DType::Bool ? SampleKind::Usual : kind),
+        need_(need),
+        outlier_share_(std::clamp(2 / static_cast<double>(tensor.count() + 1), 1.0 / 256, 0.25)) {
+    // Squares stay within the dtype. The weights of a chain of products share the change between them.
+    const int doublings = kind != SampleKind::Small ? 6 : tensor.dtype == DType::F16 ? -6 : -10;
+    factor_ = std::ldexp(1.0, doublings / std::max(need.products, 1));
+  }
+
+  template <typename T>
+  T operator()(T usual, Whole wholes, std::uint64_t bits) const {
+    if (kind_ == SampleKind::Usual) return usual;
+    bits = scramble(bits);
+    if (kind_ == SampleKind::Outliers && unit_uniform(bits) >= outlier_share_) return usual;
+    const bool needs_nonzero = need_.divisor || need_.pole;
+    if (kind_ == SampleKind::Sparse) {
+      const bool may_vanish = !needs_nonzero && need_.products == 0 && need_.limits.has_zero();
+      return may_vanish && bits % 8 != 0 ? static_cast<T>(0.0) : usual;
+    }
+    T value;
+    if constexpr (std::is_integral_v<T>) {
+      const std::int64_t reach = kind_ == SampleKind::Small ? 2 : std::int64_t{1} << (8 + bits % 32);
+      value = static_cast<T>(draw_within(near_zero(wholes, reach), scramble(bits)));
+    } else {
+      // Equal powers of two add up exactly in any order, so the reference misses no term of a long sum.
+      const bool level = kind_ == SampleKind::Small && need_.addends >= kLongSum;
+      const auto real = static_cast<double>(usual);
+      value = static_cast<T>((level ? std::copysign(1.0, real) : real) * factor_);
+    }
+    const auto stored = static_cast<double>(value);
+    const bool fits = std::isfinite(stored) && stored >= need_.limits.low && stored <= need_.limits.high;
+    return fits && !(needs_nonzero && stored == 0) ? value : usual;
+  }
+
+ private:
+  SampleKind kind_;
+  SampleNeed need_;
+  double outlier_share_;
+  double factor_;
+};
+
+// The two terms that a faulty loop skips first are made large.
 void enlarge_ends(Tensor& tensor, const reference::IndexMap& address, const SampleNeed& need) {
-  constexpr double kLongSum = 8192, kLargest = 200;  // its square is still an f16
+  constexpr double kLargest = 200;  // its square is still an f16
   const double large = std::min(std::sqrt(need.addends) / 16, kLargest);
   if (!is_float(tensor.dtype) || tensor.count() < kLongSum || need.addends < kLongSum || need.factors > 1)
     return;
@@ -111,7 +162,8 @@ void enlarge_ends(Tensor& tensor, const reference::IndexMap& address, const Samp
 }
 
 Tensor sample_tensor(const TensorSpec& spec, const SymbolValues& sizes,
-                     const std::optional<SampleRange>& range, SampleNeed need, std::uint64_t seed) {
+                     const std::optional<SampleRange>& range, SampleNeed need, std::uint64_t seed,
+                     SampleKind kind) {
   if (range) need.limits = {range->low, range->high};
   const double width = need.limits.high - need.limits.low;
   const bool even = need.limits.is_finite() && (range || need.index || width < 2 * kBellReach);
@@ -121,6 +173,7 @@ Tensor sample_tensor(const TensorSpec& spec, const SymbolValues& sizes,
   Tensor tensor = reference::make_tensor(spec.dtype, evaluate(spec.shape, sizes));
   void* data = tensor.bytes.data();
   const reference::IndexMap address(tensor.shape, evaluate(spec.strides, sizes));
+  const Variation vary(kind, need, tensor);
   reference::with_element_type(spec.dtype, [&]<typename T>(T) {
     address.for_each_run(
         [&](std::int64_t position, std::int64_t offset, std::int64_t count, std::int64_t stride) {
@@ -128,11 +181,11 @@ Tensor sample_tensor(const TensorSpec& spec, const SymbolValues& sizes,
             const std::uint64_t bits = scramble(seed + offset + i * stride);
             const T value = biased_bool ? static_cast<T>(unit_uniform(bits) < need.truth)
                                         : draw<T>(need, wholes, even, bits);
-            reference::write_element(data, position + i, value);
+            reference::write_element(data, position + i, vary(value, wholes, bits));
           }
         });
   });
-  if (!even && need.limits.low <= 0) enlarge_ends(tensor, address, need);
+  if (kind == SampleKind::Usual && !even && need.limits.low <= 0) enlarge_ends(tensor, address, need);
   return tensor;
 }
 
@@ -197,15 +250,32 @@ std::vector<int> free_inputs_of(const Graph& graph, const std::vector<NodeId>& n
   return inputs;
 }
 
+// For each input, whether its magnitude can reach an index or a divisor. A comparison or an argmax hides it.
+std::vector<bool> steers_guards(const Graph& graph, const std::vector<Guard>& guards) {
+  std::vector<bool> reached(graph.nodes.size()), inputs(graph.input_data.size());
+  for (const Guard& guard : guards) reached[guard.operand] = true;
+  for (std::size_t id = reached.size(); id-- > 0;) {
+    const Node& node = graph.nodes[id];
+    if (!reached[id] || node.dtype == DType::Bool || node.op == Op::Argmax || node.op == Op::Argmin) continue;
+    for (NodeId arg : node.args) reached[arg] = true;
+    if (node.op == Op::Input) inputs[node.input] = true;
+  }
+  return inputs;
+}
+
 }  // namespace
 
-std::vector<Tensor> sample_inputs(const Graph& graph, const SymbolValues& sizes, std::uint64_t seed) {
+std::vector<Tensor> sample_inputs(const Graph& graph, const SymbolValues& sizes, std::uint64_t seed,
+                                  SampleKind kind) {
   std::vector<SampleNeed> needs = reference::sample_needs(graph, sizes);
+  const std::vector<Guard> guards = find_guards(graph, sizes);
+  const std::vector<bool> stays_usual = steers_guards(graph, guards);
+  const std::uint64_t stream = scramble(seed) + (static_cast<std::uint64_t>(kind) << 32);
   const auto sample = [&](std::size_t i) {
     const InputData& data = graph.input_data[i];
     if (data.value) return *data.value;
-    return sample_tensor(graph.signature.inputs[i], sizes, data.range, needs[i],
-                         scramble(scramble(seed) + i));
+    return sample_tensor(graph.signature.inputs[i], sizes, data.range, needs[i], scramble(stream + i),
+                         stays_usual[i] ? SampleKind::Usual : kind);
   };
   std::vector<Tensor> inputs;
   inputs.reserve(needs.size());
@@ -214,7 +284,6 @@ std::vector<Tensor> sample_inputs(const Graph& graph, const SymbolValues& sizes,
   // Where arithmetic hid an index or a divisor from the analysis, ever plainer data is tried.
   constexpr Real kFallbacks[] = {{0, 63}, {0, 15},  {1, 15}, {0, 3}, {1, 3}, {0, 1},
                                  {2, 9},  {-9, -1}, {1, 1},  {0, 0}, {2, 2}};
-  const std::vector<Guard> guards = find_guards(graph, sizes);
   for (const Real& limits : kFallbacks) {
     if (guards.empty()) break;
     const std::vector<int> culprits = free_inputs_of(graph, broken_guards(graph, sizes, inputs, guards));
