@@ -2,9 +2,11 @@
 
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include "codegen/reference/matrix_product.h"
 #include "codegen/reference/pointwise.h"
+#include "codegen/reference/reduction_noise.h"
 #include "codegen/reference/reductions.h"
 #include "runtime/base/error.h"
 
@@ -18,6 +20,8 @@ constexpr std::int64_t kSmallNode = 1 << 20;
 constexpr double kMostLazyCost = 256;
 // An uncertain index is followed to this many elements; past that, the result may be anything.
 constexpr std::int64_t kMostIndexChoices = 4096;
+// A node whose noise would pass this keeps its narrowed bounds alone, and what follows it is looser.
+constexpr std::int64_t kMostNoiseKept = (std::int64_t{1} << 30) / sizeof(Noise);
 
 template <typename Visit>
 void for_each_chunk(std::int64_t count, Visit visit) {
@@ -31,9 +35,13 @@ void for_each_chunk(std::int64_t count, Visit visit) {
 
 }  // namespace
 
-Evaluator::Evaluator(const Graph& graph, const SymbolValues& sizes, std::span<const Tensor> inputs,
-                     bool exact)
-    : graph_(graph), sizes_(sizes), inputs_(inputs), exact_(exact), slots_(graph.nodes.size()) {
+Evaluator::Evaluator(const Graph& graph, const SymbolValues& sizes, std::span<const Tensor> inputs, Mode mode)
+    : graph_(graph),
+      sizes_(sizes),
+      inputs_(inputs),
+      mode_(mode),
+      leeway_(find_leeway(graph)),
+      slots_(graph.nodes.size()) {
   for (NodeId id = 0; id < slots_.size(); ++id) {
     slots_[id].shape = autotune::evaluate(graph.nodes[id].shape, sizes);
     slots_[id].count = product_of(slots_[id].shape);
@@ -114,6 +122,7 @@ void Evaluator::evaluate(std::span<const NodeId> roots, const Take& take) {
       Slot& spent = slots_[kept_until.extract(kept_until.begin()).mapped()];
       spent.low = {};
       spent.high = {};
+      noise_kept_ -= std::ssize(std::exchange(spent.noise, {}));
     }
   }
   // Roots of one size go through their positions together, and share what they have in common.
@@ -122,7 +131,7 @@ void Evaluator::evaluate(std::span<const NodeId> roots, const Take& take) {
   for (const auto& group : by_count) {
     for_each_chunk(group.first, [&](Positions positions) {
       Frame frame{positions, {}};
-      for (std::size_t i : group.second) take(i, positions[0], cells_in(roots[i], frame));
+      for (std::size_t i : group.second) take(i, positions[0], chunk_in(roots[i], frame).cells);
     });
   }
 }
@@ -130,50 +139,81 @@ void Evaluator::evaluate(std::span<const NodeId> roots, const Take& take) {
 void Evaluator::compute_whole(NodeId id) {
   const Node& node = graph_.nodes[id];
   Slot& slot = slots_[id];
-  slot.low = make_tensor(exact_ && is_float(node.dtype) ? DType::F64 : node.dtype, slot.shape);
+  slot.low = make_tensor(mode_ == Mode::Exact && is_float(node.dtype) ? DType::F64 : node.dtype, slot.shape);
   slot.high = slot.low;
   if (node.op == Op::Matmul) {
     const std::size_t rank = slot.shape.size();
+    const std::int64_t depth = slots_[node.args[0]].shape[rank - 1];
+    slot.drawn_share = share_of_sum_bound(depth);
     multiply_matrices({.dtype = node.dtype,
-                       .precision = Precision(node.dtype, exact_),
+                       .precision = precision(node.dtype),
                        .batch = product_of(std::span(slot.shape).first(rank - 2)),
                        .rows = slot.shape[rank - 2],
-                       .depth = slots_[node.args[0]].shape[rank - 1],
+                       .depth = depth,
                        .columns = slot.shape[rank - 1],
-                       .left = [&](Positions positions) { return cells_at(node.args[0], positions); },
-                       .right = [&](Positions positions) { return cells_at(node.args[1], positions); }},
-                      slot.low, slot.high);
+                       .left = [&](Positions positions) { return chunk_at(node.args[0], positions); },
+                       .right = [&](Positions positions) { return chunk_at(node.args[1], positions); },
+                       .source = NoiseSource(id)},
+                      [&](std::int64_t first, const Chunk& chunk) { store(id, first, chunk); });
   } else {
-    for_each_chunk(slot.count, [&](Positions positions) {
-      store_cells(cells_at(id, positions), positions[0], slot.low, slot.high);
-    });
+    for_each_chunk(slot.count,
+                   [&](Positions positions) { store(id, positions[0], chunk_at(id, positions)); });
   }
   slot.ready = true;
 }
 
-Cells Evaluator::cells_at(NodeId id, Positions positions) {
+void Evaluator::store(NodeId id, std::int64_t first, const Chunk& chunk) {
+  Slot& slot = slots_[id];
+  store_cells(chunk.cells, first, slot.low, slot.high);
+  if (chunk.noise.empty()) return;
+  if (slot.noise.empty()) {
+    if (noise_kept_ + slot.count > kMostNoiseKept) {
+      slot.drawn_share = 1;
+      return;
+    }
+    slot.noise.resize(slot.count);
+    noise_kept_ += slot.count;
+  }
+  std::ranges::copy(chunk.noise, slot.noise.begin() + first);
+}
+
+Chunk Evaluator::load(NodeId id, Positions positions) const {
+  const Slot& slot = slots_[id];
+  Chunk chunk{load_cells(slot.low, slot.high, positions)};
+  if (!has_noise(id)) return chunk;
+  const NoiseSource source(id);
+  for (std::size_t i = 0; i < positions.size(); ++i) {
+    const std::int64_t position = positions[i];
+    const Real bounds = chunk.cells[i].real;
+    const bool kept = !slot.noise.empty() && slot.noise[position].spread != 0 && bounds.is_finite();
+    chunk.set_noise(i, kept ? slot.noise[position] : source.within(bounds, position, slot.drawn_share));
+  }
+  return chunk;
+}
+
+Chunk Evaluator::chunk_at(NodeId id, Positions positions) {
   Frame frame{positions, {}};
   return compute(id, frame);
 }
 
-const Cells& Evaluator::cells_in(NodeId id, Frame& frame) {
-  if (const auto known = frame.cells.find(id); known != frame.cells.end()) return known->second;
-  Cells cells = compute(id, frame);
-  return frame.cells[id] = std::move(cells);
+const Chunk& Evaluator::chunk_in(NodeId id, Frame& frame) {
+  if (const auto known = frame.chunks.find(id); known != frame.chunks.end()) return known->second;
+  Chunk chunk = compute(id, frame);
+  return frame.chunks[id] = std::move(chunk);
 }
 
-Cells Evaluator::compute(NodeId id, Frame& frame) {
+Chunk Evaluator::compute(NodeId id, Frame& frame) {
   const Node& node = graph_.nodes[id];
   const Slot& slot = slots_[id];
   const Positions positions = frame.positions;
-  const auto filled = [&](Cell cell) { return Cells(positions.size(), cell); };
+  const auto filled = [&](Cell cell) { return Chunk{Cells(positions.size(), cell)}; };
   if (positions.empty()) return {};
-  if (slot.ready) return load_cells(slot.low, slot.high, positions);
-  if (is_pointwise(node.op)) return pointwise(node, frame);
+  if (slot.ready) return load(id, positions);
+  if (is_pointwise(node.op)) return pointwise(id, frame);
   if (is_reduction(node.op)) return reduce(id, positions);
   switch (node.op) {
     case Op::Input:
-      return load_cells(inputs_[node.input], inputs_[node.input], positions);
+      return {load_cells(inputs_[node.input], inputs_[node.input], positions)};
     case Op::Constant:
       return filled(is_float(node.dtype) ? Cell{.real = {node.real, node.real}}
                                          : Cell{.whole = {node.integer, node.integer}});
@@ -182,46 +222,56 @@ Cells Evaluator::compute(NodeId id, Frame& frame) {
     case Op::Iota: {
       Cells cells(positions.size());
       for (std::size_t i = 0; i < cells.size(); ++i) cells[i].whole = {positions[i], positions[i]};
-      return cells;
+      return {std::move(cells)};
     }
     case Op::Reshape:
-      return cells_in(node.args[0], frame);
+      return chunk_in(node.args[0], frame);
     case Op::Cat:
       return concatenate(id, positions);
     case Op::Gather:
       return gather(id, frame);
     default:
-      if (slots_[node.args[0]].count == 1) return filled(cells_at(node.args[0], Dims{0})[0]);
-      return cells_at(node.args[0], (*slot.map)(positions));
+      if (slots_[node.args[0]].count == 1) {
+        const Chunk only = chunk_at(node.args[0], Dims{0});
+        Chunk chunk = filled(only.cells[0]);
+        if (!only.noise.empty()) chunk.noise.assign(positions.size(), only.noise[0]);
+        return chunk;
+      }
+      return chunk_at(node.args[0], (*slot.map)(positions));
   }
 }
 
-Cells Evaluator::pointwise(const Node& node, Frame& frame) {
-  const auto operand = [&](std::size_t i) {
-    return i < node.args.size() ? cells_in(node.args[i], frame).data() : nullptr;
-  };
-  const Operands operands{graph_.nodes[node.args[0]].dtype, operand(0), operand(1), operand(2)};
-  Cells cells(frame.positions.size());
+Chunk Evaluator::pointwise(NodeId id, Frame& frame) {
+  const Node& node = graph_.nodes[id];
+  const DType dtype = graph_.nodes[node.args[0]].dtype;
+  std::array<const Chunk*, 3> chunks{};
+  for (std::size_t i = 0; i < node.args.size(); ++i) chunks[i] = &chunk_in(node.args[i], frame);
+  const auto cells = [&](std::size_t i) { return chunks[i] ? chunks[i]->cells.data() : nullptr; };
+  const Operands operands{dtype, cells(0), cells(1), cells(2), leeway_[id]};
+  Chunk out{Cells(frame.positions.size())};
   if (node.op == Op::Convert) {
-    apply_convert(node, operands, cells);
-  } else if (is_float(operands.dtype)) {
-    apply_real(node, operands, Precision(operands.dtype, exact_), cells);
+    apply_convert(node, operands, out.cells);
+  } else if (is_float(dtype)) {
+    apply_real(node, operands, precision(dtype), out.cells);
   } else {
-    apply_whole(node, operands, cells);
+    apply_whole(node, operands, out.cells);
   }
-  return cells;
+  if (has_noise(id)) follow_noise(node, {dtype, chunks, leeway_[id]}, NoiseSource(id), frame.positions, out);
+  return out;
 }
 
-Cells Evaluator::reduce(NodeId id, Positions positions) {
+Chunk Evaluator::reduce(NodeId id, Positions positions) {
   const Node& node = graph_.nodes[id];
   const Slot& slot = slots_[id];
   const DType dtype = graph_.nodes[node.args[0]].dtype;
-  const auto reducer = make_reducer(node.op, dtype, slot.terms, Precision(dtype, exact_));
-  if (slot.terms == 0) return Cells(positions.size(), reducer->finish());
+  const auto reducer = make_reducer(node.op, dtype, slot.terms, precision(dtype));
+  if (slot.terms == 0) return {Cells(positions.size(), reducer->finish())};
+  std::optional<ReductionNoise> noise;
+  if (has_noise(id)) noise.emplace(node.op, slot.terms, NoiseSource(id));
 
   // A chunk holds the terms of several short results, or a part of a long one's.
   const auto group = static_cast<std::size_t>(std::max<std::int64_t>(kChunk / slot.terms, 1));
-  Cells results(positions.size());
+  Chunk results{Cells(positions.size())};
   Dims steps;
   for (std::size_t first = 0; first < positions.size(); first += group) {
     const std::size_t members = std::min(group, positions.size() - first);
@@ -232,17 +282,21 @@ Cells Evaluator::reduce(NodeId id, Positions positions) {
         std::iota(&steps[i * length], steps.data() + (i + 1) * length,
                   positions[first + i] * slot.terms + start);
       }
-      const Cells terms = cells_at(node.args[0], (*slot.map)(steps));
+      const Chunk terms = chunk_at(node.args[0], (*slot.map)(steps));
       for (std::size_t i = 0; i < members; ++i) {
-        reducer->add(std::span(terms).subspan(i * length, length));
-        if (start + length == slot.terms) results[first + i] = reducer->finish();
+        reducer->add(std::span(terms.cells).subspan(i * length, length));
+        if (noise) noise->add(terms, i * length, length);
+        if (start + length < slot.terms) continue;
+        Cell& result = results.cells[first + i] = reducer->finish();
+        if (noise)
+          results.set_noise(first + i, noise->finish(result.real, reducer->rounding(), positions[first + i]));
       }
     }
   }
   return results;
 }
 
-Cells Evaluator::concatenate(NodeId id, Positions positions) {
+Chunk Evaluator::concatenate(NodeId id, Positions positions) {
   const Node& node = graph_.nodes[id];
   const int dim = node.dims[0];
   const std::int64_t inner = dense_strides(slots_[id].shape)[dim];
@@ -256,19 +310,19 @@ Cells Evaluator::concatenate(NodeId id, Positions positions) {
     sources[part].push_back(outer * (starts[part + 1] - starts[part]) + within - starts[part]);
     destinations[part].push_back(static_cast<std::int64_t>(i));
   }
-  Cells cells(positions.size());
+  Chunk chunk{Cells(positions.size())};
   for (std::size_t part = 0; part < sources.size(); ++part) {
-    const Cells values = cells_at(node.args[part], sources[part]);
-    for (std::size_t i = 0; i < values.size(); ++i) cells[destinations[part][i]] = values[i];
+    const Chunk values = chunk_at(node.args[part], sources[part]);
+    for (std::size_t i = 0; i < values.cells.size(); ++i) chunk.copy(destinations[part][i], values, i);
   }
-  return cells;
+  return chunk;
 }
 
-Cells Evaluator::gather(NodeId id, Frame& frame) {
+Chunk Evaluator::gather(NodeId id, Frame& frame) {
   const Node& node = graph_.nodes[id];
   const Dims& from = slots_[node.args[0]].shape;
   const std::int64_t size = from[node.dims[0]], stride = dense_strides(from)[node.dims[0]];
-  Cells indices = cells_in(node.args[1], frame);
+  Cells indices = chunk_in(node.args[1], frame).cells;
   Dims sources = (*slots_[id].map)(frame.positions);
   for (std::size_t i = 0; i < sources.size(); ++i) {
     Whole& index = indices[i].whole;
@@ -279,7 +333,8 @@ Cells Evaluator::gather(NodeId id, Frame& frame) {
     index = {std::max<std::int64_t>(index.low, 0), std::min(index.high, size - 1)};
     sources[i] += index.low * stride;
   }
-  Cells cells = cells_at(node.args[0], sources);
+  Chunk chunk = chunk_at(node.args[0], sources);
+  Cells& cells = chunk.cells;
   for (std::size_t i = 0; i < sources.size(); ++i) {
     const std::int64_t others = indices[i].whole.high - indices[i].whole.low;
     if (others >= kMostIndexChoices) {
@@ -287,11 +342,13 @@ Cells Evaluator::gather(NodeId id, Frame& frame) {
     } else if (others > 0) {
       Dims choices(others);
       for (std::int64_t k = 0; k < others; ++k) choices[k] = sources[i] + (k + 1) * stride;
-      for (const Cell& choice : cells_at(node.args[0], choices))
+      for (const Cell& choice : chunk_at(node.args[0], choices).cells)
         cells[i] = hull(node.dtype, cells[i], choice);
     }
+    if (others > 0 && has_noise(id))
+      chunk.set_noise(i, NoiseSource(id).within(cells[i].real, frame.positions[i]));
   }
-  return cells;
+  return chunk;
 }
 
 }  // namespace autotune::codegen::reference

@@ -7,13 +7,20 @@
 
 #include "codegen/graph/graph.h"
 #include "codegen/reference/elements.h"
+#include "codegen/reference/leeway.h"
+#include "codegen/reference/noise.h"
 
 namespace autotune::codegen::reference {
 
+enum class Mode {
+  Exact,  // plain f64 results instead of bounds
+  Intervals,
+  Noise,  // intervals, narrowed at each node as noise.h tells
+};
+
 class Evaluator {
  public:
-  // With `exact` it gives plain f64 results instead of bounds.
-  Evaluator(const Graph& graph, const SymbolValues& sizes, std::span<const Tensor> inputs, bool exact);
+  Evaluator(const Graph& graph, const SymbolValues& sizes, std::span<const Tensor> inputs, Mode mode);
 
   // Calls take(i, first, cells) with consecutive chunks of each roots[i]. Call it once.
   using Take = std::function<void(std::size_t root, std::int64_t first, std::span<const Cell> cells)>;
@@ -30,30 +37,39 @@ class Evaluator {
     NodeId last_use = 0;  // it may be freed once this node is computed
     bool ready = false;
     Tensor low, high;
+    std::vector<Noise> noise;  // where it has none, that is drawn from the bounds
+    double drawn_share = 1;    // of their radius
   };
 
   // The nodes already evaluated at one list of positions.
   struct Frame {
     Positions positions;
-    std::unordered_map<NodeId, Cells> cells;
+    std::unordered_map<NodeId, Chunk> chunks;
   };
 
   void map_positions(NodeId id);
   void plan(std::span<const NodeId> roots);
   void compute_whole(NodeId id);
+  void store(NodeId id, std::int64_t first, const Chunk& chunk);
+  Chunk load(NodeId id, Positions positions) const;
 
-  Cells cells_at(NodeId id, Positions positions);
-  const Cells& cells_in(NodeId id, Frame& frame);
-  Cells compute(NodeId id, Frame& frame);
-  Cells pointwise(const Node& node, Frame& frame);
-  Cells reduce(NodeId id, Positions positions);
-  Cells concatenate(NodeId id, Positions positions);
-  Cells gather(NodeId id, Frame& frame);
+  Chunk chunk_at(NodeId id, Positions positions);
+  const Chunk& chunk_in(NodeId id, Frame& frame);
+  Chunk compute(NodeId id, Frame& frame);
+  Chunk pointwise(NodeId id, Frame& frame);
+  Chunk reduce(NodeId id, Positions positions);
+  Chunk concatenate(NodeId id, Positions positions);
+  Chunk gather(NodeId id, Frame& frame);
+
+  Precision precision(DType dtype) const { return {dtype, mode_ == Mode::Exact}; }
+  bool has_noise(NodeId id) const { return mode_ == Mode::Noise && is_float(graph_.nodes[id].dtype); }
 
   const Graph& graph_;
   const SymbolValues& sizes_;
   std::span<const Tensor> inputs_;
-  bool exact_;
+  Mode mode_;
+  std::vector<Leeway> leeway_;
+  std::int64_t noise_kept_ = 0;  // elements, in all slots
   std::vector<Slot> slots_;
 };
 

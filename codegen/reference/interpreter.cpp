@@ -1,5 +1,9 @@
 #include "codegen/reference/interpreter.h"
 
+#include <numeric>
+#include <tuple>
+
+#include "codegen/reference/compare.h"
 #include "codegen/reference/evaluator.h"
 #include "runtime/base/error.h"
 
@@ -18,26 +22,77 @@ void check_reference_inputs(const Graph& graph, const SymbolValues& sizes, std::
   }
 }
 
+// Gives each of the `outputs` its result, in the tensors that ends(output) names.
+template <typename Ends>
+void evaluate_outputs(const Graph& graph, const SymbolValues& sizes, std::span<const Tensor> inputs,
+                      reference::Mode mode, const std::vector<std::size_t>& outputs, Ends ends) {
+  std::vector<NodeId> roots;
+  roots.reserve(outputs.size());
+  for (const std::size_t output : outputs) roots.push_back(graph.results[output]);
+  reference::Evaluator(graph, sizes, inputs, mode)
+      .evaluate(roots, [&](std::size_t i, std::int64_t first, std::span<const reference::Cell> cells) {
+        const auto [low, high] = ends(outputs[i]);
+        store_cells(cells, first, low, high);
+      });
+}
+
+std::vector<std::size_t> all_outputs(const Graph& graph) {
+  std::vector<std::size_t> outputs(graph.results.size());
+  std::iota(outputs.begin(), outputs.end(), 0);
+  return outputs;
+}
+
+Tensor blank_output(const TensorSpec& spec, const SymbolValues& sizes) {
+  return reference::make_tensor(spec.dtype, evaluate(spec.shape, sizes));
+}
+
+// The relative width up to which noise is not worth its cost: that of the output's own rounding, or of a few
+// of the graph's deepest product, or 0.1% in f32.
+double tight_enough(const Graph& graph, const SymbolValues& sizes, DType dtype) {
+  double roundings = 0x1p14;
+  for (const Node& node : graph.nodes) {
+    if (node.op != Op::Matmul) continue;
+    const std::int64_t depth = graph.nodes[node.args[0]].shape.back().evaluate(sizes);
+    roundings = std::max(roundings, 8 * static_cast<double>(depth));
+  }
+  const double stored = dtype == DType::BF16 ? 0x1p-7 : dtype == DType::F16 ? 0x1p-10 : 0;
+  return stored + roundings * reference::Precision(dtype, /*exact=*/false).unit();
+}
+
 }  // namespace
+
+std::vector<Tensor> compute_in_f64(const Graph& graph, const SymbolValues& sizes,
+                                   std::span<const Tensor> inputs) {
+  check_reference_inputs(graph, sizes, inputs);
+  std::vector<Tensor> values;
+  for (const TensorSpec& spec : graph.signature.outputs) values.push_back(blank_output(spec, sizes));
+  evaluate_outputs(graph, sizes, inputs, reference::Mode::Exact, all_outputs(graph),
+                   [&](std::size_t i) { return std::tie(values[i], values[i]); });
+  return values;
+}
 
 std::vector<Expected> interpret(const Graph& graph, const SymbolValues& sizes, std::span<const Tensor> inputs,
                                 const InterpreterOptions& options) {
-  using reference::Cell;
+  constexpr double kWideShare = 0.05;
   check_reference_inputs(graph, sizes, inputs);
   std::vector<Expected> outputs;
-  for (const TensorSpec& spec : graph.signature.outputs) {
-    const auto blank = [&] { return reference::make_tensor(spec.dtype, evaluate(spec.shape, sizes)); };
-    outputs.push_back({blank(), blank(), options.keep_values ? blank() : Tensor{}});
-  }
-  reference::Evaluator(graph, sizes, inputs, /*exact=*/false)
-      .evaluate(graph.results, [&](std::size_t i, std::int64_t first, std::span<const Cell> cells) {
-        store_cells(cells, first, outputs[i].low, outputs[i].high);
-      });
+  for (const TensorSpec& spec : graph.signature.outputs)
+    outputs.push_back({blank_output(spec, sizes), blank_output(spec, sizes)});
+  const auto bounds = [&](std::size_t i) { return std::tie(outputs[i].low, outputs[i].high); };
+  std::vector<std::size_t> wide = all_outputs(graph);
+  evaluate_outputs(graph, sizes, inputs, reference::Mode::Intervals, wide, bounds);
+
+  std::erase_if(wide, [&](std::size_t i) {
+    return options.narrowing == Narrowing::Never ||
+           (options.narrowing == Narrowing::WhereWide &&
+            share_wider_than(accepted(outputs[i]), tight_enough(graph, sizes, outputs[i].low.dtype)) <
+                kWideShare);
+  });
+  if (!wide.empty()) evaluate_outputs(graph, sizes, inputs, reference::Mode::Noise, wide, bounds);
+
   if (options.keep_values) {
-    reference::Evaluator(graph, sizes, inputs, /*exact=*/true)
-        .evaluate(graph.results, [&](std::size_t i, std::int64_t first, std::span<const Cell> cells) {
-          store_cells(cells, first, outputs[i].value, outputs[i].value);
-        });
+    std::vector<Tensor> values = compute_in_f64(graph, sizes, inputs);
+    for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i].value = std::move(values[i]);
   }
   return outputs;
 }

@@ -16,13 +16,22 @@ struct Expected {
   Tensor value;  // the f64 result, rounded once; empty unless asked for
 };
 
+// Which outputs get a second pass, which narrows their intervals by following errors as noise. It takes
+// several times as long as the first. Tests compare the choices.
+enum class Narrowing { WhereWide, Never, Always };
+
 struct InterpreterOptions {
   bool keep_values = false;
+  Narrowing narrowing = Narrowing::WhereWide;
 };
 
 // `inputs` are dense, in logical shape, one for each of the graph's inputs. Throws WorkFailed where a kernel
 // would return an error: an index out of range, or an integer division by zero.
 std::vector<Expected> interpret(const Graph& graph, const SymbolValues& sizes, std::span<const Tensor> inputs,
                                 const InterpreterOptions& options = {});
+
+// Each output's Expected::value alone, without the cost of bounds.
+std::vector<Tensor> compute_in_f64(const Graph& graph, const SymbolValues& sizes,
+                                   std::span<const Tensor> inputs);
 
 }  // namespace autotune::codegen

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "codegen/reference/product_noise.h"
 #include "codegen/reference/reductions.h"
 #include "codegen/reference/summation.h"
 
@@ -16,6 +17,7 @@ constexpr std::int64_t kColumnPanelElements = 4 << 20;  // bounds the memory
 struct LineSummary {
   double norm = 0;         // of the centres
   double radius_norm = 0;  // of their distances to the ends
+  double spread_norm = 0;  // of their noise
   double repeats = 0;      // the share of the centres that occur more than once
   bool nan = false, anything = false, negative = false;
 };
@@ -31,6 +33,8 @@ struct Panel {
   std::int64_t pitch = 0;  // the depth, padded with zeros
   std::vector<T> centres;
   std::vector<LineSummary> lines;
+  std::vector<Noise> noise;  // line by line, unpadded; empty if there is none
+  ScaledLines scaled;        // made once the other operand has noise
 
   std::int64_t count() const { return static_cast<std::int64_t>(lines.size()); }
   // A tile that hangs over the edge repeats the last line.
@@ -38,9 +42,13 @@ struct Panel {
 };
 
 // The norms are still squared afterwards.
-void take(Cell cell, double& centre, LineSummary& line) {
-  const Real x = cell.real;
+void take(const Chunk& chunk, std::size_t i, double& centre, LineSummary& line) {
+  const Real x = chunk.cells[i].real;
   centre = x.is_point() ? x.low : x.low / 2 + x.high / 2;
+  if (const double spread = chunk.spread(i); spread != 0) {
+    if (x.is_finite()) centre = chunk.centre(i);
+    line.spread_norm += spread * spread;
+  }
   const double radius = std::max(x.high - centre, centre - x.low);
   line.norm += centre * centre;
   line.radius_norm += radius * radius;
@@ -49,7 +57,8 @@ void take(Cell cell, double& centre, LineSummary& line) {
   line.negative |= x.low < 0;
 }
 
-void take(Cell cell, std::uint64_t& centre, LineSummary& line) {
+void take(const Chunk& chunk, std::size_t i, std::uint64_t& centre, LineSummary& line) {
+  const Cell cell = chunk.cells[i];
   centre = cell.whole.low;
   const auto value = static_cast<double>(cell.whole.low);
   const auto radius = static_cast<double>(cell.whole.high - centre);
@@ -58,13 +67,15 @@ void take(Cell cell, std::uint64_t& centre, LineSummary& line) {
 }
 
 template <typename T>
-void load_panel(const std::function<Cells(Positions)>& operand, const LineLayout& layout, std::int64_t depth,
+void load_panel(const std::function<Chunk(Positions)>& operand, const LineLayout& layout, std::int64_t depth,
                 Panel<T>& panel) {
   // Square-ish blocks read well whichever way the operand lies in memory.
   constexpr std::int64_t kLines = 16, kSteps = 64;
   panel.pitch = (depth + kLanes - 1) / kLanes * kLanes;
   panel.centres.resize(layout.count * panel.pitch);
   panel.lines.assign(layout.count, {});
+  panel.noise.clear();
+  panel.scaled = {};
   Dims positions;
   for (std::int64_t first = 0; first < layout.count; first += kLines) {
     const std::int64_t last = std::min(first + kLines, layout.count);
@@ -76,11 +87,13 @@ void load_panel(const std::function<Cells(Positions)>& operand, const LineLayout
           positions[i++] = layout.first + line * layout.line_stride + k * layout.element_stride;
         }
       }
-      const Cells cells = operand(positions);
+      const Chunk chunk = operand(positions);
+      if (!chunk.noise.empty()) panel.noise.resize(layout.count * depth);
       for (std::int64_t line = first, i = 0; line < last; ++line) {
         LineSummary summary = panel.lines[line];
         T* centres = panel.centres.data() + line * panel.pitch + start;
-        for (std::int64_t k = 0; k < steps; ++k) take(cells[i++], centres[k], summary);
+        if (!chunk.noise.empty()) std::copy_n(&chunk.noise[i], steps, &panel.noise[line * depth + start]);
+        for (std::int64_t k = 0; k < steps; ++k) take(chunk, i++, centres[k], summary);
         panel.lines[line] = summary;
       }
     }
@@ -90,6 +103,7 @@ void load_panel(const std::function<Cells(Positions)>& operand, const LineLayout
     LineSummary& summary = panel.lines[line];
     summary.norm = std::sqrt(summary.norm);
     summary.radius_norm = std::sqrt(summary.radius_norm);
+    summary.spread_norm = std::sqrt(summary.spread_norm);
     if constexpr (std::is_floating_point_v<T>) {
       std::int64_t repeats = 0;
       const T* centres = panel.line(line);
@@ -156,20 +170,26 @@ double inherited_error(const LineSummary& a, const LineSummary& b) {
   return a.radius_norm * (b.norm + b.radius_norm) + a.norm * b.radius_norm;
 }
 
+// What a dot product may lose by itself.
+double dot_rounding(const ProductProblem& problem, double dot, const LineSummary& a, const LineSummary& b) {
+  const Precision precision = problem.precision;
+  const auto depth = static_cast<double>(problem.depth);
+  const double inherited = inherited_error(a, b), total = a.norm * b.norm + inherited;
+  const double net = std::fabs(dot) + inherited;
+  // Dot instructions flush denormal operands and results; in f64, the squares behind a norm underflow.
+  const double unseen = precision.single() ? precision.least_normal() : std::sqrt(precision.least_normal());
+  return total * precision.unit() +
+         sum_error({depth, (total + net) / 2, net, total * std::min(a.repeats, b.repeats)}, precision) +
+         depth * (2 * precision.least_normal() + unseen * (a.norm + b.norm));
+}
+
 // Nothing where an infinity or an overflow is in reach, which norms cannot describe.
 std::optional<Cell> bound_dot(const ProductProblem& problem, double dot, const LineSummary& a,
                               const LineSummary& b) {
   if (a.anything || b.anything) return Cell{.real = a.nan || b.nan ? kOnlyNan : kAnything};
-  const Precision precision = problem.precision;
-  const auto depth = static_cast<double>(problem.depth);
-  const double inherited = inherited_error(a, b), total = a.norm * b.norm + inherited;
-  if (!(total < precision.greatest() / 2)) return std::nullopt;
-  const double net = std::fabs(dot) + inherited;
-  double error = inherited + total * precision.unit();
-  error += sum_error({depth, (total + net) / 2, net, total * std::min(a.repeats, b.repeats)}, precision);
-  // Dot instructions flush denormal operands and results; in f64, the squares behind a norm underflow.
-  const double unseen = precision.single() ? precision.least_normal() : std::sqrt(precision.least_normal());
-  error += depth * (2 * precision.least_normal() + unseen * (a.norm + b.norm));
+  const double inherited = inherited_error(a, b);
+  if (!(a.norm * b.norm + inherited < problem.precision.greatest() / 2)) return std::nullopt;
+  const double error = inherited + dot_rounding(problem, dot, a, b);
   return Cell{.real = {a.negative || b.negative ? dot - error : std::max(dot - error, 0.0), dot + error}};
 }
 
@@ -190,8 +210,8 @@ Cell dot_term_by_term(const ProductProblem& problem, std::int64_t left_first, st
       left.push_back(left_first + k);
       right.push_back(right_first + k * problem.columns);
     }
-    Cells terms = problem.left(left);
-    const Cells factors = problem.right(right);
+    Cells terms = problem.left(left).cells;
+    const Cells factors = problem.right(right).cells;
     for (std::size_t k = 0; k < terms.size(); ++k) {
       terms[k].real = problem.precision.within(multiply(terms[k].real, factors[k].real), 1);
     }
@@ -200,8 +220,36 @@ Cell dot_term_by_term(const ProductProblem& problem, std::int64_t left_first, st
   return sum->finish();
 }
 
+// Adds what the lines of `noisy` bring to their dot products with those of `other`.
+void carry_panel(const Panel<double>& noisy, std::int64_t noisy_stride, Panel<double>& other,
+                 std::int64_t other_stride, std::int64_t depth, NoiseSum* sums) {
+  if (noisy.noise.empty()) return;
+  for (std::int64_t j = std::ssize(other.scaled.scales); j < other.count(); ++j)
+    other.scaled.append({other.line(j), static_cast<std::size_t>(depth)}, other.lines[j].norm);
+  for (std::int64_t i = 0; i < noisy.count(); ++i)
+    carry_noise(std::span(noisy.noise).subspan(i * depth, depth), other.scaled, sums + i * noisy_stride,
+                other_stride);
+}
+
+// The errors that each dot product inherits, row-major; none if neither operand has noise.
+void inherit_noise(Panel<double>& rows, Panel<double>& columns, std::int64_t depth,
+                   std::vector<NoiseSum>& sums) {
+  sums.assign(rows.noise.empty() && columns.noise.empty() ? 0 : rows.count() * columns.count(), {});
+  carry_panel(rows, columns.count(), columns, 1, depth, sums.data());
+  carry_panel(columns, 1, rows, columns.count(), depth, sums.data());
+}
+
+Noise settle_dot(const ProductProblem& problem, Real& bounds, double dot, const LineSummary& a,
+                 const LineSummary& b, NoiseSum& inherited, std::int64_t position) {
+  const double uncancelled = kUncancelled * (a.spread_norm * b.norm + a.norm * b.spread_norm) /
+                             std::sqrt(static_cast<double>(problem.depth));
+  const double fresh = dot_rounding(problem, dot, a, b) * share_of_sum_bound(problem.depth) +
+                       a.spread_norm * b.spread_norm + uncancelled;
+  return problem.source.settle(bounds, dot, inherited, fresh, position);
+}
+
 template <typename T>
-void multiply_panels(const ProductProblem& problem, Tensor& low, Tensor& high) {
+void multiply_panels(const ProductProblem& problem, const StoreChunk& store) {
   const std::int64_t rows = problem.rows, depth = problem.depth, columns = problem.columns;
   const std::int64_t line_size = std::max<std::int64_t>(depth, 1);
   const std::int64_t row_block = std::clamp<std::int64_t>(kRowPanelElements / line_size, kTileRows, 64);
@@ -210,7 +258,8 @@ void multiply_panels(const ProductProblem& problem, Tensor& low, Tensor& high) {
   const std::int64_t column_block = std::clamp<std::int64_t>(column_elements / line_size, 16, 4096);
   Panel<T> left, right;
   std::vector<T> dots;
-  Cells cells;
+  std::vector<NoiseSum> errors;
+  Chunk chunk;
   for (std::int64_t batch = 0; batch < problem.batch; ++batch) {
     for (std::int64_t column = 0; column < columns; column += column_block) {
       const std::int64_t right_first = batch * depth * columns + column;
@@ -223,13 +272,22 @@ void multiply_panels(const ProductProblem& problem, Tensor& low, Tensor& high) {
         }
         dots.resize(left.count() * right.count());
         dot_products(left, right, dots.data());
-        cells.resize(right.count());
+        if constexpr (std::is_floating_point_v<T>) inherit_noise(left, right, depth, errors);
+        chunk.cells.resize(right.count());
+        chunk.noise.resize(errors.empty() ? 0 : right.count());
         for (std::int64_t i = 0; i < left.count(); ++i) {
-          for (std::int64_t j = 0; j < right.count(); ++j) {
-            const auto cell = bound_dot(problem, dots[i * right.count() + j], left.lines[i], right.lines[j]);
-            cells[j] = cell ? *cell : dot_term_by_term(problem, left_first + i * depth, right_first + j);
+          const std::int64_t first = (batch * rows + row + i) * columns + column;
+          for (std::int64_t j = 0, at = i * right.count(); j < right.count(); ++j, ++at) {
+            const auto cell = bound_dot(problem, dots[at], left.lines[i], right.lines[j]);
+            chunk.cells[j] =
+                cell ? *cell : dot_term_by_term(problem, left_first + i * depth, right_first + j);
+            if (errors.empty()) continue;
+            Real& bounds = chunk.cells[j].real;
+            chunk.noise[j] = cell ? settle_dot(problem, bounds, static_cast<double>(dots[at]), left.lines[i],
+                                               right.lines[j], errors[at], first + j)
+                                  : problem.source.within(bounds, first + j);
           }
-          store_cells(cells, (batch * rows + row + i) * columns + column, low, high);
+          store(first, chunk);
         }
       }
     }
@@ -238,12 +296,12 @@ void multiply_panels(const ProductProblem& problem, Tensor& low, Tensor& high) {
 
 }  // namespace
 
-void multiply_matrices(const ProductProblem& problem, Tensor& low, Tensor& high) {
-  if (low.count() == 0) return;
+void multiply_matrices(const ProductProblem& problem, const StoreChunk& store) {
+  if (problem.batch == 0 || problem.rows == 0 || problem.columns == 0) return;
   if (is_float(problem.dtype)) {
-    multiply_panels<double>(problem, low, high);
+    multiply_panels<double>(problem, store);
   } else {
-    multiply_panels<std::uint64_t>(problem, low, high);
+    multiply_panels<std::uint64_t>(problem, store);
   }
 }
 

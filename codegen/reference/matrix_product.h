@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "codegen/reference/elements.h"
+#include "codegen/reference/noise.h"
 
 namespace autotune::codegen::reference {
 
@@ -12,10 +13,13 @@ struct ProductProblem {
   DType dtype;
   Precision precision;
   std::int64_t batch, rows, depth, columns;  // [batch, rows, depth] by [batch, depth, columns]
-  std::function<Cells(Positions)> left;
-  std::function<Cells(Positions)> right;
+  std::function<Chunk(Positions)> left;
+  std::function<Chunk(Positions)> right;
+  NoiseSource source;
 };
 
-void multiply_matrices(const ProductProblem& problem, Tensor& low, Tensor& high);
+// Calls store(first, chunk) for runs of the result. They have noise only where an operand has.
+using StoreChunk = std::function<void(std::int64_t first, const Chunk& chunk)>;
+void multiply_matrices(const ProductProblem& problem, const StoreChunk& store);
 
 }  // namespace autotune::codegen::reference

@@ -32,14 +32,14 @@ Real rounded_product(Real a, Real b, Precision precision) {
   return is_short(a) && is_short(b) ? product : precision.within(product, 1);
 }
 
-Real divide(Real a, Real b, Precision precision) {
+Real divide(Real a, Real b, Precision precision, bool signed_pole = false) {
   if (!a.is_finite() || !b.is_finite() || b.smallest() == 0) [[unlikely]] {
     if (a.may_be_nan() || b.may_be_nan()) return nan_result(a, b);
     if ((a.has_zero() && b.has_zero()) || (!a.is_finite() && !b.is_finite())) {
       return a.is_point() && b.is_point() ? kOnlyNan : kAnything;
     }
-    // The sign of a zero is not followed, so neither is that of the infinity which it gives.
-    if (b.has_zero() && !precision.exact()) return kAnyNumber;
+    // A computed zero may have either sign, and so may the infinity which it gives.
+    if (b.has_zero() && !precision.exact() && !(signed_pole && b.is_point())) return kAnyNumber;
   }
   const double p = a.low / b.low, q = a.low / b.high, r = a.high / b.low, s = a.high / b.high;
   return precision.within(
@@ -65,10 +65,10 @@ Real sinusoid(Real x, Function function) {
   return {std::max(std::min(first, last) - bulge, -1.0), std::min(std::max(first, last) + bulge, 1.0)};
 }
 
-Real reciprocal_root(Real x, Precision precision) {
+Real reciprocal_root(Real x, bool signed_pole) {
   const Real root = rising(x, [](double v) { return std::sqrt(v); }, 0);
   if (root.may_be_nan()) return root;
-  if (root.low == 0 && !precision.exact()) return kAnyNumber;
+  if (root.low == 0 && !(signed_pole && root.is_point())) return kAnyNumber;
   return {1 / root.high, 1 / root.low};
 }
 
@@ -86,9 +86,9 @@ bool is_single_value(Real x) { return x.is_point() || x.is_nan(); }
 
 Real point(double x) { return {x, x}; }
 
-Real power(Real base, Real exponent, Precision precision) {
+Real power(Real base, Real exponent, bool signed_pole) {
   const bool pole = base.has_zero() && exponent.low < 0;
-  if (is_single_value(base) && is_single_value(exponent) && (!pole || precision.exact())) {
+  if (is_single_value(base) && is_single_value(exponent) && (!pole || signed_pole)) {
     return point(std::pow(base.low, exponent.low));
   }
   if (exponent.is_point() && exponent.low == 0) return {1, 1};
@@ -153,6 +153,13 @@ Real maximum(Real a, Real b) {
   return {std::max(a.low, b.low), std::max(a.high, b.high)};
 }
 
+// A softmax whose powers were rounded, in the dividend and perhaps in the sum. It is not negative.
+Real rounded_before_division(Real x, ShortFloat format) {
+  if (x.may_be_nan() || x.high == 0) return x;
+  const double growth = (1 + format.unit) / (1 - format.unit), lost = std::max<double>(format.least, FLT_MIN);
+  return {std::max(x.low / growth - lost, std::min(x.low, 0.0)), x.high * growth + lost};
+}
+
 Whole compare_reals(Op op, Real a, Real b) {
   if (a.is_nan() || b.is_nan()) return truth(op == Op::Ne, op == Op::Ne);
   if (a.may_be_nan() || b.may_be_nan()) return truth(false, true);
@@ -177,6 +184,11 @@ void apply_real(const Node& node, const Operands& operands, Precision precision,
       if (flush) cell.real = precision.flushed(cell.real);
     }
   };
+  const auto shorten = [&](auto round) {
+    if (!operands.leeway.rounds_early || precision.exact()) return step(round);
+    unary([&](Real x) { return hull(rising(x, round), rounded_before_division(x, short_float(node.op))); });
+  };
+  const bool signed_pole = operands.leeway.signed_pole || precision.exact();
   const auto smooth = [&](double (*function)(double), double start = -kInfinity, bool flush = false) {
     approximate([=](Real x, Real) { return rising(x, function, start); }, kFunctionUlps, flush);
   };
@@ -187,7 +199,7 @@ void apply_real(const Node& node, const Operands& operands, Precision precision,
     case Op::Abs: return unary(magnitude);
     case Op::Sign: return unary(sign);
     case Op::Sqrt: return smooth(::sqrt, 0);
-    case Op::Rsqrt: return approximate([=](Real x, Real) { return reciprocal_root(x, precision); });
+    case Op::Rsqrt: return approximate([=](Real x, Real) { return reciprocal_root(x, signed_pole); });
     case Op::Exp: return smooth(::exp, -kInfinity, true);
     case Op::Expm1: return smooth(::expm1);
     case Op::Log: return smooth(::log, 0);
@@ -201,8 +213,8 @@ void apply_real(const Node& node, const Operands& operands, Precision precision,
     case Op::Ceil: return step([](double x) { return std::ceil(x); });
     case Op::Round: return step([](double x) { return std::nearbyint(x); });
     case Op::Trunc: return step([](double x) { return std::trunc(x); });
-    case Op::RoundToF16: return step([](double x) { return static_cast<double>(Half(x)); });
-    case Op::RoundToBf16: return step([](double x) { return static_cast<double>(BrainFloat(x)); });
+    case Op::RoundToF16: return shorten([](double x) { return static_cast<double>(Half(x)); });
+    case Op::RoundToBf16: return shorten([](double x) { return static_cast<double>(BrainFloat(x)); });
     case Op::Add: return binary([=](Real a, Real b) { return precision.rounded(add(a, b)); });
     case Op::Sub: return binary([=](Real a, Real b) { return precision.rounded(add(a, negate(b))); });
     case Op::Mul:
@@ -211,11 +223,11 @@ void apply_real(const Node& node, const Operands& operands, Precision precision,
         return unary([=](Real x) { return rounded_product(magnitude(x), magnitude(x), precision); });
       }
       return binary([=](Real a, Real b) { return rounded_product(a, b, precision); });
-    case Op::Div: return binary([=](Real a, Real b) { return divide(a, b, precision); });
+    case Op::Div: return binary([=](Real a, Real b) { return divide(a, b, precision, signed_pole); });
     case Op::FloorDiv: return binary([=](Real a, Real b) { return floor_divide(a, b, precision); });
     case Op::Remainder: return binary([=](Real a, Real b) { return modulo(a, b, true, precision); });
     case Op::Fmod: return binary([=](Real a, Real b) { return modulo(a, b, false, precision); });
-    case Op::Pow: return approximate([=](Real a, Real b) { return power(a, b, precision); }, kPowUlps, true);
+    case Op::Pow: return approximate([=](Real a, Real b) { return power(a, b, signed_pole); }, kPowUlps, true);
     case Op::Maximum: return binary([](Real a, Real b) { return maximum(a, b); });
     case Op::Minimum: return binary([](Real a, Real b) { return negate(maximum(negate(a), negate(b))); });
     case Op::IsNan:

@@ -1,5 +1,6 @@
 #include "codegen/reference/reductions.h"
 
+#include <bit>
 #include <deque>
 #include <utility>
 
@@ -15,6 +16,15 @@ double blocked_depth(std::int64_t length) {
   constexpr double kChain = 1024, kRest = 64;
   const auto terms = static_cast<double>(length);
   return std::min(std::max(terms - 1, 0.0), kChain + std::min(terms / kChain, kChain) + kRest);
+}
+
+// The largest power of two that the term is sure to be a multiple of.
+double grain_of(Real term) {
+  if (!term.is_point() || !term.is_finite()) return 0;
+  if (term.low == 0) return DBL_MAX;
+  const auto bits = std::bit_cast<std::uint64_t>(std::fabs(term.low));
+  const bool is_power_of_two = bits << 12 == 0;
+  return std::fabs(term.low) - (is_power_of_two ? 0 : std::bit_cast<double>(bits & (bits - 1)));
 }
 
 class RealSum final : public Reducer {
@@ -41,7 +51,11 @@ class RealSum final : public Reducer {
     state_.positive += positive;
     state_.negative += negative;
     state_.repeated += repeated;
+    for (std::size_t i = 0; i < terms.size() && is_exact(state_); ++i)
+      state_.grain = std::min(state_.grain, grain_of(terms[i].real));
   }
+
+  double rounding() const override { return rounding_; }
 
   Cell finish() override { return {.real = result(std::exchange(state_, {}))}; }
 
@@ -49,10 +63,17 @@ class RealSum final : public Reducer {
   struct State {
     Real sum{0, 0};
     double positive = 0, negative = 0, repeated = 0;
+    double grain = DBL_MAX;  // each term is a multiple of it, as long as the sum is exact
     bool nan = false, anything = false, plus_infinity = false, minus_infinity = false;
   };
 
-  Real result(const State& state) const {
+  // Whether the type holds every partial sum, in any order.
+  bool is_exact(const State& state) const {
+    return state.grain > precision_.least_normal() &&
+           std::max(state.positive, state.negative) * precision_.unit() <= state.grain;
+  }
+
+  Real result(const State& state) {
     if (state.nan || (state.plus_infinity && state.minus_infinity)) return kOnlyNan;
     const double limit = precision_.greatest() / (1 + depth_ * precision_.unit());
     const bool may_rise = state.positive > limit, may_fall = state.negative > limit;
@@ -62,8 +83,11 @@ class RealSum final : public Reducer {
     const double peak = std::max(state.positive, state.negative);
     Real sum = kAnyNumber;
     if (peak < kInfinity) {
-      const double error = sum_error({depth_, peak, state.sum.largest(), state.repeated}, precision_);
-      sum = {may_fall ? -kInfinity : state.sum.low - error, may_rise ? kInfinity : state.sum.high + error};
+      rounding_ = sum_error({depth_, peak, state.sum.largest(), state.repeated}, precision_);
+      // An exact sum needs no allowance. It keeps what hides no term, for a kernel that scales as it adds.
+      if (is_exact(state)) rounding_ = std::min(rounding_, state.grain / 4);
+      sum = {may_fall ? -kInfinity : state.sum.low - rounding_,
+             may_rise ? kInfinity : state.sum.high + rounding_};
     }
     // Rounding never changes the sign of terms that all agree.
     return {state.negative == 0 ? std::max(sum.low, 0.0) : sum.low,
@@ -73,6 +97,7 @@ class RealSum final : public Reducer {
   double depth_;
   Precision precision_;
   RepeatFinder repeats_;
+  double rounding_ = 0;
   State state_;
 };
 

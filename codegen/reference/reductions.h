@@ -15,6 +15,8 @@ class Reducer {
   virtual void add(std::span<const Cell> terms) = 0;
   // The result of the terms since the last call.
   virtual Cell finish() = 0;
+  // Of a float sum: what the last result allows for its own roundings.
+  virtual double rounding() const { return 0; }
 };
 
 // `dtype` is the operand's, and `length` the number of terms in each result.

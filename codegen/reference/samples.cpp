@@ -3,6 +3,7 @@
 #include "codegen/reference/element_types.h"
 #include "codegen/reference/evaluator.h"
 #include "codegen/reference/sample_needs.h"
+#include "codegen/reference/scramble.h"
 #include "runtime/base/error.h"
 
 namespace autotune::codegen {
@@ -10,15 +11,8 @@ namespace {
 
 using reference::Real;
 using reference::SampleNeed;
+using reference::scramble;
 using reference::Whole;
-
-// SplitMix64's finaliser. Each element is a hash of its address, so elements that share one are equal.
-std::uint64_t scramble(std::uint64_t x) {
-  x = (x + 1) * 0x9e3779b97f4a7c15;
-  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
-  x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
-  return x ^ (x >> 31);
-}
 
 double unit_uniform(std::uint64_t bits) {
   return static_cast<double>(static_cast<std::int64_t>(bits >> 11)) * 0x1p-53;
@@ -178,6 +172,7 @@ Tensor sample_tensor(const TensorSpec& spec, const SymbolValues& sizes,
     address.for_each_run(
         [&](std::int64_t position, std::int64_t offset, std::int64_t count, std::int64_t stride) {
           for (std::int64_t i = 0; i < count; ++i) {
+            // A hash of the address, so that elements which share one are equal.
             const std::uint64_t bits = scramble(seed + offset + i * stride);
             const T value = biased_bool ? static_cast<T>(unit_uniform(bits) < need.truth)
                                         : draw<T>(need, wholes, even, bits);
@@ -216,7 +211,7 @@ std::vector<NodeId> broken_guards(const Graph& graph, const SymbolValues& sizes,
   for (const Guard& guard : guards) operands.push_back(guard.operand);
   std::vector<bool> failed(guards.size());
   try {
-    reference::Evaluator(graph, sizes, inputs, /*exact=*/true)
+    reference::Evaluator(graph, sizes, inputs, reference::Mode::Exact)
         .evaluate(operands, [&](std::size_t i, std::int64_t, std::span<const reference::Cell> cells) {
           for (const reference::Cell& cell : cells) {
             const Whole x = cell.whole;

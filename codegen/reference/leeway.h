@@ -1,0 +1,20 @@
+// Where a node's place in its graph changes what a correct kernel may do.
+#pragma once
+
+#include <vector>
+
+#include "codegen/graph/graph.h"
+
+namespace autotune::codegen::reference {
+
+struct Leeway {
+  // It divides by a value that no arithmetic has touched, so a zero's sign decides the infinity's.
+  bool signed_pole = false;
+  // It rounds a softmax for products alone. Blocked attention rounds the powers instead, and divides last.
+  bool rounds_early = false;
+};
+
+// One for each node.
+std::vector<Leeway> find_leeway(const Graph& graph);
+
+}  // namespace autotune::codegen::reference
