@@ -5,6 +5,8 @@
 #include "codegen/cpu/product_stage.h"
 #include "codegen/cpu/stage_printer.h"
 #include "codegen/emit/host_printer.h"
+#include "codegen/emit/print_program.h"
+#include "codegen/stages_text.h"
 
 namespace autotune::codegen {
 namespace cpu {
@@ -260,6 +262,11 @@ class KernelPrinter {
   int products_ = 0;
 };
 
+const Program& chosen_program(const Lowerings& programs, const Config& config) {
+  const auto splits = config.find(std::string(kSplitColumns));
+  return splits == config.end() || splits->second != 0 ? programs.split : *programs.unsplit;
+}
+
 class CpuGenerator final : public Generator {
  public:
   CpuGenerator(const Graph& graph, const CpuTarget& target, GeneratorOptions options)
@@ -278,7 +285,7 @@ class CpuGenerator final : public Generator {
     Config complete = config;
     for (const Knob& knob : knobs_) complete.emplace(knob.name, knob.initial);
     const Schedule schedule(complete, target_, programs_.slices ? 1 : options_.threads);
-    const Program& program = schedule.value(kSplitColumns, 1) ? programs_.split : *programs_.unsplit;
+    const Program& program = chosen_program(programs_, complete);
     SizeSpelling sizes(symbols_, options_.force_unknown);
     std::string device = KernelPrinter(program, programs_.slices, schedule, sizes, host).print();
     return {print_tiling_header(host, sizes), print_host_source(host, sizes), std::move(device)};
@@ -298,6 +305,10 @@ class CpuGenerator final : public Generator {
 std::unique_ptr<Generator> make_cpu_generator(const Graph& graph, const CpuTarget& target,
                                               GeneratorOptions options) {
   return std::make_unique<cpu::CpuGenerator>(graph, target, std::move(options));
+}
+
+std::string stages_text(const Graph& graph, const CpuTarget& target, int threads, const Config& config) {
+  return print_program(cpu::chosen_program(cpu::lower_for_cpu(graph, target, threads), config));
 }
 
 }  // namespace autotune::codegen

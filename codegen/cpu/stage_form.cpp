@@ -115,8 +115,6 @@ int value_cost(const Ir& ir, ValueId id, VarId axis, int lanes) {
     case Kind::Apply:
       return op_cost(value.op, value.dtype);
     case Kind::Call:
-      if (value.function == "gelu") return op_cost(Op::Erf, value.dtype) + 2;
-      if (value.function == "mul_sigmoid") return op_cost(Op::Sigmoid, value.dtype);
       return value.function == "exp_nonpositive" ? op_cost(Op::Exp, value.dtype) : 1;
     default:
       return 2;

@@ -3,6 +3,8 @@
 
 #include "codegen/cuda/thread_printer.h"
 #include "codegen/emit/host_printer.h"
+#include "codegen/emit/print_program.h"
+#include "codegen/stages_text.h"
 #include "runtime/base/error.h"
 
 namespace autotune::codegen {
@@ -141,6 +143,11 @@ class OpPrinter {
   SourceWriter launcher_;
 };
 
+int pieces(const Config& config, std::string_view knob) {
+  const auto entry = config.find(std::string(knob));
+  return entry == config.end() ? 1 : static_cast<int>(entry->second);
+}
+
 class CudaGenerator final : public Generator {
  public:
   CudaGenerator(Graph graph, const CudaTarget& target, GeneratorOptions options)
@@ -152,11 +159,7 @@ class CudaGenerator final : public Generator {
 
   Sources generate(const Config& config, TilingMode mode) const override {
     HostPlan host = start_host_plan(options_, knobs_, config, mode);
-    const auto splits = [&](std::string_view knob) {
-      const auto entry = config.find(std::string(knob));
-      return entry == config.end() ? 1 : static_cast<int>(entry->second);
-    };
-    const Plan& chosen = plan(splits(kSplits), splits(kSplitK));
+    const Plan& chosen = plan(pieces(config, kSplits), pieces(config, kSplitK));
     SizeSpelling sizes(graph_.signature.symbols, options_.force_unknown);
     return OpPrinter(chosen, Schedule(config, target_, chosen), sizes, host).print();
   }
@@ -189,6 +192,11 @@ class CudaGenerator final : public Generator {
 std::unique_ptr<Generator> make_cuda_generator(Graph graph, const CudaTarget& target,
                                                GeneratorOptions options) {
   return std::make_unique<cuda::CudaGenerator>(std::move(graph), target, std::move(options));
+}
+
+std::string stages_text(const Graph& graph, const CudaTarget& target, const Config& config) {
+  const int splits = cuda::pieces(config, cuda::kSplits), depth_splits = cuda::pieces(config, cuda::kSplitK);
+  return print_program(cuda::plan_stages(graph, target, splits, depth_splits).program);
 }
 
 }  // namespace autotune::codegen

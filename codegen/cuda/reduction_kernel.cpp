@@ -162,7 +162,7 @@ class ReductionPrinter {
   void accumulate(const Accumulator& into, ValueId term, const Point& point) {
     const IrValue& value = ir_[term];
     std::string next;
-    if (into.combiner == "add" && value.kind == Kind::Apply && value.op == Op::Mul) {
+    if (stage_.is_product && value.kind == Kind::Apply && value.op == Op::Mul) {
       const std::string left = p_.as_width(value.args[0], into.width);
       next = fmt::format("at::fma({}, {}, {})", left, p_.as_width(value.args[1], into.width), into.name);
     } else {

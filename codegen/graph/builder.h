@@ -90,7 +90,8 @@ class GraphBuilder {
 
   // `op` is Neg, Abs, Sign, Sqrt to Trunc, IsNan or Not.
   Value unary(Op op, const Value& x);
-  // `op` is Add to Xor. Div is true division.
+  // `op` is Add to Xor. Div is true division. Its comparisons are for the insides of composites, and see all
+  // the precision that a value has.
   Value binary(Op op, const Value& a, const Value& b);
   Value add(const Value& a, const Value& b) { return binary(Op::Add, a, b); }
   Value sub(const Value& a, const Value& b) { return binary(Op::Sub, a, b); }
@@ -99,6 +100,8 @@ class GraphBuilder {
   Value lt(const Value& a, const Value& b) { return binary(Op::Lt, a, b); }
   Value gt(const Value& a, const Value& b) { return binary(Op::Lt, b, a); }
   Value ge(const Value& a, const Value& b) { return binary(Op::Le, b, a); }
+  // `op` is Eq to Le, as a user means it: 16-bit operands are compared as they would be stored.
+  Value compare(Op op, const Value& a, const Value& b);
   Value trunc_divide(const Value& a, const Value& b);
   Value reciprocal(const Value& x);
   Value where(const Value& condition, const Value& a, const Value& b);
@@ -106,6 +109,8 @@ class GraphBuilder {
   Value cast(const Value& x, DType dtype);
   // Like cast, but f16 and bf16 keep the precision of f32, as they do between ops.
   Value promote(const Value& x, DType dtype);
+  // `x` as an output would hold it. An op whose result jumps reads this, so that it agrees with that output.
+  Value as_stored(const Value& x);
 
   // `op` is Sum, Prod, Amax or Amin.
   Value reduce(Op op, const Value& x, const Dims& dims = {}, bool keepdim = false);

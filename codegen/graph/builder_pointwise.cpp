@@ -69,6 +69,8 @@ Value GraphBuilder::promote(const Value& x, DType dtype) {
                                : emit({.op = Op::SizeValue, .size = x.integer_}, DType::I64).node_;
   } else if (x.dtype() == dtype) {
     return x;
+  } else if (!is_float(dtype)) {
+    node = as_stored(x).node_;
   }
   return emit({.op = Op::Convert, .shape = x.shape(), .args = {node}}, dtype);
 }
@@ -77,6 +79,11 @@ Value GraphBuilder::rounded(const Value& x) {
   if (compute_type(x.dtype()) == x.dtype()) return x;
   const Op rounding = x.dtype() == DType::F16 ? Op::RoundToF16 : Op::RoundToBf16;
   return emit({.op = rounding, .shape = x.shape(), .args = {x.node_}}, x.dtype());
+}
+
+Value GraphBuilder::as_stored(const Value& x) {
+  const bool is_whole = !x.is_number() && nodes_[x.node_].op >= Op::Floor && nodes_[x.node_].op <= Op::Trunc;
+  return is_whole ? x : rounded(x);
 }
 
 Value GraphBuilder::cast(const Value& x, DType dtype) { return rounded(promote(x, dtype)); }
@@ -122,13 +129,14 @@ Value GraphBuilder::unary(Op op, const Value& x) {
       if (dtype == DType::Bool) bad_input("{} cannot be negated; use logical_not", x.describe());
       return pointwise(op, dtype, {tensor(x)});
     case Op::Abs:
-    case Op::Sign:
       return dtype == DType::Bool ? tensor(x) : pointwise(op, dtype, {tensor(x)});
+    case Op::Sign:
+      return dtype == DType::Bool ? tensor(x) : pointwise(op, dtype, {as_stored(tensor(x))});
     case Op::Floor:
     case Op::Ceil:
     case Op::Round:
     case Op::Trunc:
-      return is_float(dtype) ? pointwise(op, dtype, {tensor(x)}) : tensor(x);
+      return is_float(dtype) ? pointwise(op, dtype, {as_stored(tensor(x))}) : tensor(x);
     case Op::IsNan:
       return is_float(dtype) ? pointwise(op, DType::Bool, {tensor(x)}) : full(x.shape(), false);
     case Op::Not:
@@ -169,7 +177,16 @@ Value GraphBuilder::binary(Op op, const Value& a, const Value& b) {
   if (op == Op::Div) dtype = float_type(dtype);
   if (dtype == DType::Bool && op < Op::And) return on_bools(op, a, b);
   if (op == Op::Pow) return power(a, b);
+  if (op >= Op::FloorDiv && op <= Op::Fmod)
+    return pointwise(op, dtype, {promote(as_stored(a), dtype), promote(as_stored(b), dtype)});
   return pointwise(op, op >= Op::Eq ? DType::Bool : dtype, {promote(a, dtype), promote(b, dtype)});
+}
+
+Value GraphBuilder::compare(Op op, const Value& a, const Value& b) {
+  common_shape(std::vector{a, b});
+  const DType dtype = pair_type(a, b);
+  const auto seen = [&](const Value& x) { return as_stored(promote(as_stored(x), dtype)); };
+  return binary(op, seen(a), seen(b));
 }
 
 Value GraphBuilder::power(const Value& base, const Value& exponent) {
@@ -196,7 +213,10 @@ Value GraphBuilder::power(const Value& base, const Value& exponent) {
 }
 
 Value GraphBuilder::trunc_divide(const Value& a, const Value& b) {
-  if (is_float(pair_type(a, b))) return unary(Op::Trunc, div(a, b));
+  if (is_float(pair_type(a, b))) {
+    const Value quotient = div(as_stored(a), as_stored(b));
+    return pointwise(Op::Trunc, quotient.dtype(), {quotient});
+  }
   const Value remainder = binary(Op::Fmod, a, b);
   const DType dtype = remainder.dtype();
   return binary(Op::FloorDiv, sub(promote(a, dtype), remainder), promote(b, dtype));

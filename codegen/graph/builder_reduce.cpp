@@ -104,7 +104,7 @@ Value GraphBuilder::var(const Value& x, const Dims& dims, bool keepdim, double c
 
 Value GraphBuilder::arg_reduce(Op op, const Value& x, std::optional<std::int64_t> dim, bool keepdim) {
   if (op != Op::Argmax && op != Op::Argmin) bad_input("{} is neither argmax nor argmin", op_name(op));
-  const Value values = x.dtype() == DType::Bool ? promote(x, DType::U8) : tensor(x);
+  const Value values = x.dtype() == DType::Bool ? promote(x, DType::U8) : as_stored(tensor(x));
   if (dim) return reduce_over(op, values, reduced_dims(x, std::vector{*dim}), keepdim);
   const Value best = reduce_over(op, reshape(values, {element_count(x.shape())}), {0}, true);
   return reshape(best, Shape(keepdim ? x.rank() : 0, 1));

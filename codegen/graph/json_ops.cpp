@@ -50,10 +50,11 @@ struct JsonCall {
 
 Value json_unary(const JsonCall& c) { return c.builder.unary(c.primitive, c[0]); }
 Value json_binary(const JsonCall& c) { return c.builder.binary(c.primitive, c[0], c[1]); }
+Value json_compare(const JsonCall& c) { return c.builder.compare(c.primitive, c[0], c[1]); }
 
 Value json_swapped(const JsonCall& c) {
   c.builder.common_shape(std::vector{c[0], c[1]});  // a clash lists the operands in the user's order
-  return c.builder.binary(c.primitive, c[1], c[0]);
+  return c.builder.compare(c.primitive, c[1], c[0]);
 }
 
 Value json_add_or_sub(const JsonCall& c) {
@@ -184,10 +185,10 @@ constexpr JsonOp kJsonOps[] = {
     {"pow", 2, 2, "", json_binary, Op::Pow},
     {"maximum", 2, 2, "", json_binary, Op::Maximum},
     {"minimum", 2, 2, "", json_binary, Op::Minimum},
-    {"eq", 2, 2, "", json_binary, Op::Eq},
-    {"ne", 2, 2, "", json_binary, Op::Ne},
-    {"lt", 2, 2, "", json_binary, Op::Lt},
-    {"le", 2, 2, "", json_binary, Op::Le},
+    {"eq", 2, 2, "", json_compare, Op::Eq},
+    {"ne", 2, 2, "", json_compare, Op::Ne},
+    {"lt", 2, 2, "", json_compare, Op::Lt},
+    {"le", 2, 2, "", json_compare, Op::Le},
     {"gt", 2, 2, "", json_swapped, Op::Lt},
     {"ge", 2, 2, "", json_swapped, Op::Le},
     {"logical_and", 2, 2, "", json_binary, Op::And},

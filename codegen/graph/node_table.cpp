@@ -81,7 +81,34 @@ NodeId NodeTable::add_reduction(Node node) {
   if (is_empty_shape(from)) return fill(node.op == Op::Prod || node.op == Op::Amin ? 1 : 0, node);
   std::erase_if(node.dims, [&](int dim) { return from[dim] == 1; });
   if (!node.dims.empty()) return intern(std::move(node));
-  return node.op == Op::Argmax || node.op == Op::Argmin ? fill(0, node) : node.args[0];
+  if (node.op == Op::Argmax || node.op == Op::Argmin) return fill(0, node);
+  if (node.op != Op::Sum || !may_be_negative_zero(node.args[0])) return node.args[0];
+  // A sum starts from +0, also when it has one term.
+  node.op = Op::Add;
+  node.args.push_back(fill(0, node));
+  return intern(std::move(node));
+}
+
+bool NodeTable::may_be_negative_zero(NodeId id) const {
+  while (is_layout(nodes_[id].op) && nodes_[id].op != Op::Cat) id = nodes_[id].args[0];
+  const Node& node = nodes_[id];
+  if (!is_float(node.dtype)) return false;
+  switch (node.op) {
+    case Op::Constant:
+      return node.real == 0 && std::signbit(node.real);
+    case Op::Convert:
+      return is_float(nodes_[node.args[0]].dtype);
+    case Op::Mul:
+      return node.args[0] != node.args[1];
+    case Op::Abs:
+    case Op::Exp:
+    case Op::Sigmoid:
+    case Op::Sum:
+    case Op::Matmul:
+      return false;
+    default:
+      return true;
+  }
 }
 
 NodeId NodeTable::add_layout(Node node) {

@@ -37,6 +37,7 @@ class NodeTable {
   NodeId add_reduction(Node node);
   NodeId add_layout(Node node);
   NodeId intern(Node node);
+  bool may_be_negative_zero(NodeId id) const;
   unsigned exactness(const Node& node) const;
 
   std::vector<Node> nodes_;

@@ -1,7 +1,6 @@
 #include "codegen/lower/graph_facts.h"
 
 #include <algorithm>
-#include <numbers>
 
 namespace autotune::codegen {
 namespace {
@@ -10,30 +9,6 @@ namespace {
 constexpr int kDeepestStage = 96;
 // A broadcast value that costs this much is computed once instead of in every row.
 constexpr int kCostlyToRepeat = 8;
-
-bool is_step(const Node& node) {
-  switch (node.op) {
-    case Op::Convert:
-      return !is_float(node.dtype);
-    case Op::Sign:
-    case Op::Floor:
-    case Op::Ceil:
-    case Op::Round:
-    case Op::Trunc:
-    case Op::FloorDiv:
-    case Op::Remainder:
-    case Op::Fmod:
-    case Op::Eq:
-    case Op::Ne:
-    case Op::Lt:
-    case Op::Le:
-    case Op::Argmax:
-    case Op::Argmin:
-      return true;
-    default:
-      return false;
-  }
-}
 
 }  // namespace
 
@@ -69,77 +44,23 @@ int op_cost(Op op, DType dtype) {
 }
 
 GraphFacts::GraphFacts(const Graph& graph)
-    : graph_(graph), uses_(graph.nodes.size()), users_(graph.nodes.size()), feeds_step_(graph.nodes.size()) {
+    : graph_(graph), uses_(graph.nodes.size()), users_(graph.nodes.size()) {
   for (const NodeId result : graph.results) ++uses_[result];
   for (auto id = static_cast<NodeId>(graph.nodes.size()) - 1; id >= 0; --id) {
     for (const NodeId arg : node(id).args) {
       ++uses_[arg];
       users_[arg].push_back(id);
-      if (feeds_step_[id] || is_step(node(id))) feeds_step_[arg] = true;
     }
   }
 }
 
 NodeId GraphFacts::unexpanded(NodeId id) const { return node(id).op == Op::Expand ? node(id).args[0] : id; }
 
-std::optional<int> GraphFacts::sole_use_operand(NodeId id, Op op) const {
-  if (!is_float(node(id).dtype) || feeds_step_[id]) return std::nullopt;
-  for (const int side : {1, 0}) {
-    const NodeId arg = node(id).args[side];
-    if (node(arg).op == op && uses_[arg] == 1) return side;
-  }
-  return std::nullopt;
-}
-
-std::optional<int> GraphFacts::contracted_operand(NodeId id) const {
-  if (node(id).op != Op::Add && node(id).op != Op::Sub) return std::nullopt;
-  return sole_use_operand(id, Op::Mul);
-}
-
-std::optional<int> GraphFacts::sigmoid_operand(NodeId id) const {
-  return node(id).op == Op::Mul ? sole_use_operand(id, Op::Sigmoid) : std::nullopt;
-}
-
-bool GraphFacts::is_constant(NodeId id, double constant) const {
-  while (node(id).op == Op::Expand || node(id).op == Op::Reshape) id = node(id).args[0];
-  return node(id).op == Op::Constant && node(id).real == static_cast<float>(constant);
-}
-
-// The other operand, if the node is `op` of it and the constant.
-std::optional<NodeId> GraphFacts::beside_constant(NodeId id, Op op, double constant) const {
-  if (node(id).op != op) return std::nullopt;
-  if (is_constant(node(id).args[1], constant)) return node(id).args[0];
-  if (op != Op::Div && is_constant(node(id).args[0], constant)) return node(id).args[1];
-  return std::nullopt;
-}
-
-std::optional<NodeId> GraphFacts::gelu_argument(NodeId id) const {
-  if (node(id).op != Op::Mul || node(id).dtype != DType::F32 || feeds_step_[id]) return std::nullopt;
-  for (const int side : {0, 1}) {
-    const Node& pair = node(node(id).args[side]);
-    if (pair.op != Op::Mul) continue;
-    const std::vector<NodeId> factors{pair.args[0], pair.args[1], node(id).args[1 - side]};
-    if (std::ranges::none_of(factors, [&](NodeId factor) { return is_constant(factor, 0.5); })) continue;
-    for (const NodeId factor : factors) {
-      const auto erf = beside_constant(factor, Op::Add, 1);
-      if (!erf || node(*erf).op != Op::Erf || uses_[*erf] != 1 || uses_[factor] != 1) continue;
-      auto x = beside_constant(node(*erf).args[0], Op::Mul, std::numbers::sqrt2 / 2);
-      if (!x) x = beside_constant(node(*erf).args[0], Op::Div, std::numbers::sqrt2);
-      if (x && !is_constant(*x, 0.5) && std::ranges::count(factors, *x) == 1) return x;
-    }
-  }
-  return std::nullopt;
-}
-
-bool GraphFacts::divides_by_reciprocal(NodeId id) const {
+bool GraphFacts::is_softmax(NodeId id) const {
   const Node& division = node(id);
-  if (division.op != Op::Div || division.dtype != DType::F32 || feeds_step_[id]) return false;
-  // A mean divides once for each row, and should be exact for a constant row.
-  if (is_reduction(node(division.args[0]).op)) return false;
-  const Node& divisor = node(division.args[1]);
-  if (divisor.op != Op::Expand) return false;
-  const Node& source = node(divisor.args[0]);
-  return is_reduction(source.op) || !repeats_across_rows(divisor);
+  if (division.op != Op::Div || !is_normaliser(division.args[1])) return false;
+  const NodeId powers = division.args[0];
+  return node(unexpanded(division.args[1])).args[0] == powers && uses_[powers] == 2;
 }
 
 bool GraphFacts::is_below_maximum(NodeId id) const {
@@ -226,10 +147,8 @@ std::vector<bool> GraphFacts::nodes_worth_storing() const {
     }
     cost[id] += op_cost(current.op, current.dtype);
     if (is_reduction(current.op)) follows_reduction[id] = true;
-    // A product or a sigmoid may vanish into its user, and a stored broadcast would waste memory.
-    const bool can_cut = current.op != Op::Expand && current.op != Op::Sigmoid &&
-                         (current.op != Op::Mul || depth[id] > kDeepestStage + 2);
-    if (depth[id] > kDeepestStage && can_cut) stored[id] = true;
+    // A stored broadcast would waste memory.
+    if (depth[id] > kDeepestStage && current.op != Op::Expand) stored[id] = true;
   }
   store_reduced_products(stored);
   return stored;

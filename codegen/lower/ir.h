@@ -145,6 +145,8 @@ class Ir {
   // What a reduction starts from, and the pointwise op that it repeats.
   ValueId identity(Op reduction, DType dtype);
   static Op combiner(Op reduction, DType dtype);
+  // The reduction of one term. That is the term itself, but a sum starts from +0, and so is never -0.
+  ValueId first_step(Op reduction, ValueId term);
 
   std::optional<bool> known_truth(ValueId value) const;
   // The index that an i64 value equals, if it is plain arithmetic on loop variables.

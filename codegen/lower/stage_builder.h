@@ -64,7 +64,6 @@ class StageBuilder {
   bool is_wide(const Node& reduction) const;
 
   ValueId pointwise(NodeId id, const Position& position, ValueId guard);
-  ValueId divide_by_reciprocal(NodeId id, ValueId dividend, ValueId divisor);
   ValueId layout(const Node& view, Position position, ValueId guard);
   ValueId concatenate(const Node& cat, std::span<const NodeId> parts, const Size& start,
                       const Position& position, ValueId guard);

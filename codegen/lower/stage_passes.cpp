@@ -94,7 +94,7 @@ void unroll_short_rows(Stage& stage, std::int64_t longest) {
     for (Rewriter& point : each_point(ir, reduction.over, unrolled)) {
       const ValueId term = point.value(reduction.args[0]);
       total = total ? ir.apply(Ir::combiner(reduction.op, reduction.dtype), reduction.dtype, {*total, term})
-                    : term;
+                    : ir.first_step(reduction.op, term);
     }
     unrolled.replace_value(id, *total);
   }

@@ -1,6 +1,5 @@
 // What each primitive means in the loop IR.
 #include <algorithm>
-#include <cmath>
 #include <iterator>
 #include <limits>
 
@@ -60,30 +59,17 @@ ValueId StageBuilder::pointwise(NodeId id, const Position& position, ValueId gua
   const Node& current = node(id);
   const GraphFacts& facts = context_->facts;
   const DType dtype = current.dtype;
-  const auto operand = [&](NodeId of, int side) { return pull(node(of).args[side], position, guard); };
-
-  if (const auto x = facts.gelu_argument(id)) return ir().call("gelu", {pull(*x, position, guard)});
-  const auto is_plain_product = [&](NodeId of) {
-    return !facts.sigmoid_operand(of) && !facts.gelu_argument(of);
-  };
-  if (const auto side = facts.contracted_operand(id); side && is_plain_product(current.args[*side])) {
-    const NodeId factors = current.args[*side];
-    std::vector<ValueId> args{operand(factors, 0), operand(factors, 1), operand(id, 1 - *side)};
-    ValueId& subtracted = args[*side == 1 ? 1 : 2];
-    if (current.op == Op::Sub) subtracted = ir().apply(Op::Neg, dtype, {subtracted});
-    return ir().call("fma", std::move(args));
-  }
-  if (const auto side = facts.sigmoid_operand(id); side && dtype == DType::F32) {
-    return ir().call("mul_sigmoid", {operand(id, 1 - *side), operand(current.args[*side], 0)});
-  }
-
   std::vector<ValueId> args;
   args.reserve(current.args.size());
   for (const NodeId arg : current.args) args.push_back(pull(arg, position, guard));
   if (current.op == Op::Exp && dtype == DType::F32 && facts.is_below_maximum(current.args[0])) {
     return ir().call("exp_nonpositive", std::move(args));
   }
-  if (facts.divides_by_reciprocal(id)) return divide_by_reciprocal(id, args[0], args[1]);
+  if (dtype == DType::F32 && facts.is_softmax(id)) {
+    // The dividend is exact only where it is 0 or 1, and there this product is the rounded quotient.
+    return ir().apply(Op::Mul, dtype,
+                      {args[0], ir().apply(Op::Div, dtype, {ir().constant(dtype, 1), args[1]})});
+  }
 
   const ValueId value = ir().apply(current.op, dtype, args);
   const bool divides = current.op == Op::FloorDiv || current.op == Op::Remainder || current.op == Op::Fmod;
@@ -93,31 +79,6 @@ ValueId StageBuilder::pointwise(NodeId id, const Position& position, ValueId gua
   const ValueId by_zero = ir().apply(Op::Eq, DType::Bool, {args[1], ir().integer(dtype, 0)});
   return ir().require(value, ir().apply(Op::And, DType::Bool, {guard, by_zero}),
                       AUTOTUNE_KERNEL_DIVISION_BY_ZERO);
-}
-
-ValueId StageBuilder::divide_by_reciprocal(NodeId id, ValueId dividend, ValueId divisor) {
-  constexpr double kTiny = 0x1p-100;
-  constexpr double kRescale = 0x1p32;
-  const auto number = [&](double value) { return ir().constant(DType::F32, value); };
-  const auto apply = [&](Op op, std::vector<ValueId> args) {
-    return ir().apply(op, op == Op::Lt ? DType::Bool : DType::F32, std::move(args));
-  };
-  if (ir()[divisor].kind == Kind::Constant) {
-    const double value = ir()[divisor].real();
-    const bool is_moderate = std::abs(value) > kTiny && std::abs(value) < 1 / kTiny;
-    return is_moderate ? apply(Op::Mul, {dividend, number(1 / value)}) : apply(Op::Div, {dividend, divisor});
-  }
-  if (!context_->facts.is_normaliser(node(id).args[1])) {
-    // Scaling both sides by a power of two keeps the reciprocal of any divisor in range.
-    const ValueId magnitude = apply(Op::Abs, {divisor});
-    const ValueId if_not_tiny =
-        apply(Op::Where, {apply(Op::Lt, {number(1 / kTiny), magnitude}), number(1 / kRescale), number(1)});
-    const ValueId scale =
-        apply(Op::Where, {apply(Op::Lt, {magnitude, number(kTiny)}), number(kRescale), if_not_tiny});
-    dividend = apply(Op::Mul, {dividend, scale});
-    divisor = apply(Op::Mul, {divisor, scale});
-  }
-  return apply(Op::Mul, {dividend, apply(Op::Div, {number(1), divisor})});
 }
 
 ValueId StageBuilder::layout(const Node& view, Position position, ValueId guard) {

@@ -120,7 +120,7 @@ ValueId Ir::call(std::string_view function, std::vector<ValueId> args) {
 }
 
 ValueId Ir::reduce(Op op, ValueId body, VarSet over, VarSet row) {
-  if (over.empty()) return body;
+  if (over.empty()) return first_step(op, body);
   return intern(IrValue{.kind = Kind::Reduce,
                         .op = op,
                         .dtype = values_[body].dtype,
@@ -141,6 +141,11 @@ ValueId Ir::identity(Op reduction, DType dtype) {
   if (is_float(dtype)) return constant(dtype, reduction == Op::Amin ? kInfinity : -kInfinity);
   if (reduction == Op::Amin) return integer(dtype, largest_integer(dtype));
   return integer(dtype, dtype == DType::Bool || dtype == DType::U8 ? 0 : -largest_integer(dtype) - 1);
+}
+
+ValueId Ir::first_step(Op reduction, ValueId term) {
+  const DType dtype = values_[term].dtype;
+  return reduction == Op::Sum && is_float(dtype) ? apply(Op::Add, dtype, {constant(dtype, 0), term}) : term;
 }
 
 Op Ir::combiner(Op reduction, DType dtype) {

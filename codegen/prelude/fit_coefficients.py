@@ -107,21 +107,19 @@ def emit(name: str, values: Any, comment: str = "", kind: str = "f32") -> None:
     print(f"alignas(64) constexpr {kind} {name}{sizes} = {{", *map(wrap, rows), "};", sep="\n")
 
 
-def emit_erf(name: str, scale: float, pieces: int, slope: float, degree: int, centred: bool) -> None:
-    """Pieces of erf(scale x). A piece's number is round(slope x + bend x^2)."""
-    slope, is_one = slope * scale, ERF_IS_ONE / scale
-    bend = (pieces - 1.5 - slope * is_one) / is_one**2
+def emit_erf(pieces: int, slope: float, degree: int, centred: bool) -> None:
+    """A piece's number is round(slope x + bend x^2)."""
+    bend = (pieces - 1.5 - slope * ERF_IS_ONE) / ERF_IS_ONE**2
     starts = [(math.sqrt(slope**2 + 4 * bend * (i + 0.5)) - slope) / (2 * bend) for i in range(pieces - 1)]
     edges = [0.0, *starts]
     origins = [0.0] * pieces
     if centred:
         origins[1:-1] = [round((edges[i] + edges[i + 1]) * 32) / 64 for i in range(1, pieces - 1)]
-    table = fit_pieces(lambda x: erf(x * scale), edges, origins, degree)
-    emit(f"{name}Limit", ERF_LIMIT / scale)
-    emit(f"{name}Piece", [slope, bend])
+    emit("kErfLimit", ERF_LIMIT)
+    emit("kErfPiece", [slope, bend])
     if centred:
-        emit(f"{name}Origins", origins)
-    emit(name, table)
+        emit("kErfOrigins", origins)
+    emit("kErf", fit_pieces(erf, edges, origins, degree))
 
 
 def emit_tanh() -> None:
@@ -163,8 +161,14 @@ def main() -> None:
     )
     emit(
         "kLog2ForPow",
-        fit(lambda x: twice_atanh(x) / np.log(Real(2)), 0, 0.2, range(1, 11, 2), dtype=float),
+        fit(lambda x: twice_atanh(x) / np.log(Real(2)), 0, 0.2, range(1, 13, 2), dtype=float),
         "2 atanh(x) / (x ln 2), in x^2",
+        "f64",
+    )
+    emit(
+        "kExp2ForPow",
+        [1, *fit(np.exp2, -0.5, 0.5, range(1, 8), exact_part=np.ones_like, dtype=float)],
+        "2^x",
         "f64",
     )
     emit(
@@ -178,10 +182,9 @@ def main() -> None:
     step = HALF_LN2 / 32
     emit("kExpSlope", fit(np.exp, -step, step, range(1, 3), exact_part=np.ones_like), "expm1(x) / x")
     emit_tanh()
-    emit_erf("kErf", 1, pieces=32, slope=15.0, degree=3, centred=False)
-    emit_erf("kGelu", math.sqrt(2), pieces=32, slope=15.0, degree=3, centred=False)
+    emit_erf(pieces=32, slope=15.0, degree=3, centred=False)
     print("#else")
-    emit_erf("kErf", 1, pieces=8, slope=2.8, degree=6, centred=True)
+    emit_erf(pieces=8, slope=2.8, degree=6, centred=True)
     print("#endif\n\n}  // namespace at::detail\n// clang-format on")
 
 

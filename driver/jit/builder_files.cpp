@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "codegen/stages_text.h"
 #include "driver/jit/builder.h"
 #include "runtime/base/hash.h"
 
@@ -96,6 +97,13 @@ std::string Builder::keep_folder(const tuner::Config& config, codegen::TilingMod
   std::string folder = fmt::format("{}/{}-{:.12}", settings_.output_path, op_.info().identifier, hash);
   write_sources(folder, op_.info().identifier, sources, target_.is_cuda());
   write_includes(folder);
+  if (const codegen::Graph* graph = op_.graph()) {
+    codegen::Config knobs;
+    for (const auto& [name, value] : config) knobs[name] = std::get<std::int64_t>(value);
+    write_build_file(folder + "/stages.txt",
+                     target_.is_cuda() ? codegen::stages_text(*graph, target_.cuda, knobs)
+                                       : codegen::stages_text(*graph, target_.cpu, settings_.threads, knobs));
+  }
   write_build_file(folder + "/compile_flags.txt", fmt::format("{}\n", fmt::join(flags, "\n")));
   if (target_.is_cuda() && stage != BuildStage::Host) {
     write_build_file(folder + "/device/nvrtc_flags.txt",

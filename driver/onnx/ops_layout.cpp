@@ -92,6 +92,13 @@ Results split_op(Call& c) {
   return parts;
 }
 
+// Going backwards from before the first element, Python takes nothing and ONNX takes that element.
+Size backward_start(Call& c, const Size& start, const Size& size) {
+  if (start.upper() < -size.upper()) return 0;
+  const Size first = 0 - max(size, 1);
+  return start.lower() >= -1 || c.b.always_at_most(first, start) ? start : max(start, first);
+}
+
 Results slice_op(Call& c) {
   const Shape starts = required_sizes(c, "starts", 1), ends = required_sizes(c, "ends", 2);
   const Axes axes = c.integers_from("axes", 3).value_or(axis_range(0, std::ssize(starts)));
@@ -103,9 +110,8 @@ Results slice_op(Call& c) {
   for (std::size_t i = 0; i < starts.size(); ++i) {
     const Size& size = c[0].shape()[resolve_axis(c[0], axes[i])];
     c.note_slice(ends[i], size);
-    // Going backwards from before the first element, Python takes nothing and ONNX takes that element.
-    const bool before_first = steps[i] < 0 && starts[i].upper() < 0 && starts[i].upper() < -size.upper();
-    result = c.b.slice(result, axes[i], before_first ? 0 : starts[i], ends[i], steps[i]);
+    result = c.b.slice(result, axes[i], steps[i] < 0 ? backward_start(c, starts[i], size) : starts[i],
+                       ends[i], steps[i]);
   }
   return result;
 }

@@ -30,12 +30,19 @@ Value second_operand(Call& c) {
   return c.b.reshape(c[1], shape);
 }
 
-template <Op kOp, bool kSwapped = false>
+template <Op kOp>
 Results binary_op(Call& c) {
   require_same_dtype(c[0], c[1]);
   const Value second = second_operand(c);
   if (kOp == Op::Div && !is_float(second.dtype())) return c.b.trunc_divide(c[0], second);
-  return kSwapped ? c.b.binary(kOp, second, c[0]) : c.b.binary(kOp, c[0], second);
+  return c.b.binary(kOp, c[0], second);
+}
+
+template <Op kOp, bool kSwapped = false>
+Results comparison_op(Call& c) {
+  require_same_dtype(c[0], c[1]);
+  const Value second = second_operand(c);
+  return kSwapped ? c.b.compare(kOp, second, c[0]) : c.b.compare(kOp, c[0], second);
 }
 
 template <Op kOp>
@@ -60,8 +67,8 @@ Results pow_op(Call& c) {
 Results is_inf_op(Call& c) {
   const bool positive = c.flag("detect_positive", true), negative = c.flag("detect_negative", true);
   if (!positive && !negative) return c.b.full(c[0].shape(), false);
-  return c.b.binary(Op::Eq, positive && negative ? c.b.unary(Op::Abs, c[0]) : c[0],
-                    positive ? HUGE_VAL : -HUGE_VAL);
+  return c.b.compare(Op::Eq, positive && negative ? c.b.unary(Op::Abs, c[0]) : c[0],
+                     positive ? HUGE_VAL : -HUGE_VAL);
 }
 
 Results sign_op(Call& c) {
@@ -69,19 +76,30 @@ Results sign_op(Call& c) {
   return is_float(sign.dtype()) ? c.b.where(c.b.unary(Op::IsNan, c[0]), c[0], sign) : sign;
 }
 
+// A missing bound is the type's last finite value, and so clips an infinity.
 Results clip_op(Call& c) {
-  const auto bound = [&](std::string_view attribute, std::size_t input) -> std::optional<Value> {
-    if (c.has_input(input)) return c.b.promote(c.b.reshape(c[input], {}), c[0].dtype());
-    return c.has(attribute) ? std::optional(c.b.promote(c.real(attribute, 0), c[0].dtype())) : std::nullopt;
+  const DType dtype = c[0].dtype();
+  const bool has_f32_defaults = dtype == DType::F64 && c.opset >= 6 && c.opset < 11;
+  const auto [lowest, highest] = codegen::finite_limits(has_f32_defaults ? DType::F32 : dtype);
+  const auto bound = [&](std::string_view attribute, std::size_t input,
+                         double limit) -> std::optional<Value> {
+    if (c.has_input(input)) return c.b.promote(c.b.reshape(c[input], {}), dtype);
+    if (!c.has(attribute) && !is_float(dtype)) return std::nullopt;
+    return c.b.promote(c.real(attribute, limit), dtype);
   };
-  const auto low = bound("min", 1), high = bound("max", 2);
+  const auto low = bound("min", 1, lowest), high = bound("max", 2, highest);
   return low || high ? c.b.clamp(c[0], low, high) : c[0];
 }
 
-Results cast_op(Call& c) {
+// Exporters widen a 16-bit value in order to test it, since IsInf took no such type before opset 20.
+Results cast_to(Call& c, DType dtype) {
   c.ignore({"saturate", "round_mode"});  // they concern 8-bit floats
-  return c.b.cast(c[0],
-                  dtype_of_element(c.at("to").text ? element_type_named(c.text("to", "")) : c.integer("to")));
+  return c.b.cast(c.result_is_tested() ? c.b.as_stored(c[0]) : c[0], dtype);
+}
+
+Results cast_op(Call& c) {
+  return cast_to(c,
+                 dtype_of_element(c.at("to").text ? element_type_named(c.text("to", "")) : c.integer("to")));
 }
 
 Results dropout_op(Call& c) {
@@ -153,8 +171,12 @@ Results gelu_op(Call& c) {
 
 Results shrink_op(Call& c) {
   const double bias = c.real("bias", 0), limit = c.real("lambd", 0.5);
-  const Value above = c.b.where(c.b.gt(c[0], limit), c.b.sub(c[0], bias), 0);
-  return c.b.promote(c.b.where(c.b.lt(c[0], -limit), c.b.add(c[0], bias), above), c[0].dtype());
+  const Value x = c.b.as_stored(c[0]), above = c.b.where(c.b.gt(x, limit), c.b.sub(x, bias), 0);
+  return c.b.promote(c.b.where(c.b.lt(x, -limit), c.b.add(x, bias), above), x.dtype());
+}
+
+Results thresholded_relu_op(Call& c) {
+  return c.b.where(c.b.gt(c.b.as_stored(c[0]), c.real("alpha", 1)), c[0], 0);
 }
 
 // A scale or a zero point: one number, one for each slice along `axis`, or one for each block.
@@ -169,7 +191,7 @@ Value quantisation_parameter(Call& c, std::size_t input, DType dtype) {
 
 Value saturate_to(Call& c, const Value& x, DType dtype) {
   const auto [lowest, highest] = codegen::finite_limits(dtype);
-  return c.b.cast(c.b.clamp(x, lowest, highest), dtype);
+  return c.b.cast(c.b.clamp(c.b.promote(x, compute_type(x.dtype())), lowest, highest), dtype);
 }
 
 DType dtype_attribute(Call& c, std::string_view attribute, DType fallback) {
@@ -220,19 +242,20 @@ constexpr OpEntry kPointwiseOps[] = {
     {"Div", 2, binary_op<Op::Div>}, {"Pow", 2, pow_op},
     {"Mod", 2, [](Call& c) { return c.flag("fmod") ? binary_op<Op::Fmod>(c) : binary_op<Op::Remainder>(c); }},
     {"And", 2, binary_op<Op::And>}, {"Or", 2, binary_op<Op::Or>}, {"Xor", 2, binary_op<Op::Xor>},
-    {"Equal", 2, binary_op<Op::Eq>}, {"Less", 2, binary_op<Op::Lt>}, {"LessOrEqual", 2, binary_op<Op::Le>},
-    {"Greater", 2, binary_op<Op::Lt, true>}, {"GreaterOrEqual", 2, binary_op<Op::Le, true>},
+    {"Equal", 2, comparison_op<Op::Eq>},
+    {"Less", 2, comparison_op<Op::Lt>}, {"LessOrEqual", 2, comparison_op<Op::Le>},
+    {"Greater", 2, comparison_op<Op::Lt, true>}, {"GreaterOrEqual", 2, comparison_op<Op::Le, true>},
     {"Max", kAnyNumber, variadic_op<Op::Maximum>}, {"Min", kAnyNumber, variadic_op<Op::Minimum>},
     {"Sum", kAnyNumber, variadic_op<Op::Add>},
     {"Mean", kAnyNumber, [](Call& c) -> Results { return c.b.div(variadic_op<Op::Add>(c).values[0], c.input_count()); }},
     {"Where", 3, [](Call& c) -> Results { require_same_dtype(c[1], c[2]); return c.b.where(c[0], c[1], c[2]); }},
     {"Clip", 3, clip_op}, {"Dropout", 3, dropout_op}, {"Cast", 1, cast_op},
-    {"CastLike", 2, [](Call& c) -> Results { c.ignore({"saturate", "round_mode"}); return c.b.cast(c[0], c[1].dtype()); }},
+    {"CastLike", 2, [](Call& c) { return cast_to(c, c[1].dtype()); }},
 
     {"PRelu", 2, prelu_op}, {"Gelu", 1, gelu_op}, {"Shrink", 1, shrink_op},
     {"Relu", 1, [](Call& c) -> Results { return c.b.relu(c[0]); }},
     {"LeakyRelu", 1, [](Call& c) -> Results { return below_zero(c, c.b.mul(c[0], c.real("alpha", 0.01))); }},
-    {"ThresholdedRelu", 1, [](Call& c) -> Results { return c.b.where(c.b.gt(c[0], c.real("alpha", 1)), c[0], 0); }},
+    {"ThresholdedRelu", 1, thresholded_relu_op},
     {"Elu", 1, [](Call& c) -> Results { return elu_of(c, c.real("alpha", 1), c[0]); }},
     {"Celu", 1, [](Call& c) -> Results { return elu_of(c, c.real("alpha", 1), c.b.div(c[0], c.real("alpha", 1))); }},
     {"Selu", 1, [](Call& c) -> Results {

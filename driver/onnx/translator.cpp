@@ -6,6 +6,7 @@
 #include "codegen/graph/json_fields.h"
 #include "codegen/graph/names.h"
 #include "driver/onnx/ops.h"
+#include "driver/onnx/tested_values.h"
 
 namespace autotune::driver::onnx {
 namespace {
@@ -48,6 +49,14 @@ std::string full_op_name(const Node& node) {
 const std::string& node_name(const Node& node) {
   return node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
 }
+
+Translator::Translator(const Model& model, codegen::GraphBuilder& builder,
+                       codegen::KnownValues::InputContents contents)
+    : model_(model),
+      builder_(builder),
+      known_(builder),
+      contents_(std::move(contents)),
+      tested_(tested_values(model)) {}
 
 void Translator::define(const std::string& name, const Value& value) {
   if (!values_.try_emplace(name, value.named(name)).second)

@@ -24,8 +24,8 @@ const std::string& node_name(const Node& node);
 class Translator {
  public:
   // `contents` is asked for an input's values only when a shape depends on them.
-  Translator(const Model& model, codegen::GraphBuilder& builder, codegen::KnownValues::InputContents contents)
-      : model_(model), builder_(builder), known_(builder), contents_(std::move(contents)) {}
+  Translator(const Model& model, codegen::GraphBuilder& builder,
+             codegen::KnownValues::InputContents contents);
 
   void define(const std::string& name, const Value& value);
   bool is_defined(const std::string& name) const { return values_.contains(name); }
@@ -44,6 +44,7 @@ class Translator {
   codegen::GraphBuilder& builder_;
   codegen::KnownValues known_;
   codegen::KnownValues::InputContents contents_;
+  std::set<std::string> tested_;
   std::map<std::string, Value> values_;
   std::map<Size, std::int64_t> slice_limits_;
 };
@@ -87,6 +88,9 @@ class Call {
   codegen::Dims integers_from(std::string_view attribute, std::size_t input);
   // Accepts attributes that have no bearing on the result.
   void ignore(std::initializer_list<std::string_view> attributes);
+
+  // Whether a comparison or a rounding reads the node's first output, or elements picked from it.
+  bool result_is_tested() const { return translator_.tested_.contains(node_.outputs[0]); }
 
   Value embed(std::shared_ptr<const Tensor> tensor);
   void note_slice(const Size& end, const Size& size);

@@ -101,13 +101,13 @@ TEST_CASE("common layouts need no gather, scatter or conditional load") {
   }
 }
 
-TEST_CASE("a product that a maximum also reads is not contracted") {
+TEST_CASE("only a matmul's products are fused into its sum") {
   const std::string scaled = R"({"name": "s", "op": "mul", "args": ["x", 3]},)";
-  CHECK(mentions(default_sources(op_on_x("[64]", scaled + R"({"name": "y", "op": "add", "args": ["s", 1]})")),
+  for (const char* user :
+       {R"({"name": "y", "op": "add", "args": ["s", 1]})", R"({"name": "y", "op": "sum", "args": ["s"]})"})
+    CHECK_FALSE(mentions(default_sources(op_on_x("[64]", scaled + user)), "at::fma"));
+  CHECK(mentions(default_sources(op_on_x("[64]", R"({"name": "y", "op": "matmul", "args": ["x", "x"]})")),
                  "at::fma"));
-  CHECK_FALSE(mentions(
-      default_sources(op_on_x("[64]", scaled + R"({"name": "y", "op": "softmax", "args": ["s"], "dim": 0})")),
-      "at::fma"));
 }
 
 TEST_CASE("an op has its knobs at sizes that leave it empty") {

@@ -4,6 +4,7 @@ import ctypes
 import os
 import platform
 import subprocess
+from fractions import Fraction
 from functools import cache
 from pathlib import Path
 
@@ -113,3 +114,17 @@ def special_floats(dtype):
 
 def all_pairs(values):
     return np.repeat(values, values.size), np.tile(values, values.size)
+
+
+def exact_powers(dtype):
+    """Bases, exponents and powers that `dtype` all holds: (r^d)^(n/d) = r^n."""
+    roots = [Fraction(odd, 2**shift) for odd in [*range(1, 100, 2), 4095] for shift in (0, 1, 20)]
+    roots += [Fraction(10), Fraction(2), Fraction(6 << 30)]
+    cases = [(r**d, Fraction(n, d), r**n) for r in roots for d in (1, 2, 4) for n in range(-3, 35)]
+    cases += [
+        (-base, exponent, (-base) ** exponent) for base, exponent, _ in cases if exponent.denominator == 1
+    ]
+    cases += [(2, n, Fraction(2) ** n) for n in range(-1074, 1024)]
+    largest = float(np.finfo(dtype).max)
+    held = [case for case in cases if all(abs(x) <= largest and float(dtype(float(x))) == x for x in case)]
+    return np.array(held, dtype).T.copy()

@@ -9,6 +9,7 @@ from kernels import (
     MAP_PARAMETERS,
     Library,
     all_pairs,
+    exact_powers,
     map_body,
     run_map,
     special_floats,
@@ -31,20 +32,17 @@ BOUNDS = {
     "rsqrt": (1.5, 1.5),
     "sqrt": (0.5, 0.501),
 }
-BINARY = {"pow": "pow(a, b)", "divide": "div(a, reciprocal_of(b))", "mul_sigmoid": "mul_sigmoid(a, b)"}
-ACTIVATIONS = {"silu": "mul_sigmoid(a, a)", "gelu": "gelu(a)"}
 MAY_FLUSH = {"exp", "exp_nonpositive", "sigmoid"}
 WIDER = {"f32": np.float64, "f64": np.longdouble}
 
 
 @pytest.fixture(scope="module", params=LEVELS)
 def library(request, tmp_path_factory):
-    expressions = {name: f"{name}(a)" for name in BOUNDS} | BINARY
+    expressions = {name: f"{name}(a)" for name in BOUNDS} | {"pow": "pow(a, b)"}
     shapes = [("f32", 16), ("f32", 1), ("f64", 8)]
     bodies = {
         f"{name}_{t}_{n}": map_body(code, t, t, n) for name, code in expressions.items() for t, n in shapes
     }
-    bodies |= {f"{name}_f32_16": map_body(code, "f32", "f32", 16) for name, code in ACTIVATIONS.items()}
     for t, wide, erf in [("f32", "double", "erf"), ("f64", "long double", "erfl")]:
         bodies[f"libm_erf_{t}"] = (
             f"for (i64 i = 0; i < n; ++i) (({wide}*)out)[i] = __builtin_{erf}((({wide}*)pa)[i]);"
@@ -132,39 +130,16 @@ def test_pow_error(library, dtype):
     a = np.concatenate([a, bases, -bases]).astype(a.dtype)
     b = np.concatenate([b, exponents, np.round(exponents)]).astype(a.dtype)
     errors = ulp_errors(evaluate(library, "pow", dtype, a, b), a.astype(WIDER[dtype]) ** b)
-    assert errors.max() <= 3, f"at {a[errors.argmax()]!r}, {b[errors.argmax()]!r}"
+    assert errors.max() <= (0.51 if dtype == "f32" else 1), (
+        f"at {a[errors.argmax()]!r}, {b[errors.argmax()]!r}"
+    )
     print(f"pow {dtype}: {errors.max():.2f} ULP")
 
 
 @pytest.mark.parametrize("dtype", ["f32", "f64"])
-def test_hoisted_reciprocal_serves_every_divisor(library, dtype):
-    a, b = operand_pairs(dtype)
-    errors = ulp_errors(evaluate(library, "divide", dtype, a, b), a.astype(WIDER[dtype]) / b)
-    assert errors.max() <= 2, f"at {a[errors.argmax()]!r}, {b[errors.argmax()]!r}"
-
-
-def test_mul_sigmoid_error(library):
-    a, x = np.random.default_rng(4).uniform(-80, 80, (2, 1 << 16)).astype(np.float32)
-    expected = a * exact(library, "sigmoid", "f32", x)
-    assert ulp_errors(evaluate(library, "mul_sigmoid", "f32", a, x), expected).max() <= 4
-
-
-def test_silu_is_mul_sigmoid(library):
-    for x in sample_batches("f32"):
-        expected = evaluate(library, "mul_sigmoid", "f32", x, x)
-        np.testing.assert_array_equal(evaluate(library, "silu", "f32", x), expected)
-
-
-def test_gelu_error(library):
-    for x in sample_batches("f32"):
-        wide = x.astype(np.float64)
-        expected = wide / 2 * (1 + exact(library, "erf", "f32", wide * np.sqrt(0.5)))
-        actual = evaluate(library, "gelu", "f32", x)
-        finite = np.isfinite(x)
-        np.testing.assert_array_equal(actual[~finite], expected[~finite])
-        assert (np.abs(actual - expected) <= 3 * np.spacing(np.minimum(np.abs(x), np.float32(3e38))))[
-            finite
-        ].all()
+def test_a_power_that_the_type_holds_is_exact(library, dtype):
+    a, b, expected = exact_powers(DTYPES[dtype])
+    np.testing.assert_array_equal(evaluate(library, "pow", dtype, a, b), expected)
 
 
 @pytest.mark.parametrize("name", ["sin", "cos", "tanh", "erf", "sigmoid"])
@@ -184,7 +159,7 @@ def test_exact_points(library):
     assert at("pow", [2, -2, 4], [10, 3, 0.5]) == [1024, -8, 2]
 
 
-@pytest.mark.parametrize("name", [*BOUNDS, *BINARY])
+@pytest.mark.parametrize("name", [*BOUNDS, "pow"])
 def test_result_does_not_depend_on_vector_length(library, name):
     a, b = operand_pairs("f32")
     a = np.concatenate([a[:4096], np.linspace(-10, 10, 4096, dtype=np.float32)])

@@ -7,29 +7,6 @@ namespace at {
 
 AT_POINTWISE div(vec<T, N> a, vec<T, N> b) { return a / b; }
 
-// 1 / b as scale * inverse. The scale is a power of two that keeps the inverse finite and normal.
-template <class T, int N>
-struct Reciprocal {
-  vec<T, N> scale;
-  vec<T, N> inverse;
-};
-
-template <class T, int N>
-AT_INLINE Reciprocal<T, N> reciprocal_of(vec<T, N> b) {
-  const vec<T, N> tiny = T(sizeof(T) == 4 ? 0x1p-126 : 0x1p-1022);
-  const vec<T, N> boost = T(sizeof(T) == 4 ? 0x1p24 : 0x1p53);
-  const vec<T, N> one = T(1);
-  const vec<T, N> scale = where(lt(abs(b), tiny), boost, where(lt(one / tiny, abs(b)), one / T(4), one));
-  return {scale, one / (b * scale)};
-}
-
-template <int N, class T>
-AT_INLINE Reciprocal<T, N> broadcast(Reciprocal<T, 1> r) {
-  return {broadcast<N>(r.scale), broadcast<N>(r.inverse)};
-}
-
-AT_POINTWISE div(vec<T, N> a, Reciprocal<T, N> b) { return a * b.scale * b.inverse; }
-
 namespace detail {
 
 AT_POINTWISE truncated_quotient(vec<T, N> a, vec<T, N> b) {

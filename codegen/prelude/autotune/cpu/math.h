@@ -50,21 +50,24 @@ AT_POINTWISE expm1(vec<T, N> x) {
   }
 }
 
-// a * sigmoid(x).
-AT_POINTWISE mul_sigmoid(vec<T, N> a, vec<T, N> x) {
+AT_POINTWISE sigmoid(vec<T, N> x) {
+  const vec<T, N> one = T(1);
   if constexpr (sizeof(T) == 8) {
-    return a / (exp(-x) + T(1));
+    return one / (exp(-x) + one);
   } else {
+    // These forms of exp overflow early, from 88.4 on, where the sigmoid is denormal anyway.
+    const vec<T, N> exponent = -detail::at_most(detail::at_least(x, -89), 30);
 #ifdef AT_AVX512
-    return detail::mul_sigmoid_by_table(a, x);
+    const detail::TableArgument<N> argument(exponent);
+    const vec<T, N> near_one = fma(argument.rest, detail::polynomial(argument.rest, detail::kExpSlope), one);
+    return one / fma(argument.scaled(argument.power, splat<N>(-1)), near_one, one);
 #else
-    // The cheaper exp overflows early, from 88.4 on, where the sigmoid is denormal anyway.
-    return a / (exp_nonpositive(detail::at_most(-x, 89)) + T(1));
+    const detail::ExpArgument<T, N> argument(exponent);
+    return one / fma(detail::polynomial(argument.rest, detail::kExp),
+                     detail::from_exponent<T>(argument.exponent), one);
 #endif
   }
 }
-
-AT_POINTWISE sigmoid(vec<T, N> x) { return mul_sigmoid(splat<N>(T(1)), x); }
 
 AT_POINTWISE log(vec<T, N> x) {
   const detail::LogArgument<T, N> argument(x);
@@ -134,18 +137,6 @@ AT_POINTWISE erf(vec<T, N> x) {
                     x);
 #endif
   }
-}
-
-// x / 2 (1 + erf(x / sqrt 2)), with that formula's error, which for negative x is a few ULP of x / 2.
-template <int N>
-AT_INLINE vec<f32, N> gelu(vec<f32, N> x) {
-  const vec<f32, N> half = x * 0.5f;
-#ifdef AT_AVX512
-  const vec<f32, N> a = detail::at_most(abs(half), detail::kGeluLimit);
-  return fma(abs(half), detail::piecewise(a, detail::piece_of(a, detail::kGeluPiece), detail::kGelu), half);
-#else
-  return fma(half, erf(x * 0.70710678f), half);
-#endif
 }
 
 AT_POINTWISE rsqrt(vec<T, N> x) {

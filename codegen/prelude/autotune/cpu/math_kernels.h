@@ -134,22 +134,6 @@ AT_INLINE vec<f32, N> exp_by_table(vec<f32, N> x) {
   const TableArgument<N> at(x);
   return at.scaled(fma(at.power * at.rest, polynomial(at.rest, kExpSlope), at.power), ~(x < -87.3366f));
 }
-
-// a / (1 + exp(-x)).
-template <int N>
-AT_INLINE vec<f32, N> mul_sigmoid_by_table(vec<f32, N> a, vec<f32, N> x) {
-  // One instruction clamps both ways but drops NaN, which does no harm if `a` is known to be x.
-  const bool differ = any((mask<N>)a != (mask<N>)x);
-  const auto clamp = [](vec<f32, 16> v) AT_LAMBDA -> vec<f32, 16> {
-    constexpr int kLesserMagnitude = 0b0010;
-    return __builtin_ia32_rangeps512_mask(v, splat<16>(89.0f), kLesserMagnitude, v, 0xffff, 4);
-  };
-  const TableArgument<N> at(-(__builtin_constant_p(differ) && !differ
-                                  ? by_register<16>(clamp, x)
-                                  : minimum(maximum(x, splat<N>(-89.0f)), splat<N>(30.0f))));
-  const vec<f32, N> one = 1.0f;
-  return a / fma(at.scaled(at.power, splat<N>(-1)), fma(at.rest, polynomial(at.rest, kExpSlope), one), one);
-}
 #endif
 
 // A piece's number is a parabola in x, so the pieces widen as the curve flattens.
@@ -224,20 +208,18 @@ AT_INLINE vec<f32, N> sine_wave(vec<f32, N> x) {
                result);
 }
 
-// The exponent y log2|x| is formed in f64, since its absolute error is the result's relative error.
+// Computed in f64 and rounded once, so that a power which f32 can hold is exact.
 template <int N>
 AT_INLINE vec<f32, N> pow_f32(vec<f32, N> x, vec<f32, N> y) {
   const LogArgument<f32, N> base(abs(x));
   const vec<f64, N> m = convert<f64>(base.mantissa);
   const vec<f64, N> s = (m - 1.0) / (m + 1.0);
   const vec<f64, N> log2 = fma(s, polynomial(s * s, kLog2ForPow), convert<f64>(base.exponent));
-  const vec<f64, N> exact = log2 * convert<f64>(y);
-  const vec<f32, N> rough = convert<f32>(exact);
-  const vec<f32, N> sum = at_most(at_least(rough, -200), 200) + kRounder<f32>;
-  const vec<f32, N> fraction = convert<f32>(exact - convert<f64>(sum - kRounder<f32>));
-  const vec<f32, N> power = polynomial(at_most(at_least(fraction, -1), 1) * f32(kLn2), kExp);
-  const vec<f32, N> magnitude = scale_widely(where(rough < -151.0f, vec<f32, N>{}, power),
-                                             (vec<i32, N>)sum - __builtin_bit_cast(i32, kRounder<f32>));
+  const vec<f64, N> exponent = at_most(at_least(log2 * convert<f64>(y), -200), 200);
+  const vec<f64, N> rounder = kRounder<f64> + kExponentBias<f64>;
+  const vec<f64, N> sum = exponent + rounder;
+  const vec<f32, N> magnitude = convert<f32>(polynomial(exponent - (sum - rounder), kExp2ForPow) *
+                                             from_exponent<f64>((vec<i64, N>)sum));
 
   const vec<f32, N> infinity = __builtin_inff();
   const mask<N> whole = trunc(y) == y;

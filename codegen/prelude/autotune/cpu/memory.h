@@ -21,6 +21,8 @@ AT_INLINE void write(T* p, vec<T, N> v) {
 
 #if defined(AT_AVX512)
 
+constexpr int kNarrowestMaskedBytes = 16;
+
 // The builtins disagree on whether they take a pointer to an element or to a vector.
 struct AnyPointer {
   const void* address;
@@ -81,12 +83,12 @@ AT_INLINE void write_bits(T* p, vec<T, N> v, u64 bits) {
 #undef AT_READ
 #undef AT_WRITE
 
-template <int N>
-AT_INLINE u64 first_bits(i64 count) {
-  return N == 64 && count == 64 ? ~u64(0) : (u64(1) << count) - 1;
-}
+// For fewer than 64.
+AT_INLINE u64 first_bits(i64 count) { return (u64(1) << count) - 1; }
 
 #elif defined(AT_AVX2)
+
+constexpr int kNarrowestMaskedBytes = 32;
 
 // These two take elements of 4 or 8 bytes, and move them as 4-byte words.
 template <class T, int N>
@@ -116,6 +118,18 @@ AT_INLINE void write_words(T* p, vec<T, N> v, mask<N> m) {
 
 #endif
 
+#if defined(AT_AVX512) || defined(AT_AVX2)
+
+// A masked instruction takes hundreds of cycles, every time, if a lane that is off lies in a page that is
+// unmapped or was never touched. So one is used only where all its lanes share a page with a lane that is on.
+template <int N, class T>
+AT_INLINE bool suits_mask(const T* p, bool any_lane_is_on) {
+  constexpr u64 kPage = 4096, kBytes = max(N * sizeof(T), kNarrowestMaskedBytes);
+  return __builtin_expect(any_lane_is_on && u64(p) % kPage <= kPage - kBytes, true);
+}
+
+#endif
+
 // Copies fewer than N elements in pieces of fixed sizes: a call to memcpy would spill every live vector.
 template <int N, class T>
 AT_INLINE void copy_fewer(T* to, const T* from, i64 count) {
@@ -131,18 +145,17 @@ AT_INLINE vec<T, N> read(const T* p, i64 count) {
   if constexpr (N == 1) {
     return count ? read<N>(p) : vec<T, N>{};
   } else {
-#if defined(AT_AVX512)
-    if (N * sizeof(T) < 16 && count == N) return read<N>(p);
-    return read_bits<N>(p, first_bits<N>(count));
-#else
     if (__builtin_expect(count == N, true)) return read<N>(p);
-#if defined(AT_AVX2)
-    if constexpr (sizeof(T) >= 4) return read_words(p, first_lanes<N>(count));
+#if defined(AT_AVX512)
+    if (suits_mask<N>(p, count > 0)) return read_bits<N>(p, first_bits(count));
+#elif defined(AT_AVX2)
+    if constexpr (sizeof(T) >= 4) {
+      if (suits_mask<N>(p, count > 0)) return read_words(p, first_lanes<N>(count));
+    }
 #endif
     T lanes[N] = {};
     copy_fewer<N>(lanes, p, count);
     return read<N>(lanes);
-#endif
   }
 }
 
@@ -151,18 +164,17 @@ AT_INLINE void write(T* p, vec<T, N> v, i64 count) {
   if constexpr (N == 1) {
     if (count) write(p, v);
   } else {
-#if defined(AT_AVX512)
-    if (N * sizeof(T) < 16 && count == N) return write(p, v);
-    write_bits(p, v, first_bits<N>(count));
-#else
     if (__builtin_expect(count == N, true)) return write(p, v);
-#if defined(AT_AVX2)
-    if constexpr (sizeof(T) >= 4) return write_words(p, v, first_lanes<N>(count));
+#if defined(AT_AVX512)
+    if (suits_mask<N>(p, count > 0)) return write_bits(p, v, first_bits(count));
+#elif defined(AT_AVX2)
+    if constexpr (sizeof(T) >= 4) {
+      if (suits_mask<N>(p, count > 0)) return write_words(p, v, first_lanes<N>(count));
+    }
 #endif
     T lanes[N];
     write(lanes, v);
     copy_fewer<N>(p, lanes, count);
-#endif
   }
 }
 
@@ -179,15 +191,16 @@ AT_INLINE vec<T, N> read_if(const T* p, mask<N> m) {
   if constexpr (N == 1) {
     return read<N>(p, m[0] & 1);
   } else {
-#if defined(AT_AVX512)
-    return read_bits<N>(p, mask_bits(m));
-#else
-#if defined(AT_AVX2)
-    if constexpr (sizeof(T) >= 4) return read_words(p, m);
-#endif
     if (!any(~m)) return read<N>(p);
-    return any(m) ? read_each(p, iota<i32, N>(0, 1), m) : vec<T, N>{};
+    if (!any(m)) return vec<T, N>{};
+#if defined(AT_AVX512)
+    if (suits_mask<N>(p, true)) return read_bits<N>(p, mask_bits(m));
+#elif defined(AT_AVX2)
+    if constexpr (sizeof(T) >= 4) {
+      if (suits_mask<N>(p, true)) return read_words(p, m);
+    }
 #endif
+    return read_each(p, iota<i32, N>(0, 1), m);
   }
 }
 

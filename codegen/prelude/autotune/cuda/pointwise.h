@@ -83,8 +83,30 @@ AT_INLINE T floor_div(T a, T b) {
   }
 }
 
-AT_INLINE f32 pow(f32 a, f32 b) { return ::powf(a, b); }
-AT_INLINE f64 pow(f64 a, f64 b) { return ::pow(a, b); }
+// CUDA's own may be 2 ULP off where the power is exact. So this first tries roots and products, for as long
+// as none of them rounds.
+AT_INLINE f64 pow(f64 a, f64 b) {
+  const auto is_product = [](f64 x, f64 y, f64 product) AT_LAMBDA { return fma(x, y, -product) == 0; };
+  f64 base = b < 0 ? 1 / a : a, count = fabs(b), power = 1;
+  bool exact =
+      a != 0 && count <= 1074 && floor(count * 1024) == count * 1024 && (b >= 0 || is_product(a, base, 1));
+  for (; exact && floor(count) != count; count *= 2) {
+    const f64 root = sqrt(base);
+    exact = is_product(root, root, base);
+    base = root;
+  }
+  for (u32 rest = exact ? u32(count) : 0; exact && rest != 0; rest >>= 1) {
+    if (rest & 1) {
+      exact = is_product(power, base, power * base);
+      power *= base;
+    }
+    if (rest > 1) exact = exact && is_product(base, base, base * base);
+    base *= base;
+  }
+  return exact ? power : ::pow(a, b);
+}
+// Rounded once, so that a power which f32 can hold is exact.
+AT_INLINE f32 pow(f32 a, f32 b) { return f32(::pow(f64(a), f64(b))); }
 // A negative exponent gives 0, unless the base is 1 or -1.
 template <class T>
 AT_INLINE T pow(T base, T exponent) {
@@ -147,7 +169,6 @@ AT_UNARY(sin, T, scalar::sin(a))
 AT_UNARY(cos, T, scalar::cos(a))
 AT_UNARY(tanh, T, scalar::tanh(a))
 AT_UNARY(erf, T, scalar::erf(a))
-AT_UNARY(gelu, T, a* T(0.5) * (1 + scalar::erf(a * T(0.7071067811865476))))
 AT_UNARY(sigmoid, T, 1 / (1 + scalar::exp(-a)))
 AT_UNARY(floor, T, scalar::floor(a))
 AT_UNARY(ceil, T, scalar::ceil(a))
@@ -170,7 +191,6 @@ AT_BINARY(pow, T, scalar::pow(a, b))
 AT_BINARY(maximum, T, a < b || b != b ? b : a)
 AT_BINARY(maximum_number, T, a < b ? b : a)
 AT_BINARY(minimum, T, b < a || b != b ? b : a)
-AT_BINARY(mul_sigmoid, T, a / (1 + scalar::exp(-b)))
 AT_BINARY(eq, i32, -i32(a == b))
 AT_BINARY(ne, i32, -i32(a != b))
 AT_BINARY(lt, i32, -i32(a < b))
