@@ -206,7 +206,7 @@ class Binder {
       bad_input(
           "for CUDA, the tiling struct and its host function must be in files of their own, which the host "
           "can compile");
-    const SourceScan uses = scan_source(kernel_.files.texts.at(spec_.kernel.source));
+    const SourceScan uses = scan_source(kernel_.files.text_of(spec_.kernel.source));
     for (const Variable& field : known_.tiling.members) {
       const bool is_unset = !spec_.host && !field.has_initializer && field.type.form == Form::Number &&
                             uses.uses.contains(field.name);

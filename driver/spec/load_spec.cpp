@@ -183,6 +183,7 @@ std::unique_ptr<Op> load_spec(const Json& document, const std::string& path, con
 }
 
 std::unique_ptr<Op> restore_spec(std::string_view stored_source) {
+  if (stored_source.empty()) refuse_without_text("");
   return is_stored_spec(stored_source) ? op_of(read_stored_spec(stored_source), {}) : nullptr;
 }
 

@@ -27,6 +27,11 @@ struct SourceFiles {
   std::map<std::string, std::string> texts;
   std::vector<std::string> include_folders;
 
+  // False for an op from a bundle, which can be run and not compiled.
+  bool has_text() const { return !texts.empty(); }
+  std::string_view text_of(const std::string& path) const {
+    return has_text() ? texts.at(path) : std::string_view();
+  }
   // Whether `to` is `from`, or is included by it at any depth.
   bool reaches(const std::string& from, const std::string& to) const;
 };

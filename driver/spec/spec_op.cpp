@@ -5,6 +5,7 @@
 #include "driver/jit/builder.h"
 #include "driver/spec/spec_data.h"
 #include "driver/spec/spec_reference.h"
+#include "driver/spec/stored_spec.h"
 #include "driver/spec/wrapper.h"
 #include "runtime/base/hash.h"
 
@@ -23,6 +24,7 @@ class SpecSource : public KernelSource {
   tuner::Space space(const SymbolValues&) const override { return kernel_.space; }
 
   codegen::Sources sources(const tuner::Config& config, codegen::TilingMode mode) const override {
+    if (!kernel_.files.has_text()) refuse_without_text(spec_.name);
     return write_wrapper(kernel_, role_, config, mode, options_);
   }
 
@@ -54,7 +56,7 @@ Op::Info info_of(const BoundKernel& kernel, Role role, const std::string& id) {
   return {.name = spec.name,
           .identifier = codegen::snake_case_identifier(spec.name),
           .id = id,
-          .family = Hasher().add(spec.kernel.entry).add(kernel.files.texts.at(spec.kernel.source)).hex(),
+          .family = Hasher().add(spec.kernel.entry).add(kernel.files.text_of(spec.kernel.source)).hex(),
           .signature = kernel.signature,
           .device = spec.is_cuda && role == Role::Kernel ? "cuda" : "cpu",
           .reference = reference_kind(kernel),
@@ -70,7 +72,8 @@ class SpecOp : public Op {
         kernel_(std::move(kernel)),
         role_(role),
         stored_source_(std::move(stored_source)) {
-    if (!kernel_->spec.reference_graph.empty()) graph_ = std::make_unique<GraphReference>(*kernel_);
+    if (!kernel_->spec.reference_graph.empty() && kernel_->files.has_text())
+      graph_ = std::make_unique<GraphReference>(*kernel_);
   }
 
   std::unique_ptr<KernelSource> kernel_source(const Target&,

@@ -199,7 +199,7 @@ tuner::Space make_spec_space(BoundKernel& kernel) {
     kernel.notes.push_back("the knobs' first values break a constraint, so the default is " +
                            tuner::to_text(space.config(*initial)));
   check_numbers(kernel, space);
-  check_knobs_are_used(kernel);
+  if (kernel.files.has_text()) check_knobs_are_used(kernel);
   return space;
 }
 

@@ -1,7 +1,9 @@
 #include "driver/spec/stored_spec.h"
 
 #include <algorithm>
+#include <filesystem>
 
+#include "codegen/graph/names.h"
 #include "runtime/base/hash.h"
 
 namespace autotune::driver {
@@ -18,7 +20,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr int kStoredVersion = 1;
+constexpr int kStoredVersion = 2;
 constexpr std::string_view kStoredFormat = "autotune.kernel";
 
 // A source need not be UTF-8, so each of its bytes becomes the character of that number.
@@ -67,9 +69,35 @@ void drop_data_paths(nlohmann::json& value) {
   for (nlohmann::json& part : value) drop_data_paths(part);
 }
 
+void hide_data_folders(Json& value) {
+  if (!value.is_structured()) return;
+  if (names_data_file(value))
+    value["file"] = std::filesystem::path(value["file"].get<std::string>()).filename();
+  for (Json& part : value) hide_data_folders(part);
+}
+
+// Paths that were equal stay so.
+void hide_paths(Json& document) {
+  for (const char* path :
+       {"/kernel/source", "/tiling/header", "/tiling/host/source", "/reference/source", "/reference/graph"}) {
+    if (const Json::json_pointer pointer(path); document.contains(pointer))
+      document[pointer] = hash_text(dump(document[pointer])).substr(0, 8);
+  }
+  hide_data_folders(document);
+}
+
+void hide_paths(Declarations& known) {
+  for (auto* variables : {&known.entry.parameters, &known.reference.parameters, &known.host.parameters,
+                          &known.tiling.members, &known.device_variables}) {
+    for (Variable& variable : *variables) variable.type.record_file.clear();
+  }
+  for (auto* function : {&known.entry, &known.reference, &known.host}) function->result.record_file.clear();
+}
+
 }  // namespace
 
 std::string spec_id(const StoredSpec& stored) {
+  if (!stored.files.has_text()) return stored.id;
   auto sorted = nlohmann::json::object();
   for (const char* key : {"kernel", "tiling", "knobs", "constraints", "constants", "args", "grid", "block",
                           "shared_bytes", "reference"}) {
@@ -94,7 +122,8 @@ std::string write_stored_spec(const StoredSpec& stored) {
                    {"id", spec_id(stored)},
                    {"spec", stored.document},
                    {"declarations", Json::parse(dump(nlohmann::json(stored.declarations)))},
-                   {"include_folders", stored.files.include_folders}};
+                   {"include_folders", stored.files.include_folders},
+                   {"files", Json::object()}};
   for (const auto& [path, text] : stored.files.texts)
     document["files"][bytes_as_text(path)] = bytes_as_text(text);
   return dump(document);
@@ -111,7 +140,8 @@ StoredSpec read_stored_spec(std::string_view text) {
       bad_input("a stored kernel spec cannot be read: a later release wrote it");
     StoredSpec stored{document.at("spec"),
                       {{}, document.at("include_folders").get<std::vector<std::string>>()},
-                      nlohmann::json::parse(dump(document.at("declarations"))).get<Declarations>()};
+                      nlohmann::json::parse(dump(document.at("declarations"))).get<Declarations>(),
+                      document.at("id")};
     for (const auto& [path, bytes] : document.at("files").items())
       stored.files.texts[text_as_bytes(path)] = text_as_bytes(bytes.get<std::string>());
     // The files are written out to be compiled, and must stay inside their folder.
@@ -125,6 +155,22 @@ StoredSpec read_stored_spec(std::string_view text) {
     bad_input("a stored kernel spec cannot be read: {}", error.what());
   }
   bad_input("a stored kernel spec cannot be read: it is damaged");
+}
+
+std::string without_user_text(std::string_view stored_source) {
+  if (!is_stored_spec(stored_source)) return std::string(stored_source);
+  StoredSpec stored = read_stored_spec(stored_source);
+  if (!stored.files.has_text()) return std::string(stored_source);
+  stored.files = {};
+  if (stored.document["kernel"].is_object()) stored.document["kernel"].erase("options");
+  hide_paths(stored.document);
+  hide_paths(stored.declarations);
+  return write_stored_spec(stored);
+}
+
+void refuse_without_text(std::string_view name) {
+  bad_input("this copy of {} holds none of its source, so it cannot be compiled: pass the spec's file",
+            name.empty() ? "the kernel" : codegen::quote_name(name));
 }
 
 }  // namespace autotune::driver
