@@ -37,7 +37,7 @@ void fill(const Store& store, int ops, const Store& source, const Manifest& orig
     write_quickly(store.library_path(copy, kernel), library);
     write_quickly(layout::build_folder(store.root(), copy.op.id, copy.build.id) + "/manifest.json",
                   write_manifest(copy));
-    write_quickly(layout::name_path(store.root(), copy.op.name, copy.op.name),
+    write_quickly(fmt::format("{0}/names/{1}/{1}", store.root(), hash_text(copy.op.name)),
                   layout::name_file_text({copy.op.id, copy.op.name, write_signature(copy.op.signature)}));
   }
 }

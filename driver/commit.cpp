@@ -4,6 +4,7 @@
 
 #include "driver/build_settings.h"
 #include "driver/choose_kernel.h"
+#include "runtime/base/error.h"
 #include "runtime/base/hash.h"
 
 namespace autotune::driver {
@@ -32,6 +33,14 @@ std::string bucket_key(const Builder& builder, const SizeBucket& bucket) {
   return hasher.hex();
 }
 
+void claim_names(const Store& store, const Op& op, const Naming& naming) {
+  try {
+    store.add_name({op.info().id, op.info().name, op.signature()}, op.info().identifier, naming);
+  } catch (const Error&) {
+    return;
+  }
+}
+
 TuneResult commit_bucket(const Builder& builder, const SizeBucket& bucket,
                          std::span<const RankedResult> ranking, const std::string& details,
                          bool provisional) {
@@ -46,7 +55,8 @@ TuneResult commit_bucket(const Builder& builder, const SizeBucket& bucket,
                            .tuned_at = tuned_at,
                            .provisional = provisional,
                            .details = with_compile_options(details, builder.settings().compile_options)},
-                .alias = info.identifier};
+                .alias = info.identifier,
+                .naming = builder.op().naming()};
   std::vector<std::string> libraries;
   for (const RankedResult& ranked : ranking) {
     libraries.push_back(read_library(ranked.library));

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "driver/api/boundary.h"
+#include "driver/commit.h"
 #include "driver/compile.h"
 #include "driver/tune.h"
 
@@ -86,9 +87,13 @@ std::vector<Result> tune(const Op& op, const Settings& settings, const TuneOptio
   if (options.on_result)
     own.on_result = [&](const driver::TuneResult& result) { options.on_result(public_result(result)); };
   return at_boundary([&] {
+    // The op may have been read long ago, and it is this call that names it.
+    Naming naming = Access::unwrap(op).naming();
+    naming.time = microseconds_since_1970();
     std::vector<Result> results;
     for (const driver::TuneResult& result : driver::tune(Access::unwrap(op), own_settings(settings), own))
       results.push_back(public_result(result));
+    driver::claim_names(Store(settings.store), Access::unwrap(op), naming);
     return results;
   });
 }

@@ -9,10 +9,12 @@
 #include "driver/bundle/bundle_writer.h"
 #include "driver/bundle/copy_build.h"
 #include "driver/bundle/retarget.h"
+#include "driver/result.h"
 #include "driver/target.h"
 #include "runtime/base/error.h"
 #include "runtime/store/layout.h"
 #include "runtime/store/manifest_json.h"
+#include "runtime/store/names.h"
 
 namespace autotune::driver {
 namespace {
@@ -71,6 +73,7 @@ class Exporter {
       export_op(op_id, writer.store());
     }
     export_names(writer.store());
+    note_shared_names(writer.store());
     result_.skipped.insert(result_.skipped.end(), source_.problems().begin(), source_.problems().end());
     if (result_.builds.empty() && !result_.skipped.empty())
       fail(ErrorKind::WorkFailed, "nothing could be exported: {}", result_.skipped.front());
@@ -149,6 +152,13 @@ class Exporter {
 
   void add_build(const BuildFiles& files, const Store& bundle) {
     const Manifest& manifest = files.manifest;
+    const std::optional<ModelSummary> model = read_result(store_, manifest, manifest.buckets.front()).model;
+    if (model && !model->left_out.empty()) {
+      result_.skipped.push_back(fmt::format("the model {} cannot run: {}",
+                                            codegen::quote_name(manifest.op.name),
+                                            model->left_out.front().reason));
+      return;
+    }
     for (const std::string& piece : manifest.build.pieces) {
       if (exported_.contains(piece)) continue;
       result_.skipped.push_back(
@@ -160,26 +170,56 @@ class Exporter {
     result_.builds.push_back(manifest);
   }
 
-  // An op that was asked for by a name keeps it, even where the store has since given that name to another.
+  static std::vector<std::string> labels_of(const NamedOp& op) {
+    return names::labels_of(op, codegen::snake_case_identifier(op.name));
+  }
+
+  // What is exported is what is to serve, so its names replace the bundle's even if those are later.
   void export_names(const Store& bundle) {
-    std::map<std::string, NamedOp> files;
-    const auto add = [&](const NamedOp& op) {
-      for (const std::string& label : {op.name, codegen::snake_case_identifier(op.name)})
-        files[layout::name_path(bundle.root(), label, op.name)] = op;
+    const auto claim = [&](const std::string& label, const NamedOp& op) {
+      if (exported_.contains(op.id))
+        names::claim(bundle.root(), label, op, names::kOverruleAll, Access::Umask);
     };
-    for (const Manifest& manifest : result_.builds) {
-      // Also mends a name that the store has lost, as to a crash just after a commit.
-      if (!manifest.op.name.empty())
-        add({manifest.op.id, manifest.op.name, write_signature(manifest.op.signature)});
+    std::set<std::string> claimed;
+    const std::vector<NameFile> stored = source_.names();
+    for (const NameFile& name : stored) {
+      claimed.insert(name.label);
+      claim(name.label, name.op);
     }
-    for (const NameFile& name : source_.names()) {
-      if (exported_.contains(name.op.id)) files[bundle.root() + "/" + name.path] = name.op;
-    }
+    // An op that was asked for by its file keeps its name, even where the store has since given that to
+    // another.
     for (const NamedOp& op : options_.ops) {
-      if (!op.name.empty() && !op.signature.empty() && exported_.contains(op.id)) add(op);
+      const auto is_it = [&](const NameFile& name) {
+        return name.op.id == op.id && name.op.naming.time == op.naming.time;
+      };
+      if (op.signature.empty() || std::ranges::any_of(stored, is_it)) continue;
+      for (const std::string& label : labels_of(op)) claim(label, op);
     }
-    for (const auto& [path, op] : files)
-      layout::publish_unless_present(path, layout::name_file_text(op), Access::Umask);
+    // A store may have lost a name, as to a crash just after a commit.
+    for (const Manifest& manifest : result_.builds) {
+      const NamedOp op{manifest.op.id,
+                       manifest.op.name,
+                       write_signature(manifest.op.signature),
+                       {.force = Naming::Force::Weak}};
+      for (const std::string& label : labels_of(op)) {
+        if (!claimed.contains(label)) claim(label, op);
+      }
+    }
+  }
+
+  // Better now than when a server starts.
+  void note_shared_names(const Store& bundle) const {
+    std::set<std::string> pieces, labels;
+    for (const Manifest& manifest : result_.builds)
+      pieces.insert(manifest.build.pieces.begin(), manifest.build.pieces.end());
+    for (const Manifest& manifest : result_.builds) {
+      if (pieces.contains(manifest.op.id) || !labels.insert(manifest.op.name).second) continue;
+      try {
+        bundle.find_name(manifest.op.name);
+      } catch (const Error& error) {
+        settings_.note(fmt::format("in the bundle, {}", error.what()));
+      }
+    }
   }
 
   const Settings& settings_;

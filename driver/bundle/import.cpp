@@ -15,6 +15,7 @@
 #include "driver/result.h"
 #include "runtime/base/error.h"
 #include "runtime/store/layout.h"
+#include "runtime/store/names.h"
 #include "runtime/system/files.h"
 #include "tuner/log.h"
 #include "tuner/recorded/merge_recording.h"
@@ -61,7 +62,7 @@ class Importer {
       }
       merge_remarks(op_id, source.remark_files(op_id));
     }
-    for (const NameFile& name : source.names()) merge_name(name);
+    for (const NameFile& name : source.names()) merge_name(name, ops[name.op.id]);
     result_.skipped.insert(result_.skipped.end(), source.problems().begin(), source.problems().end());
     return result_;
   }
@@ -143,20 +144,20 @@ class Importer {
     }
   }
 
-  // -1 for an op with no build.
-  std::int64_t last_commit(const std::string& op_id) const {
-    std::int64_t latest = -1;
-    for (const Manifest& manifest : store_.builds(op_id)) latest = std::max(latest, manifest.updated);
-    return latest;
+  static std::int64_t last_commit(const std::vector<Manifest>& builds) {
+    return builds.empty() ? 0 : std::ranges::max_element(builds, {}, &Manifest::updated)->updated;
   }
 
-  // A name that both stores have goes to the op that was tuned later.
-  void merge_name(const NameFile& theirs) {
-    const std::string path = store_.root() + "/" + theirs.path;
-    const std::optional<NamedOp> ours = layout::parse_name_file(try_read_file(path).value_or(""));
-    if (ours && ours->id == theirs.op.id) return;
-    if (last_commit(theirs.op.id) > (ours ? last_commit(ours->id) : -1))
-      layout::publish_unless_present(path, layout::name_file_text(theirs.op));
+  // The first release did not date its names, so theirs is that of their op's last commit.
+  void merge_name(NameFile theirs, const std::vector<Manifest>& their_builds) {
+    if (store_.builds(theirs.op.id).empty()) return;
+    std::int64_t& time = theirs.op.naming.time;
+    if (time == 0) time = last_commit(their_builds);
+    for (const NamedOp& ours : names::claims_to(store_.root(), theirs.label)) {
+      const bool is_rival = ours.naming.time == 0 && ours.name == theirs.op.name;
+      if (is_rival && last_commit(store_.builds(ours.id)) >= time) return;
+    }
+    names::claim(store_.root(), theirs.label, std::move(theirs.op), names::kOverruleNone);
   }
 
   const Settings& settings_;

@@ -42,7 +42,8 @@ void copy_what_is_known(const Op& op, const Settings& settings, const Store& des
 Parcel write_parcel(const Op& op, const Settings& settings, const std::string& parent) {
   const Op::Info& info = op.info();
   Parcel parcel{fmt::format("{}/{}", parent, info.id),
-                fmt::format("{}-{:.8}.op", info.identifier, hash_text(op.stored_source()))};
+                fmt::format("{}-{:.8}.op", info.identifier,
+                            Hasher().add(op.stored_source()).add(op.naming().file_id).hex())};
   write_output_file(parcel.folder + "/" + parcel.file, pack_op(op));
   if (const std::string source = op.stored_source(); is_stored_spec(source)) {
     for (const auto& [checksum, path] : data_files(read_stored_spec(source))) {

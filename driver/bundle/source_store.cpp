@@ -1,5 +1,6 @@
 #include "driver/bundle/source_store.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
@@ -148,16 +149,18 @@ std::vector<NameFile> SourceStore::names() {
   std::vector<NameFile> files;
   for (const std::string& label : hashes_in(store_.root() + "/names")) {
     for (const std::string& name : hashes_in(store_.root() + "/names/" + label)) {
-      std::string path = fmt::format("names/{}/{}", label, name);
+      const std::string path = fmt::format("names/{}/{}", label, name);
       const std::optional<std::string> text = read(store_.root() + "/" + path);
       if (!text) continue;
       if (auto op = layout::parse_name_file(*text)) {
-        files.push_back({std::move(path), std::move(*op)});
+        op->naming.id_from_store.clear();
+        files.push_back({label, std::move(*op)});
       } else {
         problems_.push_back(fmt::format("{}/{} is damaged", store_.root(), path));
       }
     }
   }
+  std::ranges::stable_sort(files, {}, [](const NameFile& file) { return file.op.naming.time; });
   return files;
 }
 

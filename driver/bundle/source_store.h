@@ -18,7 +18,7 @@ struct BuildFiles {
 };
 
 struct NameFile {
-  std::string path;  // from the store's root
+  std::string label;  // its hash
   NamedOp op;
 };
 
@@ -33,7 +33,7 @@ class SourceStore {
   // build with none left gives nothing.
   std::optional<BuildFiles> load(Manifest manifest, int ranks = 0);
   std::map<std::string, std::string> remark_files(const std::string& op_id);  // contents, by file name
-  std::vector<NameFile> names();
+  std::vector<NameFile> names();  // oldest first, and with nothing that holds only in this store
   std::optional<std::string> database_path();
 
   // A line for each thing that was passed over, and why.

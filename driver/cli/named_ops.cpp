@@ -9,7 +9,7 @@ namespace autotune::cli {
 std::optional<NamedOp> op_named_by(const std::string& word, const Store& store, const Arguments& arguments) {
   if (word != "-" && access(word.c_str(), F_OK) != 0) return store.find_name(word);
   const auto op = op_from(word, arguments);
-  return NamedOp{op->info().id, op->info().name, write_signature(op->signature())};
+  return NamedOp{op->info().id, op->info().name, write_signature(op->signature()), op->naming()};
 }
 
 }  // namespace autotune::cli

@@ -28,7 +28,8 @@ int write_report(const Arguments& arguments) {
   const BuildFilter filter(arguments);
   driver::report::Query query{
       .admits = [&](std::string_view target, int threads) { return filter.admits(target, threads); },
-      .measure_seconds = arguments.flag("no-floor") ? 0 : arguments.seconds("budget").value_or(10)};
+      .measure_seconds = arguments.flag("no-floor") ? 0 : arguments.seconds("budget").value_or(10),
+      .with_source = arguments.flag("with-source")};
   for (const std::string& word : expand_folders(arguments.operands))
     query.ops.push_back(op_named_by(word, store, arguments).value_or(NamedOp{.name = word}));
 
@@ -58,6 +59,7 @@ Command report_command() {
        {"output", "FILE", "the same"},
        {"budget", "TIME", "the most to spend on timing floors for the rooflines (default 10s)"},
        {"no-floor", "", "compile and time nothing"},
+       {"with-source", "", "show the kernels that you wrote, and the compiler's messages about them"},
        kTargetFilterOption,
        kThreadsFilterOption,
        kShapeInputOption,

@@ -104,6 +104,12 @@ std::vector<PieceUse> ModelOp::uses_at(const SymbolValues& sizes) const {
   return uses;
 }
 
+void ModelOp::set_naming(Naming naming) {
+  Op::set_naming(naming);
+  naming.file_labels.clear();
+  for (const auto& piece : pieces_) piece->set_naming(naming);
+}
+
 std::unique_ptr<KernelSource> ModelOp::kernel_source(const Target& target,
                                                      const codegen::GeneratorOptions& options) const {
   require_whole();

@@ -40,6 +40,7 @@ class ModelOp : public Op {
   // What one run at these sizes calls, in order of first call.
   std::vector<PieceUse> uses_at(const SymbolValues& sizes) const;
 
+  void set_naming(Naming naming) override;
   std::unique_ptr<KernelSource> kernel_source(const Target& target,
                                               const codegen::GeneratorOptions& options) const override;
   std::vector<Tensor> sample_inputs(const SymbolValues& sizes, std::uint64_t seed) const override {

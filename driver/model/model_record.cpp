@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "driver/model/make_plan.h"
+#include "driver/model/trial_run.h"
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
 
@@ -59,7 +60,8 @@ TuneResult ModelRecord::commit(TuneResult result) const {
                            .ranking = {{"", "{}", total.time_ns, total.low_ns, total.high_ns}},
                            .details = write_details(result)},
                 .libraries = {plan_text},
-                .alias = info.identifier};
+                .alias = info.identifier,
+                .naming = model_.naming()};
   // The plan serves every size alike: it is the pieces that have a kernel for each.
   for (const Symbol& symbol : info.signature.symbols) {
     commit.bucket.low.push_back(symbol.min);
@@ -73,12 +75,29 @@ TuneResult ModelRecord::commit(TuneResult result) const {
   return result;
 }
 
-void ModelRecord::add_name() const {
-  if (store_.is_bundle()) return;
+void ModelRecord::require_to_run(std::span<const SymbolValues> points) const {
+  if (!model_.coverage().left_out.empty()) return;  // its plan only tells the runtime why not
   try {
-    store_.add_name({model_.info().id, model_.info().name, model_.signature()}, model_.info().identifier);
+    require_runnable(target());
   } catch (const Error&) {
     return;
+  }
+  const Settings& settings = builder_.settings();
+  try {
+    open_and_run(
+        model_,
+        {.device = target().device, .threads = settings.threads, .build_id = build_id_, .is_trial = true},
+        points, settings);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::WorkFailed) withdraw();
+    throw;
+  }
+}
+
+void ModelRecord::withdraw() const {
+  if (const std::optional<Manifest> manifest = store_.build(model_.info().id, build_id_)) {
+    const RankedKernel& plan = manifest->buckets.front().ranking.front();
+    store_.withdraw(model_.info().id, build_id_, plan.checksum, plan.config);
   }
 }
 

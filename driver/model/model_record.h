@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -21,8 +22,9 @@ class ModelRecord {
   std::optional<TuneResult> find(const SymbolValues& sizes) const;
   // `result` gives the sizes, the effort, the totals and the summary.
   TuneResult commit(TuneResult result) const;
-  // For a model that is there under another name. A read-only store is left as it is.
-  void add_name() const;
+  // Runs what was committed, if this machine can. Throws WorkFailed, and withdraws it, if that fails.
+  void require_to_run(std::span<const SymbolValues> points) const;
+  void withdraw() const;
 
  private:
   const ModelOp& model_;

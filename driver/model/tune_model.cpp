@@ -4,6 +4,7 @@
 #include <climits>
 #include <deque>
 
+#include "driver/commit.h"
 #include "driver/defer.h"
 #include "driver/measure/locks.h"
 #include "driver/measure/testbed.h"
@@ -78,18 +79,30 @@ class ModelTuning {
     answered &= commit_defaults();
     if (!answered && budget_ != 0) {
       // From here on the model runs, even if the search is stopped.
-      if (!points_.front().known) record_.commit(total_at(points_.front(), {kUsualTopN}));
+      if (!points_.front().known) {
+        record_.commit(total_at(points_.front(), {kUsualTopN}));
+        record_.require_to_run({&points_.front().sizes, 1});
+      }
       search();
       if (handed_out_seconds_) return {};
     }
     for (Job& job : jobs_) report(job);
-    if (answered) record_.add_name();
+    if (answered) claim_names(Store(settings_.store), model_, model_.naming());
+    std::vector<TuneResult> totals;
+    std::vector<SymbolValues> committed;
     for (const Point& point : points_) {
       if (answered && (is_bundle || !has_news(point))) {
-        emit(*point.known);
+        totals.push_back(*point.known);
       } else {
-        emit(record_.commit(total_at(point, answered ? point.known->effort : effort_at(point))));
+        totals.push_back(record_.commit(total_at(point, answered ? point.known->effort : effort_at(point))));
+        committed.push_back(point.sizes);
       }
+    }
+    if (!committed.empty()) record_.require_to_run(committed);
+    for (TuneResult& total : totals) emit(std::move(total));
+    if (!model_.coverage().left_out.empty()) {
+      fail(ErrorKind::WorkFailed, "the model cannot run, and only its other pieces are committed: {}",
+           model_.coverage().refusal);
     }
     return std::move(results_);
   }
@@ -214,6 +227,7 @@ class ModelTuning {
       report(job);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::WorkFailed) throw;
+      if (job.result.provisional) record_.withdraw();  // no kernel of the piece has passed a search
       failures_ +=
           fmt::format("{}{}: {}", failures_.empty() ? "" : "\n", job.op->info().identifier, error.what());
     }

@@ -12,6 +12,7 @@ std::vector<std::string> KernelSource::device_flags() const {
 void Op::rename(const std::string& name) {
   info_.name = name;
   info_.identifier = codegen::snake_case_identifier(name);
+  naming_.force = Naming::Force::Sole;
 }
 
 }  // namespace autotune::driver

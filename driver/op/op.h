@@ -12,6 +12,7 @@
 #include "codegen/generator.h"
 #include "codegen/reference/interpreter.h"
 #include "driver/target.h"
+#include "runtime/store/naming.h"
 #include "tuner/space.h"
 
 namespace autotune::driver {
@@ -73,6 +74,10 @@ class Op {
 
   const Info& info() const { return info_; }
   const Signature& signature() const { return info_.signature; }
+  // Where its name came from. By default that is no file.
+  const Naming& naming() const { return naming_; }
+  virtual void set_naming(Naming naming) { naming_ = std::move(naming); }
+  // Gives it the name outright.
   void rename(const std::string& name);
 
   virtual std::unique_ptr<KernelSource> kernel_source(const Target& target,
@@ -95,6 +100,7 @@ class Op {
 
  private:
   Info info_;
+  Naming naming_;
 };
 
 std::unique_ptr<Op> make_graph_op(codegen::Graph graph);

@@ -1,4 +1,5 @@
-// The file is a line of its own, then .safetensors with the tensors "source", "0", "1" and so on.
+// The file is a line of its own, then .safetensors with the tensors "source", "0", "1" and so on, and
+// "naming".
 #include "driver/op/packed_op.h"
 
 #include "codegen/graph/json_fields.h"
@@ -15,14 +16,17 @@ std::string_view text_of(const Tensor& tensor) {
   return {reinterpret_cast<const char*>(tensor.bytes.data()), tensor.bytes.size()};
 }
 
+Tensor tensor_of(std::string_view text) {
+  const auto* first = reinterpret_cast<const std::byte*>(text.data());
+  return {DType::U8, {std::ssize(text)}, {first, first + text.size()}};
+}
+
 }  // namespace
 
 std::string pack_op(const Op& op) {
-  const std::string source = op.stored_source();
-  const auto* first = reinterpret_cast<const std::byte*>(source.data());
-  std::vector<NamedTensor> tensors = {
-      {"source", {DType::U8, {std::ssize(source)}, {first, first + source.size()}}}};
+  std::vector<NamedTensor> tensors = {{"source", tensor_of(op.stored_source())}};
   for (const auto& value : op.info().values) tensors.push_back({std::to_string(tensors.size() - 1), *value});
+  tensors.push_back({"naming", tensor_of(write_naming(op.naming()))});
   std::string bytes = fmt::format("{}{}{}", kPackedOpMagic, kPackedOpFormat, safetensors_header(tensors));
   for (const NamedTensor& named : tensors) bytes += text_of(named.tensor);
   return bytes;
@@ -42,7 +46,12 @@ std::unique_ptr<Op> unpack_op(std::string_view bytes, const std::string& label) 
   while (auto entry = tensors.extract(std::to_string(values.size())))
     values.push_back(std::make_shared<const Tensor>(std::move(entry.mapped())));
   return codegen::with_context([&] { return label; },
-                               [&] { return restore_op(text_of(tensors.at("source")), values); });
+                               [&] {
+                                 std::unique_ptr<Op> op = restore_op(text_of(tensors.at("source")), values);
+                                 if (tensors.contains("naming"))
+                                   op->set_naming(read_naming(text_of(tensors.at("naming"))));
+                                 return op;
+                               });
 }
 
 }  // namespace autotune::driver

@@ -1,4 +1,4 @@
-// An op as one file that needs no other: its stored source, and the values that ship with it.
+// An op as one file that needs no other: its stored source, the values that ship with it, and its naming.
 #pragma once
 
 #include <memory>

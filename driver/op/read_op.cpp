@@ -66,12 +66,9 @@ bool is_stored_op(const nlohmann::ordered_json& document) {
          document["format"].get_ref<const std::string&>().starts_with("autotune.");
 }
 
-}  // namespace
-
-std::unique_ptr<Op> parse_op(std::string_view bytes, const std::string& path, const GivenInputs& given,
-                             const Dims& dims, const Settings& settings) {
-  const std::string label = path == "-" ? "standard input" : path;
-  if (is_packed_op(bytes)) return unpack_op(bytes, label);
+std::unique_ptr<Op> parse_users_file(std::string_view bytes, const std::string& path,
+                                     const std::string& label, const GivenInputs& given, const Dims& dims,
+                                     const Settings& settings) {
   if (looks_like_onnx(bytes)) {
     const auto file = path == "-" ? std::nullopt : std::optional(path);
     OnnxGraph model = read_onnx_in_part(bytes, label, file, given, dims);
@@ -84,6 +81,19 @@ std::unique_ptr<Op> parse_op(std::string_view bytes, const std::string& path, co
   codegen::Graph graph = codegen::read_graph_document(document, label);
   if (graph.name.empty() && path != "-") graph.name = file_stem(path);
   return make_graph_op(std::move(graph));
+}
+
+}  // namespace
+
+std::unique_ptr<Op> parse_op(std::string_view bytes, const std::string& path, const GivenInputs& given,
+                             const Dims& dims, const Settings& settings) {
+  const std::string label = path == "-" ? "standard input" : path;
+  if (is_packed_op(bytes)) return unpack_op(bytes, label);
+  // Exporters give every model the same name, so only its file's tells it apart.
+  Naming naming = naming_of_file(path, looks_like_onnx(bytes));
+  std::unique_ptr<Op> op = parse_users_file(bytes, path, label, given, dims, settings);
+  op->set_naming(std::move(naming));
+  return op;
 }
 
 std::string read_op_bytes(const std::string& path) {

@@ -85,7 +85,11 @@ Demands::Demands(const Store& store, const std::vector<std::string>& profiles)
 
 std::shared_ptr<const Op> Demands::op(const std::string& op_id) {
   std::shared_ptr<const Op>& known = ops_[op_id];
-  if (!known) known = restore(op_id);
+  if (!known) {
+    std::unique_ptr<Op> op = restore(op_id);
+    op->set_naming({.force = Naming::Force::Weak});  // its name may have moved on since it was served
+    known = std::move(op);
+  }
   return known;
 }
 

@@ -11,6 +11,7 @@
 #include "driver/report/graph_picture.h"
 #include "driver/report/roof_meter.h"
 #include "runtime/base/error.h"
+#include "runtime/pending/demand.h"
 #include "tuner/sqlite.h"
 
 namespace autotune::driver::report {
@@ -95,6 +96,7 @@ class Gatherer {
     }
   }
 
+  // A compiler quotes the lines that it refuses, and so may a kernel that stops.
   void add_trials(Finding& finding, const std::string& key) {
     shown_keys_.insert(key);
     if (subjects_.empty()) return;
@@ -102,6 +104,11 @@ class Gatherer {
       finding.trials = log_->trials(key);
       finding.runs = log_->runs(key);
     });
+    if (query_.with_source || (finding.manifest && !is_users_kernel(finding.manifest->op.source))) return;
+    for (tuner::Trial& trial : finding.trials) {
+      if (trial.verdict.status == tuner::Status::Compile || trial.verdict.status == tuner::Status::Crash)
+        trial.verdict.message = "the messages may quote the source; autotune log has them";
+    }
   }
 
   bool add_logged(const tuner::Subject& subject) {
@@ -143,10 +150,12 @@ class Gatherer {
         if (op->graph() != nullptr) finding.graph_picture = draw_graph(*op->graph());
         const Settings as_tuned = settings_of_build(*op, manifest, settings_);
         finding.roofline = meter_.measure(*op, as_tuned, manifest.build, *finding.result);
-        add_sources(finding, *op, as_tuned);
+        if (query_.with_source || !op->info().is_users_kernel()) add_sources(finding, *op, as_tuned);
       } catch (const Error& error) {
         if (error.kind() == ErrorKind::Interrupted) throw;
-        finding.remarks.push_back(fmt::format("The op could not be read back in full: {}", error.what()));
+        // The cause may have a path in it, or a line of source, and the page is for others to see.
+        settings_.note(fmt::format("{}: {}", finding.result->name, error.what()));
+        finding.remarks.emplace_back("The op could not be read back in full.");
       }
     }
   }

@@ -48,6 +48,7 @@ struct Query {
   std::vector<NamedOp> ops;  // none for all. One with no id is looked up in the log, by name or key
   std::function<bool(std::string_view target, int threads)> admits;
   double measure_seconds = 0;  // for all the rooflines
+  bool with_source = false;    // also users' kernels, and the messages that may quote them
 };
 
 // It changes nothing in the store, and does without a log that is damaged. Throws WorkFailed if there is

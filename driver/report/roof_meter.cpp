@@ -89,7 +89,9 @@ Roofline RoofMeter::measure(const Op& op, Settings as_tuned, const StoredBuild& 
     if (!timed.floor) roofline.why_untimed = "there is no compiler for its loops";
   } catch (const Error& error) {
     throw_if_cancelled(cancelled_);
-    roofline.why_untimed = error.kind() == ErrorKind::Interrupted ? kOutOfTime : error.what();
+    const bool is_late = error.kind() == ErrorKind::Interrupted;
+    if (!is_late) as_tuned.note(fmt::format("{}: {}", result.name, error.what()));
+    roofline.why_untimed = is_late ? kOutOfTime : "timing it failed";
   }
   left_ -= std::chrono::steady_clock::now() - start;
   return roofline;

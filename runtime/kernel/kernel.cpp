@@ -86,7 +86,10 @@ Kernel::Serving Kernel::serving() const {
   return {version.program, version.number, std::ranges::any_of(buckets, &Bucket::provisional)};
 }
 
-bool Kernel::refresh() const { return program_->model ? program_->model->refresh() : versions_->refresh(); }
+bool Kernel::refresh() const {
+  const bool changed = versions_->refresh();
+  return (program_->model && program_->model->refresh()) || changed;
+}
 
 std::unique_ptr<Kernel> Kernel::prepare(std::span<const DLTensor> constants,
                                         const AutotuneRunOptions& options) const {

@@ -41,7 +41,8 @@ class Kernel {
     bool provisional = false;                // whether any bucket is
   };
   Serving serving() const;
-  // Takes up what the store has now, unless this is a static op and final. Returns whether that is new.
+  // Takes up what the store has now, unless this is a static op and final, and has not been withdrawn.
+  // Returns whether that is new.
   bool refresh() const;
 
   // The inputs that a call passes, as indices into the signature: all that are neither shipped nor prepared.

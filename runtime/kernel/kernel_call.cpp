@@ -128,10 +128,15 @@ void Kernel::run_traced(std::span<const DLTensor> inputs, std::span<const DLTens
   Version* version = &versions_->acquire(frame.hold);
   const Route* route = &version->find_route(symbols);
   Tally* tally = nullptr;
-  if (!version->is_tuned_for(*route, symbols) && !program_->model) {
+  if (version->is_withdrawn || (!version->is_tuned_for(*route, symbols) && !program_->model)) {
     if (versions_->poll()) {
       version = &versions_->acquire(frame.hold);
       route = &version->find_route(symbols);
+    }
+    if (version->is_withdrawn) {
+      throw NotFoundError(
+          fmt::format("the kernel of '{}' was withdrawn as wrong, and {} has no other: tune it again",
+                      program_->manifest.op.name, program_->origin.store));
     }
     const Extent& result = frame.extents[parameters_.size() - 1];
     if (result.begin != result.end && !version->is_tuned_for(*route, symbols)) {

@@ -201,7 +201,7 @@ std::shared_ptr<const Program> load_program(const Store& store, std::string_view
       if (!request.only_routes) open_gpu(*program, request.device_id);
       if (is_model && !add_model(*program, store, request, notes)) continue;
       program->notes = std::move(notes);
-      program->origin = {store.root(), request, std::move(fingerprint)};
+      program->origin = {request.is_trial ? "" : store.root(), request, std::move(fingerprint)};
       return program;
     }
     if (!replaced) break;

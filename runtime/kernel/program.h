@@ -38,6 +38,7 @@ struct ProgramRequest {
   int device_id = 0;
   bool only_routes = false;  // no values and no GPU, which an update takes from the program that it follows
   bool is_piece = false;     // of a model, and so no model itself
+  bool is_trial = false;     // and no service: it watches no store, and makes nothing pending
 };
 
 // How to look for a better program.

@@ -46,17 +46,29 @@ bool may_improve(const Program& program) {
          (!manifest.op.signature.symbols.empty() || manifest.buckets.front().provisional);
 }
 
+bool serves_withdrawn(const Store& store, const Program& program) {
+  for (std::size_t i = 0; i < program.routes.size(); ++i) {
+    const RankedKernel& kernel = program.manifest.buckets[i].ranking[program.routes[i].rank];
+    if (store.is_withdrawn(program.manifest.op.id, kernel)) return true;
+  }
+  return false;
+}
+
 // A bucket that is borrowed from an older build does not move `updated`.
 bool is_same_program(const Manifest& a, const Manifest& b) {
+  const auto is_same = [](const Bucket& one, const Bucket& other) {
+    return one.details == other.details && one.ranking.size() == other.ranking.size();
+  };
   return a.build.id == b.build.id && a.updated == b.updated &&
-         std::ranges::equal(a.buckets, b.buckets, {}, &Bucket::details, &Bucket::details);
+         std::ranges::equal(a.buckets, b.buckets, is_same);
 }
 
 }  // namespace
 
-Version::Version(std::shared_ptr<const Program> loaded, int updates)
+Version::Version(std::shared_ptr<const Program> loaded, int updates, bool withdrawn)
     : program(std::move(loaded)),
       number(updates),
+      is_withdrawn(withdrawn),
       packs(*program),
       disjoint_boxes_(boxes_if_disjoint(program->manifest.buckets)),
       by_bucket_(program->routes.size()) {}
@@ -118,8 +130,8 @@ Hold& Hold::take() {
 
 Versions::Versions(std::shared_ptr<const Program> opened)
     : opened_(std::move(opened)),
-      can_change_(may_improve(*opened_)),
-      watch_(can_change_ && environment_switch("AUTOTUNE_WATCH", true)
+      frees_retired_(may_improve(*opened_)),
+      watch_(!opened_->origin.store.empty() && environment_switch("AUTOTUNE_WATCH", true)
                  ? &StoreWatch::of(opened_->origin.store)
                  : nullptr),
       owned_current_(std::make_unique<Version>(opened_, 0)),
@@ -150,32 +162,48 @@ bool Versions::try_update() {
 }
 
 bool Versions::refresh() {
-  if (!can_change_) return false;
+  if (opened_->origin.store.empty()) return false;
   const std::lock_guard lock(mutex_);
-  return may_improve(*owned_current_->program) && update();
+  return update();
+}
+
+// Null if the store has nothing else that loads.
+std::shared_ptr<const Program> Versions::load_successor() {
+  const ProgramOrigin& origin = opened_->origin;
+  const profile::Span span("update", opened_->manifest.op.name);
+  ProgramRequest request = origin.request;
+  request.only_routes = true;
+  try {
+    std::shared_ptr<const Program> loaded =
+        load_program(Store(origin.store), opened_->manifest.op.id, request);
+    fingerprint_ = loaded->origin.fingerprint;
+    return loaded;
+  } catch (const Error&) {
+    return nullptr;
+  }
 }
 
 bool Versions::update() {
-  const ProgramOrigin& origin = opened_->origin;
-  const Manifest& serving = owned_current_->program->manifest;
+  const Version& serving = *owned_current_;
   try {
-    if (op_fingerprint(origin.store, serving.op.id) == fingerprint_) return false;
-    const profile::Span span("update", opened_->manifest.op.name);
-    ProgramRequest request = origin.request;
-    request.only_routes = true;
-    std::shared_ptr<const Program> loaded = load_program(Store(origin.store), serving.op.id, request);
-    fingerprint_ = loaded->origin.fingerprint;
-    const Manifest& found = loaded->manifest;
-    if (!found.build.pieces.empty() || is_same_program(found, serving)) return false;
-    auto next = std::make_unique<Version>(std::move(loaded), owned_current_->number + 1);
-    next->packs.inherit(owned_current_->packs);
+    const Store store(opened_->origin.store);
+    if (op_fingerprint(store.root(), opened_->manifest.op.id) == fingerprint_) return false;
+    const bool must_go = serving.is_withdrawn || serves_withdrawn(store, *serving.program);
+    if (!must_go && !may_improve(*serving.program)) return false;
+    std::shared_ptr<const Program> loaded = load_successor();
+    // Unless it was withdrawn, what is loaded still serves, whatever has become of the store.
+    if (!loaded && (!must_go || serving.is_withdrawn)) return false;
+    if (loaded && !serving.is_withdrawn && is_same_program(loaded->manifest, serving.program->manifest))
+      return false;
+    auto next = std::make_unique<Version>(loaded ? loaded : serving.program, serving.number + 1, !loaded);
+    if (loaded) next->packs.inherit(owned_current_->packs);
     retired_.push_back(std::move(owned_current_));
     owned_current_ = std::move(next);
   } catch (const std::exception&) {
-    return false;  // what is loaded still serves, whatever has become of the store
+    return false;
   }
   current_ = owned_current_.get();
-  free_retired();
+  if (frees_retired_) free_retired();
   return true;
 }
 

@@ -16,7 +16,7 @@ namespace autotune {
 
 class Version {
  public:
-  Version(std::shared_ptr<const Program> loaded, int updates);
+  Version(std::shared_ptr<const Program> loaded, int updates, bool withdrawn = false);
 
   const Route& find_route(std::span<const std::int64_t> symbols) const {
     return program->routes.size() == 1 ? program->routes[0] : find_nearest_route(symbols);
@@ -34,7 +34,8 @@ class Version {
   Tally* tally(const Route& route, std::span<const std::int64_t> symbols, const Program& opened);
 
   const std::shared_ptr<const Program> program;
-  const int number;  // 0 for the program that was opened
+  const int number;         // 0 for the program that was opened
+  const bool is_withdrawn;  // it must not run, and nothing could take its place
   Packs packs;
 
  private:
@@ -62,7 +63,9 @@ class Versions {
   explicit Versions(std::shared_ptr<const Program> opened);
 
   // The current version, which lasts until `hold` is cleared or used again.
-  Version& acquire(Hold& hold) { return can_change_ ? acquire_changing(hold) : *owned_current_; }
+  Version& acquire(Hold& hold) {
+    return frees_retired_ ? acquire_changing(hold) : *current_.load(std::memory_order_acquire);
+  }
 
   // Looks for a better program if the store has changed. Returns whether one has taken over.
   bool poll() {
@@ -76,10 +79,13 @@ class Versions {
   Version& acquire_changing(Hold& hold);
   bool try_update();
   bool update();
+  std::shared_ptr<const Program> load_successor();
   void free_retired();
 
   const std::shared_ptr<const Program> opened_;  // it has the GPU and the shipped values, which all share
-  const bool can_change_;
+  // A static op that is final changes only if it is withdrawn, which is too rare for its calls to pay for
+  // holds.
+  const bool frees_retired_;
   StoreWatch* const watch_;
   std::unique_ptr<Version> owned_current_;
   std::atomic<Version*> current_;

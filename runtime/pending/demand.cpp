@@ -128,17 +128,22 @@ void edit_spooled_demands(const Store& store, const std::function<void(std::vect
                Access::Private);
 }
 
+bool is_users_kernel(std::string_view source) {
+  return !source.starts_with(R"({"format":"autotune.primitives")") &&
+         !source.starts_with(R"({"format":"autotune.model")");
+}
+
 bool has_op_copy(const std::string& folder, const std::string& op_id) {
   return access(copy_path(folder, op_id).c_str(), F_OK) == 0;
 }
 
 // The source, the signature and each value, each after a line with its length.
-void save_op_copy(const std::string& folder, const std::string& op_id, const OpCopy& op, Access access) {
+void save_op_copy(const std::string& folder, const std::string& op_id, const OpCopy& op) {
   std::string bytes =
       fmt::format("{}\n{}{}\n{}", op.source.size(), op.source, op.signature.size(), op.signature);
   for (const std::string& value : op.values) bytes.append(fmt::format("{}\n", value.size())).append(value);
-  make_folders(folder + "/ops", access);
-  replace_file(copy_path(folder, op_id), bytes, access);
+  make_folders(folder + "/ops");
+  replace_file(copy_path(folder, op_id), bytes, Access::Private);
 }
 
 std::optional<OpCopy> load_op_copy(const std::string& folder, const std::string& op_id) {

@@ -60,13 +60,15 @@ std::string spool_folder(const Store& store);
 
 // An op, for a tuner whose store does not have it. It is kept under `folder`/ops/.
 struct OpCopy {
-  std::string source;               // StoredOp::source
+  std::string source;               // StoredOp::source; in a profile, empty for a user's kernel
   std::string signature;            // for read_signature()
   std::vector<std::string> values;  // the bytes of each value that ships with it
 };
+// Whether a StoredOp::source is anything but a graph or a model, which hold no text that a user wrote.
+bool is_users_kernel(std::string_view source);
 bool has_op_copy(const std::string& folder, const std::string& op_id);
 // Throws Unavailable.
-void save_op_copy(const std::string& folder, const std::string& op_id, const OpCopy& op, Access access);
+void save_op_copy(const std::string& folder, const std::string& op_id, const OpCopy& op);
 // Nothing if it is absent or cut short.
 std::optional<OpCopy> load_op_copy(const std::string& folder, const std::string& op_id);
 void remove_op_copy(const std::string& folder, const std::string& op_id);

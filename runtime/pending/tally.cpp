@@ -5,9 +5,11 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <utility>
 
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
@@ -18,6 +20,7 @@
 #include "runtime/system/clock.h"
 #include "runtime/system/cpu.h"
 #include "runtime/system/environment.h"
+#include "runtime/system/saver.h"
 
 namespace autotune {
 namespace {
@@ -46,6 +49,12 @@ bool takes_demands(const Store& store) {
   struct stat status{};
   return is_spooling_wanted() && stat(store.root().c_str(), &status) == 0 && status.st_uid == geteuid() &&
          (status.st_mode & S_IWUSR) != 0 && !store.is_bundle();
+}
+
+// A profile is handed on, so it has no kernel that the user wrote.
+void save_for_profile(const std::string& folder, const std::string& op_id, OpCopy op) {
+  if (is_users_kernel(op.source)) op.source.clear();
+  save_op_copy(folder, op_id, op);
 }
 
 // The best target that does not depend on the machine that tunes.
@@ -93,6 +102,9 @@ class Tallies {
     const std::int64_t calls = tally.calls_.load(std::memory_order_relaxed);
     const bool is_news = tally.due_.exchange(calls + calls / 4 + 1, std::memory_order_relaxed) == 1 &&
                          (tally.demand_.reason == "miss" || tally.demand_.reason == "distant");
+    attempt([&] {
+      if (calls > 1 && takes_demands(Store(tally.store_))) keep_saving(save_counts);
+    });
     std::unique_lock lock(mutex_, std::try_to_lock);
     if (is_news && !lock) lock.lock();
     const std::int64_t start = now_ns();
@@ -108,6 +120,24 @@ class Tallies {
   // Counts that a store does not take are kept for the next time.
   void spool_all() noexcept {
     for (auto& entry : by_store_) attempt([&] { spool(Store(entry.first), entry.second); });
+  }
+
+  // Once the calls have stopped, the next one must start this again.
+  static bool save_counts(bool /*is_last*/) noexcept {
+    Tallies& all = instance();
+    const std::lock_guard lock(all.mutex_);
+    all.spool_all();
+    std::int64_t calls = 0;
+    all.for_each([&](const Tally& tally) { calls += tally.calls_; });
+    if (std::exchange(all.calls_when_saved_, calls) != calls) return true;
+    all.for_each([](Tally& tally) { tally.due_ = tally.calls_ + 1; });
+    return false;
+  }
+
+  void for_each(const std::function<void(Tally&)>& use) {
+    for (auto& [root, tallies] : by_store_) {
+      for (auto& [key, tally] : tallies) use(*tally);
+    }
   }
 
   static void spool(const Store& store, ByKey& tallies) {
@@ -140,21 +170,20 @@ class Tallies {
 
   // The counts so far are the parent's to report.
   void start_child() {
-    for (auto& [root, tallies] : by_store_) {
-      for (auto& [key, tally] : tallies) {
-        tally->calls_ = tally->timed_calls_ = tally->timed_ns_ = 0;
-        tally->spooled_.calls = tally->spooled_.timed_calls = tally->spooled_.timed_ns = 0;
-        tally->due_ = 1;
-      }
-    }
+    for_each([](Tally& tally) {
+      tally.calls_ = tally.timed_calls_ = tally.timed_ns_ = 0;
+      tally.spooled_.calls = tally.spooled_.timed_calls = tally.spooled_.timed_ns = 0;
+      tally.due_ = 1;
+    });
     mutex_.unlock();
   }
 
-  std::mutex mutex_;
+  const SaverMutex mutex_{SaverMutex::Guards::Tallies};
   std::map<std::string, ByKey> by_store_;
   std::size_t count_ = 0;
   const std::int64_t born_ = now_ns();
   std::int64_t spent_ns_ = 0;
+  std::int64_t calls_when_saved_ = 0;
 };
 
 Tally& Tally::of(const std::string& store, const Demand& demand) {
@@ -175,10 +204,10 @@ void note_demand(const Store& store, const Demand& demand, const OpCopy* op) noe
   if (op != nullptr) {
     attempt([&] {
       if (is_spooling_wanted() && access(store.root().c_str(), F_OK) != 0) store.create();
-      if (takes_demands(store)) save_op_copy(spool_folder(store), demand.op_id, *op, Access::Private);
+      if (takes_demands(store)) save_op_copy(spool_folder(store), demand.op_id, *op);
     });
     attempt([&] {
-      if (profile::is_on()) save_op_copy(profile::folder(), demand.op_id, *op, Access::Umask);
+      if (profile::is_on()) save_for_profile(profile::folder(), demand.op_id, *op);
     });
   }
   attempt([&] {
@@ -211,7 +240,7 @@ void export_op_of(const Tally& tally, const std::string& folder) {
         copy.values.push_back(std::move(*bytes));
     }
     if (copy.values.size() == manifest.op.values.size())
-      return save_op_copy(folder, op_id, copy, Access::Umask);
+      return save_for_profile(folder, op_id, std::move(copy));
   }
 }
 

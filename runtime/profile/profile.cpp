@@ -8,12 +8,14 @@
 #include <cstdlib>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "runtime/base/error.h"
 #include "runtime/profile/export.h"
 #include "runtime/profile/recording.h"
 #include "runtime/system/clock.h"
 #include "runtime/system/environment.h"
+#include "runtime/system/saver.h"
 
 namespace autotune::profile {
 
@@ -22,7 +24,10 @@ std::atomic<State> state = State::Unasked;
 namespace {
 
 // None of these has a destructor, since threads may go on calling while the process exits.
-std::mutex mutex;
+constexpr SaverMutex kMutex(SaverMutex::Guards::Recording);
+// Taken first, and held while files are written, so that an older state never replaces a newer.
+constexpr SaverMutex kWriting(SaverMutex::Guards::ProfileFiles);
+bool has_unsaved = false;
 Recording* current = nullptr;
 std::uint64_t recordings_begun = 0;
 std::atomic<const char*> component_name = "runtime";
@@ -44,11 +49,12 @@ std::int64_t rank_of_process() {
 }
 
 Options options_for(const std::string& folder) {
-  Options options{folder, environment_variable("AUTOTUNE_PROFILE_RUN_ID"), component_name.load(),
+  Options options{expand_home(folder), environment_variable("AUTOTUNE_PROFILE_RUN_ID"), component_name.load(),
                   rank_of_process()};
   if (options.run_id.empty()) options.run_id = time_of_day();
   const std::unique_ptr<char, void (*)(void*)> here(getcwd(nullptr, 0), std::free);
-  if (here && !folder.starts_with('/')) options.folder = fmt::format("{}/{}", here.get(), folder);
+  if (here && !options.folder.starts_with('/'))
+    options.folder = fmt::format("{}/{}", here.get(), options.folder);
   options.active_steps = environment_count("AUTOTUNE_PROFILE_ACTIVE_STEPS", options.active_steps);
   options.max_events = environment_count("AUTOTUNE_PROFILE_MAX_EVENTS", options.max_events);
   options.record_shapes = environment_switch("AUTOTUNE_PROFILE_RECORD_SHAPES", options.record_shapes);
@@ -60,17 +66,49 @@ Options options_for(const std::string& folder) {
 void start_in_child() {
   forget_thread_id();
   if (current != nullptr) current = new (std::nothrow) Recording(current->options, ++recordings_begun);
-  mutex.unlock();
+  has_unsaved = false;
+  kWriting.unlock();  // its holder is not here
+  kMutex.unlock();
+}
+
+// Nothing if the profiler is off. The caller holds kWriting.
+std::optional<Recording> snapshot() {
+  const std::lock_guard lock(kMutex);
+  if (current == nullptr) return std::nullopt;
+  if (current->stem.empty()) current->stem = claim_stem(current->options);
+  has_unsaved = false;
+  return *current;
+}
+
+// Reading a GPU's times waits for it, and would spoil a capture, so that is left to the last.
+bool save_so_far(bool is_last) noexcept {
+  try {
+    std::unique_lock writing(kWriting);
+    std::unique_lock lock(kMutex);
+    const bool has_launches = current != nullptr && !current->launches.empty();
+    const bool is_due = has_unsaved || (is_last && has_launches);
+    lock.unlock();
+    std::optional<Recording> copy = is_due ? snapshot() : std::nullopt;
+    if (!copy) return has_launches;
+    export_recording(*copy);
+    writing.unlock();
+    if (is_last && has_launches) flush();
+    return true;
+  } catch (const std::exception&) {
+    return false;  // it has left an error file
+  }
 }
 
 // Under the lock.
 void begin_recording(const std::string& folder) {
   if (recordings_begun == 0) {
-    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, start_in_child);
+    pthread_atfork([] { kMutex.lock(); }, [] { kMutex.unlock(); }, start_in_child);
     std::atexit(stop_quietly);
   }
   if (current == nullptr) current = new Recording(options_for(folder), ++recordings_begun);
   state = State::On;
+  has_unsaved = true;
+  keep_saving(save_so_far);
 }
 
 }  // namespace
@@ -79,7 +117,7 @@ bool start_from_environment() noexcept {
   try {
     const std::string folder = environment_variable("AUTOTUNE_PROFILE_DIR");
     if (!folder.empty()) {
-      const std::lock_guard lock(mutex);
+      const std::lock_guard lock(kMutex);
       if (recordings_begun == 0) begin_recording(folder);
     }
   } catch (const std::exception& error) {
@@ -91,13 +129,15 @@ bool start_from_environment() noexcept {
 }
 
 void with_recording(const std::function<void(Recording&)>& use) noexcept {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(kMutex);
   if (current == nullptr) return;
   try {
     use(*current);
   } catch (const std::exception&) {
     ++current->dropped_events;
   }
+  has_unsaved = true;
+  keep_saving(save_so_far);
 }
 
 void set_component(const char* component) { component_name = component; }
@@ -105,29 +145,28 @@ void set_component(const char* component) { component_name = component; }
 void start(const std::string& folder) {
   if (folder.empty()) bad_input("the profiler needs a folder");
   stop_quietly();
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(kMutex);
   begin_recording(folder);
 }
 
 std::string flush() {
   std::vector<Launch> resolved;
-  std::unique_lock lock(mutex);
-  if (current == nullptr) return "";
-  resolved = resolve_launches(*current);
-  if (current->stem.empty()) current->stem = claim_stem(current->options);
-  Recording copy = *current;
-  lock.unlock();
-  return export_recording(copy);
+  const std::lock_guard writing(kWriting);
+  if (const std::lock_guard lock(kMutex); current != nullptr) resolved = resolve_launches(*current);
+  std::optional<Recording> copy = snapshot();
+  return copy ? export_recording(*copy) : "";
 }
 
 std::string stop() {
   if (state != State::On) return "";
-  std::unique_lock lock(mutex);
+  std::vector<Launch> resolved;
+  const std::lock_guard writing(kWriting);
+  std::unique_lock lock(kMutex);
   const std::unique_ptr<Recording> ended(std::exchange(current, nullptr));
   state = State::Off;
   lock.unlock();
   if (!ended) return "";
-  const std::vector<Launch> resolved = resolve_launches(*ended);
+  resolved = resolve_launches(*ended);
   if (ended->stem.empty()) ended->stem = claim_stem(ended->options);
   return export_recording(*ended);
 }
@@ -141,7 +180,7 @@ void stop_quietly() noexcept {
 }
 
 std::string folder() {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(kMutex);
   return current != nullptr ? current->options.folder : "";
 }
 

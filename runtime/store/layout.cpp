@@ -8,9 +8,13 @@
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
 #include "runtime/kernel/store_watch.h"
+#include "runtime/store/manifest_json.h"
 
 namespace autotune::layout {
 namespace {
+
+// The naming is the last key of the signature's object, where a release that does not know it passes over it.
+constexpr std::string_view kNamingKey = R"(,"naming":)";
 
 std::string take_line(std::string_view& text) {
   std::string line(text.substr(0, text.find('\n')));
@@ -34,12 +38,9 @@ std::string remarks_folder(const std::string& root, const std::string& op_id) {
   return op_folder(root, op_id) + "/remarks";
 }
 
-std::string label_folder(const std::string& root, std::string_view label) {
-  return root + "/names/" + hash_text(label);
-}
-
-std::string name_path(const std::string& root, std::string_view label, std::string_view name) {
-  return label_folder(root, label) + "/" + hash_text(name);
+std::string withdrawal_path(const std::string& root, const std::string& op_id, const RankedKernel& kernel) {
+  return op_folder(root, op_id) + "/withdrawn/" +
+         Hasher().add(kernel.checksum).add(canonical_config(kernel.config)).hex();
 }
 
 std::string library_name(const Manifest& manifest, const RankedKernel& kernel) {
@@ -68,17 +69,28 @@ std::optional<std::string> unseal(std::string_view file) {
 }
 
 std::string name_file_text(const NamedOp& op) {
-  return seal(fmt::format("{}\n{}\n{}\n", op.id, op.signature, op.name));
+  const std::string_view open_signature = std::string_view(op.signature).substr(0, op.signature.size() - 1);
+  return seal(
+      fmt::format("{}\n{}{}{}}}\n{}\n", op.id, open_signature, kNamingKey, write_naming(op.naming), op.name));
 }
 
 std::optional<NamedOp> parse_name_file(std::string_view file) {
   const std::optional<std::string> text = unseal(file);
   if (!text) return std::nullopt;
   std::string_view rest = *text;
-  NamedOp op;
+  NamedOp op{.naming = {.time = 0}};
   op.id = take_line(rest);
   op.signature = take_line(rest);
   op.name = rest.substr(0, rest.size() - 1);
+  if (const std::size_t key = op.signature.rfind(kNamingKey); key != std::string::npos) {
+    const std::size_t start = key + kNamingKey.size();
+    try {
+      op.naming = read_naming(std::string_view(op.signature).substr(start, op.signature.size() - 1 - start));
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+    op.signature.replace(key, std::string::npos, "}");
+  }
   return is_hash(op.id) ? std::optional(std::move(op)) : std::nullopt;
 }
 
@@ -87,13 +99,6 @@ bool publish_unless_present(const std::string& path, std::string_view bytes, Acc
   make_folders(path.substr(0, path.rfind('/')), access);
   publish_file(path, bytes, access);
   return true;
-}
-
-void publish_name(const std::string& root, const NamedOp& op, std::string_view alias, Access access) {
-  const std::string contents = name_file_text(op);
-  for (const std::string_view label : {std::string_view(op.name), alias}) {
-    if (!label.empty()) publish_unless_present(name_path(root, label, op.name), contents, access);
-  }
 }
 
 void publish_manifest(const std::string& root, const Manifest& manifest, Access access) {

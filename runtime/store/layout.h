@@ -16,8 +16,7 @@ namespace autotune::layout {
 std::string op_folder(const std::string& root, const std::string& op_id);
 std::string build_folder(const std::string& root, const std::string& op_id, const std::string& build_id);
 std::string remarks_folder(const std::string& root, const std::string& op_id);
-std::string label_folder(const std::string& root, std::string_view label);
-std::string name_path(const std::string& root, std::string_view label, std::string_view name);
+std::string withdrawal_path(const std::string& root, const std::string& op_id, const RankedKernel& kernel);
 std::string library_name(const Manifest& manifest, const RankedKernel& kernel);  // within its build's folder
 
 // The paths of the libraries in a build's folder that its manifest does not list, and of temporary files.
@@ -32,9 +31,6 @@ std::optional<NamedOp> parse_name_file(std::string_view file);
 
 // Makes the file's folders too. False if it had these bytes already.
 bool publish_unless_present(const std::string& path, std::string_view bytes, Access access = Access::Private);
-// Points the op's name, and the alias if there is one, at the op.
-void publish_name(const std::string& root, const NamedOp& op, std::string_view alias,
-                  Access access = Access::Private);
 // The libraries that it lists must be in place. Those that it does not are removed afterwards.
 void publish_manifest(const std::string& root, const Manifest& manifest, Access access = Access::Private);
 

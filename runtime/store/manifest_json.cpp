@@ -185,6 +185,8 @@ Signature read_signature(std::string_view text) {
   return read_checked("signature", text, signature_from_json);
 }
 
+std::string canonical_config(std::string_view config) { return read_checked("config", config, json_line); }
+
 KnobValues integer_knobs(std::string_view config) {
   return read_checked("config", config, [](const Json& json) {
     KnobValues knobs;

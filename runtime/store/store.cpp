@@ -1,14 +1,13 @@
 #include "runtime/store/store.h"
 
 #include <fcntl.h>
-#include <pwd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <chrono>
 #include <cstdlib>
+#include <filesystem>
 #include <memory>
 #include <system_error>
 #include <tuple>
@@ -17,6 +16,7 @@
 #include "runtime/base/hash.h"
 #include "runtime/store/layout.h"
 #include "runtime/store/manifest_json.h"
+#include "runtime/store/names.h"
 #include "runtime/system/cpu.h"
 #include "runtime/system/environment.h"
 #include "runtime/system/files.h"
@@ -25,19 +25,8 @@ namespace autotune {
 namespace {
 
 using layout::build_folder;
-using layout::label_folder;
 using layout::op_folder;
 using layout::publish_unless_present;
-
-// Services and `env -i` run with no HOME.
-std::string home_folder() {
-  if (std::string home = environment_variable("HOME"); !home.empty()) return home;
-  passwd entry{};
-  passwd* found = nullptr;
-  std::string room(1 << 14, '\0');
-  getpwuid_r(getuid(), &entry, room.data(), room.size(), &found);
-  return found != nullptr ? found->pw_dir : "";
-}
 
 std::string default_store_root() {
   if (std::string home = environment_variable("AUTOTUNE_HOME"); !home.empty()) return home;
@@ -45,10 +34,6 @@ std::string default_store_root() {
     return cache + "/autotune";
   if (const std::string home = home_folder(); !home.empty()) return home + "/.cache/autotune";
   fail(ErrorKind::Unavailable, "there is no store: name one, or set AUTOTUNE_HOME or HOME");
-}
-
-std::optional<NamedOp> read_name_file(const std::string& path) {
-  return layout::parse_name_file(try_read_file(path).value_or(""));
 }
 
 std::string remark_path(const std::string& root, const std::string& op_id, std::string_view name) {
@@ -119,7 +104,7 @@ bool belongs_to_another_user(const std::string& folder) {
 
 }  // namespace
 
-Store::Store(const std::string& root) : root_(root.empty() ? default_store_root() : root) {
+Store::Store(const std::string& root) : root_(expand_home(root.empty() ? default_store_root() : root)) {
   if (!root_.starts_with('/')) {
     const std::unique_ptr<char, void (*)(void*)> here(getcwd(nullptr, 0), std::free);
     if (!here) fail(ErrorKind::Unavailable, "cannot find the store {}: the working folder is gone", root_);
@@ -167,23 +152,8 @@ std::vector<std::string> Store::op_ids() const {
 std::optional<NamedOp> Store::find_name(std::string_view id_or_name) const {
   const std::string label(id_or_name);
   if (is_hash(label) && access(op_folder(root_, label).c_str(), F_OK) == 0) return NamedOp{label};
-  const std::string folder = label_folder(root_, label) + "/";
-  if (auto exact = read_name_file(folder + hash_text(label))) return exact;
-  std::optional<NamedOp> found;
-  std::string listed;
-  bool ambiguous = false;
-  for (const std::string& file : list_folder(folder)) {
-    auto op = is_hash(file) ? read_name_file(folder + file) : std::nullopt;
-    if (!op) continue;
-    listed += fmt::format("\n  {}  {}", op->id, op->name);
-    ambiguous |= found && (found->id != op->id || found->signature != op->signature);
-    found = std::move(op);
-  }
+  std::optional<NamedOp> found = names::find(root_, label);
   if (!found) require_readable();
-  if (ambiguous) {
-    bad_input("several ops are called '{}': give the id, or the name as its graph spells it{}", label,
-              listed);
-  }
   return found;
 }
 
@@ -271,7 +241,7 @@ Manifest Store::commit(Commit commit) const {
   const auto same_sizes = [&](const Bucket& other) { return other.tuned_at == bucket.tuned_at; };
   const auto old = std::find_if(manifest.buckets.begin(), manifest.buckets.end(), same_sizes);
   if (old != manifest.buckets.end() && bucket.provisional && !old->provisional && is_intact(manifest, *old)) {
-    add_name(commit.op, commit.alias);
+    add_name(commit.op, commit.alias, commit.naming);
     return manifest;
   }
 
@@ -285,23 +255,32 @@ Manifest Store::commit(Commit commit) const {
   for (std::size_t rank = 0; rank < bucket.ranking.size(); ++rank) {
     bucket.ranking[rank].checksum = hash_text(commit.libraries[rank]);
     publish_unless_present(library_path(manifest, bucket.ranking[rank]), commit.libraries[rank]);
+    unlink(layout::withdrawal_path(root_, manifest.op.id, bucket.ranking[rank]).c_str());
   }
   std::erase_if(manifest.buckets, same_sizes);
   const auto later = std::find_if(manifest.buckets.begin(), manifest.buckets.end(),
                                   [&](const Bucket& other) { return other.tuned_at > bucket.tuned_at; });
   manifest.buckets.insert(later, std::move(bucket));
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  manifest.updated = std::chrono::duration_cast<std::chrono::microseconds>(now).count();
+  manifest.updated = microseconds_since_1970();
 
   layout::publish_manifest(root_, manifest);
-  add_name(manifest.op, commit.alias);
+  add_name(manifest.op, commit.alias, commit.naming);
   return manifest;
 }
 
-void Store::add_name(const StoredOp& op, std::string_view alias) const {
+void Store::add_name(const StoredOp& op, std::string_view alias, const Naming& naming) const {
   create();
   const FileLock no_gc = layout::lock_writers(root_);
-  layout::publish_name(root_, {op.id, op.name, write_signature(op.signature)}, alias);
+  NamedOp named{op.id, op.name, write_signature(op.signature), naming};
+  if (!naming.path.empty()) {
+    std::error_code ignored;
+    const std::filesystem::path from = std::filesystem::canonical(root_, ignored);
+    named.naming.id_from_store =
+        hash_text(std::filesystem::path(naming.path).lexically_relative(from).native());
+  }
+  // A claim from the future is another clock's, and must not hold its name until then.
+  for (const std::string& label : names::labels_of(named, alias))
+    names::claim(root_, label, named, microseconds_since_1970());
 }
 
 // After the checksum come the name, a line end and the text.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/store/manifest.h"
+#include "runtime/store/naming.h"
 
 namespace autotune {
 
@@ -18,6 +19,7 @@ struct Commit {
   std::vector<std::string_view> libraries;  // one for each of the bucket's ranks
   std::vector<std::string_view> values;     // of the inputs that ship with the op, as dense bytes
   std::string alias;                        // a second name to find the op by: its C identifier
+  Naming naming;
 };
 
 // An op as one of its names knows it: graphs that compute the same may call their tensors differently.
@@ -25,6 +27,7 @@ struct NamedOp {
   std::string id;
   std::string name;       // raw text
   std::string signature;  // for read_signature(); this and the name are empty if the op was asked for by id
+  Naming naming;
 };
 
 // Only a path: making one touches no file, and reading takes no lock.
@@ -45,7 +48,8 @@ class Store {
   void require_readable() const;
 
   std::vector<std::string> op_ids() const;
-  // What an op id, a name or an alias stands for. Throws BadInput if several ops share the alias.
+  // What an op id, a name, an alias or a model's file name stands for. Throws BadInput if several ops share
+  // it.
   std::optional<NamedOp> find_name(std::string_view id_or_name) const;
   // The same, where only the id is wanted.
   std::optional<std::string> resolve(std::string_view id_or_name) const;
@@ -64,12 +68,21 @@ class Store {
   // Whether the bucket's libraries and the op's values are all there, and match their checksums.
   bool is_intact(const Manifest& manifest, const Bucket& bucket) const;
 
-  // Adds the bucket to its build, in place of one tuned at the same sizes, and points the op's names at it.
+  // Adds the bucket to its build, in place of one tuned at the same sizes, and claims the op's names for it.
   // A provisional bucket does not replace an intact final one. Safe beside readers and other writers: after
   // any failure they see the old result or the new. Returns the manifest as it now is. Throws Unavailable.
   Manifest commit(Commit commit) const;
-  // Points a name and its alias at a committed op: for an op that is already there under another name.
-  void add_name(const StoredOp& op, std::string_view alias) const;
+  // Claims a name and its alias for an op that is committed already.
+  void add_name(const StoredOp& op, std::string_view alias, const Naming& naming = {}) const;
+
+  // Removes a kernel that has proved wrong from every bucket of the build. A bucket or a build with no other
+  // goes, and a bucket that loses its best becomes provisional. Processes that serve it stop when they next
+  // look at the store. It works on a bundle too, whose lock it takes, as a BundleWriter does, and whose index
+  // it leaves to the caller. As safe as a commit. Throws Unavailable.
+  void withdraw(const std::string& op_id, const std::string& build_id, const std::string& library_checksum,
+                std::string_view config_text) const;
+  // Whether it was withdrawn, and has not been committed since.
+  bool is_withdrawn(const std::string& op_id, const RankedKernel& kernel) const;
 
   // A remark is a text kept with an op, which need have no build. Export, import and gc carry it with the op.
   // It replaces the one of that name whole or not at all. Throws Unavailable.

@@ -133,7 +133,8 @@ AutotuneStatus autotune_prepare(const AutotuneKernel* kernel, const DLTensor* co
                                 const AutotuneRunOptions* options, AutotuneKernel** prepared);
 
 /* While a provisional or distant bucket serves its calls, a kernel takes up better ones from its store by
- * itself. This looks at once. A static op that is final never changes. */
+ * itself. This looks at once. A static op that is final changes only if its kernel has failed `autotune
+ * check`. If no other is left, its calls then give AUTOTUNE_ERROR_NOT_FOUND. */
 AutotuneStatus autotune_refresh(const AutotuneKernel* kernel);
 
 /* Whether any bucket that serves now is provisional, and how often the kernel has taken up better ones.

@@ -1,0 +1,72 @@
+// Takes a kernel that has proved wrong out of a store.
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+
+#include "runtime/base/error.h"
+#include "runtime/kernel/store_watch.h"
+#include "runtime/store/layout.h"
+#include "runtime/store/manifest_json.h"
+#include "runtime/store/store.h"
+
+namespace autotune {
+namespace {
+
+// False if no bucket has it.
+bool remove_ranks(Manifest& manifest, const RankedKernel& unwanted) {
+  const auto matches = [&](const RankedKernel& kernel) {
+    return kernel.checksum == unwanted.checksum && kernel.config == unwanted.config;
+  };
+  bool found = false;
+  for (Bucket& bucket : manifest.buckets) {
+    bucket.provisional |= matches(bucket.ranking.front());
+    found |= std::erase_if(bucket.ranking, matches) > 0;
+  }
+  std::erase_if(manifest.buckets, [](const Bucket& bucket) { return bucket.ranking.empty(); });
+  return found;
+}
+
+// With the manifest gone first, a crash leaves only litter.
+void remove_build(const std::string& root, const std::string& folder, const Manifest& emptied) {
+  if (unlink((folder + "/manifest.json").c_str()) != 0) {
+    fail(ErrorKind::Unavailable, "cannot remove {}/manifest.json: {}", folder,
+         std::generic_category().message(errno));
+  }
+  sync_folder(folder);
+  mark_store_changed(root);
+  for (const std::string& path : layout::unlisted_files(folder, emptied)) unlink(path.c_str());
+  rmdir(folder.c_str());  // a store's stays, for its lock
+}
+
+}  // namespace
+
+void Store::withdraw(const std::string& op_id, const std::string& build_id,
+                     const std::string& library_checksum, std::string_view config_text) const {
+  const RankedKernel unwanted{library_checksum, canonical_config(config_text)};
+  const std::string folder = layout::build_folder(root_, op_id, build_id);
+  if (!path_exists(folder)) return;
+  // A bundle has no lock files: its writers lock the folder itself.
+  const bool in_bundle = is_bundle();
+  if (!in_bundle) create();
+  const FileLock no_gc = in_bundle ? FileLock(root_) : layout::lock_writers(root_);
+  if (!path_exists(folder)) return;
+  const FileLock lock(in_bundle ? folder : folder + "/.lock");
+  const Access access = in_bundle ? Access::Umask : Access::Private;
+
+  // First, so that a server which sees the kernel go can tell that from damage.
+  layout::publish_unless_present(layout::withdrawal_path(root_, op_id, unwanted), "", access);
+  std::optional<Manifest> manifest = build(op_id, build_id);
+  if (!manifest || !remove_ranks(*manifest, unwanted)) return;
+  if (manifest->buckets.empty()) return remove_build(root_, folder, *manifest);
+  // Readers tell by this that the manifest was replaced. Losing a kernel must not make it the latest build.
+  ++manifest->updated;
+  layout::publish_manifest(root_, *manifest, access);
+}
+
+bool Store::is_withdrawn(const std::string& op_id, const RankedKernel& kernel) const {
+  return path_exists(layout::withdrawal_path(root_, op_id, kernel));
+}
+
+}  // namespace autotune
