@@ -25,8 +25,7 @@ void read_details(const nlohmann::json& details, TuneResult& result) {
   const nlohmann::json failed = part("failed");
   result.failed = {failed.value("compile", 0), failed.value("crash", 0), failed.value("timeout", 0),
                    failed.value("wrong", 0)};
-  const nlohmann::json effort = part("effort");
-  result.effort = {effort.value("topn", 1), effort.value("budget", 0.0), effort.value("trials", 0)};
+  result.effort = effort_from_json(part("effort"));
   result.default_config = tuner::config_from_json(part("default_config"));
   if (part("default_ns").is_number()) result.default_ns = details["default_ns"];
   if (details.contains("pieces")) result.model = read_summary(details);
@@ -35,16 +34,14 @@ void read_details(const nlohmann::json& details, TuneResult& result) {
 }  // namespace
 
 std::string write_details(const TuneResult& result) {
-  const Effort& effort = result.effort;
-  nlohmann::ordered_json details{
-      {"key", result.key},
-      {"reference", result.reference},
-      {"trials", result.trials},
-      {"seconds", result.seconds},
-      {"failed", failures_json(result.failed)},
-      {"effort", {{"topn", effort.topn}, {"budget", effort.budget_seconds}, {"trials", effort.trials}}},
-      {"default_config", tuner::config_to_json(result.default_config)},
-      {"default_ns", result.default_ns}};
+  nlohmann::ordered_json details{{"key", result.key},
+                                 {"reference", result.reference},
+                                 {"trials", result.trials},
+                                 {"seconds", result.seconds},
+                                 {"failed", failures_json(result.failed)},
+                                 {"effort", effort_to_json(result.effort)},
+                                 {"default_config", tuner::config_to_json(result.default_config)},
+                                 {"default_ns", result.default_ns}};
   if (result.model) write_summary(*result.model, details);
   return details.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
 }

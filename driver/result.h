@@ -7,18 +7,12 @@
 #include <string>
 #include <vector>
 
+#include "driver/effort.h"
 #include "driver/model/summary.h"
 #include "runtime/store/store.h"
 #include "tuner/search.h"
 
 namespace autotune::driver {
-
-// The most that was asked of the searches behind a result. Asking for more resumes them.
-struct Effort {
-  int topn = 0;  // 0 is all
-  double budget_seconds = 0;
-  int trials = 0;
-};
 
 struct RankedResult {
   tuner::Config config;

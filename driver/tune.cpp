@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <cmath>
 
 #include "codegen/graph/names.h"
 #include "driver/choose_kernel.h"
@@ -22,19 +23,6 @@ namespace autotune::driver {
 namespace {
 
 constexpr int kDefaultTopN = 5;
-
-int ranks_of(int topn) { return topn == 0 ? INT_MAX : topn; }
-
-bool asks_for_more_trials(const TuneOptions& options, const Effort& effort) {
-  return options.budget_seconds.value_or(0) > effort.budget_seconds ||
-         options.trials.value_or(0) > effort.trials;
-}
-
-bool answers(const TuneResult& result, const TuneOptions& options) {
-  return !options.force && !result.provisional && !result.top.empty() &&
-         !asks_for_more_trials(options, result.effort) &&
-         ranks_of(options.topn.value_or(1)) <= ranks_of(result.effort.topn);
-}
 
 class Tuning {
  public:
@@ -60,7 +48,7 @@ class Tuning {
 
   TuneResult from_store_or_search(const SizeBucket& bucket) {
     std::optional<TuneResult> known = committed(bucket);
-    if (known && answers(*known, options_)) return under_this_name(*known);
+    if (known && answers(*known)) return under_this_name(*known);
 
     require_runnable(builder_.target());
     store_.create();
@@ -69,7 +57,7 @@ class Tuning {
         store_.root() + "/locks/" + bucket_key(builder_, bucket), settings_,
         fmt::format("waiting for another process that is tuning {}", op_.info().identifier));
     known = committed(bucket);
-    if (known && answers(*known, options_)) return under_this_name(*known);
+    if (known && answers(*known)) return under_this_name(*known);
     return search(bucket, known);
   }
 
@@ -95,8 +83,52 @@ class Tuning {
     return result;
   }
 
+  SearchLimits spec_limits() const {
+    return {op_.info().budget_seconds.value_or(0), op_.info().trials.value_or(0)};
+  }
+
+  bool retries_timeouts(const TuneResult& known) const {
+    return allows_longer_calls(known.effort, known.failed.timeout, settings_);
+  }
+
+  bool needs_no_trials(const TuneResult& known) const {
+    return !known.provisional && !options_.force && !retries_timeouts(known) &&
+           !asks_for_more_trials(known.effort, options_, spec_limits());
+  }
+
+  bool answers(const TuneResult& known) const {
+    return needs_no_trials(known) && !known.top.empty() && !asks_for_more_ranks(known.effort, options_);
+  }
+
   bool only_ranks_again(const std::optional<TuneResult>& known) const {
-    return known && !known->provisional && !options_.force && !asks_for_more_trials(options_, known->effort);
+    return known && needs_no_trials(*known);
+  }
+
+  // How many of the trials that a search resumes came from other strategies or seeds than its own.
+  int trials_of_other_approaches(const std::optional<TuneResult>& known, const tuner::Log& log) const {
+    if (!known || known->provisional) return 0;
+    const int others = known->trials - Effort(known->effort).approach_of(options_).limits.trials;
+    if (others <= 0) return 0;
+    const auto logged =
+        std::ranges::count(log.trials(known->key), tuner::Stage::Search, &tuner::Trial::stage);
+    return std::min(others, static_cast<int>(logged));
+  }
+
+  Effort effort_after(const std::optional<TuneResult>& known, const tuner::SearchOptions& asked,
+                      const tuner::SearchResult& found, int trials_of_others) const {
+    Effort effort = known ? known->effort : Effort{};
+    effort.topn = asked.topn;
+    effort.trials = std::max({effort.trials, asked.trials.value_or(0), found.trials});
+    // A long final round is no search, and must not answer for a larger budget.
+    if (only_ranks_again(known)) return effort;
+    const double budget = asked.budget_seconds.value_or(found.seconds);
+    effort.budget_seconds = std::max(effort.budget_seconds, budget);
+    effort.timeout_seconds = std::max(effort.timeout_seconds, settings_.timeout_seconds.value_or(0));
+    effort.of_spec = spec_limits();
+    SearchLimits& own = effort.approach_of(options_).limits;
+    own = {std::max(own.budget_seconds, budget),
+           std::max(own.trials, std::max(asked.trials.value_or(0), found.trials) - trials_of_others)};
+    return effort;
   }
 
   tuner::SearchOptions search_options(const SizeBucket& bucket,
@@ -106,8 +138,9 @@ class Tuning {
         .budget_seconds = options_.budget_seconds,
         .trials = options_.trials,
         .topn = options_.topn.value_or(finished_before ? known->effort.topn : kDefaultTopN),
-        .strategy = options_.strategy,
-        .seed = options_.seed};
+        .strategy = options_.strategy.value_or(kDefaultStrategy),
+        .seed = options_.seed.value_or(0),
+        .retry_timeouts = known && retries_timeouts(*known)};
     if (only_ranks_again(known)) {
       // Places that the logged trials cannot fill take new ones, unless --trials bounds those.
       search.trials = std::max({known->trials, options_.trials ? 0 : options_.topn.value_or(0), 1});
@@ -136,6 +169,10 @@ class Tuning {
     if (log.set_aside()) settings_.note("the log was damaged, and is now " + *log.set_aside());
     tuner::SearchOptions options = search_options(bucket, known);
     options.log = &log;
+    const int trials_of_others = trials_of_other_approaches(known, log);
+    // Or the trials so far would use up the limit, and leave a new strategy none.
+    if (options.trials && names_approach(options_) && !only_ranks_again(known))
+      *options.trials += std::min(trials_of_others, INT_MAX - *options.trials);
 
     const WaitingLock quiet_machine = lock_machine(settings_);
     const profile::Span span(
@@ -148,16 +185,12 @@ class Tuning {
     };
     const tuner::SearchResult found = tuner::search(problem, options);
 
-    const Effort before = known ? known->effort : Effort{};
-    // A long final round is no search, and must not answer for a larger budget.
-    const double budget = only_ranks_again(known) ? 0 : options.budget_seconds.value_or(found.seconds);
     const TuneResult summary{.key = options.subject.key,
                              .reference = op_.info().reference,
                              .trials = found.trials,
                              .seconds = found.seconds,
                              .failed = found.failed,
-                             .effort = {options.topn, std::max(before.budget_seconds, budget),
-                                        std::max({before.trials, options.trials.value_or(0), found.trials})},
+                             .effort = effort_after(known, options, found, trials_of_others),
                              .default_config = problem.space().config(problem.space().default_point()),
                              .default_ns = found.default_ns};
     std::vector<RankedResult> ranking;
@@ -186,8 +219,8 @@ void check_tune_options(const TuneOptions& options) {
   if (!(budget >= 0) || std::isinf(budget))
     bad_input("the budget must be a time of 0 or more, not {}", budget);
   const std::vector<std::string> strategies = tuner::strategy_names();
-  if (std::ranges::count(strategies, options.strategy) == 0) {
-    bad_input("unknown strategy {}: use {}", codegen::quote_name(options.strategy),
+  if (options.strategy && std::ranges::count(strategies, *options.strategy) == 0) {
+    bad_input("unknown strategy {}: use {}", codegen::quote_name(*options.strategy),
               fmt::join(strategies, ", "));
   }
 }

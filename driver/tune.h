@@ -15,6 +15,7 @@
 namespace autotune::driver {
 
 inline constexpr double kDefaultBudgetSeconds = 10;
+inline constexpr const char* kDefaultStrategy = "model";
 
 struct TuneOptions {
   // Each applies to every bucket. A committed result answers unless one is set, and is larger than it was.
@@ -23,8 +24,9 @@ struct TuneOptions {
   std::optional<int> trials;
   bool force = false;
 
-  std::string strategy = "model";
-  std::uint64_t seed = 0;
+  // One that the committed result was not searched with starts a search, which has the limits to itself.
+  std::optional<std::string> strategy;
+  std::optional<std::uint64_t> seed;
   Dims dims;
   std::optional<SizeBucket> bucket;  // the only one, in place of those that `dims` would plan
 

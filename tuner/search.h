@@ -39,6 +39,7 @@ struct SearchOptions {
   int topn = 5;                               // 0 ranks every correct config
   std::string strategy = "model";
   std::uint64_t seed = 0;
+  bool retry_timeouts = false;  // logged configs that ran out of time count as untried
 
   Log* log = nullptr;  // receives every trial, and gives those to resume and to start warm from
   Subject subject;

@@ -10,6 +10,7 @@
 
 #include "codegen/graph/names.h"
 #include "driver/cli/print.h"
+#include "driver/tune.h"
 #include "runtime/base/error.h"
 #include "runtime/system/files.h"
 
@@ -100,29 +101,59 @@ std::optional<double> Arguments::seconds(std::string_view name) const {
   bad_input("--{} takes a time such as 10s, 500ms or 2m, not {}", name, quote_name(*given));
 }
 
-std::uint64_t Arguments::seed() const {
-  const std::string given = text("seed").value_or("0");
-  const auto value = parse_whole<std::uint64_t>(given);
-  if (!value) bad_input("--seed takes a whole number of 0 or more, not {}", quote_name(given));
-  return *value;
+std::optional<std::uint64_t> Arguments::given_seed() const {
+  const auto given = text("seed");
+  if (!given) return std::nullopt;
+  const auto value = parse_whole<std::uint64_t>(*given);
+  if (!value) bad_input("--seed takes a whole number of 0 or more, not {}", quote_name(*given));
+  return value;
 }
 
 std::vector<Option> with_build_options(std::vector<Option> options) {
+  using enum Given;
   options.insert(
       options.end(),
       {
           {"target", "TARGET",
-           "or --soc-version: cpu (the default), cpu:x86-64 with -v2, -v3 or -v4, cuda, cuda:sm_90"},
-          {"threads", "N", "threads for the kernel (default: the cores that this process may use)"},
-          {"dim", "NAME=N", "a symbol's value"},
-          {"force-unknown", "", "keep a static op's sizes and tiling as run-time values"},
-          {"timeout", "TIME", "the limit for one call of a candidate"},
-          {"output-path", "DIR", "keep the build folders here"},
-          {"keep-build-folder", "", "with no --output-path, keep them in a new temporary folder"},
+           "or --soc-version: cpu (the default), cpu:x86-64 with -v2, -v3 or -v4, cuda, cuda:sm_90",
+           AlsoInEnvironment},
+          {"threads", "N", "threads for the kernel (default: the cores that this process may use)",
+           AlsoInEnvironment},
+          {"dim", "NAME=N", "a symbol's value", AlsoInEnvironment},
+          {"force-unknown", "", "keep a static op's sizes and tiling as run-time values", AlsoInEnvironment},
+          {"timeout", "TIME", "the limit for one call of a candidate", AlsoInEnvironment},
+          {"output-path", "DIR", "keep the build folders here", AlsoInEnvironment},
+          {"keep-build-folder", "", "with no --output-path, keep them in a new temporary folder",
+           AlsoInEnvironment},
           {"graph-name", "NAME", "a name for the op, in place of its own"},
           kCompileOptionsOption,
       });
   return options;
+}
+
+std::vector<Option> with_search_options(std::vector<Option> options) {
+  using enum Given;
+  options.insert(
+      options.end(),
+      {
+          {"topn", "N", "how many kernels to rank and commit (default 5; 0 is all)", AlsoInEnvironment},
+          {"budget", "TIME",
+           "for each op or bucket, or for all of a model or of the pending ops (default 10s each, or "
+           "none with --trials)",
+           AlsoInEnvironment},
+          {"trials", "N", "the most configs to try", AlsoInEnvironment},
+          {"strategy", "NAME", "model (the default), random, exhaustive or anneal", AlsoInEnvironment},
+          {"seed", "S", "for the strategy's choices", AlsoInEnvironment},
+      });
+  return options;
+}
+
+driver::TuneOptions search_options_from(const Arguments& arguments) {
+  return {.topn = arguments.integer("topn"),
+          .budget_seconds = arguments.seconds("budget"),
+          .trials = arguments.integer("trials", 1),
+          .strategy = arguments.text("strategy"),
+          .seed = arguments.given_seed()};
 }
 
 driver::Settings reading_settings(const Arguments& arguments) {

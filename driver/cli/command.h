@@ -13,12 +13,21 @@
 #include "driver/op/read_op.h"
 #include "driver/settings.h"
 
+namespace autotune::driver {
+struct TuneOptions;
+}
+
 namespace autotune::cli {
+
+// Graph compilers pass flags in the environment, where every command that they start sees them. So only an
+// option that says how to tune or compile may come from there: none that deletes, overwrites or picks files.
+enum class Given { OnCommandLine, AlsoInEnvironment };
 
 struct Option {
   std::string_view name;   // "num-prerun"; also read with underscores
   std::string_view value;  // its placeholder in the help; empty for a flag, which also takes true or false
   std::string_view help;
+  Given given = Given::OnCommandLine;
 };
 
 // An option may be given many times: texts() has every value, and the others read the last. They throw
@@ -33,7 +42,8 @@ struct Arguments {
   std::optional<int> integer(std::string_view name, int least = 0, int most = INT_MAX) const;
   std::optional<double> number(std::string_view name) const;   // finite, and not negative
   std::optional<double> seconds(std::string_view name) const;  // "10", "500ms", "2m"
-  std::uint64_t seed() const;                                  // --seed, or 0
+  std::optional<std::uint64_t> given_seed() const;
+  std::uint64_t seed() const { return given_seed().value_or(0); }
 };
 
 std::optional<bool> parse_boolean(std::string_view text);
@@ -51,6 +61,9 @@ struct Command {
 
 // Adds what settings_from() and dims_from() read: --target, --threads, --dim, --timeout and the like.
 std::vector<Option> with_build_options(std::vector<Option> options);
+// Adds what search_options_from() reads: --topn, --budget, --trials, --strategy and --seed.
+std::vector<Option> with_search_options(std::vector<Option> options);
+driver::TuneOptions search_options_from(const Arguments& arguments);
 // The part of settings_from() that reading an op takes.
 driver::Settings reading_settings(const Arguments& arguments);
 // Ctrl-C cancels, and notes go to standard error.
@@ -61,9 +74,11 @@ inline constexpr Option kConfigOption{"config", "CONFIG",
                                       "best (the default), default, rank:N, random:SEED or KNOB=VALUE,..."};
 inline constexpr Option kShapeInputOption{"input", "[NAME=]FILE",
                                           "the inputs that decide an ONNX model's shapes"};
-inline constexpr Option kCompileOptionsOption{"compile-options", "FLAGS", "more flags for the compiler"};
+inline constexpr Option kCompileOptionsOption{"compile-options", "FLAGS", "more flags for the compiler",
+                                              Given::AlsoInEnvironment};
 inline constexpr Option kCacheOption{"cache", "hot|cold",
-                                     "cold rotates timed calls through more buffers than the caches hold"};
+                                     "cold rotates timed calls through more buffers than the caches hold",
+                                     Given::AlsoInEnvironment};
 
 inline constexpr std::string_view kGivenSourcesNeedSpec =
     "given sources can only be built, by `compile`: searching or running them needs a spec, which names "
@@ -107,8 +122,8 @@ struct BuildFilter {
 };
 inline constexpr Option kTargetFilterOption{"target", "TARGET", "only what was tuned for this target"};
 inline constexpr Option kThreadsFilterOption{"threads", "N", "only what was tuned for this many threads"};
-inline constexpr Option kRangeDimOption{"dim", "NAME=N",
-                                        "as for tune, where it widens an ONNX model's range"};
+inline constexpr Option kRangeDimOption{"dim", "NAME=N", "as for tune, where it widens an ONNX model's range",
+                                        Given::AlsoInEnvironment};
 
 // In the order of the help. Each is defined in the file of its name.
 Command tune_command();

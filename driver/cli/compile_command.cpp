@@ -4,6 +4,7 @@
 
 #include "codegen/graph/names.h"
 #include "driver/cli/command.h"
+#include "driver/cli/config_file.h"
 #include "driver/cli/print.h"
 #include "driver/compile.h"
 #include "driver/model/model_sizes.h"
@@ -51,27 +52,28 @@ driver::Compiled compile_sources(const Arguments& arguments, const driver::Setti
       settings, stage);
 }
 
-void search_first(const driver::Op& op, driver::Settings settings, const Arguments& arguments) {
+// Returns false, and searches nothing, if the config file has the answer.
+bool search_first(const driver::Op& op, driver::Settings settings, const Arguments& arguments,
+                  const std::optional<tuner::ConfigFile>& file) {
   settings.output_path.clear();  // only the winner's folder is wanted
-  driver::TuneOptions options{.topn = arguments.integer("topn"),
-                              .budget_seconds = arguments.seconds("budget"),
-                              .trials = arguments.integer("trials", 1),
-                              .strategy = arguments.text("strategy").value_or("model"),
-                              .seed = arguments.seed()};
+  driver::TuneOptions options = search_options_from(arguments);
   const driver::ModelOp* model = driver::as_model(op);
   if (model) model->require_whole();
   const driver::Dims dims = dims_from(arguments);
   for (const auto& [symbol, size] :
        model ? driver::choose_model_sizes(*model, dims) : driver::choose_sizes(op.signature(), dims))
     options.dims[symbol] = {size};
+  const std::optional<std::string> path = arguments.text("config-file");
+  if (file && stands_for_search(*file, *path, op, settings, options)) return false;
+
   print_note("tuning " + op.info().identifier);
   const driver::TuneResult result = driver::tune(op, settings, options).back();
-  if (const auto path = arguments.text("config-file"); path && !result.top.empty()) {
+  if (path && !result.top.empty()) {
     const driver::RankedResult& winner = result.top.front();
-    driver::write_output_file(
-        *path,
-        tuner::format_config_file({driver::config_text_for_manifest(winner.config), winner.time_ns}, true));
+    const tuner::LogLine line{driver::config_text_for_manifest(winner.config), winner.time_ns};
+    driver::write_output_file(*path, tuner::format_config_file({line, true, tuned_for(result)}));
   }
+  return true;
 }
 
 driver::Compiled compile_op(const Arguments& arguments, const driver::Settings& settings, BuildStage stage) {
@@ -85,17 +87,16 @@ driver::Compiled compile_op(const Arguments& arguments, const driver::Settings& 
   const auto op = op_from(arguments.operands.front(), arguments);
   if (driver::as_model(*op) != nullptr && arguments.text("config-file"))
     bad_input("each piece of a model has its own knobs, which one --config-file cannot hold");
-  const bool is_settled =
-      (file && file->is_final) || choice.kind == Kind::Default || choice.kind == Kind::Random;
-  if (arguments.flag("search") && !is_settled) {
-    search_first(*op, settings, arguments);
-  } else if (file) {
-    choice.kind = Kind::Default;
-    for (const auto& [name, value] : tuner::parse_config_text(file->line.config))
-      choice.overrides[name] = tuner::to_text(value);
+  const bool may_search =
+      arguments.flag("search") && choice.kind != Kind::Default && choice.kind != Kind::Random;
+  const bool searched = may_search && search_first(*op, settings, arguments, file);
+  const bool uses_file = file && !searched;
+  if (uses_file) {
+    require_tuned_for(*file, *arguments.text("config-file"), *op, settings);
+    choice = choice_in(*file);
   }
   driver::Compiled compiled = driver::compile(*op, settings, choice, dims_from(arguments), stage);
-  if (file && choice.kind == Kind::Default) compiled.origin = "file";
+  if (uses_file) compiled.origin = "file";
   return compiled;
 }
 
@@ -149,22 +150,17 @@ Command compile_command() {
           "OP",
           0,
           1,
-          with_build_options({
+          with_build_options(with_search_options({
               {"output-file", "FILE", "the shared library to write"},
-              {"stage", "all|host|device", "which of the sources to build"},
+              {"stage", "all|host|device", "which of the sources to build", Given::AlsoInEnvironment},
               kConfigOption,
               {"config-file", "FILE", "build the config in this file; a search writes its winner there"},
               {"tiling-def", "HEADER", "in place of an OP: the tiling struct,"},
               {"host-tiling", "SOURCE", "the host's tiling function"},
               {"kernel", "SOURCE", "and the kernel, to be built as they are"},
-              {"search", "", "tune first, with the next five options as for tune"},
-              {"topn", "N", ""},
-              {"budget", "TIME", ""},
-              {"trials", "N", ""},
-              {"strategy", "NAME", ""},
-              {"seed", "S", ""},
               kShapeInputOption,
-          }),
+              {"search", "", "tune first, with the next five options as for tune", Given::AlsoInEnvironment},
+          })),
           compile};
 }
 

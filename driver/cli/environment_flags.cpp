@@ -73,6 +73,12 @@ void add_environment_flags(const std::vector<Option>& options, Arguments& argume
       if (alias != std::end(kAliases) && !alias->variable.empty() && alias->variable != variable) continue;
       const auto option = std::ranges::find(options, canonical_option(name), &Option::name);
       if (option == options.end() || arguments.values.contains(option->name)) continue;
+      if (option->given != Given::AlsoInEnvironment) {
+        print_note(
+            fmt::format("warning: {}: {} is ignored, since this command takes --{} only on its command line",
+                        variable, key, option->name));
+        continue;
+      }
       const std::string_view value = equals != std::string_view::npos
                                          ? unquoted(trimmed(item.substr(equals + 1)))
                                      : option->value.empty() ? "true"

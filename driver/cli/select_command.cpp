@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "driver/cli/config_file.h"
 #include "driver/cli/print.h"
 #include "driver/cli/recordings.h"
 #include "driver/output_file.h"
@@ -27,18 +28,23 @@ void mark_default_trial(tuner::Recording& recording) {
   (found == trials.end() ? trials.front() : *found).is_default = true;
 }
 
-std::vector<LogLine> read_log_lines(const std::string& path, const std::optional<std::string>& op) {
+struct OneSearch {
+  std::vector<LogLine> lines;
+  tuner::Subject subject;
+};
+
+OneSearch read_one_search(const std::string& path, const std::optional<std::string>& op) {
   std::vector<tuner::Recording> recordings;
   if (tuner::is_database_path(path)) {
     recordings = tuner::read_recordings(path);
   } else {
     const std::string bytes = tuner::read_log_bytes(path);
-    if (tuner::is_text_log(bytes)) return tuner::parse_text_log(bytes, path);
+    if (tuner::is_text_log(bytes)) return {tuner::parse_text_log(bytes, path)};
     recordings = tuner::parse_recordings(bytes, path);
   }
   tuner::Recording recording = one_recording(std::move(recordings), op, "with --op");
   mark_default_trial(recording);
-  return to_log_lines(recording.trials);
+  return {to_log_lines(recording.trials), recording.subject};
 }
 
 void print_selection(const std::vector<LogLine>& lines, const std::vector<LogLine>& top,
@@ -66,13 +72,15 @@ int select_winner(const Arguments& arguments) {
   const int topn = arguments.integer("topn").value_or(kSelectedByDefault);
   const std::optional<std::string> output = arguments.text("config-file");
   if (output) refuse_to_overwrite(*output, {path});
-  const std::vector<LogLine> lines = read_log_lines(path, arguments.text("op"));
+  const auto [lines, subject] = read_one_search(path, arguments.text("op"));
   if (lines.empty()) bad_input("{} has no line of the form CONFIG # TIME", path);
 
   const std::vector<LogLine> top = select_lines(lines, topn);
   if (top.empty()) print_note(fmt::format("every config in {} failed, so the default stays", path));
   const LogLine& winner = top.empty() ? lines.back() : top.front();
-  if (output) driver::write_output_file(*output, format_config_file(winner, !arguments.flag("provisional")));
+  if (output)
+    driver::write_output_file(
+        *output, tuner::format_config_file({winner, !arguments.flag("provisional"), tuned_for(subject)}));
   if (output && is_standard_output(*output)) return 0;
   print_selection(lines, top, winner, arguments.flag("json"));
   return 0;
@@ -87,7 +95,7 @@ Command select_command() {
           1,
           1,
           {{"config-file", "FILE", "write the winner here, atomically"},
-           {"topn", "N", "how many to print (5; 0 is all)"},
+           {"topn", "N", "how many to print (5; 0 is all)", Given::AlsoInEnvironment},
            {"provisional", "", "mark the config file as not final"},
            kRecordedOpOption},
           select_winner};

@@ -161,12 +161,8 @@ driver::PendingList find_pending_ops(const Arguments& arguments, const driver::S
 
 int tune_ops(const Arguments& arguments) {
   const driver::Settings settings = settings_from(arguments);
-  driver::TuneOptions options{.topn = arguments.integer("topn"),
-                              .budget_seconds = arguments.seconds("budget"),
-                              .trials = arguments.integer("trials", 1),
-                              .force = arguments.flag("force"),
-                              .strategy = arguments.text("strategy").value_or("model"),
-                              .seed = arguments.seed()};
+  driver::TuneOptions options = search_options_from(arguments);
+  options.force = arguments.flag("force");
   read_pieces_option(arguments, options);
   const bool has_profile = arguments.text("profile").has_value();
   if (!arguments.operands.empty() && !has_profile) {
@@ -196,20 +192,13 @@ Command tune_command() {
           "OP",
           0,
           INT_MAX,
-          with_build_options({
-              {"topn", "N", "how many kernels to rank and commit (default 5; 0 is all)"},
-              {"budget", "TIME",
-               "for each op or bucket, or for all of a model or of the pending ops (default 10s each, or "
-               "none with --trials)"},
-              {"trials", "N", "the most configs to try"},
-              {"strategy", "NAME", "model (the default), random, exhaustive or anneal"},
-              {"seed", "S", "for the strategy's choices"},
-              {"force", "", "resume the search although a result is committed"},
+          with_build_options(with_search_options({
+              {"force", "", "resume the search although a result is committed", Given::AlsoInEnvironment},
               {"pieces", "MODE", "of a model: search them, list their searches for other machines, or done"},
               {"profile", "DIR", "tune the pending ops that a profile recorded, with the store's own"},
               kCacheOption,
               kShapeInputOption,
-          }),
+          })),
           tune_ops};
 }
 

@@ -118,7 +118,9 @@ def test_the_environment_asks_for_a_search_and_the_command_line_wins(cli):
     (cli.folder / "config").touch()  # as mktemp leaves it
     (result,) = cli.json(*command, "--config-file", "config")
     assert (result["origin"], trial_count(cli), len(cli.json("show")[0]["top"])) == ("rank:1", 3, 1)
-    assert re.fullmatch(r'1\n\{"BLOCK":\d+,"UNROLL":\d\} # [\d.]+\n', (cli.folder / "config").read_text())
+    assert re.fullmatch(
+        r'1\n\{"BLOCK":\d+,"UNROLL":\d\} # [\d.]+\n# tuned for .*\n', (cli.folder / "config").read_text()
+    )
 
 
 def test_a_config_file_chooses_an_ops_config(cli):

@@ -37,10 +37,10 @@ Ledger::Ledger(const Space& space, const SearchOptions& options)
       run_{new_run_uid(), options.subject, options.strategy, options.seed,
            seconds_on<std::chrono::system_clock>()} {
   run_.subject.knobs = space.knobs();
-  if (log_ != nullptr) resume();
+  if (log_ != nullptr) resume(options.retry_timeouts);
 }
 
-void Ledger::resume() {
+void Ledger::resume(bool retry_timeouts) {
   const Stopwatch stopwatch(*this, run_.spent.log);
   std::unordered_map<Point, std::size_t, PointHash> places;
   for (Trial& trial : log_->trials(run_.subject.key)) {
@@ -53,8 +53,9 @@ void Ledger::resume() {
   }
   // The cause may have been the machine or a short --timeout, so these get another chance.
   if (fastest() == nullptr) searched_.clear();
-  std::erase_if(searched_, [](const Entry& entry) {
-    return !is_settled(entry) || (entry.trial.is_default && entry.trial.verdict.status == Status::Timeout);
+  std::erase_if(searched_, [&](const Entry& entry) {
+    return !is_settled(entry) ||
+           (entry.trial.verdict.status == Status::Timeout && (entry.trial.is_default || retry_timeouts));
   });
   resumed_ = searched_.size();
 }

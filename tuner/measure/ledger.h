@@ -44,7 +44,7 @@ class Ledger {
   void save(bool finished);
 
  private:
-  void resume();
+  void resume(bool retry_timeouts);
 
   const Space& space_;
   Log* log_;

@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::string_view kFailureText = "1.79769e+308";
 constexpr double kFailureTime = 1e308;
+constexpr std::string_view kTunedForMark = "# tuned for ";
 constexpr std::string_view kBlanks = " \t\r\n\x1a";
 
 std::string_view trim_blanks(std::string_view text) {
@@ -111,15 +112,22 @@ std::vector<LogLine> select_lines(const std::vector<LogLine>& lines, int topn) {
   return top;
 }
 
-std::string format_config_file(const LogLine& line, bool is_final) {
-  return fmt::format("{}\n{}\n", is_final ? 1 : 0, format_log_line(line));
+std::string format_config_file(const ConfigFile& file) {
+  const std::string text = fmt::format("{}\n{}\n", file.is_final ? 1 : 0, format_log_line(file.line));
+  return file.tuned_for.empty() ? text : fmt::format("{}{}{}\n", text, kTunedForMark, file.tuned_for);
 }
 
 ConfigFile parse_config_file(std::string_view text, const std::string& source_name) {
   const std::vector<LogLine> lines = parse_text_log(text, source_name);
   if (lines.size() != 2 || (lines[0].config != "0" && lines[0].config != "1"))
     bad_input("{} is not a config file, which has a line 1 or 0 and then a line CONFIG # TIME", source_name);
-  return {lines[1], lines[0].config == "1"};
+  ConfigFile file{lines[1], lines[0].config == "1"};
+  if (const std::size_t mark = text.rfind(kTunedForMark); mark != std::string_view::npos) {
+    const std::string_view rest = text.substr(mark + kTunedForMark.size());
+    // A person's own comment may start with the same words.
+    if (rest.starts_with('{')) file.tuned_for = rest.substr(0, rest.find_first_of("\r\n"));
+  }
+  return file;
 }
 
 }  // namespace autotune::tuner

@@ -31,12 +31,12 @@ Config parse_config_text(std::string_view text);
 // The correct lines, fastest first, at most `topn` (0 is all). The last line is the default: it wins ties.
 std::vector<LogLine> select_lines(const std::vector<LogLine>& lines, int topn);
 
-std::string format_config_file(const LogLine& line, bool is_final);
-
 struct ConfigFile {
   LogLine line;
   bool is_final = false;
+  std::string tuned_for;  // the text of its comment `# tuned for`, if it has one
 };
+std::string format_config_file(const ConfigFile& file);
 // Throws BadInput.
 ConfigFile parse_config_file(std::string_view text, const std::string& source_name);
 

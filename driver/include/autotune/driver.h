@@ -250,8 +250,9 @@ struct TuneOptions {
   std::optional<double> budget_seconds{};
   std::optional<int> trials{};
   bool force = false;
-  std::string strategy = "model";
-  std::uint64_t seed = 0;
+  // "model" and 0 unless set. One that the committed result was not searched with starts a search.
+  std::optional<std::string> strategy{};
+  std::optional<std::uint64_t> seed{};
   Dims dims{};
 
   std::function<void(const Progress&)> on_progress{};  // never called while a kernel is timed
