@@ -106,6 +106,7 @@ def _open(
     rank: int = 1,
     build_id: str = "",
     gpu: int = -1,
+    in_graph: bool = False,
 ) -> _native.Handle:
     handle = _native.open_kernel(
         _store_path(store),
@@ -115,6 +116,7 @@ def _open(
         _count("rank", rank, 2**31 - 1),
         build_id,
         gpu,
+        in_graph,
     )
     if any(used != rank for used in handle.ranks):
         reasons = "; ".join(handle.notes)

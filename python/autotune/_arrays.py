@@ -2,10 +2,18 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 _CPU = 1
 _LEGACY_STREAM = 1
+
+
+class SavedConstant(NamedTuple):
+    """A prepared kernel's copy of a constant, as a pickle holds it. Strides are in elements."""
+
+    shape: list[int]
+    strides: list[int]
+    contents: bytes
 
 
 def is_torch(array: Any) -> bool:

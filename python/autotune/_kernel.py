@@ -49,19 +49,19 @@ class Kernel(_native.Callable):
         results: Sequence[dict[str, Any]] = (),
         name: str = "",
         origin: "Committed | Compiled | None" = None,
-        constants: _Constants | None = None,
+        sizes: dict[str, int] | None = None,
     ) -> None:
         self._handle = handle
         self._origin = origin  # without one, the handle's store has the kernel
-        self._constants = constants  # what it was prepared with
+        self._sizes = sizes  # those that it was prepared with
         self._name = name  # the store may know the same op by another
         #: What `autotune tune --json` printed for each bucket, if the kernel came from `tune`.
         self.results = list(results)
 
     def prepare(self, /, *constants: Any, sizes: Mapping[str, int] | None = None, **named: Any) -> "Kernel":
-        """Binds and packs all the constant inputs, and returns a kernel that takes the others.
+        """Copies and packs all the constant inputs, and returns a kernel that takes the others.
 
-        It keeps the arrays alive. Prepare again after changing their values.
+        What becomes of the arrays afterwards has no effect on it.
         """
         wanted = [tensor.name for tensor in self.inputs if tensor.constant]
         given = dict(zip(wanted, constants, strict=False))
@@ -76,10 +76,8 @@ class Kernel(_native.Callable):
             given[name] = array
         if missing := [name for name in wanted if name not in given]:
             raise BadInputError(f"prepare needs every constant input, and lacks: {', '.join(missing)}")
-        arrays = tuple(given[name] for name in wanted)
-        handle = self._handle.prepare(arrays, sizes)
-        bound = self._constants or (arrays, None if sizes is None else dict(sizes))
-        return Kernel(handle, self.results, self._name, self._origin, bound)
+        handle = self._handle.prepare(tuple(given[name] for name in wanted), sizes)
+        return Kernel(handle, self.results, self._name, self._origin, dict(sizes) if sizes else self._sizes)
 
     def refresh(self) -> bool:
         """Takes up a better kernel from the store now, as calls do by themselves. True if there was one."""
@@ -194,11 +192,15 @@ class Kernel(_native.Callable):
     def __reduce__(self) -> tuple[Any, ...]:
         from ._origins import Committed  # slow to import, and serving never needs it
 
-        return _unpickle, (self._origin or Committed(self._handle), self._constants, self.results, self._name)
+        saved = self._handle.save_constants()
+        constants = (saved, self._sizes) if saved else None
+        return _unpickle, (self._origin or Committed(self._handle), constants, self.results, self._name)
 
 
 def _unpickle(
     origin: "Committed | Compiled", constants: _Constants | None, results: list[dict[str, Any]], name: str
 ) -> Kernel:
     handle = origin.open()
-    return Kernel(handle.prepare(*constants) if constants else handle, results, name, origin, constants)
+    if constants is None:
+        return Kernel(handle, results, name, origin)
+    return Kernel(handle.prepare(*constants), results, name, origin, constants[1])

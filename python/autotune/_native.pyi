@@ -7,6 +7,7 @@ version: str
 
 class Handle:
     def prepare(self, constants: tuple[Any, ...], sizes: Mapping[str, int] | None) -> Handle: ...
+    def save_constants(self) -> tuple[Any, ...]: ...
     @property
     def manifest(self) -> str: ...
     @property
@@ -46,7 +47,7 @@ class Callable:
     ) -> tuple[Any, ...]: ...
 
 def open_kernel(
-    store: bytes, op: str, signature: str, threads: int, rank: int, build_id: str, gpu: int, /
+    store: bytes, op: str, signature: str, threads: int, rank: int, build_id: str, gpu: int, in_graph: bool, /
 ) -> Handle: ...
 def open_library(
     path: bytes,

@@ -4,9 +4,8 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
-
-#include <cstring>
 
 #include "codegen/fusion/partition.h"
 #include "codegen/graph/op_id.h"
@@ -14,6 +13,7 @@
 #include "runtime/base/error.h"
 #include "runtime/store/manifest_json.h"
 #include "runtime/store/store.h"
+#include "write_watch.h"
 
 namespace autotune::python {
 namespace {
@@ -37,27 +37,6 @@ std::vector<PieceTuple> partition(const std::vector<NodeTuple>& tuples) {
 std::tuple<std::string, std::string> identify(const std::string& text) {
   const codegen::Graph graph = codegen::read_graph_json(text, "the fused op");
   return {codegen::op_id(graph), write_signature(graph.signature)};
-}
-
-// Reads a few words spread over the memory: as many as a core fetches at once, since each misses its caches.
-std::uint64_t fingerprint(std::uintptr_t address, std::size_t bytes) {
-  constexpr std::size_t kSamples = 16;
-  constexpr std::size_t kWord = sizeof(std::uint64_t);
-  const auto* memory = reinterpret_cast<const std::byte*>(address);
-  // An odd step keeps the samples from sharing a column of a matrix.
-  const std::size_t step = (bytes / kWord / kSamples | 1) * kWord;
-  std::uint64_t hash = 0;
-  for (std::size_t at = 0; at < bytes; at += step) {
-    std::uint64_t word = 0;
-    if (bytes - at >= kWord) {
-      std::memcpy(&word, memory + at, kWord);
-    } else {
-      std::memcpy(&word, memory + at, bytes - at);
-    }
-    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
-    hash ^= hash >> 32;
-  }
-  return hash;
 }
 
 // Paths come as bytes, since they need not be UTF-8.
@@ -90,7 +69,9 @@ void define_module(nb::module_& module) {
   module.attr("TYPICAL_SIZE") = codegen::kTypicalSize;
   module.def("partition", partition);
   module.def("identify", identify);
-  module.def("fingerprint", fingerprint);
+  nb::class_<WriteWatch>(module, "WriteWatch")
+      .def_static("start", WriteWatch::start)
+      .def("is_unchanged", &WriteWatch::is_unchanged);
   module.def("is_bundle", [](const nb::bytes& root) { return store_at(root).is_bundle(); });
   module.def("remark", [](const nb::bytes& root, const std::string& op_id, const std::string& name) {
     return store_at(root).remark(op_id, name);

@@ -6,22 +6,24 @@
 #include <new>
 
 #include "numpy_arrays.h"
+#include "pytorch.h"
 #include "runtime/base/error.h"
 
 namespace autotune::python {
 namespace {
 
-// Null if the type offers none that we know.
-const ExchangeTable* exchange_table(PyTypeObject* type) {
+struct ArrayType {
+  PyTypeObject* type;
+  const ExchangeTable* table;  // null if the type offers none that we know
+  bool is_pytorch;
+};
+
+ArrayType array_type(PyTypeObject* type) {
   // A model's calls mix a few types, such as Tensor and Parameter. The GIL guards this.
-  struct Known {
-    PyTypeObject* type;
-    const ExchangeTable* table;
-  };
-  static Known known[8] = {};
+  static ArrayType known[8] = {};
   static std::size_t next = 0;
-  for (const Known& entry : known) {
-    if (entry.type == type) return entry.table;
+  for (const ArrayType& entry : known) {
+    if (entry.type == type) return entry;
   }
   const nb::object capsule =
       nb::getattr(reinterpret_cast<PyObject*>(type), "__dlpack_c_exchange_api__", nb::none());
@@ -30,9 +32,10 @@ const ExchangeTable* exchange_table(PyTypeObject* type) {
     table = static_cast<const ExchangeTable*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
     while (table != nullptr && table->major != 1) table = table->older;
   }
+  const ArrayType found{type, table, is_pytorch_type(type)};
   Py_INCREF(type);  // so that no other type takes its address
-  Py_XDECREF(std::exchange(known[next++ % std::size(known)], {type, table}).type);
-  return table;
+  Py_XDECREF(std::exchange(known[next++ % std::size(known)], found).type);
+  return found;
 }
 
 [[noreturn]] void refuse_array(const Parameter& parameter, const nb::python_error& error) {
@@ -73,9 +76,11 @@ DLTensor ArrayViewer::view(PyObject* array, const Parameter& parameter, bool wri
   if (kept_.empty()) kept_.reserve(8);
   kept_.push_back(nb::borrow(array));
   if (is_numpy_array(array)) return view_numpy_array(array, parameter, written, arena_);
-  if (const ExchangeTable* table = exchange_table(Py_TYPE(array)); table && table->export_view != nullptr) {
+  const ArrayType type = array_type(Py_TYPE(array));
+  if (type.is_pytorch) admit_pytorch_tensor(array, parameter, written);
+  if (type.table != nullptr && type.table->export_view != nullptr) {
     DLTensor tensor{};
-    if (table->export_view(array, &tensor) != 0) refuse_array(parameter, nb::python_error());
+    if (type.table->export_view(array, &tensor) != 0) refuse_array(parameter, nb::python_error());
     return own_layout(tensor);
   }
   if (nb::hasattr(array, "__dlpack__")) return view_through_capsule(array, parameter, written);
@@ -85,6 +90,19 @@ DLTensor ArrayViewer::view(PyObject* array, const Parameter& parameter, bool wri
   }
   bad_input("{} is a {}, but the op needs a NumPy, PyTorch or other DLPack array of {} {}", parameter.label(),
             Py_TYPE(array)->tp_name, dtype_name(parameter.spec().dtype), shape_text(parameter.spec().shape));
+}
+
+void ArrayViewer::admit_pytorch_tensor(PyObject* tensor, const Parameter& parameter, bool written) {
+  require_plain_values(tensor, parameter);
+  if (autograd_ == Autograd::Ignored) return;
+  require_untracked(tensor, parameter);
+  if (!written) return;
+  if (!written_tensors_.is_valid()) written_tensors_ = nb::list();
+  nb::borrow<nb::list>(written_tensors_).append(nb::handle(tensor));
+}
+
+void ArrayViewer::note_writes() const {
+  if (written_tensors_.is_valid()) count_writes(nb::borrow<nb::list>(written_tensors_));
 }
 
 // The array's own lists could change once the GIL is released.
@@ -179,7 +197,7 @@ NewArray::NewArray(const std::shared_ptr<const Kernel>& kernel, const Parameter&
 
 nb::object NewArray::to_array(PyObject* like, DType dtype) && {
   if (like != nullptr && !is_numpy_array(like)) {
-    if (const ExchangeTable* table = exchange_table(Py_TYPE(like))) {
+    if (const ExchangeTable* table = array_type(Py_TYPE(like)).table) {
       void* array = nullptr;
       if (table->import_owned(block_.release(), &array) != 0) throw nb::python_error();
       return nb::steal(static_cast<PyObject*>(array));

@@ -17,26 +17,32 @@ namespace autotune::python {
 
 namespace nb = nanobind;
 
+// A compiled graph does autograd's books itself, and a prepared constant has none.
+enum class Autograd { Respected, Ignored };
+
 // The views that it makes last as long as it does. It needs the GIL, and the views do not.
 class ArrayViewer {
  public:
-  explicit ArrayViewer(std::pmr::memory_resource& arena) : arena_(arena), kept_(&arena) {}
+  ArrayViewer(std::pmr::memory_resource& arena, Autograd autograd) : arena_(arena), autograd_(autograd), kept_(&arena) {}
 
-  // Throws BadInput if `array` is not one, or is to be `written` and is read-only.
+  // Throws BadInput if `array` is not one, or is to be `written` and is read-only, or is more than its memory.
   DLTensor view(PyObject* array, const Parameter& parameter, bool written);
 
   // The CUDA stream that will read the arrays, which their libraries then order after their own work.
   void use_stream(void* stream) { stream_ = stream; }
 
-  // The objects that own the viewed memory.
-  const std::pmr::vector<nb::object>& kept() const { return kept_; }
+  // Tells their libraries that the arrays viewed as `written` have been.
+  void note_writes() const;
 
  private:
+  void admit_pytorch_tensor(PyObject* tensor, const Parameter& parameter, bool written);
   DLTensor own_layout(DLTensor tensor);
   DLTensor view_through_capsule(PyObject* array, const Parameter& parameter, bool written);
 
   std::pmr::memory_resource& arena_;
+  Autograd autograd_;
   std::pmr::vector<nb::object> kept_;
+  nb::object written_tensors_;  // PyTorch's: a list, once there is one
   std::optional<void*> stream_;
 };
 

@@ -23,30 +23,6 @@ std::string_view text_of(PyObject* text) {
   return {bytes, static_cast<std::size_t>(size)};
 }
 
-// Empty for None.
-ArenaVector<std::int64_t> read_sizes(const Kernel& kernel, nb::handle sizes,
-                                     std::pmr::memory_resource& arena) {
-  ArenaVector<std::int64_t> values(&arena);
-  if (!sizes.is_valid() || sizes.is_none()) return values;
-  if (!nb::isinstance<nb::dict>(sizes)) bad_input("`sizes` must be a dict, such as {{\"T\": 512}}");
-  const std::vector<Symbol>& symbols = kernel.signature().symbols;
-  values.assign(symbols.size(), AUTOTUNE_INFER);
-  for (const auto [key, value] : nb::borrow<nb::dict>(sizes)) {
-    const nb::str name(key);
-    const auto symbol = std::find_if(symbols.begin(), symbols.end(),
-                                     [&](const Symbol& known) { return known.name == name.c_str(); });
-    if (symbol == symbols.end()) bad_input("the op has no symbol '{}'", name.c_str());
-    if (!nb::try_cast(value, values[symbol - symbols.begin()])) {
-      bad_input("the size of {} must be an integer", symbol->name);
-    }
-  }
-  return values;
-}
-
-AutotuneRunOptions options_with(const ArenaVector<std::int64_t>& sizes) {
-  return {.struct_size = sizeof(AutotuneRunOptions), .symbols = sizes.empty() ? nullptr : sizes.data()};
-}
-
 // One call, whose lists live on the stack unless the op has dozens of tensors.
 class Call {
  public:
@@ -66,11 +42,15 @@ class Call {
     AutotuneRunOptions options = options_with(sizes);
     options.stream = stream_;
     place_outputs(options);
-    {
+    try {
       const nb::gil_scoped_release released;
       const std::span<const DLTensor> all = tensors_;
       kernel_.run(all.first(inputs_.size()), all.subspan(inputs_.size()), options);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::BadInput) viewer_.note_writes();
+      throw;
     }
+    viewer_.note_writes();
     return results();
   }
 
@@ -171,7 +151,7 @@ class Call {
     for (PyObject* input : inputs_) {
       if (nb::hasattr(input, "__dlpack__")) return input;
     }
-    return handle_.constants.empty() ? nullptr : handle_.constants[0].ptr();
+    return handle_.model_array.ptr();
   }
 
   nb::object results() {
@@ -193,7 +173,7 @@ class Call {
   const Kernel& kernel_;
   alignas(std::max_align_t) std::byte stack_[4096];
   std::pmr::monotonic_buffer_resource arena_{stack_, sizeof stack_, std::pmr::new_delete_resource()};
-  ArrayViewer viewer_{arena_};
+  ArrayViewer viewer_{arena_, handle_.is_in_graph ? Autograd::Ignored : Autograd::Respected};
   ArenaVector<PyObject*> inputs_{&arena_};
   ArenaVector<nb::object> outputs_{&arena_};
   ArenaVector<NewArray> fresh_{&arena_};
@@ -253,25 +233,27 @@ void delete_callable(PyObject* self) {
 
 }  // namespace
 
-KernelHandle prepare_kernel(const KernelHandle& handle, const nb::tuple& constants, nb::handle sizes) {
-  const Kernel& kernel = *handle.kernel;
-  std::pmr::monotonic_buffer_resource arena;
-  ArrayViewer viewer(arena);
-  if (kernel.program().gpu) viewer.use_stream(stream_for(kernel, nullptr));
-  std::vector<DLTensor> tensors;
-  for (std::size_t i = 0; i < kernel.passed_inputs().size(); ++i) {
-    if (kernel.input(i).spec().constant && tensors.size() < constants.size()) {
-      tensors.push_back(viewer.view(constants[tensors.size()].ptr(), kernel.input(i), false));
+ArenaVector<std::int64_t> read_sizes(const Kernel& kernel, nb::handle sizes,
+                                     std::pmr::memory_resource& arena) {
+  ArenaVector<std::int64_t> values(&arena);
+  if (!sizes.is_valid() || sizes.is_none()) return values;
+  if (!nb::isinstance<nb::dict>(sizes)) bad_input("`sizes` must be a dict, such as {{\"T\": 512}}");
+  const std::vector<Symbol>& symbols = kernel.signature().symbols;
+  values.assign(symbols.size(), AUTOTUNE_INFER);
+  for (const auto [key, value] : nb::borrow<nb::dict>(sizes)) {
+    const nb::str name(key);
+    const auto symbol = std::find_if(symbols.begin(), symbols.end(),
+                                     [&](const Symbol& known) { return known.name == name.c_str(); });
+    if (symbol == symbols.end()) bad_input("the op has no symbol '{}'", name.c_str());
+    if (!nb::try_cast(value, values[symbol - symbols.begin()])) {
+      bad_input("the size of {} must be an integer", symbol->name);
     }
   }
-  const ArenaVector<std::int64_t> values = read_sizes(kernel, sizes, arena);
-  KernelHandle prepared{handle.constants, nullptr};
-  prepared.constants.insert(prepared.constants.end(), viewer.kept().begin(), viewer.kept().end());
-  {
-    const nb::gil_scoped_release released;
-    prepared.kernel = kernel.prepare(tensors, options_with(values));
-  }
-  return prepared;
+  return values;
+}
+
+AutotuneRunOptions options_with(const ArenaVector<std::int64_t>& sizes) {
+  return {.struct_size = sizeof(AutotuneRunOptions), .symbols = sizes.empty() ? nullptr : sizes.data()};
 }
 
 nb::object make_callable_type() {

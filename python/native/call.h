@@ -3,7 +3,9 @@
 
 #include <nanobind/nanobind.h>
 
+#include <cstdint>
 #include <memory>
+#include <memory_resource>
 #include <vector>
 
 #include "runtime/kernel/kernel.h"
@@ -13,12 +15,16 @@ namespace autotune::python {
 namespace nb = nanobind;
 
 struct KernelHandle {
-  std::vector<nb::object> constants;  // the owners of the memory that the kernel is bound to
+  // A prepared constant whose library new outputs take, if calls may pass no array to tell it.
+  nb::object model_array;
   std::shared_ptr<const Kernel> kernel;
+  // The torch.compile backend does autograd's books, and itself sees to it that constants last unchanged.
+  bool is_in_graph = false;
 };
 
-// `constants` are in the op's order, and `sizes` is None or a dict of symbols' values.
-KernelHandle prepare_kernel(const KernelHandle& handle, const nb::tuple& constants, nb::handle sizes);
+// `sizes` is None, which gives nothing, or a dict of symbols' values.
+std::pmr::vector<std::int64_t> read_sizes(const Kernel& kernel, nb::handle sizes, std::pmr::memory_resource& arena);
+AutotuneRunOptions options_with(const std::pmr::vector<std::int64_t>& sizes);
 
 // The base class of autotune.Kernel, made from a KernelHandle. It is written against Python's C API because
 // it takes vectorcalls, which pass the arguments with no tuple or dict.

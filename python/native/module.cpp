@@ -7,6 +7,7 @@
 
 #include "call.h"
 #include "gpu_call.h"
+#include "prepare.h"
 #include "profiler.h"
 #include "runtime/pending/tally.h"
 #include "runtime/store/manifest_json.h"
@@ -29,14 +30,16 @@ std::vector<std::string> from_each_bytes(const std::vector<nb::bytes>& list) {
 
 // `signature` is empty, or the op's as the caller spells it.
 KernelHandle open_kernel(const nb::bytes& store, const std::string& op, const std::string& signature,
-                         int threads, int rank, const std::string& build_id, int gpu) {
+                         int threads, int rank, const std::string& build_id, int gpu, bool is_in_graph) {
   const std::string root = from_bytes(store);
   const nb::gil_scoped_release released;
   if (threads == 0) threads = usable_cores();
   const Signature names = signature.empty() ? Signature{} : read_signature(signature);
   profile::start_from_environment();
   auto program = load_program(Store(root), op, {device_name(gpu), threads, rank, build_id, std::max(gpu, 0)});
-  return {{}, std::make_shared<Kernel>(std::move(program), threads, signature.empty() ? nullptr : &names)};
+  auto kernel = std::make_shared<Kernel>(std::move(program), threads, signature.empty() ? nullptr : &names);
+  if (is_in_graph && gpu < 0) kernel->accept_unaligned_inputs();  // as weights in a file's mapping often are
+  return {{}, std::move(kernel), is_in_graph};
 }
 
 // `compiled` is what `autotune compile --json` printed.
@@ -122,6 +125,7 @@ void define_module(nb::module_& module) {
   using Self = const KernelHandle&;
   nb::class_<KernelHandle>(module, "Handle")
       .def("prepare", prepare_kernel, nb::arg("constants"), nb::arg("sizes").none())
+      .def("save_constants", save_constants)
       .def_prop_ro("manifest", [](Self self) { return write_manifest(self.kernel->program().manifest); })
       .def_prop_ro("signature", [](Self self) { return write_signature(self.kernel->signature()); })
       .def_prop_ro("passed_inputs", [](Self self) { return self.kernel->passed_inputs(); })

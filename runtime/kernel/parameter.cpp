@@ -158,7 +158,7 @@ void Parameter::check_unusual_memory(const DLTensor& tensor, const Extent& exten
   }
   if (extent.begin == extent.end) return;
   if (tensor.data == nullptr) bad_input("{} has no data", label());
-  if (reinterpret_cast<std::uintptr_t>(first_element(tensor)) % bytes_ != 0) {
+  if (needs_alignment_ && reinterpret_cast<std::uintptr_t>(first_element(tensor)) % bytes_ != 0) {
     bad_input("{} is not aligned to its {}-byte elements", label(), bytes_);
   }
 }

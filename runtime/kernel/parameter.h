@@ -76,6 +76,8 @@ class Parameter {
     return {first, first + static_cast<std::uint64_t>(count) * bytes_};
   }
 
+  void allow_any_alignment() { needs_alignment_ = false; }
+
   // The device and the address.
   void check_memory(const DLTensor& tensor, const Extent& extent, int device_type) const {
     const auto address = reinterpret_cast<std::uintptr_t>(first_element(tensor));
@@ -110,6 +112,7 @@ class Parameter {
   TensorSpec spec_;
   std::vector<std::string> symbol_names_;
   bool is_output_;
+  bool needs_alignment_ = true;
 };
 
 }  // namespace autotune

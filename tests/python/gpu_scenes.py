@@ -4,6 +4,7 @@ This module also stands for an array library: it has arrays that say they are on
 """
 
 import ctypes
+import pickle
 import sys
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -125,6 +126,16 @@ def any_library():
     with pytest.raises(autotune.WorkFailedError, match="out of range"):
         kernel.synchronize()
     kernel.check_finished_runs()
+
+
+def prepared():
+    constant = {"inputs": [PICK["inputs"][0] | {"constant": True}, PICK["inputs"][1]]}
+    x, i = operands()
+    bound = autotune.compile(PICK | constant, target="cuda").prepare(x)
+    x.values[:] = -1
+    for kernel in (bound, pickle.loads(pickle.dumps(bound))):
+        (y,) = kernel(i)
+        assert (y.values == i.values).all()
 
 
 def pytorch():

@@ -1,10 +1,8 @@
 """Calling kernels on NumPy, PyTorch and other DLPack arrays."""
 
-import copy
 import gc
 import re
 import sys
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
@@ -56,7 +54,8 @@ def test_numpy_outputs_are_new_and_aligned(affine, rows):
 
 
 def test_torch_inputs_give_torch_outputs(affine):
-    outputs = affine(torch.from_numpy(X), torch.nn.Parameter(torch.from_numpy(WEIGHT)))
+    with torch.no_grad():
+        outputs = affine(torch.from_numpy(X), torch.nn.Parameter(torch.from_numpy(WEIGHT)))
     assert [(type(t), t.dtype) for t in outputs] == [
         (torch.Tensor, torch.float32),
         (torch.Tensor, torch.int64),
@@ -79,22 +78,6 @@ def test_out_is_filled_and_returned(affine):
     outputs = affine(X, WEIGHT, out=[None, out[1]])
     assert outputs[1] is out[1]
     check_affine(outputs)
-
-
-def test_prepare_keeps_its_constants_alive(affine):
-    weight = WEIGHT.copy()
-    alive = weakref.ref(weight)
-    bound = affine.prepare(weight=weight)
-    del weight
-    gc.collect()
-    assert [tensor.name for tensor in bound.inputs] == ["x"]
-    for rows in (3, 400):
-        x = RANDOM.standard_normal((rows, 24), np.float32)
-        check_affine(bound(x), x)
-    assert copy.deepcopy(bound) is bound
-    assert alive() is not None
-    del bound
-    assert alive() is None
 
 
 READ_ONLY = np.zeros((5, 40), np.float32)

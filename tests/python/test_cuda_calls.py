@@ -49,6 +49,10 @@ def test_outputs_are_on_the_gpu_and_of_the_inputs_library(play):
     assert calls[-1] == "cuDevicePrimaryCtxRelease_v2 live=0"
 
 
+def test_prepare_copies_its_constants_on_the_gpu(play):
+    assert play("prepared")[-1] == "cuDevicePrimaryCtxRelease_v2 live=0"
+
+
 def test_pytorch_gives_the_stream_and_the_outputs(play):
     calls = play("pytorch")
     assert launch_streams(calls) == ["0x77", "0x51"]

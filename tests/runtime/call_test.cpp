@@ -154,12 +154,13 @@ TEST_CASE_FIXTURE(ToyCall, "sizes go to the bucket that holds them, or the neare
   }
 }
 
-TEST_CASE_FIXTURE(ToyCall, "a prepared kernel packs its constants, and outlives its parent") {
+TEST_CASE_FIXTURE(ToyCall, "a prepared kernel copies and packs its constants, and outlives its parent") {
   AutotuneKernel* prepared = nullptr;
   CHECK(autotune_prepare(kernel, inputs, 1, nullptr, &prepared) == AUTOTUNE_ERROR_ARGUMENT);
   REQUIRE(autotune_prepare(kernel, &inputs[1], 1, nullptr, &prepared) == AUTOTUNE_OK);
   autotune_close(std::exchange(kernel, prepared));
-  weight_view.shape[0] = -1;  // only the data need last
+  std::ranges::fill(weight, -1);
+  weight_view.shape[0] = -1;
   REQUIRE(autotune_run(kernel, inputs, 1, &output, 1, nullptr) == AUTOTUNE_OK);
   CHECK(y[3] == 1015);
 }

@@ -1,8 +1,11 @@
 """What the tests of the torch.compile backend share."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.utils._pytree import tree_leaves
 
 from autotune import info
 
@@ -21,6 +24,29 @@ def fused_ops():
 
 def relative_error(got, wanted):
     return ((got.double() - wanted.double()).norm() / wanted.double().norm()).item()
+
+
+def ramp(*shape):
+    return torch.arange(1.0, math.prod(shape) + 1).reshape(shape)
+
+
+def noise(*shape, seed=0):
+    return torch.randn(*shape, generator=torch.Generator().manual_seed(seed))
+
+
+def observe(function, args):
+    """The results, the arguments afterwards, and their gradients under the sum of the results."""
+    results = function(*args)
+    tracked = [one.sum() for one in tree_leaves(results) if one.requires_grad]
+    if tracked:
+        sum(tracked).backward()
+    return results, args, [one.grad for one in args]
+
+
+def assert_matches_eager(function, make_args, ours=None, **tolerance):
+    got, wanted = observe(ours or compiled(function), make_args()), observe(function, make_args())
+    torch.testing.assert_close(got, wanted, equal_nan=True, **tolerance)
+    return got
 
 
 class Block(nn.Module):

@@ -1,8 +1,6 @@
 """Whole models: inference, training, weights that change, and updates in place."""
 
 import copy
-import gc
-import weakref
 
 import pytest
 import torch
@@ -10,19 +8,11 @@ import torch.nn.functional as F
 from compiling import compiled, fallbacks, fused_ops, relative_error, transformer
 from torch import nn
 
-from autotune import Kernel, info
+from autotune import info
 
 
 def tokens(batch=2, length=12):
     return torch.randint(0, 50, (batch, length))
-
-
-@pytest.fixture
-def packings(monkeypatch):
-    calls = []
-    prepare = Kernel.prepare
-    monkeypatch.setattr(Kernel, "prepare", lambda *args, **keys: calls.append(1) or prepare(*args, **keys))
-    return calls
 
 
 @torch.no_grad()
@@ -100,78 +90,10 @@ def test_training_steps_match_eager():
         for model in (ours, theirs):
             torch.optim.SGD(model.parameters(), lr=0.1).step()
     assert set(fallbacks()) == {
+        "aten._scaled_dot_product_flash_attention_for_cpu",
         "aten._scaled_dot_product_flash_attention_for_cpu_backward",
         "aten.embedding_dense_backward",
     }
-
-
-@torch.no_grad()
-def test_weights_are_packed_once_and_again_when_they_change(packings):
-    model, x = nn.Linear(64, 48), torch.randn(20, 64)
-    function = compiled(model)
-    changes = [
-        lambda: None,
-        lambda: model.weight[3, 5].add_(9),
-        lambda: model.weight.data.mul_(2),
-        lambda: setattr(model.weight, "data", torch.randn(48, 64)),
-        lambda: model.load_state_dict(nn.Linear(64, 48).state_dict()),
-        lambda: setattr(model, "weight", nn.Parameter(torch.randn(48, 64))),
-    ]
-    for count, change in enumerate(changes, 1):
-        change()
-        for _ in range(3):
-            model.bias.data[0] += 1  # never packed
-            torch.testing.assert_close(function(x), model(x), atol=1e-4, rtol=1e-4)
-        assert len(packings) == count
-
-
-@torch.no_grad()
-@pytest.mark.parametrize("how", ["fused", "compiled", "compiled fused"])
-def test_an_optimisers_step_is_seen_however_little_it_changes(how, packings):
-    model, other, x = nn.Linear(64, 48), nn.Linear(64, 48), torch.randn(20, 64)
-    function = compiled(lambda x: model(x) + other(x))
-    model.weight.grad = torch.zeros(48, 64)
-    model.weight.grad[7, 9] = 1
-    optimiser = torch.optim.SGD(model.parameters(), lr=1, fused="fused" in how)
-    step = torch.compile(optimiser.step, backend="autotune", disable="compiled" not in how)
-    for _ in range(3):
-        for _ in range(2):
-            torch.testing.assert_close(function(x), model(x) + other(x))
-        step()
-    assert len(packings) == 3 + 1
-
-
-@torch.no_grad()
-def test_weights_that_change_at_every_call_are_not_packed(packings):
-    model, x = nn.Linear(64, 48), torch.randn(20, 64)
-    function = compiled(model)
-    for _ in range(5):
-        model.weight.add_(0.01)
-        torch.testing.assert_close(function(x), model(x), atol=1e-4, rtol=1e-4)
-    assert len(packings) == 1
-
-
-@torch.no_grad()
-def test_modules_that_share_a_graph_keep_their_own_packs_while_they_live(packings):
-    models, x = [nn.Linear(64, 48) for _ in range(3)], torch.randn(20, 64)
-    function = compiled(lambda model, x: model(x))
-    for model in models * 2:
-        torch.testing.assert_close(function(model, x), model(x))
-    assert len(packings) == 3
-    storage = weakref.ref(model.weight.untyped_storage())
-    del model, models[2]
-    gc.collect()
-    assert storage() is None
-
-
-def test_inference_mode_tensors_are_read_as_they_are(packings):
-    with torch.inference_mode():
-        model, x = nn.Linear(64, 48), torch.randn(20, 64)
-        function = compiled(model)
-        for _ in range(2):
-            model.weight[1, 1] += 1
-            torch.testing.assert_close(function(x), model(x))
-    assert packings == []
 
 
 def _run_both(function, *args):

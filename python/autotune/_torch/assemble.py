@@ -30,12 +30,16 @@ class _Assembler:
 
     def value(self, node: Node) -> Any:
         """What is no step's result, such as a view, is made when it is first needed."""
-        if node not in self._values:
-            size = self._symbols.derived(node)
-            if size is None:
-                self.copy(node)
+        waiting = [node]  # no recursion, since a chain of views may be long
+        while waiting:
+            if (last := waiting[-1]) in self._values:
+                waiting.pop()
+            elif (size := self._symbols.derived(last)) is not None:
+                self._values[last] = compute_size(self.graph, size, self.symbol)
+            elif missing := [arg for arg in last.all_input_nodes if arg not in self._values]:
+                waiting += missing
             else:
-                self._values[node] = compute_size(self.graph, size, self.symbol)
+                self.copy(last)
         return self._values[node]
 
     def copy(self, node: Node) -> None:

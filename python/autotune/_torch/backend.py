@@ -6,9 +6,11 @@ from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.utils import flatten_graph_inputs
 from torch.fx import GraphModule, Node
 
 from .. import _history
+from .._kernel import Kernel
 from .assemble import PieceCall, assemble
 from .contest import Verdicts
 from .cut import Cut, Piece, cut_graph
@@ -18,11 +20,14 @@ from .in_place import fuse_updates, scatter_in_place, written_arguments
 from .kernels import Found, find_kernels
 from .options import Options, read_options
 from .record import GraphRecorder
+from .rounding import tested_values
 from .rules import aten
 from .saved import split_passes
+from .sharing import AsWritten, OrderMatters, unless_memory_is_shared, written_positions
 from .sizes import Unsupported
 from .symbols import SymbolSources, unify_attention_lengths
 from .translate import Translation, eager_graph, symbols_in, translate
+from .weights import PackedWeights
 
 
 def _weights(module: GraphModule, options: Options) -> set[Node]:
@@ -35,13 +40,18 @@ def _weights(module: GraphModule, options: Options) -> set[Node]:
     return static - written_arguments(module.graph)
 
 
-def _piece_calls(cut: Cut, options: Options, recorder: GraphRecorder) -> dict[Piece, PieceCall]:
+def _packer(op: Translation, kernel: Kernel, options: Options) -> PackedWeights | None:
+    packs = op.packed and op.device.type == "cpu"
+    return PackedWeights(kernel, are_frozen=options.frozen_weights) if packs else None
+
+
+def _piece_calls(cut: Cut, tested: set[Node], options: Options, recorder: GraphRecorder) -> dict[Piece, PieceCall]:
     pieces = [step for step in cut.steps if isinstance(step, Piece)]
     ops: dict[Piece, Translation] = {}
     refused: dict[Piece, Found] = {}
     for piece in pieces:
         try:
-            ops[piece] = translate(piece, cut.roles)
+            ops[piece] = translate(piece, cut.roles, tested)
         except Unsupported as reason:
             refused[piece] = Found(None, reason=f"its fused op is not valid: {reason}")
     kernels = find_kernels(list(ops.values()), options)
@@ -62,7 +72,8 @@ def _piece_calls(cut: Cut, options: Options, recorder: GraphRecorder) -> dict[Pi
             calls[piece] = (eager, symbols)
         else:
             verdict = verdicts[op.identity.op_id]
-            calls[piece] = (FusedOp(op, symbols, found.kernel, verdict, eager, on_fallback), symbols)
+            packer = _packer(op, found.kernel, options)
+            calls[piece] = (FusedOp(op, symbols, found.kernel, verdict, packer, eager, on_fallback), symbols)
     return calls
 
 
@@ -79,12 +90,13 @@ def _compile(
     if kind != "backward":  # which has no weights of its own, and can add no guard
         weights = _weights(module, options)
         unify_attention_lengths(graph)
+    tested = tested_values(graph)
     scatter_in_place(graph)
     symbols = SymbolSources(graph)
     cut = cut_graph(graph, weights, symbols)
     fuse_updates(graph, cut)
     recorder = GraphRecorder(kind, graph, cut)
-    forward = assemble(module, cut, _piece_calls(cut, options, recorder), symbols)
+    forward = assemble(module, cut, _piece_calls(cut, tested, options, recorder), symbols)
     record = recorder.finish()
 
     def run(args: list[Any]) -> Any:
@@ -102,12 +114,24 @@ def backend(
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
 ) -> Any:
+    if any(isinstance(one, list | tuple | dict) for one in example_inputs):  # as compiled autograd passes them
+        return flatten_graph_inputs(module, example_inputs, partial(backend, options=options, mode=mode))
     compile_graph = partial(_compile, options=read_options(options, mode))
-    return aot_autograd(
-        inference_compiler=partial(compile_graph, kind="inference"),
-        fw_compiler=partial(compile_graph, kind="forward"),
-        bw_compiler=partial(compile_graph, kind="backward"),
-        partition_fn=split_passes,
-        decompositions=decompositions(),
-        keep_inference_input_mutations=True,
-    )(module, example_inputs)
+    written: set[int] = set()
+
+    def compile_first(graph: GraphModule, inputs: Sequence[Any], *, kind: str) -> Callable[[list[Any]], Any]:
+        written.update(written_positions(graph.graph))
+        return compile_graph(graph, inputs, kind=kind)
+
+    try:
+        compiled = aot_autograd(
+            inference_compiler=partial(compile_first, kind="inference"),
+            fw_compiler=partial(compile_first, kind="forward"),
+            bw_compiler=partial(compile_graph, kind="backward"),
+            partition_fn=split_passes,
+            decompositions=decompositions(),
+            keep_inference_input_mutations=True,
+        )(module, example_inputs)
+    except OrderMatters as reason:
+        return AsWritten(module, str(reason))
+    return unless_memory_is_shared(compiled, module, example_inputs, written) if written else compiled

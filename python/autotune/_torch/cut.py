@@ -10,7 +10,7 @@ from torch.fx import Graph, Node
 from .. import _front_end
 from .._front_end import Role
 from .nodes import is_item, memory_of, mutates, op_name, operands, traced, write_node
-from .rules import RULES
+from .rules import RULES, aten
 from .sizes import Unsupported, holds_tensor, product, typical_value
 from .symbols import SymbolSources
 from .writer import Writer, layout_of
@@ -65,6 +65,12 @@ def _read_as_storage(graph: Graph) -> set[Node]:
     return found
 
 
+def _feeds_its_backward_kernel(node: Node) -> bool:
+    """Attention's computes the scores again, and subtracts the log of their sum, which this node saved."""
+    is_attention = node.target == aten._scaled_dot_product_flash_attention_for_cpu.default
+    return is_attention and any(item.args[1] == 1 and item.users for item in node.users)
+
+
 def _bytes(node: Node) -> float:
     value = traced(node)
     layouts = map(layout_of, value if isinstance(value, list | tuple) else [value])
@@ -91,6 +97,8 @@ class _Cutter:
             _check(node, symbols)
             if node in self._read_as_storage:
                 raise Unsupported("as_strided reads the storage of its result")
+            if _feeds_its_backward_kernel(node):
+                raise Unsupported("its backward kernel must see the very scores that it saw")
         except Unsupported as reason:
             has_tensors = any(holds_tensor(traced(one)) for one in (node, *node.all_input_nodes))
             if has_tensors and not op_name(node).startswith("aten.empty"):

@@ -58,6 +58,7 @@ class FusedOp:
         symbols: Sequence[Symbol],
         kernel: Kernel,
         verdicts: Verdicts,
+        weights: PackedWeights | None,
         eager: EagerPiece,
         on_fallback: Callable[[str], None],
     ) -> None:
@@ -70,7 +71,7 @@ class FusedOp:
         self._on_fallback = on_fallback
         self._tensor_count = len(op.inputs)
         self._varying_count = len(op.inputs) - op.packed
-        self._weights = PackedWeights(kernel) if op.packed else None
+        self._weights = weights
         self._size_names = tuple(kernel.symbols)
         self._allocators = [_allocator(layout, symbols) for layout in op.outputs]
         self._is_on_gpu = op.device.type == "cuda"
@@ -118,22 +119,34 @@ class FusedOp:
 
     def _recover(self, args: Sequence[Any]) -> Tensors:
         try:
-            return self._run(self._as_traced(args))
+            mended = self._as_traced(args)
+            outputs = self._run(mended)
         except BadInputError as error:
             self._on_fallback(f"the kernel refused a call: {error}")
         except WorkFailedError:
             if self._into:
                 raise
+        else:
+            for index in self._op.into:
+                if mended[index] is not args[index]:
+                    args[index].copy_(mended[index])
+            return outputs
         return self._eager(*args)  # for a bad index, it raises the error that PyTorch's users expect
 
     def _as_traced(self, args: Sequence[Any]) -> list[Any]:
-        """A few of PyTorch's kernels give other strides than they promise when traced."""
+        """Copies what the kernel cannot take as it is.
+
+        A few of PyTorch's kernels give other strides than they promise when traced, a gradient may come with
+        its negative bit set, and a buffer that is updated may be unaligned in a file's mapping.
+        """
         mended = list(args)
         for index, layout in enumerate(self._op.inputs):
-            if isinstance(args[index], torch.Tensor) and index not in self._op.into:
+            if isinstance(given := args[index], torch.Tensor):
                 wanted = _allocator(layout, self._symbols)(*args[self._tensor_count :])
-                if wanted.stride() != args[index].stride() and 0 not in wanted.stride():
-                    mended[index] = wanted.copy_(args[index])
+                is_unaligned = index in self._op.into and given.data_ptr() % given.element_size() != 0
+                is_unfit = wanted.stride() != given.stride() or given.is_neg() or is_unaligned
+                if is_unfit and 0 not in wanted.stride():
+                    mended[index] = wanted.copy_(given)
         return mended
 
     def _compare(self, args: Sequence[Any]) -> None:

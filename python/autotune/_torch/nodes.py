@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -28,6 +28,21 @@ def is_item(node: Node) -> bool:
 
 def is_integer(node: Node) -> bool:
     return isinstance(traced(node), torch.SymInt | int) and not isinstance(traced(node), bool)
+
+
+def is_float(node: Node) -> bool:
+    return isinstance(traced(node), torch.Tensor) and bool(traced(node).is_floating_point())
+
+
+def sources(nodes: Iterable[Any], *, ends: Container[Node] = ()) -> Iterator[Node]:
+    """The nodes and all that they are computed from, but not what `ends` are."""
+    waiting = [node for node in nodes if isinstance(node, Node)]
+    seen = set(waiting)
+    while waiting:
+        yield (node := waiting.pop())
+        if node not in ends:
+            waiting += (new := set(node.all_input_nodes) - seen)
+            seen |= new
 
 
 def operands(node: Node) -> list[Node]:

@@ -23,6 +23,7 @@ class Options:
     topn: int | None = None
     target: str | None = None
     pack_weights: bool = True
+    frozen_weights: bool = False
     verbose: bool = False
 
     @property
@@ -64,7 +65,7 @@ def read_options(given: Mapping[str, Any] | None, mode: str | None) -> Options:
     target = values.get("target", "cpu")
     if not isinstance(target, str) or target.lower().partition(":")[0] not in ("cpu", "cuda"):
         raise _refuse("target", 'text such as "cpu:x86-64-v3"', target)
-    for name in ("pack_weights", "verbose"):
+    for name in ("pack_weights", "frozen_weights", "verbose"):
         if not isinstance(values.get(name, True), bool):
             raise _refuse(name, "True or False", values[name])
     return Options(**values)

@@ -1,7 +1,7 @@
 """Pointwise ops, and those that make a tensor from numbers."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -21,16 +21,20 @@ def _same_name(op: str) -> Callable[..., str]:
     return lambda g, *operands, **keys: g.op(op, *operands, **keys)
 
 
-def _comparison(op: str) -> Callable[..., str]:
-    """PyTorch compares in a 16-bit operand's own type, where, unlike in f32, it can equal 0.1."""
+def _float_type_of_comparison(operands: Sequence[Any]) -> Any:
+    """The type in which PyTorch compares them, if the graph format would take another."""
+    floats = [one for one in operands if isinstance(one, Tensor) and one.dtype.is_floating_point]
+    dtypes = {one.dtype for one in floats if one.rank} or {one.dtype for one in floats}
+    if not floats and any(isinstance(one, float) for one in operands):
+        return None if torch.get_default_dtype() == torch.float32 else torch.get_default_dtype()
+    # In 16 bits, unlike in f32, a value can equal 0.1.
+    return dtypes.pop() if dtypes in ({torch.float16}, {torch.bfloat16}) else None
 
+
+def _comparison(op: str) -> Callable[..., str]:
     def write(g: Writer, *operands: Any) -> str:
-        floats = [one for one in operands if isinstance(one, Tensor) and one.dtype.is_floating_point]
-        dtypes = {one.dtype for one in floats if one.rank} or {one.dtype for one in floats}
-        if dtypes not in ({torch.float16}, {torch.bfloat16}):
-            return g.op(op, *operands)
-        (dtype,) = dtypes
-        return g.op(op, *(g.op("cast", one, dtype=dtype) for one in operands))
+        dtype = _float_type_of_comparison(operands)
+        return g.op(op, *(g.op("cast", one, dtype=dtype) if dtype else one for one in operands))
 
     return write
 
@@ -157,9 +161,17 @@ def _scalar_tensor(g: Writer, value: Any, pin_memory: bool | None = None, **_: A
     return _filled(g, value, pin_memory)
 
 
+def _truncated(g: Writer, number: Any) -> Any:
+    if isinstance(number, Tensor):
+        return g.op("cast", number, dtype=torch.int64)
+    return int(number) if isinstance(number, float) else number
+
+
 def _progression(g: Writer, start: Any, step: Any) -> str:
     positions = g.op("arange", end=g.result.shape[0])
-    if any(isinstance(number, float | Tensor) for number in (start, step)):
+    if not g.result.dtype.is_floating_point:  # PyTorch truncates these first
+        start, step = (_truncated(g, number) for number in (start, step))
+    elif any(isinstance(number, float | Tensor) for number in (start, step)):
         positions = g.op("cast", positions, dtype=torch.float64)
     positions = scaled(g, positions, step)
     return g.op("cast", positions if start == 0 else g.op("add", positions, start), dtype=g.result.dtype)

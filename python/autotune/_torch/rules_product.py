@@ -74,8 +74,7 @@ def _attention(
     statistic = g.results[1]
     peak, total = (g.op("cast", one, dtype=statistic.dtype) for one in (peak, total))
     log_total = g.op("add", peak, g.op("log", total))
-    if attn_mask is not None:
-        # A row that is masked whole gives zeros, as PyTorch's does, and not NaN.
-        is_masked = g.op("eq", peak, -math.inf)
-        weights, log_total = (g.op("where", is_masked, 0.0, one) for one in (weights, log_total))
+    # A row whose scores are all -inf gives zeros, as PyTorch's does, and not NaN.
+    is_masked = g.op("eq", peak, -math.inf)
+    weights, log_total = (g.op("where", is_masked, 0.0, one) for one in (weights, log_total))
     return [_by_heads(g, weights, query, value, value), g.op("reshape", log_total, shape=statistic.shape)]

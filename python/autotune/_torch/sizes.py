@@ -133,3 +133,11 @@ def holds_tensor(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return any(map(holds_tensor, value))
     return isinstance(value, torch.Tensor)
+
+
+def bytes_spanned(tensor: Any) -> int:
+    """From a real tensor's first element to the end of its last."""
+    if tensor.is_contiguous():
+        return int(tensor.nbytes)
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return int((last + 1) * tensor.element_size())

@@ -8,6 +8,7 @@ from torch.fx import Graph, Node
 from .._front_end import Role
 from .cut import Piece
 from .nodes import is_integer, is_item, op_name, operands, traced, write_node
+from .rounding import write_rounded
 from .rules import RULES, aten
 from .sizes import Symbol, read_size, symbols_of
 from .symbols import compute_size
@@ -33,7 +34,7 @@ class Translation:
 
 
 def _packed_weights(piece: Piece, roles: dict[Node, Role]) -> set[Node]:
-    """Only a matrix gains from packing. Other weights are read at each call, so they cannot go stale."""
+    """Only a matrix gains from packing. Other weights are read at each call, so they need no watch."""
     sources: dict[Node, set[Node]] = {node: {node} for node in piece.inputs}
     packed: set[Node] = set()
     for node in piece.nodes:
@@ -56,7 +57,7 @@ def _name(piece: Piece, roles: dict[Node, Role], op_id: str) -> str:
     return f"{text.replace('native_', '')}_{op_id[:6]}"
 
 
-def translate(piece: Piece, roles: dict[Node, Role]) -> Translation:
+def translate(piece: Piece, roles: dict[Node, Role], tested: set[Node]) -> Translation:
     """Moves the piece's packed inputs last. Raises Unsupported."""
     packed = _packed_weights(piece, roles)
     piece.inputs.sort(key=lambda node: node in packed)
@@ -66,8 +67,12 @@ def translate(piece: Piece, roles: dict[Node, Role]) -> Translation:
         node: writer.input(layout, constant=node in packed)
         for node, layout in zip(piece.inputs, inputs, strict=True)
     }
+    read = {arg for node in piece.nodes for arg in operands(node)}
+    # A value that is stored is the same to its readers here as to those elsewhere.
+    stored = read.intersection([*piece.outputs, *piece.into.values()])
     for node in piece.nodes:
-        values[node] = write_node(writer, node, values)
+        write = write_rounded if node in tested or node in stored else write_node
+        values[node] = write(writer, node, values)
     for node in piece.outputs:
         writer.output(values[node])
     for target, node in piece.into.items():

@@ -1,0 +1,114 @@
+#include "prepare.h"
+
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <deque>
+#include <memory_resource>
+#include <optional>
+#include <vector>
+
+#include "arrays.h"
+#include "gpu_call.h"
+#include "numpy_arrays.h"
+#include "runtime/kernel/bound_tensor.h"
+#include "runtime/kernel/dlpack_types.h"
+
+namespace autotune::python {
+namespace {
+
+nb::object saved_constant_type() { return nb::module_::import_("autotune._arrays").attr("SavedConstant"); }
+
+// A saved constant as a tensor on the kernel's device. The saved one must outlive it.
+class RestoredConstant {
+ public:
+  RestoredConstant(nb::handle saved, const Parameter& parameter, const cuda::Device* gpu)
+      : shape_(nb::cast<std::vector<std::int64_t>>(saved.attr("shape"))),
+        strides_(nb::cast<std::vector<std::int64_t>>(saved.attr("strides"))) {
+    if (shape_.size() != strides_.size()) refuse(parameter);
+    tensor_ = {nullptr,
+               gpu != nullptr ? DLDevice{kDLCUDA, gpu->ordinal()} : DLDevice{kDLCPU, 0},
+               static_cast<int>(shape_.size()),
+               to_dlpack(parameter.spec().dtype),
+               shape_.data(),
+               strides_.data(),
+               0};
+    const auto contents = nb::cast<nb::bytes>(saved.attr("contents"));
+    const Extent from_zero = BoundTensor(0, tensor_).extent();
+    if (from_zero.end - from_zero.begin != contents.size()) refuse(parameter);
+    tensor_.byte_offset = -from_zero.begin;
+    tensor_.data = const_cast<char*>(contents.c_str());
+    if (gpu == nullptr || contents.size() == 0) return;
+    const cuda::Address address = on_gpu_.emplace(*gpu, contents.size()).address();
+    const cuda::Device::Current current(*gpu);
+    cuda::check(cuda::api().upload(address, contents.c_str(), contents.size()), "upload a constant");
+    cuda::check(cuda::api().synchronize_stream(nullptr), "upload a constant");
+    tensor_.data = cuda::as_pointer(address);
+  }
+
+  const DLTensor& tensor() const { return tensor_; }
+
+ private:
+  [[noreturn]] static void refuse(const Parameter& parameter) {
+    bad_input("the saved values of {} do not fit their shape", parameter.label());
+  }
+
+  std::vector<std::int64_t> shape_, strides_;
+  DLTensor tensor_{};
+  std::optional<cuda::Buffer> on_gpu_;
+};
+
+bool takes_only_numbers(const Kernel& kernel) {
+  return std::ranges::all_of(kernel.passed_inputs(),
+                             [&](int input) { return kernel.signature().inputs[input].shape.empty(); });
+}
+
+}  // namespace
+
+KernelHandle prepare_kernel(const KernelHandle& handle, const nb::tuple& constants, nb::handle sizes) {
+  const Kernel& kernel = *handle.kernel;
+  const cuda::Device* gpu = kernel.program().gpu.get();
+  std::pmr::monotonic_buffer_resource arena;
+  ArrayViewer viewer(arena, Autograd::Ignored);
+  void* const stream = gpu != nullptr ? stream_for(kernel, nullptr) : nullptr;
+  if (gpu != nullptr) viewer.use_stream(stream);
+  const nb::object saved_type = saved_constant_type();
+  std::deque<RestoredConstant> restored;
+  std::vector<DLTensor> tensors;
+  for (std::size_t i = 0; i < kernel.passed_inputs().size(); ++i) {
+    const Parameter& input = kernel.input(i);
+    if (!input.spec().constant || tensors.size() == constants.size()) continue;
+    const nb::handle given = constants[tensors.size()];
+    tensors.push_back(nb::isinstance(given, saved_type) ? restored.emplace_back(given, input, gpu).tensor()
+                                                        : viewer.view(given.ptr(), input, false));
+  }
+  const std::pmr::vector<std::int64_t> values = read_sizes(kernel, sizes, arena);
+  AutotuneRunOptions options = options_with(values);
+  options.stream = stream;
+  KernelHandle prepared = handle;
+  {
+    const nb::gil_scoped_release released;
+    prepared.kernel =
+        kernel.prepare(tensors, options, handle.is_in_graph ? Kernel::Binding::Borrow : Kernel::Binding::Copy);
+  }
+  if (!tensors.empty() && restored.empty() && !handle.is_in_graph && takes_only_numbers(*prepared.kernel) &&
+      !is_numpy_array(constants[0].ptr())) {
+    prepared.model_array = constants[0];
+  }
+  return prepared;
+}
+
+nb::tuple save_constants(const KernelHandle& handle) {
+  const nb::object saved_type = saved_constant_type();
+  nb::list saved;
+  for (const auto& constant : handle.kernel->prepared_constants()) {
+    const DLTensor& tensor = constant->tensor();
+    const std::string contents = constant->contents(handle.kernel->program().gpu.get());
+    saved.append(saved_type(std::vector(tensor.shape, tensor.shape + tensor.ndim),
+                            std::vector(tensor.strides, tensor.strides + tensor.ndim),
+                            nb::bytes(contents.data(), contents.size())));
+  }
+  return nb::tuple(saved);
+}
+
+}  // namespace autotune::python
