@@ -40,6 +40,11 @@ Compiled compile(const Op& op, const Settings& settings, const ConfigChoice& cho
               chosen.origin,
               builder.settings().threads};
   }
+  // Unlike a generated kernel, a user's has no tests of ours behind it.
+  if (op.info().is_users_kernel() && !is_part) {
+    build_chosen(builder, {&chosen, 1}, mode);
+    verify_if_fallback(builder, sizes, choice, chosen);
+  }
   return compile_config(builder, std::move(chosen), mode, stage);
 }
 

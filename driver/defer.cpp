@@ -35,9 +35,11 @@ TuneResult defer_one(const DeferredOp& deferred, const Settings& settings) {
   Store(settings.store).create();
   ChosenKernel chosen = choose_kernel(builder, bucket.sizes, {.kind = ConfigChoice::Kind::Default});
   build_chosen(builder, {&chosen, 1}, shipped_tiling_mode(builder));
+  require_right_default(builder, bucket.sizes, chosen.kernel);
   auto details = nlohmann::ordered_json::parse(
       write_details({.key = bucket_key(builder, bucket), .default_config = chosen.kernel.config}));
   details["defer_calls"] = deferred.calls;
+  details["verified"] = runs_here(builder.target());
   const RankedResult ranked{.config = chosen.kernel.config, .library = chosen.kernel.library};
   return commit_bucket(builder, bucket, {&ranked, 1}, details.dump(), true);
 }

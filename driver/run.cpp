@@ -118,10 +118,11 @@ RunResult run(const Op& op, const Settings& settings, GivenInputs inputs, const 
   BoundInputs bound = bind_inputs(op, std::move(inputs), dims);
   ChosenKernel chosen = choose_kernel(builder, bound.sizes, choice);
   build_chosen(builder, {&chosen, 1}, shipped_tiling_mode(builder));
+  verify_if_fallback(builder, bound.sizes, choice, chosen);
 
-  Testbed testbed(builder, bound.sizes, std::move(bound.tensors));
+  Testbed testbed(builder, bound.sizes, {std::move(bound.tensors)});
   testbed.be_patient();
-  Execution execution = testbed.execute(chosen.kernel);
+  Execution execution = testbed.execute(chosen.kernel, {});
   if (!execution.verdict.ok())
     fail(ErrorKind::WorkFailed, "{} failed: {}", op.info().identifier, execution.verdict.message);
   return {named_outputs(op, std::move(execution.outputs)), bound.sizes, chosen.kernel.config, chosen.origin};

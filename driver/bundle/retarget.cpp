@@ -1,6 +1,7 @@
 #include "driver/bundle/retarget.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "driver/build_settings.h"
 #include "driver/choose_kernel.h"
@@ -34,21 +35,15 @@ class Shortlist : public tuner::Problem {
   tuner::Space space_;
 };
 
-bool runs_here(const Target& target) {
-  try {
-    require_runnable(target);
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
-}
+// Its search tried it, and has no time for it.
+bool has_failed_default(const TuneResult& tuned) { return tuned.trials > 0 && std::isnan(tuned.default_ns); }
 
 std::vector<tuner::Point> default_and_ranking(const tuner::Space& space, const TuneResult& tuned) {
   std::vector<tuner::Point> points;
   const auto add = [&](const tuner::Point& point) {
     if (space.allows(point) && std::ranges::count(points, point) == 0) points.push_back(point);
   };
-  add(space.default_point());
+  if (!has_failed_default(tuned)) add(space.default_point());
   for (const RankedResult& ranked : tuned.top) {
     if (!ranked.is_default) add(space.nearest_point(ranked.config));
   }
@@ -60,7 +55,7 @@ class Retargeting {
   Retargeting(Builder& builder, BuildFiles& files)
       : builder_(builder), files_(files), can_run_(runs_here(builder.target())) {
     if (can_run_) return;
-    builder.settings().note(fmt::format("this machine cannot run {} code, so {} gets its default, unverified",
+    builder.settings().note(fmt::format("this machine cannot run {} code, so {} gets one config, untimed",
                                         builder.target().name, builder.op().info().identifier));
   }
 
@@ -72,8 +67,7 @@ class Retargeting {
     if (can_run_ && same_device && points.size() > 1) {
       rank(bucket, tuned, points, summary);
     } else {
-      compile_alone(bucket, tuned.sizes,
-                    points.empty() ? summary.default_config : space.config(points.front()));
+      compile_alone(bucket, tuned.sizes, space, points.empty() ? std::vector<tuner::Point>{space.default_point()} : points);
     }
     bucket.provisional = true;
     bucket.details = with_compile_options(write_details(summary), builder_.settings().compile_options);
@@ -102,15 +96,19 @@ class Retargeting {
     summary.default_ns = found.default_ns;
   }
 
-  void compile_alone(Bucket& bucket, const SymbolValues& sizes, const tuner::Config& config) {
-    ChosenKernel chosen{{"", config}};
-    build_chosen(builder_, {&chosen, 1}, shipped_tiling_mode(builder_));
-    const tuner::Verdict verdict =
-        can_run_ ? Testbed::with_samples(builder_, sizes)->verify(chosen.kernel, Testbed::Rigour::Thorough)
-                 : tuner::Verdict{};
-    if (!verdict.ok())
-      fail(ErrorKind::WorkFailed, "{}: {}", tuner::status_name(verdict.status), verdict.message);
-    bucket.ranking.push_back({keep(chosen.kernel.library), config_text_for_manifest(config)});
+  // The first of the points that does not fail.
+  void compile_alone(Bucket& bucket, const SymbolValues& sizes, const tuner::Space& space,
+                     const std::vector<tuner::Point>& points) {
+    tuner::Verdict first_failure;
+    for (const tuner::Point& point : points) {
+      const tuner::Config config = space.config(point);
+      const Library library = builder_.build({&config, 1}, shipped_tiling_mode(builder_)).front();
+      const tuner::Verdict verdict =
+          library.verdict.ok() ? verify_default(builder_, sizes, {library.path, config}) : library.verdict;
+      if (verdict.ok()) return bucket.ranking.push_back({keep(library.path), config_text_for_manifest(config)});
+      if (first_failure.ok()) first_failure = verdict;
+    }
+    fail(ErrorKind::WorkFailed, "{}: {}", tuner::status_name(first_failure.status), first_failure.message);
   }
 
   std::string keep(const std::string& library) {

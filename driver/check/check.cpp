@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "codegen/graph/names.h"
 #include "codegen/reference/compare.h"
+#include "driver/check/withdrawal.h"
 #include "driver/measure/locks.h"
 #include "driver/measure/op_problem.h"
 #include "driver/model/check_model.h"
@@ -81,20 +83,25 @@ std::vector<tuner::Verdict> build_for_check(Builder& builder, std::vector<Chosen
   return verdicts;
 }
 
-std::vector<codegen::Expected> expectations(Builder& builder, const SymbolValues& sizes,
-                                            std::span<const Tensor> inputs, const CheckOptions& options) {
+// The reference's answer to the inputs, or the caller's where it gives one.
+Case case_to_check(Builder& builder, const SymbolValues& sizes, std::vector<Tensor> inputs,
+                   const CheckOptions& options) {
   const Op& op = builder.op();
   const std::vector<TensorSpec>& specs = op.signature().outputs;
   const bool needs_values =
       options.listed_mismatches || !options.save_path.empty() ||
       std::ranges::any_of(specs, [&](const auto& spec) { return options.tolerances.given_for(spec.dtype); });
-  std::vector<codegen::Expected> outputs =
-      needs_values && op.graph() != nullptr
-          ? codegen::interpret(*op.graph(), sizes, inputs, {.keep_values = true})
-          : op.expected_with(builder, sizes, inputs);
+  Case checked;
+  if (needs_values && op.graph() != nullptr) {
+    checked.expected = codegen::interpret(*op.graph(), sizes, inputs, {.keep_values = true});
+    checked.inputs = std::move(inputs);
+  } else {
+    checked = make_oracle(builder, sizes)->case_of(std::move(inputs));
+  }
   std::vector<std::string> missing;
   for (std::size_t i = 0; i < specs.size(); ++i) {
-    codegen::Expected& output = outputs[i];
+    codegen::Expected& output = checked.expected[i];
+    if (!checked.rules.empty() && options.tolerances.given_for(specs[i].dtype)) checked.rules[i].most_total_error.reset();
     if (needs_values && output.value.bytes.empty()) output.value = output.low;
     if (const Tensor* given = expected_output(op.signature(), specs[i], options.expected)) {
       if (given->shape != output.low.shape) {
@@ -111,17 +118,18 @@ std::vector<codegen::Expected> expectations(Builder& builder, const SymbolValues
   if (!options.expected.empty() && missing.size() == specs.size()) {
     bad_input("--expect names none of the outputs of {}: {}", op.info().identifier, fmt::join(missing, ", "));
   }
-  return outputs;
+  for (std::size_t i = 0; i < checked.rules.size(); ++i) accept_anything(checked.expected[i], checked.rules[i].unwritten);
+  return checked;
 }
 
 // Of the first run that is wrong, since a fault may show only when tensors are misaligned or packed.
-std::vector<Differences> differences_of(const Op& op, Testbed& testbed, const Kernel& kernel,
-                                        std::span<const codegen::Expected> expected,
+std::vector<Differences> differences_of(const Op& op, Testbed& testbed, const Kernel& kernel, int case_index,
+ std::span<const codegen::Expected> expected,
                                         std::size_t most_listed) {
   std::vector<Differences> found;
   for (const Placement placement : {Placement::Aligned, Placement::Back}) {
     for (const bool prepare : {false, true}) {
-      const Execution execution = testbed.execute(kernel, placement, prepare);
+      const Execution execution = testbed.execute(kernel, {.placement = placement, .prepare = prepare, .case_index = case_index});
       found.clear();
       for (std::size_t i = 0; i < execution.outputs.size(); ++i) {
         found.push_back(
@@ -151,46 +159,95 @@ void profile_config(Testbed& testbed, const Kernel& kernel, const ProfileOptions
   if (timing.verdict.ok()) checked.time_ns = timing.samples_ns[timing.samples_ns.size() / 2];
 }
 
-CheckResult check_at(Builder& builder, BoundInputs inputs, const CheckOptions& options) {
+bool has_own_judgement(const CheckOptions& options) {
+  return !options.expected.empty() || !options.tolerances.absolute.empty() || !options.tolerances.relative.empty();
+}
+
+// The caller's own answers and tolerances may be what is wrong, so they withdraw a kernel only if the reference
+// agrees, or there is none.
+void withdraw_what_failed(Builder& builder, const SymbolValues& sizes, Verifier& verifier,
+                          std::span<const Kernel> kernels, std::vector<Finding> findings,
+                          const CheckOptions& options) {
+  if (std::ranges::none_of(findings, proves_a_fault, &Finding::verdict)) return;
+  const bool is_only_judge = builder.op().info().reference == "default" && !options.expected.empty() &&
+                             options.tolerances.absolute.empty() && options.tolerances.relative.empty();
+  std::optional<Verifier> by_reference;
+  if (has_own_judgement(options) && !is_only_judge) {
+    if (Store(builder.settings().store).builds(builder.op().info().id).empty()) return;
+    by_reference.emplace(builder, sizes, make_oracle(builder, sizes)->case_of(verifier.testbed().inputs(0)));
+    findings = by_reference->verify_to_ship(kernels);
+  }
+  if (withdraw_failures(builder, sizes, by_reference ? *by_reference : verifier, kernels, findings) &&
+      !options.inputs.empty() && !is_only_judge && !Store(builder.settings().store).is_bundle())
+    KnownFailures(builder).add_counterexample(sizes, verifier.testbed().inputs(0));
+}
+
+// Without `inputs`, on samples.
+CheckResult check_at(Builder& builder, const SymbolValues& sizes, std::optional<std::vector<Tensor>> inputs,
+                     const CheckOptions& options) {
   const Op& op = builder.op();
-  CheckResult result{builder.target().name, builder.settings().threads, inputs.sizes};
-  std::vector<ChosenKernel> kernels = kernels_to_check(builder, inputs.sizes, options);
-  std::vector<codegen::Expected> expected = expectations(builder, inputs.sizes, inputs.tensors, options);
-  if (!options.save_path.empty()) save_case(op, options.save_path, inputs.tensors, expected);
-  for (const codegen::Expected& output : expected) {
+  CheckResult result{builder.target().name, builder.settings().threads, sizes};
+  std::vector<ChosenKernel> chosen = kernels_to_check(builder, sizes, options);
+  std::optional<Verifier> verifier;
+  if (inputs || has_own_judgement(options) || !options.save_path.empty()) {
+    if (!inputs) inputs = op.graph() ? op.sample_inputs(sizes, options.seed) : make_oracle(builder, sizes)->first_case(options.seed).inputs;
+    Case only = case_to_check(builder, sizes, std::move(*inputs), options);
+    if (!options.save_path.empty()) save_case(op, options.save_path, only.inputs, only.expected);
+    verifier.emplace(builder, sizes, std::move(only));
+  } else {
+    verifier.emplace(builder, sizes, options.seed);
+  }
+  Testbed& testbed = verifier->testbed();
+  for (const codegen::Expected& output : testbed.bounds(0)) {
     result.elements += output.low.count();
     result.vague_elements += codegen::count_vague(codegen::accepted(output));
   }
-  const std::vector<tuner::Verdict> compiles = build_for_check(builder, kernels);
-  const std::vector<codegen::Expected> kept =
-      options.listed_mismatches ? expected : std::vector<codegen::Expected>();
-  Testbed testbed(builder, inputs.sizes, std::move(inputs.tensors), std::move(expected));
 
-  for (std::size_t i = 0; i < kernels.size(); ++i) {
-    const Kernel& kernel = kernels[i].kernel;
+  const std::vector<tuner::Verdict> compiles = build_for_check(builder, chosen);
+  std::vector<Kernel> kernels;
+  for (std::size_t i = 0; i < chosen.size(); ++i) {
+    if (compiles[i].ok()) kernels.push_back(chosen[i].kernel);
+  }
+  const std::vector<Finding> findings = verifier->verify_to_ship(kernels);
+  std::map<int, Case> listed_cases;
+  for (std::size_t i = 0, next = 0; i < chosen.size(); ++i) {
+    const Finding finding = compiles[i].ok() ? findings[next++] : Finding{compiles[i]};
     CheckedConfig& checked =
-        result.configs.emplace_back(CheckedConfig{kernels[i].origin, kernel.config, compiles[i]});
-    if (checked.verdict.ok()) checked.verdict = testbed.verify(kernel, Testbed::Rigour::Thorough);
-    if (options.listed_mismatches &&
-        (checked.verdict.status == tuner::Status::Wrong || (checked.verdict.ok() && i == 0))) {
-      checked.differences = differences_of(op, testbed, kernel, kept, *options.listed_mismatches);
-    }
+        result.configs.emplace_back(CheckedConfig{chosen[i].origin, chosen[i].kernel.config, finding.verdict});
+    if (!options.listed_mismatches || finding.case_index < 0) continue;
+    if (finding.verdict.status != tuner::Status::Wrong && !(finding.verdict.ok() && i == 0)) continue;
+    const int index = finding.verdict.ok() ? 0 : finding.case_index;
+    if (!listed_cases.contains(index)) listed_cases[index] = case_to_check(builder, sizes, testbed.inputs(index), options);
+    checked.differences =
+        differences_of(op, testbed, chosen[i].kernel, index, listed_cases[index].expected, *options.listed_mismatches);
   }
   if (options.profile) {
     const WaitingLock quiet_machine = lock_machine(builder.settings());
-    for (std::size_t i = 0; i < kernels.size(); ++i) {
+    for (std::size_t i = 0; i < chosen.size(); ++i) {
       if (result.configs[i].verdict.ok())
-        profile_config(testbed, kernels[i].kernel, *options.profile, result.configs[i]);
+        profile_config(testbed, chosen[i].kernel, *options.profile, result.configs[i]);
     }
+  }
+  try {
+    withdraw_what_failed(builder, sizes, *verifier, kernels, findings, options);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Unavailable) throw;
+    builder.settings().note(fmt::format("error: a kernel that failed could not be withdrawn: {}", error.what()));
   }
   return result;
 }
 
 }  // namespace
 
+std::string saved_name(const Signature& signature, const TensorSpec& output) {
+  const bool replaces_namesake = output.into && signature.inputs[*output.into].name == output.name;
+  return replaces_namesake ? output.name + ".out" : output.name;
+}
+
 const Tensor* expected_output(const Signature& signature, const TensorSpec& output,
                               const GivenInputs& expected) {
-  auto found = expected.find(output.name);
+  auto found = expected.find(saved_name(signature, output));
+  if (found == expected.end()) found = expected.find(output.name);
   if (found == expected.end() && signature.outputs.size() == 1) found = expected.find("");
   return found == expected.end() ? nullptr : &found->second;
 }
@@ -203,7 +260,7 @@ void save_case(const Op& op, const std::string& path, std::span<const Tensor> in
     tensors.push_back({signature.inputs[i].name, inputs[i]});
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const std::string& name = signature.outputs[i].name;
+    const std::string name = saved_name(signature, signature.outputs[i]);
     if (std::ranges::count(tensors, name, &NamedTensor::name) == 0)
       tensors.push_back({name, outputs[i].value});
   }
@@ -215,13 +272,15 @@ void check(const Op& op, const Settings& settings, const CheckOptions& options,
   if (const ModelOp* model = as_model(op)) return check_model(*model, settings, options, report);
   Builder builder(op, settings);
   require_runnable(builder.target());
-  if (!options.inputs.empty())
-    return report(check_at(builder, bind_inputs(op, options.inputs, options.dims), options));
+  if (!options.inputs.empty()) {
+    BoundInputs bound = bind_inputs(op, options.inputs, options.dims);
+    return report(check_at(builder, bound.sizes, std::move(bound.tensors), options));
+  }
   const bool one_point = !options.expected.empty() || !options.save_path.empty();
   for (const SymbolValues& sizes : one_point ? std::vector{choose_sizes(op.signature(), options.dims)}
                                              : sizes_to_check(op.signature(), options.dims)) {
     require_memory_to_check(op.signature(), sizes);
-    report(check_at(builder, {op.sample_inputs(sizes, options.seed), sizes}, options));
+    report(check_at(builder, sizes, std::nullopt, options));
   }
 }
 

@@ -48,6 +48,8 @@ struct CheckResult {
   std::string piece;  // its identifier, if this is of one piece of a model
 };
 
+// An output's name in a file that also holds the inputs: NAME.out, if it replaces the input NAME.
+std::string saved_name(const Signature& signature, const TensorSpec& output);
 // The tensor that `expected` has for this output, or null.
 const Tensor* expected_output(const Signature& signature, const TensorSpec& output,
                               const GivenInputs& expected);
@@ -55,7 +57,8 @@ const Tensor* expected_output(const Signature& signature, const TensorSpec& outp
 void save_case(const Op& op, const std::string& path, std::span<const Tensor> inputs,
                std::span<const codegen::Expected> outputs);
 
-// Calls `report` once for each set of sizes. A config's failure is a verdict, not an exception.
+// Calls `report` once for each set of sizes. A config's failure is a verdict, not an exception. A committed
+// kernel that fails is withdrawn.
 void check(const Op& op, const Settings& settings, const CheckOptions& options,
            const std::function<void(const CheckResult&)>& report);
 

@@ -15,24 +15,8 @@ namespace {
 
 namespace reference = codegen::reference;
 
-double usual_relative_tolerance(DType dtype) {
-  constexpr double kOfFloats[] = {1e-12, 1e-5, 2e-3, 1.6e-2};  // in the order of DType
-  return is_float(dtype) ? kOfFloats[static_cast<int>(dtype)] : 0;
-}
-
 double value_at(const Tensor& tensor, std::int64_t i) {
   return codegen::element_value(tensor.dtype, tensor.bytes.data(), i);
-}
-
-double median_magnitude(const Tensor& tensor) {
-  constexpr std::int64_t kLooks = 4099;
-  std::vector<double> magnitudes;
-  for (std::int64_t i = 0; i < tensor.count(); i += 1 + tensor.count() / kLooks) {
-    const double magnitude = std::fabs(value_at(tensor, i));
-    if (magnitude > 0 && std::isfinite(magnitude)) magnitudes.push_back(magnitude);
-  }
-  std::ranges::sort(magnitudes);
-  return magnitudes.empty() ? 0 : magnitudes[(magnitudes.size() - 1) / 2];
 }
 
 // The value of T that is nearest to `edge` without being farther from `centre`, or else the nearest to
@@ -63,6 +47,22 @@ reference::Whole whole_bounds(DType dtype, long double centre, long double reach
 }
 
 }  // namespace
+
+double usual_relative_tolerance(DType dtype) {
+  constexpr double kOfFloats[] = {1e-12, 1e-5, 2e-3, 1.6e-2};  // in the order of DType
+  return is_float(dtype) ? kOfFloats[static_cast<int>(dtype)] : 0;
+}
+
+double median_magnitude(const Tensor& tensor) {
+  constexpr std::int64_t kLooks = 4099;
+  std::vector<double> magnitudes;
+  for (std::int64_t i = 0; i < tensor.count(); i += 1 + tensor.count() / kLooks) {
+    const double magnitude = std::fabs(value_at(tensor, i));
+    if (magnitude > 0 && std::isfinite(magnitude)) magnitudes.push_back(magnitude);
+  }
+  std::ranges::sort(magnitudes);
+  return magnitudes.empty() ? 0 : magnitudes[(magnitudes.size() - 1) / 2];
+}
 
 void parse_tolerance(std::string_view option, std::string_view text, ToleranceByDtype& tolerances) {
   for (std::size_t start = 0; start <= text.size();) {

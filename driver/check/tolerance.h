@@ -21,6 +21,10 @@ struct Tolerances {
   bool given_for(DType dtype) const { return absolute.contains(dtype) || relative.contains(dtype); }
 };
 
+double usual_relative_tolerance(DType dtype);
+// Of the elements that are finite and not 0; 0 if there are none.
+double median_magnitude(const Tensor& tensor);
+
 // Accepts |x - value| <= atol + rtol * |value|; an infinity or NaN accepts only itself. `value` may be of any
 // dtype. With no tolerance given, two correct answers may also differ by the width of `reference`.
 codegen::Expected bounds_around(Tensor value, const codegen::Expected& reference,

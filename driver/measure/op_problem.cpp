@@ -4,28 +4,12 @@
 
 #include <algorithm>
 
-#include "driver/buckets.h"
+#include "driver/measure/poll.h"
+#include "driver/result.h"
 #include "runtime/base/error.h"
 #include "runtime/profile/profile.h"
 
 namespace autotune::driver {
-namespace {
-
-// Tuning happens at round sizes, which leave tails and remainders untried.
-SymbolValues odd_sizes_for(const Signature& signature, SymbolValues sizes) {
-  constexpr std::int64_t kOddSize = 37;
-  constexpr double kMaxBytes = 16 << 20;
-  for (const Symbol& symbol : signature.symbols) {
-    SymbolValues changed = sizes;
-    const std::int64_t odd = (std::clamp(kOddSize, symbol.min, symbol.max) - 1) | 1;
-    changed[symbol.name] = odd < symbol.min ? std::min(odd + 2, symbol.max) : odd;
-    if (changed[symbol.name] < sizes[symbol.name] || tensor_bytes(signature, changed) <= kMaxBytes)
-      sizes = changed;
-  }
-  return sizes;
-}
-
-}  // namespace
 
 codegen::TilingMode shipped_tiling_mode(const Builder& builder) {
   const bool run_time_sizes = builder.settings().force_unknown || !builder.op().signature().symbols.empty();
@@ -37,15 +21,19 @@ OpProblem::OpProblem(Builder& builder, const SymbolValues& sizes)
   const profile::Span span("tuner", "reference");
   builder.warm_up();
   try {
-    testbed_ = Testbed::with_samples(builder, sizes);
+    verifier_ = std::make_unique<Verifier>(builder, sizes);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::WorkFailed || !builder.op().info().is_users_kernel()) throw;
     // What broke the reference may break every config, and then their failures say more.
     reference_failure_ = error.what();
-    testbed_ = std::make_unique<Testbed>(builder, sizes, builder.op().sample_inputs(sizes, 0));
+    verifier_ = std::make_unique<Verifier>(builder, sizes, Case{builder.op().sample_inputs(sizes, 0)});
+    return;
   }
-  const SymbolValues odd = odd_sizes_for(builder.op().signature(), sizes);
-  if (odd != sizes) odd_sizes_ = Testbed::with_samples(builder, odd);
+  require_default_is_not_outvoted(builder, *verifier_);
+  if (verifier_->doubt().empty()) return;
+  builder.settings().note(fmt::format("{} keeps its default, since no other config could be proved right: {}",
+                                      builder.op().info().identifier, verifier_->doubt()));
+  space_ = tuner::Space::of_points(space_.knobs(), {space_.default_point()});
 }
 
 std::vector<tuner::Build> OpProblem::compile(std::span<const tuner::Config> configs, tuner::BuildMode mode) {
@@ -55,6 +43,8 @@ std::vector<tuner::Build> OpProblem::compile(std::span<const tuner::Config> conf
        builder_.build(configs, may_ship ? shipped_tiling_mode(builder_) : codegen::TilingMode::Runtime)) {
     builds.push_back({std::move(library.verdict), static_cast<tuner::BuildId>(builds_.size()),
                       std::move(library.resources)});
+    if (may_ship && builds.back().verdict.ok())
+      unverified_finalists_[builds.back().id] = {library.path, configs[builds.size() - 1]};
     builds_.push_back({std::move(library.path), may_ship});
   }
   if (!may_ship) prune_spills(configs, builds);
@@ -80,24 +70,43 @@ void OpProblem::prune_spills(std::span<const tuner::Config> configs, std::span<t
 
 tuner::Verdict OpProblem::verify(const tuner::Candidate& candidate) {
   const Built& built = builds_.at(candidate.build);
-  if (!reference_failure_.empty()) {
-    tuner::Verdict conduct = testbed_->verify({built.library, candidate.config}, Testbed::Rigour::Quick);
-    if (conduct.ok()) throw Error(ErrorKind::WorkFailed, reference_failure_);
-    return conduct;
-  }
-  return built.may_ship ? verify_to_ship(candidate)
-                        : testbed_->verify({built.library, candidate.config}, Testbed::Rigour::Quick);
+  const tuner::Verdict verdict = built.may_ship && reference_failure_.empty()
+                                     ? verify_finalist(candidate.build)
+                                     : verifier_->verify({built.library, candidate.config}).verdict;
+  if (verdict.ok() && !reference_failure_.empty()) throw Error(ErrorKind::WorkFailed, reference_failure_);
+  if (proves_a_fault(verdict)) withdraw_if_committed(candidate.config);
+  return verdict;
+}
+
+// Those that were compiled together are verified together, as a large case is made only once for them.
+tuner::Verdict OpProblem::verify_finalist(tuner::BuildId build) {
+  std::vector<Kernel> kernels;
+  kernels.reserve(unverified_finalists_.size());
+  for (const auto& [id, kernel] : unverified_finalists_) kernels.push_back(kernel);
+  std::vector<Finding> findings = verifier_->verify_to_ship(kernels);
+  for (auto finding = findings.begin(); const auto& [id, kernel] : unverified_finalists_)
+    finalists_[id] = std::move(finding++->verdict);
+  unverified_finalists_.clear();
+  return finalists_.at(build);
+}
+
+// The search may fail or be stopped before it commits anything in that kernel's place. Of a user's kernel, an
+// untimed one of another build goes too: it is the same code, and no search has vouched for it.
+void OpProblem::withdraw_if_committed(const tuner::Config& config) const {
+  const std::string text = config_text_for_manifest(config);
+  withdraw_kernels(builder_, [&](const Manifest& manifest, const RankedKernel& kernel) {
+    return kernel.config == text && (manifest.build.id == builder_.build_id() ||
+                                     (builder_.op().info().is_users_kernel() && kernel.time_ns == 0));
+  });
 }
 
 tuner::Verdict OpProblem::verify_to_ship(const tuner::Candidate& candidate) {
   const Kernel kernel{library(candidate.build), candidate.config};
-  const tuner::Verdict verdict =
-      odd_sizes_ ? odd_sizes_->verify(kernel, Testbed::Rigour::Thorough) : tuner::Verdict{};
-  return verdict.ok() ? testbed_->verify(kernel, Testbed::Rigour::Thorough) : verdict;
+  return verifier_->verify_to_ship({&kernel, 1}).front().verdict;
 }
 
 tuner::Timing OpProblem::time(const tuner::Candidate& candidate, const tuner::TimingPlan& plan) {
-  return testbed_->time({library(candidate.build), candidate.config}, plan);
+  return verifier_->testbed().time({library(candidate.build), candidate.config}, plan);
 }
 
 }  // namespace autotune::driver

@@ -1,10 +1,11 @@
 // An op at one set of sizes, as the tuner sees it.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
-#include "driver/measure/testbed.h"
+#include "driver/measure/verifier.h"
 
 namespace autotune::driver {
 
@@ -14,7 +15,8 @@ codegen::TilingMode shipped_tiling_mode(const Builder& builder);
 
 class OpProblem : public tuner::Problem {
  public:
-  // Computes the reference, which is no part of a search's budget.
+  // Computes the reference, which is no part of a search's budget. Where that proves little, the space has only
+  // the default.
   OpProblem(Builder& builder, const SymbolValues& sizes);
 
   const tuner::Space& space() const override { return space_; }
@@ -25,6 +27,7 @@ class OpProblem : public tuner::Problem {
 
   // As a frozen build is verified, whichever kind the candidate has.
   tuner::Verdict verify_to_ship(const tuner::Candidate& candidate);
+  double reference_seconds_to_ship() const { return verifier_->reference_seconds_to_ship(); }
 
   const std::string& library(tuner::BuildId build) const { return builds_.at(build).library; }
 
@@ -34,13 +37,16 @@ class OpProblem : public tuner::Problem {
     bool may_ship = false;
   };
 
+  tuner::Verdict verify_finalist(tuner::BuildId build);
+  void withdraw_if_committed(const tuner::Config& config) const;
   void prune_spills(std::span<const tuner::Config> configs, std::span<tuner::Build> builds);
 
   double least_spill_bytes_ = 1e18;
   Builder& builder_;
   tuner::Space space_;
-  std::unique_ptr<Testbed> testbed_;
-  std::unique_ptr<Testbed> odd_sizes_;  // for an op with symbols, whose kernels also serve other sizes
+  std::unique_ptr<Verifier> verifier_;
+  std::map<tuner::BuildId, Kernel> unverified_finalists_;
+  std::map<tuner::BuildId, tuner::Verdict> finalists_;
   std::vector<Built> builds_;
   std::string reference_failure_;
 };

@@ -14,22 +14,31 @@ namespace autotune::driver {
 // The worker's exit code when it caught a kernel writing to an input.
 inline constexpr int kExitWroteInput = 86;
 
+// An element that holds the one after a run, and the other after the next, is never written.
 inline constexpr unsigned char kBlankByte = 0xa5;
+inline constexpr unsigned char kOtherBlankByte = 0x4b;
 
-// Offsets point into the shared file, at dense tensors.
 struct Operand {
   std::string label;  // for messages: "input 'x'"
   DType dtype = DType::F32;
   std::vector<std::int64_t> shape;
   std::vector<std::int64_t> strides;
   int into = -1;
-  std::int64_t data_offset = 0;  // an input's values, or where an output's are returned
-  std::int64_t low_offset = -1;  // an output's accepted bounds, if there are any
-  std::int64_t high_offset = -1;
 
-  void fields(auto& visit) {
-    visit(label, dtype, shape, strides, into, data_offset, low_offset, high_offset);
-  }
+  void fields(auto& visit) { visit(label, dtype, shape, strides, into); }
+};
+
+// Where an operand's part of one case is: offsets of dense tensors in the shared file, or -1.
+struct OperandData {
+  std::int64_t values = -1;  // an input's, or where an output's are returned
+  std::int64_t low = -1;     // an output's accepted bounds
+  std::int64_t high = -1;
+  std::int64_t left = -1;   // a byte for each element: 1 where the kernel must not write
+  std::int64_t exact = -1;  // the values from which the errors may add up to `most_total_error`
+  double most_total_error = 0;
+
+  bool operator==(const OperandData&) const = default;
+  void fields(auto& visit) { visit(values, low, high, left, exact, most_total_error); }
 };
 
 // The first request to a worker. The answer is why it failed, or empty.
@@ -59,6 +68,8 @@ struct RunRequest {
   std::string library;
   std::vector<std::string> knob_names;
   std::vector<std::int64_t> knob_values;
+  std::vector<OperandData> data;  // for each operand
+  int threads = 1;
 
   // With no samples, the kernel runs once, and all that it did is checked.
   int samples = 0;
@@ -68,10 +79,10 @@ struct RunRequest {
   Placement placement = Placement::Aligned;
   bool prepare = false;
   bool return_outputs = false;
-  unsigned char blank = kBlankByte;  // fills the outputs that have no bounds
+  unsigned char blank = kBlankByte;  // fills the outputs that have no bounds, and elements to be left
 
   void fields(auto& visit) {
-    visit(library, knob_names, knob_values, samples, calls_per_sample, warmup_calls, placement, prepare,
+    visit(library, knob_names, knob_values, data, threads, samples, calls_per_sample, warmup_calls, placement, prepare,
           return_outputs, blank);
   }
 };

@@ -1,5 +1,6 @@
 #include "driver/measure/shared_file.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -50,6 +51,10 @@ std::int64_t SharedFile::append(std::span<const std::byte> bytes) {
   const std::int64_t offset = reserve(static_cast<std::int64_t>(bytes.size()));
   write_shared(descriptor_, offset, bytes);
   return offset;
+}
+
+void SharedFile::discard_from(std::int64_t offset) const {
+  if (offset < size_) fallocate(descriptor_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, size_ - offset);
 }
 
 void SharedFile::read(std::int64_t offset, std::span<std::byte> bytes) const {

@@ -22,6 +22,9 @@ class SharedFile {
   // Each returns its offset. Reserved bytes take no memory until they are written.
   std::int64_t reserve(std::int64_t bytes);
   std::int64_t append(std::span<const std::byte> bytes);
+  std::int64_t size() const { return size_; }
+  // Frees the memory of all from this offset on. No offset is used again.
+  void discard_from(std::int64_t offset) const;
 
   void read(std::int64_t offset, std::span<std::byte> bytes) const;
 

@@ -22,6 +22,8 @@ constexpr double kMinCallTimeoutSeconds = 2;
 constexpr double kGpuOverheadSeconds = 10;  // to load a module, and to flush the cache for each batch
 constexpr double kSlowestMemoryBytesPerSecond = 50e6;
 constexpr std::int64_t kMaxRotationBytes = 256 << 20;
+constexpr int kMostRacedRuns = 20;
+constexpr double kSecondsForRacedRuns = 0.05;
 constexpr const char* kAlignmentHint =
     "; if the kernel needs aligned tensors, its spec must give kernel.alignment";
 
@@ -38,27 +40,16 @@ std::int64_t dense_bytes(const Operand& operand) {
 
 }  // namespace
 
-Testbed::Testbed(Builder& builder, const SymbolValues& sizes, std::vector<Tensor> inputs,
-                 std::vector<codegen::Expected> expected)
+Testbed::Testbed(Builder& builder, const SymbolValues& sizes, Case first)
     : settings_(builder.settings()),
+      passed_inputs_(builder.op().signature().inputs.size() - builder.op().info().values.size()),
+      reference_is_code_(builder.op().info().reference == "entry" || builder.op().info().reference == "default"),
       worker_({require_worker(kWorkerProgram), "run", builder.scratch_folder(), shared_.descriptor()}),
       first_timeout_seconds_(kFirstCallTimeoutSeconds) {
   const Signature& signature = builder.op().signature();
-  // Each tensor is freed as soon as it is shared.
-  const auto share = [&](Tensor tensor) { return shared_.append(tensor.bytes); };
-  for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
-    Operand& operand = setup_.operands.emplace_back(operand_for("input", signature.inputs[i], sizes));
-    if (inputs.at(i).bytes.size() != dense_bytes(operand))
-      internal_error("{} has the wrong size", operand.label);
-    operand.data_offset = share(std::move(inputs[i]));
-  }
-  for (std::size_t i = 0; i < signature.outputs.size(); ++i) {
-    Operand& operand = setup_.operands.emplace_back(operand_for("output", signature.outputs[i], sizes));
-    operand.data_offset = shared_.reserve(dense_bytes(operand));
-    if (expected.empty()) continue;
-    operand.low_offset = share(std::move(expected[i].low));
-    operand.high_offset = share(std::move(expected[i].high));
-  }
+  for (const TensorSpec& input : signature.inputs) setup_.operands.push_back(operand_for("input", input, sizes));
+  for (const TensorSpec& output : signature.outputs)
+    setup_.operands.push_back(operand_for("output", output, sizes));
   setup_.input_count = signature.inputs.size();
   setup_.symbols = in_symbol_order(signature, sizes);
   setup_.threads = settings_.threads;
@@ -75,9 +66,77 @@ Testbed::Testbed(Builder& builder, const SymbolValues& sizes, std::vector<Tensor
   overhead_seconds_ =
       0.1 + (tensor_bytes(signature, sizes) + setup_.rotation_bytes) / kSlowestMemoryBytesPerSecond;
   if (setup_.on_gpu) overhead_seconds_ += kGpuOverheadSeconds;
+  add_case(std::move(first));
+}
+
+void Testbed::add_case(Case further) {
+  // Each tensor is freed as soon as it is shared.
+  const auto share = [&](Tensor tensor) { return shared_.append(tensor.bytes); };
+  SharedCase added{std::move(further.label), shared_.size()};
+  for (std::size_t i = 0; i < setup_.input_count; ++i) {
+    if (further.inputs.at(i).bytes.size() != dense_bytes(setup_.operands[i]))
+      internal_error("{} has the wrong size", setup_.operands[i].label);
+    const bool is_shared = i >= passed_inputs_ && !cases_.empty();
+    added.data.push_back(is_shared ? cases_[0].data[i] : OperandData{share(std::move(further.inputs[i]))});
+  }
+  further.rules.resize(further.expected.size());
+  for (std::size_t k = 0; setup_.input_count + k < setup_.operands.size(); ++k) {
+    OperandData& data = added.data.emplace_back(
+        OperandData{shared_.reserve(dense_bytes(setup_.operands[setup_.input_count + k]))});
+    if (further.expected.empty()) continue;
+    codegen::Expected& bounds = further.expected[k];
+    const OutputRules& rules = further.rules[k];
+    accept_anything(bounds, rules.unwritten);
+    data.low = share(std::move(bounds.low));
+    data.high = share(std::move(bounds.high));
+    if (rules.must_leave_unwritten && !rules.unwritten.empty()) {
+      const std::vector<char> left(rules.unwritten.begin(), rules.unwritten.end());
+      data.left = shared_.append(std::as_bytes(std::span(left)));
+    }
+    if (rules.most_total_error) {
+      data.exact = share(std::move(bounds.value));
+      data.most_total_error = *rules.most_total_error;
+    }
+  }
+  cases_.push_back(std::move(added));
+  further = {};
+  malloc_trim(0);  // the reference's working memory
+}
+
+void Testbed::drop_last_case() {
+  shared_.discard_from(cases_.back().offset);
+  cases_.pop_back();
+}
+
+Tensor Testbed::read_tensor(std::size_t operand, std::int64_t offset) const {
+  const Operand& layout = setup_.operands[operand];
+  Tensor tensor{layout.dtype, layout.shape, std::vector<std::byte>(dense_bytes(layout))};
+  shared_.read(offset, tensor.bytes);
+  return tensor;
+}
+
+std::vector<Tensor> Testbed::inputs(int case_index) const {
+  std::vector<Tensor> tensors;
+  tensors.reserve(setup_.input_count);
+  for (std::size_t i = 0; i < setup_.input_count; ++i)
+    tensors.push_back(read_tensor(i, cases_.at(case_index).data[i].values));
+  return tensors;
+}
+
+std::vector<codegen::Expected> Testbed::bounds(int case_index) const {
+  const std::vector<OperandData>& data = cases_.at(case_index).data;
+  std::vector<codegen::Expected> outputs;
+  for (std::size_t i = setup_.input_count; i < data.size(); ++i)
+    outputs.push_back({read_tensor(i, data[i].low), read_tensor(i, data[i].high)});
+  return outputs;
 }
 
 void Testbed::be_patient() { first_timeout_seconds_ = kFirstCallTimeoutSeconds; }
+
+void Testbed::note_reference_time(double seconds) {
+  if (reference_is_code_)
+    first_timeout_seconds_ = std::clamp(10 * seconds, kMinFirstCallTimeoutSeconds, kFirstCallTimeoutSeconds);
+}
 
 double users_first_timeout(const Signature& signature, const SymbolValues& sizes, double factor) {
   const double seconds =
@@ -98,18 +157,9 @@ void require_memory_to_check(const Signature& signature, const SymbolValues& siz
 std::unique_ptr<Testbed> Testbed::with_samples(Builder& builder, const SymbolValues& sizes,
                                                std::uint64_t seed) {
   require_memory_to_check(builder.op().signature(), sizes);
-  std::vector<Tensor> inputs = builder.op().sample_inputs(sizes, seed);
-  throw_if_cancelled(builder.settings().cancelled);
   const Stopwatch reference_time;
-  std::vector<codegen::Expected> expected = builder.op().expected_with(builder, sizes, inputs);
-  auto testbed = std::make_unique<Testbed>(builder, sizes, std::move(inputs), std::move(expected));
-  // A reference that is code like the kernel's tells how long the kernel can reasonably take.
-  if (const std::string& reference = builder.op().info().reference;
-      reference == "entry" || reference == "default") {
-    testbed->first_timeout_seconds_ =
-        std::clamp(10 * reference_time.seconds(), kMinFirstCallTimeoutSeconds, kFirstCallTimeoutSeconds);
-  }
-  malloc_trim(0);  // the reference's working memory
+  auto testbed = std::make_unique<Testbed>(builder, sizes, make_oracle(builder, sizes)->first_case(seed));
+  testbed->note_reference_time(reference_time.seconds());
   return testbed;
 }
 
@@ -150,22 +200,31 @@ RunReply Testbed::ask(const Kernel& kernel, RunRequest request, double timeout_s
   return answer;
 }
 
-tuner::Verdict Testbed::verify(const Kernel& kernel, Rigour rigour) {
-  std::vector<Placement> placements = {Placement::Aligned};
+tuner::Verdict Testbed::verify(const Kernel& kernel, Rigour rigour, int case_index) {
+  // Aligned tensors come with their copies for a cold cache, which only timing needs.
+  const bool skips_copies = case_index > 0 && setup_.rotation_bytes > 0;
+  std::vector<Placement> placements = {skips_copies ? Placement::Front : Placement::Aligned};
   // On a GPU, the user's kernel refuses tensors that are not aligned.
   if (rigour == Rigour::Thorough && !(setup_.is_users_kernel && setup_.on_gpu))
     placements.insert(placements.begin(), {Placement::Back, Placement::Front});
+  // A call's time may depend on its data, and only that on case 0 is known.
+  const double timeout = case_index == 0 ? call_timeout() : std::max(call_timeout(), first_timeout_seconds_);
   double slowest = 0;
   for (const Placement placement : placements) {
     for (const bool prepare : {false, true}) {
-      const RunReply reply = ask(kernel, {.placement = placement, .prepare = prepare}, call_timeout());
+      const RunReply reply = ask(kernel,
+                                 {.data = cases_.at(case_index).data,
+                                  .threads = setup_.threads,
+                                  .placement = placement,
+                                  .prepare = prepare},
+                                 timeout);
       if (reply.status != tuner::Status::Ok) {
         const bool may_need_alignment = setup_.is_users_kernel && placement == Placement::Back &&
                                         reply.message.ends_with("(Segmentation fault)");
         return {reply.status, reply.message + (may_need_alignment ? kAlignmentHint : "")};
       }
       const double seconds = reply.samples_ns.front() * 1e-9;
-      if (settings_.timeout_seconds && seconds > *settings_.timeout_seconds) {
+      if (case_index == 0 && settings_.timeout_seconds && seconds > *settings_.timeout_seconds) {
         return {tuner::Status::Timeout,
                 fmt::format("took {:.3g} s, and the limit is {:.3g} s", seconds, call_timeout())};
       }
@@ -173,14 +232,33 @@ tuner::Verdict Testbed::verify(const Kernel& kernel, Rigour rigour) {
       if (!reply.can_prepare) break;
     }
   }
+  if (case_index > 0) return {};
   double& known = slowest_call_seconds_[kernel.library];
   known = std::max(known, slowest);
   if (first_call_seconds_ < 0) first_call_seconds_ = slowest;
   return {};
 }
 
+tuner::Verdict Testbed::verify_on_threads(const Kernel& kernel, int threads, int case_index) {
+  const RunRequest request{.data = cases_.at(case_index).data, .threads = threads, .prepare = true};
+  const int most_runs = setup_.is_users_kernel && threads > 1 ? kMostRacedRuns : 1;
+  // Fewer threads share the same work, and more may have no cores.
+  const double timeout = std::max(call_timeout(), first_timeout_seconds_) * std::max(setup_.threads, threads);
+  const Stopwatch stopwatch;
+  RunReply reply;
+  for (int run = 0; run < most_runs && reply.status == tuner::Status::Ok; ++run) {
+    reply = ask(kernel, request, timeout);
+    if (run > 0 && stopwatch.seconds() > kSecondsForRacedRuns) break;
+  }
+  // OpenMP's idle threads spin, and would take the cores of what is timed next.
+  if (setup_.is_users_kernel && threads > setup_.threads) worker_.stop();
+  return {reply.status, std::move(reply.message)};
+}
+
 tuner::Timing Testbed::time(const Kernel& kernel, const tuner::TimingPlan& plan) {
-  const RunRequest request{.samples = std::max(plan.samples, 1),
+  const RunRequest request{.data = cases_[0].data,
+                           .threads = setup_.threads,
+                           .samples = std::max(plan.samples, 1),
                            .calls_per_sample = std::max(plan.calls_per_sample, 1),
                            .warmup_calls = plan.warmup_calls,
                            .prepare = true};
@@ -191,17 +269,20 @@ tuner::Timing Testbed::time(const Kernel& kernel, const tuner::TimingPlan& plan)
   return {{reply.status, std::move(reply.message)}, std::move(reply.samples_ns)};
 }
 
-Execution Testbed::execute(const Kernel& kernel, Placement placement, bool prepare, unsigned char blank) {
-  const RunReply reply =
-      ask(kernel, {.placement = placement, .prepare = prepare, .return_outputs = true, .blank = blank},
-          call_timeout());
-  Execution execution{{reply.status, reply.message}, {}, reply.can_prepare};
-  for (std::size_t i = setup_.input_count; execution.verdict.ok() && i < setup_.operands.size(); ++i) {
-    const Operand& operand = setup_.operands[i];
-    Tensor& output = execution.outputs.emplace_back(
-        Tensor{operand.dtype, operand.shape, std::vector<std::byte>(dense_bytes(operand))});
-    shared_.read(operand.data_offset, output.bytes);
+Execution Testbed::execute(const Kernel& kernel, const Conditions& conditions) {
+  RunRequest request{.data = cases_.at(conditions.case_index).data,
+                     .threads = setup_.threads,
+                     .placement = conditions.placement,
+                     .prepare = conditions.prepare,
+                     .return_outputs = true,
+                     .blank = conditions.blank.value_or(kBlankByte)};
+  if (conditions.blank) {
+    for (OperandData& data : request.data) data = {data.values};
   }
+  const RunReply reply = ask(kernel, request, conditions.timeout_seconds.value_or(call_timeout()));
+  Execution execution{{reply.status, reply.message}, {}, reply.can_prepare};
+  for (std::size_t i = setup_.input_count; execution.verdict.ok() && i < setup_.operands.size(); ++i)
+    execution.outputs.push_back(read_tensor(i, request.data[i].values));
   return execution;
 }
 

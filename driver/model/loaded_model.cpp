@@ -57,6 +57,7 @@ std::shared_ptr<const Program> LoadedModel::load_piece(const Op& piece, const Sy
   Builder builder(piece, settings_);
   ChosenKernel chosen = choose_kernel(builder, sizes, choice);
   build_chosen(builder, {&chosen, 1}, shipped_tiling_mode(builder));
+  verify_if_fallback(builder, sizes, choice, chosen);
   threads_ = builder.settings().threads;
   origin_ = origin_.empty() || origin_ == chosen.origin ? chosen.origin : "best";
   return load_lone_library(chosen.kernel.library, {piece.info().id, piece.info().name, piece.signature()},

@@ -100,8 +100,8 @@ void GraphReference::solve_symbols(const std::vector<const Buffer*>& buffers) {
   }
 }
 
-std::vector<Tensor> GraphReference::samples(std::uint64_t seed) const {
-  std::vector<Tensor> drawn = graph_->sample_inputs(sizes_, seed);
+std::vector<Tensor> GraphReference::samples(std::uint64_t seed, codegen::SampleKind kind) const {
+  std::vector<Tensor> drawn = codegen::sample_inputs(*graph_->graph(), sizes_, seed, kind);
   std::vector<Tensor> samples(kernel_.signature.inputs.size());
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     if (inputs_[i] != nullptr)

@@ -1,6 +1,7 @@
 // A graph as the reference of a user's kernel.
 #pragma once
 
+#include "codegen/reference/samples.h"
 #include "driver/op/op.h"
 #include "driver/spec/bound_kernel.h"
 
@@ -14,7 +15,7 @@ class GraphReference {
   explicit GraphReference(const BoundKernel& kernel);
 
   // Data that suits the graph, for each of the kernel's inputs; empty for those that the graph does not read.
-  std::vector<Tensor> samples(std::uint64_t seed) const;
+  std::vector<Tensor> samples(std::uint64_t seed, codegen::SampleKind kind) const;
   // For each of the kernel's outputs, with values.
   std::vector<codegen::Expected> expected(std::span<const Tensor> inputs) const;
 

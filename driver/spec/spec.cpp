@@ -107,7 +107,7 @@ Tolerance read_tolerance(const JsonFields& fields) {
       bad_input("'{}' must be a number of 0 or more", key);
     return fields.real(key);
   };
-  return {read("atol"), read("rtol")};
+  return {read("atol"), read("rtol"), read("total_atol"), read("negligible")};
 }
 
 ArgumentSpec read_argument(const Json& json, const std::string& name) {
@@ -199,7 +199,7 @@ void read_tiling(const JsonFields& fields, KernelSpec& spec) {
 }
 
 void read_reference(const JsonFields& fields, KernelSpec& spec) {
-  fields.allow_only("entry source graph outputs atol rtol");
+  fields.allow_only("entry source graph outputs atol rtol total_atol negligible");
   if (fields.has("entry") + fields.has("graph") + fields.has("outputs") > 1)
     bad_input("give only one of 'entry', 'graph' and 'outputs'");
   if (fields.has("entry") || fields.has("source"))
@@ -210,7 +210,7 @@ void read_reference(const JsonFields& fields, KernelSpec& spec) {
   for (const auto& [name, value] : object_at(fields, "outputs").items()) {
     within(name, [&] {
       const JsonFields output(value);
-      output.allow_only("fill file checksum atol rtol");
+      output.allow_only("fill file checksum atol rtol total_atol negligible");
       if (!spec.reference_outputs.emplace_back(ExpectedSpec{name, read_fill(output), read_tolerance(output)})
                .fill.is_exact())
         bad_input("give 'fill' or 'file'");

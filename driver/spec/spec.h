@@ -27,8 +27,10 @@ struct Fill {
 
 struct Tolerance {
   std::optional<double> absolute, relative;
+  std::optional<double> total;       // of the errors of all the elements
+  std::optional<double> negligible;  // an error that passes whatever the relative tolerance
 
-  bool is_given() const { return absolute || relative; }
+  bool is_given() const { return absolute || relative || total || negligible; }
 };
 
 enum class BufferUse { Read, Write, Update, Scratch };

@@ -8,6 +8,7 @@
 
 #include "codegen/graph/json_fields.h"
 #include "codegen/graph/names.h"
+#include "codegen/reference/compare.h"
 #include "codegen/reference/element_types.h"
 #include "codegen/reference/elements.h"
 #include "driver/tensor_files/tensor_files.h"
@@ -22,6 +23,10 @@ namespace reference = codegen::reference;
 
 constexpr std::int64_t kStepsForElement = 1000;
 constexpr std::int64_t kLargestUsualInteger = 100;
+constexpr double kLargestWideInteger = 40'000;  // past 16 bits, with a square that fits in 32
+constexpr double kLargestHalf = 60'000;
+constexpr std::int64_t kElementsForOutlier = 64;
+constexpr double kShrinking = 0.75;
 
 std::string read_data_file(const std::string& path) {
   std::optional<std::string> bytes = try_read_file(path);
@@ -89,30 +94,68 @@ std::pair<double, double> usual_range(const BoundKernel& kernel, const Buffer& b
   return {0, largest};
 }
 
+std::pair<double, double> varied_range(const BoundKernel& kernel, const Buffer& buffer, const Fill& fill,
+                                       const Variation& variation) {
+  auto [low, high] = fill.range.value_or(usual_range(kernel, buffer));
+  if (!is_float(buffer.dtype)) {
+    if (fill.range || !variation.has_wide_integers || byte_size(buffer.dtype) == 1) return {low, high};
+    const double largest = buffer.dtype == DType::I16 ? INT16_MAX : kLargestWideInteger;
+    return {variation.is_positive ? 0 : -largest, largest};
+  }
+  if (!fill.range) return {variation.is_positive ? 0 : -variation.scale, variation.scale};
+  const double scale = low <= 0 && high >= 0 ? std::min(variation.scale, 1.0) : 1;
+  return {scale * (variation.is_positive && high > 0 ? std::max(low, 0.0) : low), scale * high};
+}
+
+double random_share(std::mt19937_64& random) { return static_cast<double>(random() >> 11) * 0x1p-53; }
+
 void fill_at_random(Tensor& tensor, std::pair<double, double> range, std::mt19937_64& random) {
   const bool is_real = is_float(tensor.dtype);
   const double low = is_real ? range.first : std::ceil(range.first);
   const double high = is_real ? range.second : std::floor(range.second);
   if (low > high) bad_input("its range holds no integer");
   fill_with(tensor, [&](std::int64_t) {
-    const double share = static_cast<double>(random() >> 11) * 0x1p-53;
+    const double share = random_share(random);
     return is_real ? low + share * (high - low) : std::min(low + std::floor(share * (high - low + 1)), high);
+  });
+}
+
+// Their magnitudes are spread evenly by ratio, so that each threshold has some on either side.
+void add_outliers(Tensor& tensor, const Fill& fill, const Variation& variation, std::mt19937_64& random) {
+  const double largest =
+      tensor.dtype == DType::F16 ? std::min(variation.largest_outlier, kLargestHalf) : variation.largest_outlier;
+  const std::int64_t count = tensor.count(), outliers = (count + kElementsForOutlier - 1) / kElementsForOutlier;
+  reference::with_element_type(tensor.dtype, [&]<typename T>(T) {
+    for (std::int64_t k = 0; k < outliers; ++k) {
+      const double share = random_share(random), sign = variation.is_positive || random() % 2 == 0 ? 1 : -1;
+      const double value = fill.range ? std::lerp(fill.range->first, fill.range->second, share)
+                                      : sign * std::pow(largest, (static_cast<double>(k) + 1 - share / 2) / static_cast<double>(outliers));
+      reference::write_element(tensor.bytes.data(), static_cast<std::int64_t>(random() % count), static_cast<T>(value));
+    }
+  });
+}
+
+void fill_as_given(Tensor& tensor, const Fill& fill, const python::Scope& scope, const Variation& variation) {
+  fill.formula ? fill_from_formula(tensor, *fill.formula, scope) : fill_from_file(tensor, fill);
+  if (!variation.changes_given_data || !is_float(tensor.dtype)) return;
+  fill_with(tensor, [&](std::int64_t i) {
+    return kShrinking * codegen::element_value(tensor.dtype, tensor.bytes.data(), i);
   });
 }
 
 }  // namespace
 
-Tensor fill_tensor(const BoundKernel& kernel, const Buffer& buffer, const Fill& fill, std::uint64_t seed) {
+Tensor fill_tensor(const BoundKernel& kernel, const Buffer& buffer, const Fill& fill, std::uint64_t seed,
+                   const Variation& variation) {
   Tensor tensor = reference::make_tensor(buffer.dtype, buffer.shape);
-  codegen::with_context([&] { return "the data for " + codegen::quote_name(buffer.spec.name); },
-                        [&] {
-                          if (!fill.file.empty()) return fill_from_file(tensor, fill);
-                          if (fill.formula) return fill_from_formula(tensor, *fill.formula, kernel.scope);
-                          std::seed_seq seeds{seed, seed >> 32, fill.seed,
-                                              static_cast<std::uint64_t>(buffer.slot)};
-                          std::mt19937_64 random(seeds);
-                          fill_at_random(tensor, fill.range.value_or(usual_range(kernel, buffer)), random);
-                        });
+  const auto draw = [&] {
+    if (fill.is_exact()) return fill_as_given(tensor, fill, kernel.scope, variation);
+    std::seed_seq seeds{seed, seed >> 32, fill.seed, static_cast<std::uint64_t>(buffer.slot)};
+    std::mt19937_64 random(seeds);
+    fill_at_random(tensor, varied_range(kernel, buffer, fill, variation), random);
+    if (variation.largest_outlier > 0 && is_float(tensor.dtype)) add_outliers(tensor, fill, variation, random);
+  };
+  codegen::with_context([&] { return "the data for " + codegen::quote_name(buffer.spec.name); }, draw);
   return tensor;
 }
 

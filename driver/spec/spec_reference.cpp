@@ -2,17 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <limits>
 #include <random>
+#include <utility>
 
 #include "codegen/graph/names.h"
 #include "codegen/reference/compare.h"
 #include "codegen/reference/element_types.h"
-#include "codegen/reference/elements.h"
-#include "driver/check/tolerance.h"
-#include "driver/measure/testbed.h"
-#include "driver/spec/spec_data.h"
 #include "driver/spec/spec_op.h"
 #include "driver/stopwatch.h"
 
@@ -23,22 +19,13 @@ namespace reference = codegen::reference;
 
 constexpr int kMostConfigsForReference = 8;
 constexpr double kReferenceSlowness = 12;  // a plain reference may be far slower than any candidate
-constexpr unsigned char kOtherBlankByte = 0x4b;
 constexpr int kNudgedRuns = 3;
 constexpr double kSecondsForAllNudgedRuns = 0.5;  // of one run; a slower reference runs once more only
-constexpr double kNoiseMargin = 16;
 constexpr double kMostDriftOnRepeat = 0.01;  // atomic additions may land in any order
 
 double value_at(const Tensor& tensor, std::int64_t i) {
   return codegen::element_value(tensor.dtype, tensor.bytes.data(), i);
 }
-
-// An output of the reference, and how far rounding alone may move each element.
-struct Answer {
-  Tensor value;
-  std::vector<float> noise;     // empty if it is not known
-  std::vector<bool> unwritten;  // empty if none is
-};
 
 // A few units in the last place, towards 0. Whole numbers may be counts or indices, and stay.
 template <typename Real>
@@ -50,10 +37,20 @@ void nudge(Tensor& tensor, std::mt19937_64& random) {
   }
 }
 
-// Builds and runs the spec's reference function, or else the default config.
-class ReferenceRun {
- public:
-  ReferenceRun(const std::shared_ptr<const BoundKernel>& kernel, Builder& builder)
+  bool is_blank(const Tensor& tensor, std::int64_t i, unsigned char blank) {
+    const auto bytes = std::span(tensor.bytes).subspan(i * byte_size(tensor.dtype), byte_size(tensor.dtype));
+    return std::ranges::all_of(bytes, [&](std::byte byte) { return byte == std::byte{blank}; });
+  }
+
+}  // namespace
+
+std::string reference_kind(const BoundKernel& kernel) {
+  if (kernel.spec.reference) return "entry";
+  if (!kernel.spec.reference_graph.empty()) return "graph";
+  return kernel.spec.reference_outputs.size() == kernel.signature.outputs.size() ? "outputs" : "default";
+}
+
+ReferenceRun::ReferenceRun(const std::shared_ptr<const BoundKernel>& kernel, Builder& builder)
       : kernel_(*kernel), builder_(&builder) {
     if (kernel_.spec.reference) {
       Settings settings = builder.settings();
@@ -69,7 +66,8 @@ class ReferenceRun {
     build();
   }
 
-  std::vector<Answer> answers(std::span<const Tensor> inputs) {
+  std::vector<Answer> ReferenceRun::answers(std::span<const Tensor> inputs, std::optional<double> timeout) {
+ timeout_ = timeout;
     std::vector<Answer> answers;
     const Stopwatch stopwatch;
     Execution first = execute({inputs.begin(), inputs.end()});
@@ -78,21 +76,21 @@ class ReferenceRun {
           fmt::format("failed ({}): {}{}", status_name(first.verdict.status), first.verdict.message,
                       first.verdict.status == tuner::Status::Timeout ? "; --timeout can allow longer" : ""));
     }
+    if (!timeout) slowest_seconds_ = std::max(slowest_seconds_, stopwatch.seconds());
     const int runs = stopwatch.seconds() < kSecondsForAllNudgedRuns ? kNudgedRuns : 1;
     answers.reserve(first.outputs.size());
     for (Tensor& output : first.outputs) answers.push_back({std::move(output)});
     const Execution second = execute({inputs.begin(), inputs.end()}, kOtherBlankByte);
     if (!second.verdict.ok()) refuse("failed when it ran again: " + second.verdict.message);
     find_unwritten(second, answers);
-    if (kernel_.spec.tolerance.is_given()) return answers;
+    if (kernel_.spec.tolerance.is_given() && !timeout) return answers;
     for (std::size_t k = 0; k < answers.size(); ++k)
       require_repeat(answers[k], second.outputs[k], kernel_.signature.outputs[k].name);
     measure_noise(inputs, runs, answers);
     return answers;
   }
 
- private:
-  [[noreturn]] void refuse(const std::string& what) const {
+  void ReferenceRun::refuse(const std::string& what) const {
     if (op_) fail(ErrorKind::WorkFailed, "the reference {} {}", kernel_.spec.reference->entry, what);
     fail(ErrorKind::WorkFailed,
          "the spec has no reference, and the default config ({}), which stands in for one, {}",
@@ -100,7 +98,7 @@ class ReferenceRun {
   }
 
   // A reference that shares a file with the kernel needs a config under which that file compiles.
-  void build() {
+  void ReferenceRun::build() {
     const tuner::Space& space = kernel_.space;
     std::mt19937_64 random(0);
     std::string first_message;
@@ -118,17 +116,13 @@ class ReferenceRun {
     refuse("does not compile:\n" + first_message);
   }
 
-  Execution execute(std::vector<Tensor> inputs, unsigned char blank = kBlankByte) {
-    return Testbed(*builder_, {}, std::move(inputs)).execute(built_, Placement::Aligned, false, blank);
-  }
-
-  static bool is_blank(const Tensor& tensor, std::int64_t i, unsigned char blank) {
-    const auto bytes = std::span(tensor.bytes).subspan(i * byte_size(tensor.dtype), byte_size(tensor.dtype));
-    return std::ranges::all_of(bytes, [&](std::byte byte) { return byte == std::byte{blank}; });
+  Execution ReferenceRun::execute(std::vector<Tensor> inputs, unsigned char blank) {
+    Testbed testbed(*builder_, {}, {std::move(inputs)});
+    return testbed.execute(built_, {.blank = blank, .timeout_seconds = timeout_});
   }
 
   // Otherwise chance would pass for rounding noise, and widen the tolerance until anything fits.
-  void require_repeat(const Answer& answer, const Tensor& again, const std::string& name) const {
+  void ReferenceRun::require_repeat(const Answer& answer, const Tensor& again, const std::string& name) const {
     const auto size_at = [&](std::int64_t i) { return std::fabs(value_at(answer.value, i)); };
     double total = 0;
     for (std::int64_t i = 0; i < again.count(); ++i) total += std::isfinite(size_at(i)) ? size_at(i) : 0;
@@ -145,7 +139,7 @@ class ReferenceRun {
     }
   }
 
-  void find_unwritten(const Execution& second, std::vector<Answer>& answers) {
+  void ReferenceRun::find_unwritten(const Execution& second, std::vector<Answer>& answers) {
     auto answer = answers.begin();
     for (const Buffer& buffer : kernel_.buffers) {
       if (!buffer.is_output()) continue;
@@ -162,13 +156,13 @@ class ReferenceRun {
                                            own.value.count(), codegen::quote_name(buffer.spec.name));
       if (count > 0 && (count == own.value.count() || !(op_ || buffer.spec.is_partial)))
         refuse(what + (count == own.value.count() ? "" : "; if that is meant, give it \"partial\": true"));
-      if (count > 0 && !buffer.spec.is_partial)
+      if (count > 0 && !buffer.spec.is_partial && !std::exchange(has_told_of_unwritten_, true))
         builder_->settings().note(fmt::format("the reference {}, so those are not checked", what));
     }
   }
 
   // How the answer moves when the inputs move by a rounding error shows how well it is conditioned.
-  void measure_noise(std::span<const Tensor> inputs, int runs, std::vector<Answer>& answers) {
+  void ReferenceRun::measure_noise(std::span<const Tensor> inputs, int runs, std::vector<Answer>& answers) {
     const auto is_wide_float = [](const Tensor& tensor) {
       return tensor.dtype == DType::F32 || tensor.dtype == DType::F64;
     };
@@ -191,113 +185,5 @@ class ReferenceRun {
       }
     }
   }
-
-  const BoundKernel& kernel_;
-  std::unique_ptr<Op> op_;
-  std::optional<Builder> own_builder_;
-  Builder* builder_;
-  Kernel built_;
-};
-
-float median_of(const std::vector<float>& values) {
-  constexpr std::size_t kLooks = 4099;
-  std::vector<float> looked;
-  for (std::size_t i = 0; i < values.size(); i += 1 + values.size() / kLooks) looked.push_back(values[i]);
-  std::ranges::sort(looked);
-  return looked.empty() ? 0 : looked[(looked.size() - 1) / 2];
-}
-
-// `terms` is about how many input elements go into each of the output's: another order of so many additions
-// moves a sum by some sqrt(terms) roundings.
-codegen::Expected bounds_of(Answer answer, double terms, const Tolerance& tolerance) {
-  const DType dtype = answer.value.dtype;
-  Tolerances given;
-  if (tolerance.absolute) given.absolute[dtype] = *tolerance.absolute;
-  if (tolerance.relative) given.relative[dtype] = *tolerance.relative;
-  const double roundoff =
-      dtype == DType::F64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
-  const float usual_noise = median_of(answer.noise);
-
-  codegen::Expected slack{reference::make_tensor(dtype, answer.value.shape),
-                          reference::make_tensor(dtype, answer.value.shape)};
-  reference::with_element_type(dtype, [&]<typename T>(T) {
-    for (std::int64_t i = 0; i < answer.value.count(); ++i) {
-      double width = answer.noise.empty() ? 0 : answer.noise[i];
-      if constexpr (std::is_integral_v<T>) {
-        width = std::min<double>(width, 1);
-      } else {
-        width = kNoiseMargin * std::max<double>(width, usual_noise) +
-                2 * roundoff * std::sqrt(terms) * std::fabs(value_at(answer.value, i));
-      }
-      reference::write_element(slack.high.bytes.data(), i, static_cast<T>(width));
-    }
-  });
-  codegen::Expected bounds = bounds_around(std::move(answer.value), slack, given);
-  reference::with_element_type(dtype, [&]<typename T>(T) {
-    for (std::size_t i = 0; i < answer.unwritten.size(); ++i) {
-      if (!answer.unwritten[i]) continue;
-      if constexpr (std::is_integral_v<T>) {
-        reference::write_element(bounds.low.bytes.data(), i, std::numeric_limits<T>::min());
-        reference::write_element(bounds.high.bytes.data(), i, std::numeric_limits<T>::max());
-      } else {
-        reference::write_element(bounds.low.bytes.data(), i, static_cast<T>(double{NAN}));
-        reference::write_element(bounds.high.bytes.data(), i, static_cast<T>(double{INFINITY}));
-      }
-    }
-  });
-  return bounds;
-}
-
-// The graph's bounds are for the generator's own orders of summing, and a user's may be plainer.
-void widen(codegen::Expected& bounds, const codegen::Expected& others) {
-  const int bytes = byte_size(bounds.low.dtype);
-  for (std::int64_t i = 0; i < bounds.low.count(); ++i) {
-    if (!(value_at(others.low, i) >= value_at(bounds.low, i)))
-      std::memcpy(&bounds.low.bytes[i * bytes], &others.low.bytes[i * bytes], bytes);
-    if (value_at(others.high, i) > value_at(bounds.high, i))
-      std::memcpy(&bounds.high.bytes[i * bytes], &others.high.bytes[i * bytes], bytes);
-  }
-}
-
-}  // namespace
-
-std::string reference_kind(const BoundKernel& kernel) {
-  if (kernel.spec.reference) return "entry";
-  if (!kernel.spec.reference_graph.empty()) return "graph";
-  return kernel.spec.reference_outputs.size() == kernel.signature.outputs.size() ? "outputs" : "default";
-}
-
-std::vector<codegen::Expected> spec_expectations(const std::shared_ptr<const BoundKernel>& kernel,
-                                                 const GraphReference* graph, Builder& builder,
-                                                 std::span<const Tensor> inputs) {
-  const KernelSpec& spec = kernel->spec;
-  std::vector<Answer> answers(kernel->signature.outputs.size());
-  std::vector<codegen::Expected> of_graph;
-  if (graph != nullptr) {
-    of_graph = graph->expected(inputs);
-  } else if (reference_kind(*kernel) != "outputs") {
-    answers = ReferenceRun(kernel, builder).answers(inputs);
-  }
-  std::int64_t largest_input = 1;
-  for (const Tensor& input : inputs) largest_input = std::max(largest_input, input.count());
-
-  std::vector<codegen::Expected> expected;
-  for (const Buffer& buffer : kernel->buffers) {
-    if (!buffer.is_output()) continue;
-    const std::size_t k = expected.size();
-    Tolerance tolerance = spec.tolerance;
-    if (graph != nullptr) answers[k] = {std::move(of_graph[k].value)};
-    if (const auto given = std::ranges::find(spec.reference_outputs, buffer.spec.name, &ExpectedSpec::name);
-        given != spec.reference_outputs.end()) {
-      answers[k] = {fill_tensor(*kernel, buffer, given->fill, 0)};
-      if (given->tolerance.is_given()) tolerance = given->tolerance;
-    }
-    const double terms =
-        static_cast<double>(largest_input) / static_cast<double>(std::max<std::int64_t>(buffer.count(), 1));
-    expected.push_back(bounds_of(std::move(answers[k]), terms, tolerance));
-    if (graph != nullptr && !tolerance.is_given()) widen(expected.back(), of_graph[k]);
-  }
-  return expected;
-}
 
 }  // namespace autotune::driver

@@ -17,6 +17,8 @@ using codegen::quote_name;
 using Json = nlohmann::ordered_json;
 
 constexpr const char* kAxes[] = {"X", "Y", "Z"};
+// KTT's threshold where none is given, and the difference that its relative comparison overlooks.
+constexpr double kKttThreshold = 1e-4;
 
 // There are no unsigned dtypes past 8 bits: the signed ones hold the same bits.
 constexpr std::pair<std::string_view, DType> kT1Types[] = {
@@ -226,7 +228,7 @@ class T1Reader {
       return word_at(kernel_, "GlobalSizeType") == "opencl" ? divided(size, divisor) : size;
     }
     if (index >= problem_size_.size()) return "1";
-    if (const std::string key = std::string("GridDiv") + axis; kernel_.has(key)) {
+    if (const std::string key = std::string("GridDiv") + axis; kernel_.has(key) && !kernel_.at(key).empty()) {
       divisor = "1";
       for (const Json& factor : kernel_.at(key)) divisor += " * (" + expression_text(factor) + ")";
     }
@@ -245,11 +247,27 @@ class T1Reader {
     Json& output = spec_["reference"]["outputs"][fields.text("TargetName")] = Json::object();
     if (word_at(fields, "FillType") == "random") bad_input("a reference cannot be Random");
     read_fill(fields, output);
-    if (fields.has("ValidationThreshold")) {
-      const bool is_relative = word_at(fields, "ValidationMethod") == "sidebysiderelativecomparison";
-      output["atol"] = is_relative ? 0 : fields.real("ValidationThreshold");
-      output["rtol"] = is_relative ? fields.real("ValidationThreshold") : 0;
+    const std::string method = word_at(fields, "ValidationMethod");
+    const double threshold = fields.real("ValidationThreshold", kKttThreshold);
+    // Integers must be equal, as they are within any threshold below 1.
+    const bool is_exact = holds_integers(fields.text("TargetName"));
+    if (method.empty() || method == "sidebysidecomparison") {
+      if (fields.has("ValidationThreshold") && !(is_exact && threshold >= 1))
+        output.update({{"atol", threshold}, {"rtol", 0.0}});
+    } else if (method == "sidebysiderelativecomparison") {
+      if (!is_exact) output.update({{"atol", 0.0}, {"rtol", threshold}, {"negligible", kKttThreshold}});
+    } else if (method == "absolutedifference") {
+      if (!is_exact) output["total_atol"] = threshold;
+    } else {
+      bad_input("unknown ValidationMethod {}: use AbsoluteDifference, SideBySideComparison or SideBySideRelativeComparison",
+                quote_name(fields.text("ValidationMethod")));
     }
+  }
+
+  bool holds_integers(const std::string& name) const {
+    return std::ranges::any_of(spec_.at("args"), [&](const Json& argument) {
+      return argument.value("name", "") == name && !is_float(*parse_dtype(argument.value("dtype", "f32")));
+    });
   }
 
   void read_budget(const JsonFields& fields) {

@@ -41,7 +41,6 @@ bool is_pattern(std::span<const unsigned char> bytes) {
 
 CudaRunner::CudaRunner(RunSetup setup)
     : setup_(std::move(setup)), device_(0), current_(device_), operands_(setup_) {
-  operands_.place(Placement::Aligned);
   for (std::size_t i = 0; i < setup_.operands.size(); ++i) {
     const Operand& operand = setup_.operands[i];
     if (operand.into >= 0) {
@@ -64,6 +63,7 @@ RunReply CudaRunner::answer(const RunRequest& request) {
   try {
     const KernelLibrary& library = libraries_.try_emplace(request.library, request.library).first->second;
     const Tiling tiling = library.tiling(setup_.symbols, knobs_of(request));
+    operands_.place(request.data, Placement::Aligned);
     const std::size_t room = in_whole(tiling.needs.workspace_bytes, kDeviceZoneBytes) + 2 * kDeviceZoneBytes;
     if (!workspace_ || workspace_->size() < room) {
       workspace_.reset();
@@ -127,7 +127,7 @@ RunReply CudaRunner::run_checked(const AutotuneKernelDescriptor& kernel, const T
   if (const int status = device_.take_status()) return {tuner::Status::Wrong, kernel_status_text(status)};
   std::string fault = check_workspace(tiling.needs.workspace_bytes);
   for (std::size_t i = 0; i < mirrors_.size() && fault.empty(); ++i) fault = fetch(mirrors_[i], offsets[i]);
-  if (fault.empty()) fault = operands_.check(request.return_outputs);
+  if (fault.empty()) fault = operands_.check(request);
   if (!fault.empty()) return {tuner::Status::Wrong, fault};
   return {.samples_ns = {nanoseconds}};
 }

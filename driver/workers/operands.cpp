@@ -3,7 +3,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "codegen/reference/compare.h"
@@ -41,15 +44,19 @@ void for_each_run(const Operand& operand, Visit visit) {
   }
 }
 
+// Calls visit(row-major position, byte offset) for each element.
+template <typename Visit>
+void for_each_element(const Operand& operand, Visit visit) {
+  const int element = byte_size(operand.dtype);
+  std::int64_t position = 0;
+  for_each_run(operand, [&](std::int64_t offset, std::int64_t bytes) {
+    for (std::int64_t done = 0; done < bytes; done += element) visit(position++, offset + done);
+  });
+}
+
 }  // namespace
 
 Operands::Operands(const RunSetup& setup) : input_count_(setup.input_count) {
-  if (const off_t bytes = lseek(kWorkerSharedFile, 0, SEEK_END); bytes > 0) {
-    void* mapping = mmap(nullptr, bytes, PROT_READ, MAP_SHARED, kWorkerSharedFile, 0);
-    if (mapping == MAP_FAILED)
-      fail(ErrorKind::Unavailable, "cannot map the {} bytes of the op's data", bytes);
-    shared_ = static_cast<const std::byte*>(mapping);
-  }
   const auto is_sparse = [](const Slot& slot) {
     const std::int64_t bytes = slot.count * byte_size(slot.operand.dtype);
     return slot.extent_bytes - bytes > std::max(bytes, kMaxGapBytes);
@@ -77,21 +84,34 @@ Operands::Operands(const RunSetup& setup) : input_count_(setup.input_count) {
 
 bool Operands::works_in_place() const { return std::ranges::any_of(slots_, &Slot::overwritten); }
 
+// The driver adds cases as it goes.
+void Operands::map_shared_file() {
+  const std::size_t bytes = lseek(kWorkerSharedFile, 0, SEEK_END);
+  if (bytes == shared_bytes_) return;
+  if (shared_ != nullptr) munmap(shared_, shared_bytes_);
+  void* mapping = mmap(nullptr, bytes, PROT_READ, MAP_SHARED, kWorkerSharedFile, 0);
+  if (mapping == MAP_FAILED) fail(ErrorKind::Unavailable, "cannot map the {} bytes of the op's data", bytes);
+  shared_ = static_cast<std::byte*>(mapping);
+  shared_bytes_ = bytes;
+}
+
 void Operands::load(Slot& input, int copy) const {
   std::byte* target = input.buffer->data() + copy * input.pitch;
-  const std::byte* source = shared_ + input.operand.data_offset;
+  const std::byte* source = shared_ + input.data.values;
   for_each_run(input.operand, [&](std::int64_t offset, std::int64_t bytes) {
     std::memcpy(target + offset, source, bytes);
     source += bytes;
   });
 }
 
-void Operands::place(Placement placement) {
-  if (placement_ == placement) return;
+void Operands::place(const std::vector<OperandData>& data, Placement placement) {
+  if (placement_ == placement && std::ranges::equal(slots_, data, {}, &Slot::data)) return;
+  map_shared_file();
   placement_ = placement;
   for (auto& arguments : arguments_) arguments.clear();
   for (std::size_t i = 0; i < slots_.size(); ++i) {
     Slot& slot = slots_[i];
+    slot.data = data[i];
     // Only aligned tensors are timed, so only they need their copies.
     const int placed = placement == Placement::Aligned && slot.pitch > 0 ? copies() : 1;
     if (slot.buffer) {
@@ -127,16 +147,20 @@ void Operands::prepare_for_check(unsigned char blank) {
     const Operand& operand = slot.operand;
     if (!slot.buffer || (i < input_count_ && !slot.overwritten)) continue;
     const bool has_gaps = slot.extent_bytes > slot.count * byte_size(operand.dtype);
-    const bool has_bounds = operand.low_offset >= 0;
+    const bool has_bounds = slot.data.low >= 0;
     // Timed calls, the floor's among them, may have written anywhere.
     slot.buffer->place(slot.buffer->size(), byte_size(operand.dtype), *placement_);
     if (has_gaps || (!has_bounds && !slot.overwritten))
       slot.buffer->fill(has_gaps ? GuardedBuffer::kPattern : blank);
     if (has_bounds) {
-      codegen::poison(
-          {operand.dtype, operand.shape, shared_ + operand.low_offset, shared_ + operand.high_offset},
-          slot.buffer->data(), operand.strides);
+      codegen::poison({operand.dtype, operand.shape, shared_ + slot.data.low, shared_ + slot.data.high},
+                      slot.buffer->data(), operand.strides);
     }
+    if (slot.data.left < 0) continue;
+    for_each_element(operand, [&](std::int64_t position, std::int64_t offset) {
+      if (shared_[slot.data.left + position] != std::byte{0})
+        std::memset(slot.buffer->data() + offset, blank, byte_size(operand.dtype));
+    });
   }
   restore();
 }
@@ -151,22 +175,49 @@ std::string Operands::check_gaps(const Slot& output, const Slot& owner) const {
              : "wrote between the elements of " + output.operand.label;
 }
 
-std::string Operands::check(bool return_outputs) {
+std::string Operands::check_values(const Slot& output, const std::byte* memory, unsigned char blank) const {
+  const Operand& operand = output.operand;
+  const OperandData& data = output.data;
+  const codegen::Comparison comparison = codegen::compare(
+      {operand.dtype, operand.shape, shared_ + data.low, shared_ + data.high}, memory, operand.strides);
+  if (comparison.mismatches > 0) {
+    return fmt::format("{} of {} elements of {} are wrong: {}", comparison.mismatches, output.count,
+                       operand.label, comparison.first);
+  }
+  if (data.left < 0 && data.exact < 0) return {};
+  std::int64_t first_written = -1;
+  double total_error = 0;
+  for_each_element(operand, [&](std::int64_t position, std::int64_t offset) {
+    const std::span element(memory + offset, byte_size(operand.dtype));
+    if (data.left >= 0 && shared_[data.left + position] != std::byte{0}) {
+      if (first_written < 0 && std::ranges::count(element, std::byte{blank}) < std::ssize(element))
+        first_written = position;
+    } else if (data.exact >= 0) {
+      const double error = codegen::element_value(operand.dtype, element.data(), 0) -
+                           codegen::element_value(operand.dtype, shared_ + data.exact, position);
+      if (std::isfinite(error)) total_error += std::fabs(error);  // the bounds have judged the others
+    }
+  });
+  if (first_written >= 0) {
+    return fmt::format("wrote [{}] of {}, which the reference leaves as it was",
+                       fmt::join(codegen::index_at(operand.shape, first_written), ", "), operand.label);
+  }
+  if (total_error <= data.most_total_error) return {};
+  return fmt::format("the errors of {} add up to {:g}, and {:g} is allowed", operand.label, total_error,
+                     data.most_total_error);
+}
+
+std::string Operands::check(const RunRequest& request) {
   for (std::size_t i = input_count_; i < slots_.size(); ++i) {
     const Slot& owner = owner_of(slots_[i]);
     const Operand& operand = slots_[i].operand;
     if (std::string fault = owner.buffer->check_zones(); !fault.empty()) return fault;
-    if (return_outputs) {
+    if (request.return_outputs) {
       const Tensor dense = gather(operand.dtype, operand.shape, owner.buffer->data(), operand.strides);
-      write_shared(kWorkerSharedFile, operand.data_offset, dense.bytes);
-    } else if (operand.low_offset >= 0) {
-      const codegen::Comparison comparison = codegen::compare(
-          {operand.dtype, operand.shape, shared_ + operand.low_offset, shared_ + operand.high_offset},
-          owner.buffer->data(), operand.strides);
-      if (comparison.mismatches > 0) {
-        return fmt::format("{} of {} elements of {} are wrong: {}", comparison.mismatches, slots_[i].count,
-                           operand.label, comparison.first);
-      }
+      write_shared(kWorkerSharedFile, slots_[i].data.values, dense.bytes);
+    } else if (slots_[i].data.low >= 0) {
+      if (std::string fault = check_values(slots_[i], owner.buffer->data(), request.blank); !fault.empty())
+        return fault;
     }
     if (std::string fault = check_gaps(slots_[i], owner); !fault.empty()) return fault;
   }

@@ -15,24 +15,26 @@ namespace autotune::driver {
 // everything; checked runs use the first.
 class Operands {
  public:
-  // Reads the worker's shared file. Throws Unavailable.
+  // Throws Unavailable.
   explicit Operands(const RunSetup& setup);
 
   int copies() const { return static_cast<int>(arguments_.size()); }
   void* const* arguments(int copy) const { return arguments_[copy].data(); }
   bool works_in_place() const;
 
-  void place(Placement placement);
+  // Loads the inputs from the worker's shared file, unless they are there already.
+  void place(const std::vector<OperandData>& data, Placement placement);
   // Refills the inputs that outputs go into.
   void restore();
   // Restores, and makes every output wrong.
   void prepare_for_check(unsigned char blank);
   // What is wrong with the outputs or the memory round them; empty if nothing is.
-  std::string check(bool return_outputs);
+  std::string check(const RunRequest& request);
 
  private:
   struct Slot {
     Operand operand;
+    OperandData data;
     std::int64_t count = 0;
     std::int64_t extent_bytes = 0;
     std::int64_t pitch = 0;  // from one copy to the next
@@ -40,11 +42,14 @@ class Operands {
     std::unique_ptr<GuardedBuffer> buffer;  // null for an output that goes into an input
   };
 
+  void map_shared_file();
   void load(Slot& input, int copy) const;
+  std::string check_values(const Slot& output, const std::byte* memory, unsigned char blank) const;
   std::string check_gaps(const Slot& output, const Slot& owner) const;
   Slot& owner_of(Slot& slot) { return slot.buffer ? slot : slots_[slot.operand.into]; }
 
-  const std::byte* shared_ = nullptr;
+  std::byte* shared_ = nullptr;
+  std::size_t shared_bytes_ = 0;
   std::size_t input_count_;
   std::vector<Slot> slots_;
   std::vector<std::vector<void*>> arguments_;

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 
 #include "driver/process/serve.h"
@@ -44,9 +43,6 @@ RunReply wrong(std::string message) { return {tuner::Status::Wrong, std::move(me
 Runner::Runner(RunSetup setup)
     : setup_(std::move(setup)), operands_(setup_), context_(cpu_context(setup_.threads)) {
   GuardedBuffer::explain_faults();
-  setenv("OMP_NUM_THREADS", std::to_string(setup_.threads).c_str(),
-         1);  // for a kernel that uses OpenMP itself
-  operands_.place(Placement::Aligned);
   // The threads start now, and not within the first candidate's time.
   context_.parallel_for(context_.pool, setup_.threads, [](void*, autotune_i32) {}, nullptr);
 }
@@ -54,7 +50,7 @@ Runner::Runner(RunSetup setup)
 Runner::Call Runner::load(const RunRequest& request) {
   if (libraries_.size() > kMaxLoadedLibraries) libraries_.clear();
   const KernelLibrary& library = libraries_.try_emplace(request.library, request.library).first->second;
-  Call call{library.descriptor(), library.tiling(setup_.symbols, knobs_of(request))};
+  Call call{library, library.descriptor(), library.tiling(setup_.symbols, knobs_of(request))};
   call.prepared = request.prepare && call.kernel.prepare != nullptr && call.tiling.needs.packed_bytes > 0;
   return call;
 }
@@ -69,13 +65,14 @@ RunReply Runner::answer(const RunRequest& request) {
     const Call call = load(request);
     const bool timed = request.samples > 0;
     lift_memory_limit();
-    operands_.place(request.placement);
+    operands_.place(request.data, request.placement);
+    context_ = cpu_context(request.threads);
     fit(workspace_, "the workspace", call.tiling.needs.workspace_bytes, request.placement);
     if (call.prepared) {
       const std::int64_t more = timed ? (packed_copies(call) - 1) * packed_pitch(call.tiling) : 0;
       fit(packed_, "the packed constants", call.tiling.needs.packed_bytes + more, request.placement);
     }
-    limit_memory_growth(kCandidateHeapBytes + setup_.threads * kThreadStackBytes);
+    limit_memory_growth(kCandidateHeapBytes + request.threads * kThreadStackBytes);
     const std::int64_t bytes_before = setup_.is_users_kernel ? data_bytes() : 0;
     RunReply reply = timed ? run_timed(call, request) : run_checked(call, request);
     if (!setup_.is_users_kernel) return reply;
@@ -102,14 +99,14 @@ RunReply Runner::run_checked(const Call& call, const RunRequest& request) {
   }
   const Stopwatch stopwatch;
   if (status == AUTOTUNE_KERNEL_OK) {
-    status = call.kernel.run(operands_.arguments(0), call.tiling.data(), workspace_->data(),
-                             call.prepared ? packed_->data() : nullptr, &context_);
+    status = call.library.run(operands_.arguments(0), call.tiling.data(), workspace_->data(),
+                              call.prepared ? packed_->data() : nullptr, context_, request.threads);
   }
   const double nanoseconds = stopwatch.nanoseconds();
 
   if (status != AUTOTUNE_KERNEL_OK) return wrong(kernel_status_text(status));
   if (std::string fault = workspace_->check_zones(); !fault.empty()) return wrong(fault);
-  if (std::string fault = operands_.check(request.return_outputs); !fault.empty()) return wrong(fault);
+  if (std::string fault = operands_.check(request); !fault.empty()) return wrong(fault);
   return {.samples_ns = {nanoseconds},
           .can_prepare = call.kernel.prepare != nullptr && call.tiling.needs.packed_bytes > 0};
 }
@@ -132,7 +129,7 @@ RunReply Runner::run_timed(const Call& call, const RunRequest& request) {
   const std::int64_t calls_between_restores =
       in_place ? std::int64_t{setup_.is_users_kernel ? 1 : kCallsBetweenRestores} * copies : INT32_MAX;
   std::int64_t calls_since_restore = calls_between_restores;
-  const auto run = call.kernel.run;
+  const KernelLibrary& library = call.library;
   void* const workspace = workspace_->data();
   const auto time_calls = [&](std::int64_t calls) {
     double nanoseconds = 0;
@@ -146,12 +143,12 @@ RunReply Runner::run_timed(const Call& call, const RunRequest& request) {
       if (copies == 1) {
         void* const* arguments = operands_.arguments(0);
         for (std::int64_t i = 0; i < batch; ++i)
-          status |= run(arguments, tiling, workspace, packed[0], &context_);
+          status |= library.run(arguments, tiling, workspace, packed[0], context_, request.threads);
       } else {
         for (std::int64_t i = 0; i < batch; ++i) {
           turn_ = (turn_ + kRotationStep) % copies;
-          status |= run(operands_.arguments(static_cast<int>(turn_)), tiling, workspace,
-                        packed[turn_ % packed.size()], &context_);
+          status |= library.run(operands_.arguments(static_cast<int>(turn_)), tiling, workspace,
+                        packed[turn_ % packed.size()], context_, request.threads);
         }
       }
       nanoseconds += stopwatch.nanoseconds();

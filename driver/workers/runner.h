@@ -19,6 +19,7 @@ class Runner {
 
  private:
   struct Call {
+    const KernelLibrary& library;
     const AutotuneKernelDescriptor& kernel;
     Tiling tiling;
     bool prepared = false;

@@ -25,6 +25,9 @@ KernelLibrary::KernelLibrary(const std::string& path, std::string_view contents)
     fail(ErrorKind::WorkFailed, "{} is not a kernel library of ABI version {}", path,
          AUTOTUNE_KERNEL_ABI_VERSION);
   }
+  team_size_ = reinterpret_cast<int (*)()>(dlsym(handle_, "omp_get_max_threads"));
+  if (team_size_ != nullptr)
+    set_team_size_ = reinterpret_cast<void (*)(int)>(dlsym(handle_, "omp_set_num_threads"));
 }
 
 KernelLibrary::~KernelLibrary() { dlclose(handle_); }

@@ -42,8 +42,21 @@ class KernelLibrary {
   // `symbols` are in the op's order. Throws WorkFailed if the library refuses them.
   Tiling tiling(std::span<const std::int64_t> symbols, const KnobValues& config) const;
 
+  // Calls the kernel. If it uses OpenMP itself, as a user's may, its teams have `own_threads`.
+  int run(void* const* args, const void* tiling, void* workspace, const void* packed,
+          const AutotuneKernelContext& context, int own_threads) const {
+    if (set_team_size_ == nullptr) return descriptor_->run(args, tiling, workspace, packed, &context);
+    const int usual_size = team_size_();
+    set_team_size_(own_threads);
+    const int status = descriptor_->run(args, tiling, workspace, packed, &context);
+    set_team_size_(usual_size);
+    return status;
+  }
+
  private:
   void* handle_ = nullptr;
+  int (*team_size_)() = nullptr;  // both of the OpenMP runtime that the library links, if any
+  void (*set_team_size_)(int) = nullptr;
   const AutotuneKernelDescriptor* descriptor_ = nullptr;
 };
 

@@ -101,7 +101,7 @@ std::string find_fault(const Scenario& scenario, const RandomGraph& random) {
   for (const SymbolValues& sizes : random.sizes) {
     std::vector<Tensor> inputs = random_inputs(scenario.recipe, random.graph, sizes);
     std::vector<codegen::Expected> expected = op->expected(sizes, inputs);
-    driver::Testbed testbed(builder, sizes, std::move(inputs), std::move(expected));
+    driver::Testbed testbed(builder, sizes, {std::move(inputs), std::move(expected)});
     for (const tuner::Config& config : configs) {
       const tuner::Verdict verdict =
           testbed.verify({library.path, config}, driver::Testbed::Rigour::Thorough);
