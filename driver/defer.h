@@ -1,4 +1,5 @@
-// Verifies ops' default kernels and commits them untimed, so that they run now and wait in the store to be tuned.
+// Verifies ops' default kernels and commits them untimed, so that they run now and wait in the store to be
+// tuned.
 #pragma once
 
 #include <optional>

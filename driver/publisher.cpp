@@ -29,11 +29,11 @@ Publisher::Publisher(const Builder& builder, const SizeBucket& bucket, OpProblem
 }
 
 bool Publisher::is_worth_it(const tuner::Progress& progress) const {
-  const double seconds_to_verify = kCallsToVerify * progress.best_ns * 1e-9 + problem_.reference_seconds_to_ship();
+  const double seconds_to_verify =
+      kCallsToVerify * progress.best_ns * 1e-9 + problem_.reference_seconds_to_ship();
   return is_wanted_ && progress.stage == tuner::Stage::Search && progress.fraction < kNearlyDone &&
          progress.best &&
-         progress.seconds >=
-             std::max(due_seconds_, kSearchOverPublishing * seconds_to_verify) &&
+         progress.seconds >= std::max(due_seconds_, kSearchOverPublishing * seconds_to_verify) &&
          progress.best->config != latest_ && progress.best_ns * kLeastGain < published_ns_;
 }
 

@@ -9,6 +9,7 @@
 #include "driver/bundle/bundle_writer.h"
 #include "driver/bundle/copy_build.h"
 #include "driver/bundle/retarget.h"
+#include "driver/bundle/screening.h"
 #include "driver/result.h"
 #include "driver/target.h"
 #include "runtime/base/error.h"
@@ -115,7 +116,10 @@ class Exporter {
   }
 
   void export_op(const std::string& op_id, const Store& bundle) {
-    const std::vector<Manifest>& builds = ops_.at(op_id);
+    std::vector<Manifest> builds;
+    for (const Manifest& manifest : ops_.at(op_id)) {
+      if (auto sound = screen(manifest, settings_, result_.skipped)) builds.push_back(std::move(*sound));
+    }
     for (const Manifest& manifest : builds) {
       const auto fits = [&](const std::string& target) { return is_for(manifest, target); };
       if (!targets_.empty() && std::ranges::none_of(targets_, fits)) continue;

@@ -67,7 +67,8 @@ class Retargeting {
     if (can_run_ && same_device && points.size() > 1) {
       rank(bucket, tuned, points, summary);
     } else {
-      compile_alone(bucket, tuned.sizes, space, points.empty() ? std::vector<tuner::Point>{space.default_point()} : points);
+      compile_alone(bucket, tuned.sizes, space,
+                    points.empty() ? std::vector<tuner::Point>{space.default_point()} : points);
     }
     bucket.provisional = true;
     bucket.details = with_compile_options(write_details(summary), builder_.settings().compile_options);
@@ -105,7 +106,8 @@ class Retargeting {
       const Library library = builder_.build({&config, 1}, shipped_tiling_mode(builder_)).front();
       const tuner::Verdict verdict =
           library.verdict.ok() ? verify_default(builder_, sizes, {library.path, config}) : library.verdict;
-      if (verdict.ok()) return bucket.ranking.push_back({keep(library.path), config_text_for_manifest(config)});
+      if (verdict.ok())
+        return bucket.ranking.push_back({keep(library.path), config_text_for_manifest(config)});
       if (first_failure.ok()) first_failure = verdict;
     }
     fail(ErrorKind::WorkFailed, "{}: {}", tuner::status_name(first_failure.status), first_failure.message);

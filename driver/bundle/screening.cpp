@@ -47,7 +47,8 @@ std::vector<tuner::Trial> logged_trials(const Store& store, const std::string& k
 
 }  // namespace
 
-std::optional<Manifest> screen(Manifest manifest, const Settings& settings, std::vector<std::string>& problems) {
+std::optional<Manifest> screen(Manifest manifest, const Settings& settings,
+                               std::vector<std::string>& problems) {
   const Store store(settings.store);
   if (store.is_bundle() || !manifest.build.pieces.empty()) return manifest;
   for (Bucket& bucket : manifest.buckets) {
@@ -66,8 +67,9 @@ std::optional<Manifest> screen(Manifest manifest, const Settings& settings, std:
       if (verdict.ok()) {
         kept.push_back(bucket.ranking[i]);
       } else {
-        problems.push_back(fmt::format("{} ({}) for {} fails verification: {}", codegen::quote_name(manifest.op.name),
-                                       tuner::to_text(ranked.config), manifest.build.target, verdict.message));
+        problems.push_back(fmt::format("{} ({}) for {} fails verification: {}",
+                                       codegen::quote_name(manifest.op.name), tuner::to_text(ranked.config),
+                                       manifest.build.target, verdict.message));
       }
     }
     bucket.ranking = std::move(kept);

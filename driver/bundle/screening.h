@@ -10,8 +10,9 @@
 
 namespace autotune::driver {
 
-// The build of the settings' store, less the kernels that its log calls wrong and the unverified defaults that
-// fail now. Nothing if no kernel is left. `problems` gets a line for each that goes.
-std::optional<Manifest> screen(Manifest manifest, const Settings& settings, std::vector<std::string>& problems);
+// The build of the settings' store, less the kernels that its log calls wrong and the unverified defaults
+// that fail now. Nothing if no kernel is left. `problems` gets a line for each that goes.
+std::optional<Manifest> screen(Manifest manifest, const Settings& settings,
+                               std::vector<std::string>& problems);
 
 }  // namespace autotune::driver

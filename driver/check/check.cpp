@@ -96,12 +96,13 @@ Case case_to_check(Builder& builder, const SymbolValues& sizes, std::vector<Tens
     checked.expected = codegen::interpret(*op.graph(), sizes, inputs, {.keep_values = true});
     checked.inputs = std::move(inputs);
   } else {
-    checked = make_oracle(builder, sizes)->case_of(std::move(inputs));
+    checked = builder.op().oracle(builder, sizes)->case_of(std::move(inputs));
   }
   std::vector<std::string> missing;
   for (std::size_t i = 0; i < specs.size(); ++i) {
     codegen::Expected& output = checked.expected[i];
-    if (!checked.rules.empty() && options.tolerances.given_for(specs[i].dtype)) checked.rules[i].most_total_error.reset();
+    if (!checked.rules.empty() && options.tolerances.given_for(specs[i].dtype))
+      checked.rules[i].most_total_error.reset();
     if (needs_values && output.value.bytes.empty()) output.value = output.low;
     if (const Tensor* given = expected_output(op.signature(), specs[i], options.expected)) {
       if (given->shape != output.low.shape) {
@@ -118,18 +119,20 @@ Case case_to_check(Builder& builder, const SymbolValues& sizes, std::vector<Tens
   if (!options.expected.empty() && missing.size() == specs.size()) {
     bad_input("--expect names none of the outputs of {}: {}", op.info().identifier, fmt::join(missing, ", "));
   }
-  for (std::size_t i = 0; i < checked.rules.size(); ++i) accept_anything(checked.expected[i], checked.rules[i].unwritten);
+  for (std::size_t i = 0; i < checked.rules.size(); ++i)
+    accept_anything(checked.expected[i], checked.rules[i].unwritten);
   return checked;
 }
 
 // Of the first run that is wrong, since a fault may show only when tensors are misaligned or packed.
 std::vector<Differences> differences_of(const Op& op, Testbed& testbed, const Kernel& kernel, int case_index,
- std::span<const codegen::Expected> expected,
+                                        std::span<const codegen::Expected> expected,
                                         std::size_t most_listed) {
   std::vector<Differences> found;
   for (const Placement placement : {Placement::Aligned, Placement::Back}) {
     for (const bool prepare : {false, true}) {
-      const Execution execution = testbed.execute(kernel, {.placement = placement, .prepare = prepare, .case_index = case_index});
+      const Execution execution =
+          testbed.execute(kernel, {.placement = placement, .prepare = prepare, .case_index = case_index});
       found.clear();
       for (std::size_t i = 0; i < execution.outputs.size(); ++i) {
         found.push_back(
@@ -160,11 +163,12 @@ void profile_config(Testbed& testbed, const Kernel& kernel, const ProfileOptions
 }
 
 bool has_own_judgement(const CheckOptions& options) {
-  return !options.expected.empty() || !options.tolerances.absolute.empty() || !options.tolerances.relative.empty();
+  return !options.expected.empty() || !options.tolerances.absolute.empty() ||
+         !options.tolerances.relative.empty();
 }
 
-// The caller's own answers and tolerances may be what is wrong, so they withdraw a kernel only if the reference
-// agrees, or there is none.
+// The caller's own answers and tolerances may be what is wrong, so they withdraw a kernel only if the
+// reference agrees, or there is none.
 void withdraw_what_failed(Builder& builder, const SymbolValues& sizes, Verifier& verifier,
                           std::span<const Kernel> kernels, std::vector<Finding> findings,
                           const CheckOptions& options) {
@@ -174,7 +178,8 @@ void withdraw_what_failed(Builder& builder, const SymbolValues& sizes, Verifier&
   std::optional<Verifier> by_reference;
   if (has_own_judgement(options) && !is_only_judge) {
     if (Store(builder.settings().store).builds(builder.op().info().id).empty()) return;
-    by_reference.emplace(builder, sizes, make_oracle(builder, sizes)->case_of(verifier.testbed().inputs(0)));
+    by_reference.emplace(builder, sizes,
+                         builder.op().oracle(builder, sizes)->case_of(verifier.testbed().inputs(0)));
     findings = by_reference->verify_to_ship(kernels);
   }
   if (withdraw_failures(builder, sizes, by_reference ? *by_reference : verifier, kernels, findings) &&
@@ -190,7 +195,9 @@ CheckResult check_at(Builder& builder, const SymbolValues& sizes, std::optional<
   std::vector<ChosenKernel> chosen = kernels_to_check(builder, sizes, options);
   std::optional<Verifier> verifier;
   if (inputs || has_own_judgement(options) || !options.save_path.empty()) {
-    if (!inputs) inputs = op.graph() ? op.sample_inputs(sizes, options.seed) : make_oracle(builder, sizes)->first_case(options.seed).inputs;
+    if (!inputs)
+      inputs = op.graph() ? op.sample_inputs(sizes, options.seed)
+                          : builder.op().oracle(builder, sizes)->first_case(options.seed).inputs;
     Case only = case_to_check(builder, sizes, std::move(*inputs), options);
     if (!options.save_path.empty()) save_case(op, options.save_path, only.inputs, only.expected);
     verifier.emplace(builder, sizes, std::move(only));
@@ -212,14 +219,15 @@ CheckResult check_at(Builder& builder, const SymbolValues& sizes, std::optional<
   std::map<int, Case> listed_cases;
   for (std::size_t i = 0, next = 0; i < chosen.size(); ++i) {
     const Finding finding = compiles[i].ok() ? findings[next++] : Finding{compiles[i]};
-    CheckedConfig& checked =
-        result.configs.emplace_back(CheckedConfig{chosen[i].origin, chosen[i].kernel.config, finding.verdict});
+    CheckedConfig& checked = result.configs.emplace_back(
+        CheckedConfig{chosen[i].origin, chosen[i].kernel.config, finding.verdict});
     if (!options.listed_mismatches || finding.case_index < 0) continue;
     if (finding.verdict.status != tuner::Status::Wrong && !(finding.verdict.ok() && i == 0)) continue;
     const int index = finding.verdict.ok() ? 0 : finding.case_index;
-    if (!listed_cases.contains(index)) listed_cases[index] = case_to_check(builder, sizes, testbed.inputs(index), options);
-    checked.differences =
-        differences_of(op, testbed, chosen[i].kernel, index, listed_cases[index].expected, *options.listed_mismatches);
+    if (!listed_cases.contains(index))
+      listed_cases[index] = case_to_check(builder, sizes, testbed.inputs(index), options);
+    checked.differences = differences_of(op, testbed, chosen[i].kernel, index, listed_cases[index].expected,
+                                         *options.listed_mismatches);
   }
   if (options.profile) {
     const WaitingLock quiet_machine = lock_machine(builder.settings());
@@ -232,7 +240,8 @@ CheckResult check_at(Builder& builder, const SymbolValues& sizes, std::optional<
     withdraw_what_failed(builder, sizes, *verifier, kernels, findings, options);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Unavailable) throw;
-    builder.settings().note(fmt::format("error: a kernel that failed could not be withdrawn: {}", error.what()));
+    builder.settings().note(
+        fmt::format("error: a kernel that failed could not be withdrawn: {}", error.what()));
   }
   return result;
 }

@@ -18,8 +18,9 @@ bool withdraw_one(const Builder& builder, const Kernel& kernel, const tuner::Ver
   bool is_of_this_code = false;
   const int count = withdraw_kernels(builder, [&](const Manifest& manifest, const RankedKernel& ranked) {
     if (ranked.config != config) return false;
-    const bool is_same_code = manifest.build.id == builder.build_id() ||
-                              (is_users && compile_options_of(manifest) == builder.settings().compile_options);
+    const bool is_same_code =
+        manifest.build.id == builder.build_id() ||
+        (is_users && compile_options_of(manifest) == builder.settings().compile_options);
     is_of_this_code |= is_same_code;
     return is_same_code || ranked.checksum == checksum;
   });
@@ -31,11 +32,13 @@ bool withdraw_one(const Builder& builder, const Kernel& kernel, const tuner::Ver
     KnownFailures(builder).add(kernel.config, verdict);
   }
   builder.settings().note(fmt::format("{} ({}) is withdrawn from {}, and no longer serves",
-                                      builder.op().info().identifier, tuner::to_text(kernel.config), store.root()));
+                                      builder.op().info().identifier, tuner::to_text(kernel.config),
+                                      store.root()));
   return true;
 }
 
-bool withdraw_each(const Builder& builder, std::span<const Kernel> kernels, std::span<const Finding> findings) {
+bool withdraw_each(const Builder& builder, std::span<const Kernel> kernels,
+                   std::span<const Finding> findings) {
   bool is_any = false;
   for (std::size_t i = 0; i < kernels.size(); ++i)
     is_any |= proves_a_fault(findings[i].verdict) && withdraw_one(builder, kernels[i], findings[i].verdict);

@@ -6,8 +6,8 @@
 namespace autotune::driver {
 
 // Withdraws those of `kernels` that failed and that the store holds. The ranks that would serve in
-// their place must then pass too. Returns whether any was withdrawn. Throws Unavailable if the store cannot be
-// written.
+// their place must then pass too. Returns whether any was withdrawn. Throws Unavailable if the store cannot
+// be written.
 bool withdraw_failures(Builder& builder, const SymbolValues& sizes, Verifier& verifier,
                        std::span<const Kernel> kernels, std::span<const Finding> findings);
 

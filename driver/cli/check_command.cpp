@@ -101,9 +101,11 @@ void take_inputs_from_expected(const driver::Op& op, driver::CheckOptions& optio
   if (options.expected.empty() || !options.inputs.empty() || specs.size() == op.info().values.size()) return;
   for (const TensorSpec& output : op.signature().outputs) {
     const std::string saved = driver::saved_name(op.signature(), output);
-    if (saved == output.name || !options.expected.contains(output.name) || options.expected.contains(saved)) continue;
-    bad_input("{} in --expect may be the input or the output: give the input with --input, or name the output {}",
-              codegen::quote_name(output.name), codegen::quote_name(saved));
+    if (saved == output.name || !options.expected.contains(output.name) || options.expected.contains(saved))
+      continue;
+    bad_input(
+        "{} in --expect may be the input or the output: give the input with --input, or name the output {}",
+        codegen::quote_name(output.name), codegen::quote_name(saved));
   }
   for (const TensorSpec& spec : specs) {
     if (options.expected.contains(spec.name)) options.inputs[spec.name] = options.expected.at(spec.name);

@@ -23,7 +23,8 @@ bool is_counterexample(const std::string& name) { return name.ends_with(kCounter
 
 KnownFailures::KnownFailures(const Builder& builder)
     : builder_(builder),
-      folder_(fmt::format("{}/failures/{}", Store(builder.settings().store).root(), builder.op().info().id)) {}
+      folder_(fmt::format("{}/failures/{}", Store(builder.settings().store).root(), builder.op().info().id)) {
+}
 
 // A user's config is the same code in every build, and a generated one only in this build.
 std::string KnownFailures::path_of(const tuner::Config& config) const {
@@ -38,7 +39,8 @@ tuner::Verdict KnownFailures::verdict(const tuner::Config& config) const {
   const std::string path = path_of(config);
   const std::optional<std::string> message = try_read_file(path);
   if (!message) return {};
-  return {tuner::Status::Wrong, fmt::format("it has failed `autotune check`, as {} records: {}", path, *message)};
+  return {tuner::Status::Wrong,
+          fmt::format("it has failed `autotune check`, as {} records: {}", path, *message)};
 }
 
 void KnownFailures::add(const tuner::Config& config, const tuner::Verdict& verdict) const {
@@ -50,13 +52,15 @@ bool KnownFailures::has_counterexamples() const {
   return std::ranges::any_of(list_folder(folder_), is_counterexample);
 }
 
-// Names are no part of an op, so a file has the symbols' values and then the inputs that a call passes, by number.
+// Names are no part of an op, so a file has the symbols' values and then the inputs that a call passes, by
+// number.
 void KnownFailures::add_counterexample(const SymbolValues& sizes, std::span<const Tensor> inputs) const {
   const Op& op = builder_.op();
   if (tensor_bytes({.inputs = op.signature().inputs}, sizes) > kMostCounterexampleBytes) return;
   const std::vector<std::int64_t> symbols = in_symbol_order(op.signature(), sizes);
   const std::span bytes = std::as_bytes(std::span(symbols));
-  std::vector<NamedTensor> tensors = {{"symbols", {DType::I64, {std::ssize(symbols)}, {bytes.begin(), bytes.end()}}}};
+  std::vector<NamedTensor> tensors = {
+      {"symbols", {DType::I64, {std::ssize(symbols)}, {bytes.begin(), bytes.end()}}}};
   for (const Tensor& input : inputs.first(inputs.size() - op.info().values.size()))
     tensors.push_back({std::to_string(tensors.size() - 1), input});
   Hasher hasher;
@@ -82,7 +86,8 @@ std::vector<Counterexample> KnownFailures::counterexamples() const {
     };
     const Tensor symbols = take("symbols", DType::I64, {std::ssize(signature.symbols)});
     for (std::size_t i = 0; i < signature.symbols.size(); ++i)
-      std::memcpy(&found.sizes[signature.symbols[i].name], &symbols.bytes[i * sizeof(std::int64_t)], sizeof(std::int64_t));
+      std::memcpy(&found.sizes[signature.symbols[i].name], &symbols.bytes[i * sizeof(std::int64_t)],
+                  sizeof(std::int64_t));
     for (std::size_t i = 0; i + op.info().values.size() < signature.inputs.size(); ++i) {
       const TensorSpec& input = signature.inputs[i];
       found.inputs.push_back(take(std::to_string(i), input.dtype, evaluate(input.shape, found.sizes)));

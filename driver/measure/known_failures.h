@@ -42,8 +42,8 @@ class KnownFailures {
 // Whether the kernel is to blame, and not a time limit or the machine.
 bool proves_a_fault(const tuner::Verdict& verdict);
 
-// Withdraws the committed kernels of the builder's op that `is_wrong`, and returns how many there were. Throws
-// Unavailable.
+// Withdraws the committed kernels of the builder's op that `is_wrong`, and returns how many there were.
+// Throws Unavailable.
 int withdraw_kernels(const Builder& builder,
                      const std::function<bool(const Manifest&, const RankedKernel&)>& is_wrong);
 

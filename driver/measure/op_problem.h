@@ -15,8 +15,8 @@ codegen::TilingMode shipped_tiling_mode(const Builder& builder);
 
 class OpProblem : public tuner::Problem {
  public:
-  // Computes the reference, which is no part of a search's budget. Where that proves little, the space has only
-  // the default.
+  // Computes the reference, which is no part of a search's budget. Where that proves little, the space has
+  // only the default.
   OpProblem(Builder& builder, const SymbolValues& sizes);
 
   const tuner::Space& space() const override { return space_; }

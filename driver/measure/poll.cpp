@@ -65,7 +65,8 @@ std::int64_t count_outside(const std::vector<codegen::Expected>& bounds, const s
 
 class Poll {
  public:
-  Poll(Verifier& verifier, Kernel default_kernel) : verifier_(verifier), default_(std::move(default_kernel)) {}
+  Poll(Verifier& verifier, Kernel default_kernel)
+      : verifier_(verifier), default_(std::move(default_kernel)) {}
 
   // A config that crashes, races or skips elements has no say.
   void ask(const Kernel& kernel) {
@@ -82,7 +83,8 @@ class Poll {
       return one.case_index == finding.case_index && count_outside(one.answer, answer->outputs) == 0;
     });
     if (camp == camps_.end())
-      camp = camps_.insert(camp, {finding.case_index, near(std::move(answer->outputs)), {}, finding.verdict.message});
+      camp = camps_.insert(
+          camp, {finding.case_index, near(std::move(answer->outputs)), {}, finding.verdict.message});
     camp->configs.push_back(tuner::to_text(kernel.config));
   }
 
@@ -92,11 +94,12 @@ class Poll {
     for (const Camp& camp : camps_) {
       if (camp.configs.size() < 2 || 2 * camp.configs.size() <= agreeing_ + dissenting_) continue;
       fail(ErrorKind::WorkFailed,
-           "the spec has no reference, and the default config ({}), which stands in for one, may be wrong: {} of "
+           "the spec has no reference, and the default config ({}), which stands in for one, may be wrong: "
+           "{} of "
            "{} other configs agree with each other and not with it. Give the spec a \"reference\", or make a "
            "config that is right the default\none of them: {}: {}",
-           tuner::to_text(default_.config), camp.configs.size(), agreeing_ + dissenting_, camp.configs.front(),
-           camp.message);
+           tuner::to_text(default_.config), camp.configs.size(), agreeing_ + dissenting_,
+           camp.configs.front(), camp.message);
     }
   }
 

@@ -82,8 +82,8 @@ struct RunRequest {
   unsigned char blank = kBlankByte;  // fills the outputs that have no bounds, and elements to be left
 
   void fields(auto& visit) {
-    visit(library, knob_names, knob_values, data, threads, samples, calls_per_sample, warmup_calls, placement, prepare,
-          return_outputs, blank);
+    visit(library, knob_names, knob_values, data, threads, samples, calls_per_sample, warmup_calls, placement,
+          prepare, return_outputs, blank);
   }
 };
 

@@ -54,7 +54,8 @@ std::int64_t SharedFile::append(std::span<const std::byte> bytes) {
 }
 
 void SharedFile::discard_from(std::int64_t offset) const {
-  if (offset < size_) fallocate(descriptor_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, size_ - offset);
+  if (offset < size_)
+    fallocate(descriptor_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, size_ - offset);
 }
 
 void SharedFile::read(std::int64_t offset, std::span<std::byte> bytes) const {

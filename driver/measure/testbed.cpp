@@ -43,11 +43,13 @@ std::int64_t dense_bytes(const Operand& operand) {
 Testbed::Testbed(Builder& builder, const SymbolValues& sizes, Case first)
     : settings_(builder.settings()),
       passed_inputs_(builder.op().signature().inputs.size() - builder.op().info().values.size()),
-      reference_is_code_(builder.op().info().reference == "entry" || builder.op().info().reference == "default"),
+      reference_is_code_(builder.op().info().reference == "entry" ||
+                         builder.op().info().reference == "default"),
       worker_({require_worker(kWorkerProgram), "run", builder.scratch_folder(), shared_.descriptor()}),
       first_timeout_seconds_(kFirstCallTimeoutSeconds) {
   const Signature& signature = builder.op().signature();
-  for (const TensorSpec& input : signature.inputs) setup_.operands.push_back(operand_for("input", input, sizes));
+  for (const TensorSpec& input : signature.inputs)
+    setup_.operands.push_back(operand_for("input", input, sizes));
   for (const TensorSpec& output : signature.outputs)
     setup_.operands.push_back(operand_for("output", output, sizes));
   setup_.input_count = signature.inputs.size();
@@ -158,7 +160,8 @@ std::unique_ptr<Testbed> Testbed::with_samples(Builder& builder, const SymbolVal
                                                std::uint64_t seed) {
   require_memory_to_check(builder.op().signature(), sizes);
   const Stopwatch reference_time;
-  auto testbed = std::make_unique<Testbed>(builder, sizes, make_oracle(builder, sizes)->first_case(seed));
+  auto testbed =
+      std::make_unique<Testbed>(builder, sizes, builder.op().oracle(builder, sizes)->first_case(seed));
   testbed->note_reference_time(reference_time.seconds());
   return testbed;
 }

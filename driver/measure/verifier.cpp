@@ -45,7 +45,8 @@ tuner::Verdict verify_refusal(Builder& builder, const SymbolValues& sizes, const
                               const Error& refusal) {
   const tuner::Verdict verdict =
       Testbed(builder, sizes, {builder.op().sample_inputs(sizes, 0)}).verify(kernel, Rigour::Thorough);
-  if (verdict.ok()) return {tuner::Status::Wrong, fmt::format("it reports no error, though {}", refusal.what())};
+  if (verdict.ok())
+    return {tuner::Status::Wrong, fmt::format("it reports no error, though {}", refusal.what())};
   const bool refuses = verdict.message == kernel_status_text(AUTOTUNE_KERNEL_BAD_INDEX) ||
                        verdict.message == kernel_status_text(AUTOTUNE_KERNEL_DIVISION_BY_ZERO);
   return refuses ? tuner::Verdict{} : verdict;
@@ -64,7 +65,8 @@ tuner::Verdict verify_for_this_machine(const Builder& builder, const SymbolValue
   }
   Builder twin(builder.op(), settings);
   const Library library = twin.build({&config, 1}, codegen::TilingMode::Runtime).front();
-  if (!library.verdict.ok() || !runs_here(twin.target())) return {};  // the source needs what this machine lacks
+  if (!library.verdict.ok() || !runs_here(twin.target()))
+    return {};  // the source needs what this machine lacks
   return verify_default(twin, sizes, {library.path, config});
 }
 
@@ -73,13 +75,14 @@ tuner::Verdict verify_for_this_machine(const Builder& builder, const SymbolValue
 Verifier::Verifier(Builder& builder, const SymbolValues& sizes) : builder_(builder), known_(builder) {
   draw_cases(sizes, odd_sizes_for(builder.op().signature(), sizes));
   for (Counterexample& found : known_->counterexamples()) {
-    Case judged = make_oracle(builder, found.sizes)->case_of(std::move(found.inputs));
+    Case judged = builder.op().oracle(builder, found.sizes)->case_of(std::move(found.inputs));
     judged.label = "the inputs of " + found.path;
     counterexamples_.push_back({nullptr, std::make_unique<Testbed>(builder, found.sizes, std::move(judged))});
   }
 }
 
-Verifier::Verifier(Builder& builder, const SymbolValues& sizes, std::uint64_t seed) : builder_(builder), seed_(seed) {
+Verifier::Verifier(Builder& builder, const SymbolValues& sizes, std::uint64_t seed)
+    : builder_(builder), seed_(seed) {
   draw_cases(sizes, sizes);
 }
 
@@ -97,14 +100,16 @@ void Verifier::draw_cases(const SymbolValues& sizes, const SymbolValues& odd_siz
                            (op.info().is_users_kernel() ? kMostKeptBytesForUsers : kMostKeptBytes);
   for (int index = 0; index < Oracle::kMostFurtherCases; ++index) {
     if (remakes_further_cases_ && evidence.doubt().empty()) break;
-    if (add_further_case(index, &evidence) && remakes_further_cases_) further_site().testbed->drop_last_case();
+    if (add_further_case(index, &evidence) && remakes_further_cases_)
+      further_site().testbed->drop_last_case();
   }
 
   // Outputs that the user spelt out are meant, whatever they are.
   if (op.info().reference != "outputs") doubt_ = evidence.doubt();
   if (!doubt_.empty() && op.info().is_users_kernel()) {
     fail(ErrorKind::WorkFailed,
-         "the reference cannot tell a right config from a wrong one: {}. Give the inputs a \"range\", \"fill\" or "
+         "the reference cannot tell a right config from a wrong one: {}. Give the inputs a \"range\", "
+         "\"fill\" or "
          "\"file\" that suits the kernel",
          doubt_);
   }
@@ -113,7 +118,7 @@ void Verifier::draw_cases(const SymbolValues& sizes, const SymbolValues& odd_siz
 Verifier::Site Verifier::make_site(const SymbolValues& sizes, Evidence& evidence) {
   require_memory_to_check(builder_.op().signature(), sizes);
   const Stopwatch stopwatch;
-  Site site{make_oracle(builder_, sizes)};
+  Site site{builder_.op().oracle(builder_, sizes)};
   Case first = site.oracle->first_case(seed_);
   evidence.add(first);
   site.testbed = std::make_unique<Testbed>(builder_, sizes, std::move(first));
@@ -140,8 +145,9 @@ Finding Verifier::verify_on(Site& site, const Kernel& kernel, Rigour rigour, int
   tuner::Verdict verdict = site.testbed->verify(kernel, rigour, case_index);
   if (const std::string& label = site.testbed->label(case_index); !verdict.ok() && !label.empty()) {
     const bool may_lack_range = builder_.op().info().is_users_kernel() && case_index > 1;
-    verdict.message = fmt::format("with {}: {}{}", label, verdict.message,
-                                  may_lack_range ? "; if it is not meant for those, give its inputs a range" : "");
+    verdict.message =
+        fmt::format("with {}: {}{}", label, verdict.message,
+                    may_lack_range ? "; if it is not meant for those, give its inputs a range" : "");
   }
   const bool is_kept = &site == &main_ && (case_index == 0 || !remakes_further_cases_);
   return {std::move(verdict), is_kept ? case_index : -1};
@@ -195,7 +201,8 @@ std::vector<Finding> Verifier::verify_to_ship(std::span<const Kernel> kernels) {
   const auto any_survives = [&] {
     return std::ranges::any_of(findings, [](const Finding& finding) { return finding.verdict.ok(); });
   };
-  if (known_) survivors_face([&](const Kernel& kernel) { return Finding{known_->verdict(kernel.config), -1}; });
+  if (known_)
+    survivors_face([&](const Kernel& kernel) { return Finding{known_->verdict(kernel.config), -1}; });
   if (odd_sizes_.testbed)
     survivors_face([&](const Kernel& kernel) { return verify_on(odd_sizes_, kernel, Rigour::Thorough, 0); });
   // A failure replaces the worker, so a kernel meets its cases in a row, to show what it remembers.
@@ -203,9 +210,11 @@ std::vector<Finding> Verifier::verify_to_ship(std::span<const Kernel> kernels) {
     const Finding finding = verify_on(main_, kernel, Rigour::Thorough, 0);
     return finding.verdict.ok() ? verify_on_kept_cases(kernel) : finding;
   });
-  if (!remakes_further_cases_) survivors_face([&](const Kernel& kernel) { return verify_on_threads(kernel); });
+  if (!remakes_further_cases_)
+    survivors_face([&](const Kernel& kernel) { return verify_on_threads(kernel); });
 
-  for (int index = 0; remakes_further_cases_ && index < Oracle::kMostFurtherCases && any_survives(); ++index) {
+  for (int index = 0; remakes_further_cases_ && index < Oracle::kMostFurtherCases && any_survives();
+       ++index) {
     const bool is_added = add_further_case(index, nullptr);
     if (is_added) {
       survivors_face([&](const Kernel& kernel) {

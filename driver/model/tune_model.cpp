@@ -53,7 +53,7 @@ bool answers(const Effort& effort, const TuneOptions& options) {
 double time_default(const Job& job, const Settings& settings) {
   Builder builder(*job.op, settings);
   require_memory_to_check(job.op->signature(), job.use.sizes);
-  Testbed testbed(builder, job.use.sizes, job.op->sample_inputs(job.use.sizes, 0));
+  Testbed testbed(builder, job.use.sizes, {job.op->sample_inputs(job.use.sizes, 0)});
   const RankedResult& kernel = job.result.top.front();
   const tuner::Timing timing =
       testbed.time({kernel.library, kernel.config}, {.warmup_calls = 1, .samples = 3});

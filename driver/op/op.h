@@ -18,6 +18,7 @@
 namespace autotune::driver {
 
 class Builder;
+class Oracle;
 
 // Files that the user wrote, which an op's sources include. Paths are relative to the include folder.
 struct UserFiles {
@@ -86,11 +87,8 @@ class Op {
   virtual std::vector<Tensor> sample_inputs(const SymbolValues& sizes, std::uint64_t seed) const = 0;
   virtual std::vector<codegen::Expected> expected(const SymbolValues& sizes,
                                                   std::span<const Tensor> inputs) const = 0;
-  // The same, for an op whose reference is code that must be built and run. Throws WorkFailed if that fails.
-  virtual std::vector<codegen::Expected> expected_with(Builder& /*builder*/, const SymbolValues& sizes,
-                                                       std::span<const Tensor> inputs) const {
-    return expected(sizes, inputs);
-  }
+  // What its kernels are verified on: by default, the two above. `builder` is its own, and must outlive it.
+  virtual std::unique_ptr<Oracle> oracle(Builder& builder, const SymbolValues& sizes) const;
   virtual Work work(const SymbolValues& sizes) const = 0;
 
   // The op as a manifest holds it.

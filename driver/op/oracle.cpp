@@ -19,10 +19,11 @@ namespace {
 
 using codegen::SampleKind;
 
-constexpr std::array<std::pair<SampleKind, const char*>, 4> kFurtherKinds = {{{SampleKind::Outliers, "outliers"},
-                                                                              {SampleKind::Large, "large values"},
-                                                                              {SampleKind::Small, "small values"},
-                                                                              {SampleKind::Sparse, "mostly zeros"}}};
+constexpr std::array<std::pair<SampleKind, const char*>, 4> kFurtherKinds = {
+    {{SampleKind::Outliers, "outliers"},
+     {SampleKind::Large, "large values"},
+     {SampleKind::Small, "small values"},
+     {SampleKind::Sparse, "mostly zeros"}}};
 
 // The op's own samples, judged by the reference interpreter.
 class InterpreterOracle : public Oracle {
@@ -53,7 +54,8 @@ class InterpreterOracle : public Oracle {
 
   // Generated code cuts its work into the same tasks however many threads run them.
   std::vector<int> thread_counts() const override {
-    return builder_.target().is_cuda() ? std::vector<int>() : std::vector{builder_.settings().threads > 1 ? 1 : 2};
+    return builder_.target().is_cuda() ? std::vector<int>()
+                                       : std::vector{builder_.settings().threads > 1 ? 1 : 2};
   }
 
  private:
@@ -103,8 +105,7 @@ bool rejects_idleness(const codegen::Expected& bounds, const Tensor* replaced) {
 
 }  // namespace
 
-std::unique_ptr<Oracle> make_oracle(Builder& builder, const SymbolValues& sizes) {
-  if (const auto* own = dynamic_cast<const HasOracle*>(&builder.op())) return own->oracle(builder);
+std::unique_ptr<Oracle> Op::oracle(Builder& builder, const SymbolValues& sizes) const {
   return std::make_unique<InterpreterOracle>(builder, sizes);
 }
 
@@ -139,7 +140,8 @@ void Evidence::add(const Case& one) {
     const std::optional<int> into = signature_.outputs[k].into;
     shows_work_ = shows_work_ || rejects_idleness(bounds, into ? &one.inputs.at(*into) : nullptr);
   }
-  shows_work_ |= std::ranges::all_of(one.expected, [](const auto& output) { return output.low.bytes.empty(); });
+  shows_work_ |=
+      std::ranges::all_of(one.expected, [](const auto& output) { return output.low.bytes.empty(); });
 }
 
 std::string Evidence::doubt() const {

@@ -42,15 +42,6 @@ class Oracle {
   virtual std::vector<int> thread_counts() const = 0;
 };
 
-class HasOracle {
- public:
-  virtual ~HasOracle() = default;
-  virtual std::unique_ptr<Oracle> oracle(Builder& builder) const = 0;
-};
-
-// The builder must outlive it.
-std::unique_ptr<Oracle> make_oracle(Builder& builder, const SymbolValues& sizes);
-
 // Lifts the bounds of the chosen elements.
 void accept_anything(codegen::Expected& bounds, const std::vector<bool>& chosen);
 

@@ -67,7 +67,8 @@ codegen::Expected bounds_with(Answer answer, Width width) {
     for (std::int64_t i = 0, count = answer.value.count(); i < count; ++i) {
       const double noise = answer.noise.empty() ? 0 : std::max(answer.noise[i], usual_noise);
       const double size = std::fabs(number_at(answer.value, i));
-      codegen::reference::write_element(slack.high.bytes.data(), i, static_cast<T>(std::min(width(size, noise), widest)));
+      codegen::reference::write_element(slack.high.bytes.data(), i,
+                                        static_cast<T>(std::min(width(size, noise), widest)));
     }
   });
   return bounds_around(std::move(answer.value), slack, {});
@@ -82,8 +83,9 @@ codegen::Expected given_bounds(const Tensor& value, const Tolerance& tolerance) 
   };
   // No element's error can pass the total.
   const bool has_only_total = !tolerance.absolute && !tolerance.relative;
-  codegen::Expected bounds =
-      tolerance.total && has_only_total ? within(tolerance.total, 0) : within(tolerance.absolute, tolerance.relative);
+  codegen::Expected bounds = tolerance.total && has_only_total
+                                 ? within(tolerance.total, 0)
+                                 : within(tolerance.absolute, tolerance.relative);
   if (tolerance.negligible) widen(bounds, within(tolerance.negligible, 0));
   return bounds;
 }
@@ -107,14 +109,14 @@ codegen::Expected further_case_bounds(Answer answer, double terms, const Toleran
   const Magnitudes typical(answer);
   const DType dtype = answer.value.dtype;
   // An absolute tolerance was chosen for data like the first, and grows with the data.
-  const double absolute = std::max({tolerance.absolute.value_or(0), tolerance.negligible.value_or(0),
-                                    tolerance.total.value_or(0)});
+  const double absolute = std::max(
+      {tolerance.absolute.value_or(0), tolerance.negligible.value_or(0), tolerance.total.value_or(0)});
   const double given_share =
       tolerance.relative.value_or(0) + (slack.first_magnitude > 0 ? absolute / slack.first_magnitude : 0);
   // A long sum in one chain drops its small terms, and then its errors line up.
   const double usual = usual_relative_tolerance(dtype);
-  const double share =
-      std::max(byte_size(dtype) > 2 ? kFurtherLooseness * usual : 0, std::min(terms * roundoff_of(dtype), kLooseCeiling));
+  const double share = std::max(byte_size(dtype) > 2 ? kFurtherLooseness * usual : 0,
+                                std::min(terms * roundoff_of(dtype), kLooseCeiling));
   const double floor = std::max(share * typical.median, usual * slack.first_magnitude) +
                        (slack.has_outliers ? kRoundingsOfOutlier * roundoff_of(dtype) * typical.largest : 0);
 

@@ -122,15 +122,18 @@ void fill_at_random(Tensor& tensor, std::pair<double, double> range, std::mt1993
 
 // Their magnitudes are spread evenly by ratio, so that each threshold has some on either side.
 void add_outliers(Tensor& tensor, const Fill& fill, const Variation& variation, std::mt19937_64& random) {
-  const double largest =
-      tensor.dtype == DType::F16 ? std::min(variation.largest_outlier, kLargestHalf) : variation.largest_outlier;
-  const std::int64_t count = tensor.count(), outliers = (count + kElementsForOutlier - 1) / kElementsForOutlier;
+  const double largest = tensor.dtype == DType::F16 ? std::min(variation.largest_outlier, kLargestHalf)
+                                                    : variation.largest_outlier;
+  const std::int64_t count = tensor.count(),
+                     outliers = (count + kElementsForOutlier - 1) / kElementsForOutlier;
   reference::with_element_type(tensor.dtype, [&]<typename T>(T) {
     for (std::int64_t k = 0; k < outliers; ++k) {
       const double share = random_share(random), sign = variation.is_positive || random() % 2 == 0 ? 1 : -1;
       const double value = fill.range ? std::lerp(fill.range->first, fill.range->second, share)
-                                      : sign * std::pow(largest, (static_cast<double>(k) + 1 - share / 2) / static_cast<double>(outliers));
-      reference::write_element(tensor.bytes.data(), static_cast<std::int64_t>(random() % count), static_cast<T>(value));
+                                      : sign * std::pow(largest, (static_cast<double>(k) + 1 - share / 2) /
+                                                                     static_cast<double>(outliers));
+      reference::write_element(tensor.bytes.data(), static_cast<std::int64_t>(random() % count),
+                               static_cast<T>(value));
     }
   });
 }
@@ -153,7 +156,8 @@ Tensor fill_tensor(const BoundKernel& kernel, const Buffer& buffer, const Fill& 
     std::seed_seq seeds{seed, seed >> 32, fill.seed, static_cast<std::uint64_t>(buffer.slot)};
     std::mt19937_64 random(seeds);
     fill_at_random(tensor, varied_range(kernel, buffer, fill, variation), random);
-    if (variation.largest_outlier > 0 && is_float(tensor.dtype)) add_outliers(tensor, fill, variation, random);
+    if (variation.largest_outlier > 0 && is_float(tensor.dtype))
+      add_outliers(tensor, fill, variation, random);
   };
   codegen::with_context([&] { return "the data for " + codegen::quote_name(buffer.spec.name); }, draw);
   return tensor;

@@ -3,7 +3,7 @@
 #include "codegen/graph/names.h"
 #include "driver/cuda/nvrtc.h"
 #include "driver/jit/builder.h"
-#include "driver/spec/spec_data.h"
+#include "driver/spec/spec_oracle.h"
 #include "driver/spec/spec_reference.h"
 #include "driver/spec/stored_spec.h"
 #include "driver/spec/wrapper.h"
@@ -82,25 +82,17 @@ class SpecOp : public Op {
   }
 
   std::vector<Tensor> sample_inputs(const SymbolValues&, std::uint64_t seed) const override {
-    std::vector<Tensor> inputs =
-        graph_ ? graph_->samples(seed) : std::vector<Tensor>(signature().inputs.size());
-    for (const Buffer& buffer : kernel_->buffers) {
-      const Fill& fill = buffer.spec.fill;
-      if (buffer.is_input() && (fill.range || fill.is_exact() || inputs[buffer.slot].bytes.empty()))
-        inputs[buffer.slot] = fill_tensor(*kernel_, buffer, fill, seed);
-    }
-    return inputs;
+    return usual_samples(*kernel_, graph_.get(), seed);
   }
 
   std::vector<codegen::Expected> expected(const SymbolValues& sizes,
                                           std::span<const Tensor> inputs) const override {
     Builder builder(*this, {});
-    return expected_with(builder, sizes, inputs);
+    return oracle(builder, sizes)->case_of({inputs.begin(), inputs.end()}).expected;
   }
 
-  std::vector<codegen::Expected> expected_with(Builder& builder, const SymbolValues&,
-                                               std::span<const Tensor> inputs) const override {
-    return spec_expectations(kernel_, graph_.get(), builder, inputs);
+  std::unique_ptr<Oracle> oracle(Builder& builder, const SymbolValues&) const override {
+    return make_spec_oracle(kernel_, graph_.get(), builder);
   }
 
   Work work(const SymbolValues&) const override {

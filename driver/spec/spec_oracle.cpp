@@ -42,7 +42,9 @@ const std::vector<FurtherKind>& further_kinds() {
       {"large values",
        SampleKind::Large,
        {{.scale = kLargeScale, .has_wide_integers = true}, {.scale = kLargeScale}, {.scale = 8}}},
-      {"small values", SampleKind::Small, {{.scale = kSmallScale, .changes_given_data = true}, {.scale = kSmallScale}}}};
+      {"small values",
+       SampleKind::Small,
+       {{.scale = kSmallScale, .changes_given_data = true}, {.scale = kSmallScale}}}};
   return kinds;
 }
 
@@ -87,8 +89,9 @@ class SpecOracle : public Oracle {
     // Given outputs are for the usual samples, and a graph draws its own to suit.
     for (const Variation& variation : kOtherFirstDraws) {
       if (best_merit == kFullMerit || graph_ != nullptr || !spec_.reference_outputs.empty()) break;
-      std::optional<Case> other = unless_refused(
-          [&] { return judge(draw_samples(*kernel_, graph_, seed, SampleKind::Usual, variation), {}, patience()); });
+      std::optional<Case> other = unless_refused([&] {
+        return judge(draw_samples(*kernel_, graph_, seed, SampleKind::Usual, variation), {}, patience());
+      });
       if (const int merit = other ? merit_of(*other) : 0; merit > best_merit) {
         best_merit = merit;
         first = std::move(*other);
@@ -97,7 +100,8 @@ class SpecOracle : public Oracle {
     }
     first_not_finite_ = count_not_finite(first);
     first_magnitudes_.clear();
-    for (const codegen::Expected& output : first.expected) first_magnitudes_.push_back(median_magnitude(output.value));
+    for (const codegen::Expected& output : first.expected)
+      first_magnitudes_.push_back(median_magnitude(output.value));
     has_other_answers_ = spec_.reference_outputs.empty() || default_gives(first);
     return first;
   }
@@ -116,7 +120,8 @@ class SpecOracle : public Oracle {
       std::vector<Tensor> inputs = draw_samples(*kernel_, graph_, seed + 1, kind.graph_kind, variation);
       if (!tried.empty() && std::ranges::equal(inputs, tried, {}, &Tensor::bytes, &Tensor::bytes)) continue;
       tried = inputs;
-      std::optional<Case> judged = unless_refused([&] { return judge(std::move(inputs), slack, patience()); });
+      std::optional<Case> judged =
+          unless_refused([&] { return judge(std::move(inputs), slack, patience()); });
       if (!judged) continue;
       further = std::move(judged);
       further->label = kind.label;
@@ -130,15 +135,17 @@ class SpecOracle : public Oracle {
     Case first = first_case(0);
     if (std::ranges::equal(inputs, first.inputs, {}, &Tensor::bytes, &Tensor::bytes)) return first;
     if (!has_other_answers_) {
-      fail(ErrorKind::WorkFailed, "the spec's outputs are for its own inputs, and its default config, which would "
-                                  "answer for others, does not give them");
+      fail(ErrorKind::WorkFailed,
+           "the spec's outputs are for its own inputs, and its default config, which would "
+           "answer for others, does not give them");
     }
     return judge(std::move(inputs), FurtherCaseSlack{.is_like_first = true}, {});
   }
 
   std::vector<int> thread_counts() const override {
     const bool uses_threads =
-        std::ranges::any_of(spec_.options, [](const std::string& flag) { return flag.starts_with("-fopenmp"); }) ||
+        std::ranges::any_of(spec_.options,
+                            [](const std::string& flag) { return flag.starts_with("-fopenmp"); }) ||
         std::ranges::count(kernel_->entry, Binding::Kind::Context, &Binding::kind) > 0;
     if (!uses_threads || spec_.is_cuda) return {};
     const int tuned = builder_.settings().threads;
@@ -170,7 +177,9 @@ class SpecOracle : public Oracle {
   }
 
   ReferenceRun& run() { return run_ ? *run_ : run_.emplace(kernel_, builder_); }
-  double patience() const { return std::max(kLeastTimeoutSeconds, run_ ? kFurtherSlowness * run_->slowest_seconds() : 0); }
+  double patience() const {
+    return std::max(kLeastTimeoutSeconds, run_ ? kFurtherSlowness * run_->slowest_seconds() : 0);
+  }
 
   // The usual samples, if the first case has others: a kernel must give NaN or 0 where the reference does.
   std::optional<Case> passed_over_case(std::uint64_t seed) {
@@ -198,7 +207,8 @@ class SpecOracle : public Oracle {
     }
   }
 
-  Case judge(std::vector<Tensor> inputs, std::optional<FurtherCaseSlack> slack, std::optional<double> timeout) {
+  Case judge(std::vector<Tensor> inputs, std::optional<FurtherCaseSlack> slack,
+             std::optional<double> timeout) {
     std::vector<Answer> answers(outputs_.size());
     std::vector<codegen::Expected> of_graph;
     if (graph_ != nullptr) {
@@ -214,12 +224,14 @@ class SpecOracle : public Oracle {
       const Buffer& buffer = *outputs_[k];
       Tolerance tolerance = spec_.tolerance;
       if (graph_ != nullptr) answers[k] = {std::move(of_graph[k].value)};
-      if (const auto given = std::ranges::find(spec_.reference_outputs, buffer.spec.name, &ExpectedSpec::name);
+      if (const auto given =
+              std::ranges::find(spec_.reference_outputs, buffer.spec.name, &ExpectedSpec::name);
           given != spec_.reference_outputs.end()) {
         if (!slack) answers[k] = {fill_tensor(*kernel_, buffer, given->fill, 0)};
         if (given->tolerance.is_given()) tolerance = given->tolerance;
       }
-      judged.rules.push_back({answers[k].unwritten, buffer.spec.is_partial, slack ? std::nullopt : tolerance.total});
+      judged.rules.push_back(
+          {answers[k].unwritten, buffer.spec.is_partial, slack ? std::nullopt : tolerance.total});
       const double terms =
           static_cast<double>(largest_input) / static_cast<double>(std::max<std::int64_t>(buffer.count(), 1));
       if (slack) slack->first_magnitude = first_magnitudes_.at(k);
@@ -246,12 +258,13 @@ class SpecOracle : public Oracle {
 
 }  // namespace
 
-std::vector<Tensor> usual_samples(const BoundKernel& kernel, const GraphReference* graph, std::uint64_t seed) {
+std::vector<Tensor> usual_samples(const BoundKernel& kernel, const GraphReference* graph,
+                                  std::uint64_t seed) {
   return draw_samples(kernel, graph, seed, SampleKind::Usual, {});
 }
 
-std::unique_ptr<Oracle> make_spec_oracle(std::shared_ptr<const BoundKernel> kernel, const GraphReference* graph,
-                                         Builder& builder) {
+std::unique_ptr<Oracle> make_spec_oracle(std::shared_ptr<const BoundKernel> kernel,
+                                         const GraphReference* graph, Builder& builder) {
   return std::make_unique<SpecOracle>(std::move(kernel), graph, builder);
 }
 

@@ -10,7 +10,7 @@ namespace autotune::driver {
 std::vector<Tensor> usual_samples(const BoundKernel& kernel, const GraphReference* graph, std::uint64_t seed);
 
 // `builder` is the kernel's own. It and the graph must outlive the oracle.
-std::unique_ptr<Oracle> make_spec_oracle(std::shared_ptr<const BoundKernel> kernel, const GraphReference* graph,
-                                         Builder& builder);
+std::unique_ptr<Oracle> make_spec_oracle(std::shared_ptr<const BoundKernel> kernel,
+                                         const GraphReference* graph, Builder& builder);
 
 }  // namespace autotune::driver

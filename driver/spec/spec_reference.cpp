@@ -21,7 +21,7 @@ constexpr int kMostConfigsForReference = 8;
 constexpr double kReferenceSlowness = 12;  // a plain reference may be far slower than any candidate
 constexpr int kNudgedRuns = 3;
 constexpr double kSecondsForAllNudgedRuns = 0.5;  // of one run; a slower reference runs once more only
-constexpr double kMostDriftOnRepeat = 0.01;  // atomic additions may land in any order
+constexpr double kMostDriftOnRepeat = 0.01;       // atomic additions may land in any order
 
 double value_at(const Tensor& tensor, std::int64_t i) {
   return codegen::element_value(tensor.dtype, tensor.bytes.data(), i);
@@ -37,10 +37,10 @@ void nudge(Tensor& tensor, std::mt19937_64& random) {
   }
 }
 
-  bool is_blank(const Tensor& tensor, std::int64_t i, unsigned char blank) {
-    const auto bytes = std::span(tensor.bytes).subspan(i * byte_size(tensor.dtype), byte_size(tensor.dtype));
-    return std::ranges::all_of(bytes, [&](std::byte byte) { return byte == std::byte{blank}; });
-  }
+bool is_blank(const Tensor& tensor, std::int64_t i, unsigned char blank) {
+  const auto bytes = std::span(tensor.bytes).subspan(i * byte_size(tensor.dtype), byte_size(tensor.dtype));
+  return std::ranges::all_of(bytes, [&](std::byte byte) { return byte == std::byte{blank}; });
+}
 
 }  // namespace
 
@@ -51,139 +51,137 @@ std::string reference_kind(const BoundKernel& kernel) {
 }
 
 ReferenceRun::ReferenceRun(const std::shared_ptr<const BoundKernel>& kernel, Builder& builder)
-      : kernel_(*kernel), builder_(&builder) {
-    if (kernel_.spec.reference) {
-      Settings settings = builder.settings();
-      settings.timeout_seconds = std::max(settings.timeout_seconds.value_or(0),
-                                          users_first_timeout(kernel_.signature, {}, kReferenceSlowness));
-      if (kernel_.spec.is_cuda) {
-        settings.target.clear();
-        settings.compile_options.clear();
-      }
-      op_ = make_reference_op(kernel);
-      builder_ = &own_builder_.emplace(*op_, settings);
+    : kernel_(*kernel), builder_(&builder) {
+  if (kernel_.spec.reference) {
+    Settings settings = builder.settings();
+    settings.timeout_seconds = std::max(settings.timeout_seconds.value_or(0),
+                                        users_first_timeout(kernel_.signature, {}, kReferenceSlowness));
+    if (kernel_.spec.is_cuda) {
+      settings.target.clear();
+      settings.compile_options.clear();
     }
-    build();
+    op_ = make_reference_op(kernel);
+    builder_ = &own_builder_.emplace(*op_, settings);
   }
+  build();
+}
 
-  std::vector<Answer> ReferenceRun::answers(std::span<const Tensor> inputs, std::optional<double> timeout) {
- timeout_ = timeout;
-    std::vector<Answer> answers;
-    const Stopwatch stopwatch;
-    Execution first = execute({inputs.begin(), inputs.end()});
-    if (!first.verdict.ok()) {
+std::vector<Answer> ReferenceRun::answers(std::span<const Tensor> inputs, std::optional<double> timeout) {
+  timeout_ = timeout;
+  std::vector<Answer> answers;
+  const Stopwatch stopwatch;
+  Execution first = execute({inputs.begin(), inputs.end()});
+  if (!first.verdict.ok()) {
+    refuse(fmt::format("failed ({}): {}{}", status_name(first.verdict.status), first.verdict.message,
+                       first.verdict.status == tuner::Status::Timeout ? "; --timeout can allow longer" : ""));
+  }
+  if (!timeout) slowest_seconds_ = std::max(slowest_seconds_, stopwatch.seconds());
+  const int runs = stopwatch.seconds() < kSecondsForAllNudgedRuns ? kNudgedRuns : 1;
+  answers.reserve(first.outputs.size());
+  for (Tensor& output : first.outputs) answers.push_back({std::move(output)});
+  const Execution second = execute({inputs.begin(), inputs.end()}, kOtherBlankByte);
+  if (!second.verdict.ok()) refuse("failed when it ran again: " + second.verdict.message);
+  find_unwritten(second, answers);
+  if (kernel_.spec.tolerance.is_given() && !timeout) return answers;
+  for (std::size_t k = 0; k < answers.size(); ++k)
+    require_repeat(answers[k], second.outputs[k], kernel_.signature.outputs[k].name);
+  measure_noise(inputs, runs, answers);
+  return answers;
+}
+
+void ReferenceRun::refuse(const std::string& what) const {
+  if (op_) fail(ErrorKind::WorkFailed, "the reference {} {}", kernel_.spec.reference->entry, what);
+  fail(ErrorKind::WorkFailed,
+       "the spec has no reference, and the default config ({}), which stands in for one, {}",
+       tuner::to_text(built_.config), what);
+}
+
+// A reference that shares a file with the kernel needs a config under which that file compiles.
+void ReferenceRun::build() {
+  const tuner::Space& space = kernel_.space;
+  std::mt19937_64 random(0);
+  std::string first_message;
+  tuner::Point point = space.default_point();
+  for (int tried = 0, draws = 0; tried < (op_ ? kMostConfigsForReference : 1) && draws < 10'000; ++draws) {
+    if (space.allows(point)) {
+      built_.config = space.config(point);
+      const Library library = builder_->build({&built_.config, 1}, codegen::TilingMode::Runtime).front();
+      built_.library = library.path;
+      if (library.verdict.ok()) return;
+      if (tried++ == 0) first_message = library.verdict.message;
+    }
+    for (std::size_t k = 0; k < point.size(); ++k) point[k] = random() % space.knobs()[k].values.size();
+  }
+  refuse("does not compile:\n" + first_message);
+}
+
+Execution ReferenceRun::execute(std::vector<Tensor> inputs, unsigned char blank) {
+  Testbed testbed(*builder_, {}, {std::move(inputs)});
+  return testbed.execute(built_, {.blank = blank, .timeout_seconds = timeout_});
+}
+
+// Otherwise chance would pass for rounding noise, and widen the tolerance until anything fits.
+void ReferenceRun::require_repeat(const Answer& answer, const Tensor& again, const std::string& name) const {
+  const auto size_at = [&](std::int64_t i) { return std::fabs(value_at(answer.value, i)); };
+  double total = 0;
+  for (std::int64_t i = 0; i < again.count(); ++i) total += std::isfinite(size_at(i)) ? size_at(i) : 0;
+  for (std::int64_t i = 0; i < again.count(); ++i) {
+    const double allowed = kMostDriftOnRepeat * (size_at(i) + total / static_cast<double>(again.count()));
+    if ((answer.unwritten.empty() || !answer.unwritten[i]) &&
+        std::fabs(value_at(again, i) - value_at(answer.value, i)) > allowed) {
       refuse(
-          fmt::format("failed ({}): {}{}", status_name(first.verdict.status), first.verdict.message,
-                      first.verdict.status == tuner::Status::Timeout ? "; --timeout can allow longer" : ""));
+          fmt::format("gives {:g} and then {:g} for element {} of {}, from the same inputs: it may have a "
+                      "race, or read "
+                      "memory that nothing set, such as a write_only tensor",
+                      value_at(answer.value, i), value_at(again, i), i, codegen::quote_name(name)));
     }
-    if (!timeout) slowest_seconds_ = std::max(slowest_seconds_, stopwatch.seconds());
-    const int runs = stopwatch.seconds() < kSecondsForAllNudgedRuns ? kNudgedRuns : 1;
-    answers.reserve(first.outputs.size());
-    for (Tensor& output : first.outputs) answers.push_back({std::move(output)});
-    const Execution second = execute({inputs.begin(), inputs.end()}, kOtherBlankByte);
-    if (!second.verdict.ok()) refuse("failed when it ran again: " + second.verdict.message);
-    find_unwritten(second, answers);
-    if (kernel_.spec.tolerance.is_given() && !timeout) return answers;
-    for (std::size_t k = 0; k < answers.size(); ++k)
-      require_repeat(answers[k], second.outputs[k], kernel_.signature.outputs[k].name);
-    measure_noise(inputs, runs, answers);
-    return answers;
   }
+}
 
-  void ReferenceRun::refuse(const std::string& what) const {
-    if (op_) fail(ErrorKind::WorkFailed, "the reference {} {}", kernel_.spec.reference->entry, what);
-    fail(ErrorKind::WorkFailed,
-         "the spec has no reference, and the default config ({}), which stands in for one, {}",
-         tuner::to_text(built_.config), what);
-  }
-
-  // A reference that shares a file with the kernel needs a config under which that file compiles.
-  void ReferenceRun::build() {
-    const tuner::Space& space = kernel_.space;
-    std::mt19937_64 random(0);
-    std::string first_message;
-    tuner::Point point = space.default_point();
-    for (int tried = 0, draws = 0; tried < (op_ ? kMostConfigsForReference : 1) && draws < 10'000; ++draws) {
-      if (space.allows(point)) {
-        built_.config = space.config(point);
-        const Library library = builder_->build({&built_.config, 1}, codegen::TilingMode::Runtime).front();
-        built_.library = library.path;
-        if (library.verdict.ok()) return;
-        if (tried++ == 0) first_message = library.verdict.message;
-      }
-      for (std::size_t k = 0; k < point.size(); ++k) point[k] = random() % space.knobs()[k].values.size();
+void ReferenceRun::find_unwritten(const Execution& second, std::vector<Answer>& answers) {
+  auto answer = answers.begin();
+  for (const Buffer& buffer : kernel_.buffers) {
+    if (!buffer.is_output()) continue;
+    Answer& own = *answer++;
+    std::int64_t count = 0;
+    for (std::int64_t i = 0; buffer.use == BufferUse::Write && i < own.value.count(); ++i) {
+      if (!is_blank(own.value, i, kBlankByte)) continue;
+      if (!is_blank(second.outputs[&own - answers.data()], i, kOtherBlankByte)) continue;
+      own.unwritten.resize(own.value.count());
+      own.unwritten[i] = true;
+      ++count;
     }
-    refuse("does not compile:\n" + first_message);
+    const std::string what = fmt::format("leaves {} of the {} elements of {} unwritten", count,
+                                         own.value.count(), codegen::quote_name(buffer.spec.name));
+    if (count > 0 && (count == own.value.count() || !(op_ || buffer.spec.is_partial)))
+      refuse(what + (count == own.value.count() ? "" : "; if that is meant, give it \"partial\": true"));
+    if (count > 0 && !buffer.spec.is_partial && !std::exchange(has_told_of_unwritten_, true))
+      builder_->settings().note(fmt::format("the reference {}, so those are not checked", what));
   }
+}
 
-  Execution ReferenceRun::execute(std::vector<Tensor> inputs, unsigned char blank) {
-    Testbed testbed(*builder_, {}, {std::move(inputs)});
-    return testbed.execute(built_, {.blank = blank, .timeout_seconds = timeout_});
-  }
-
-  // Otherwise chance would pass for rounding noise, and widen the tolerance until anything fits.
-  void ReferenceRun::require_repeat(const Answer& answer, const Tensor& again, const std::string& name) const {
-    const auto size_at = [&](std::int64_t i) { return std::fabs(value_at(answer.value, i)); };
-    double total = 0;
-    for (std::int64_t i = 0; i < again.count(); ++i) total += std::isfinite(size_at(i)) ? size_at(i) : 0;
-    for (std::int64_t i = 0; i < again.count(); ++i) {
-      const double allowed = kMostDriftOnRepeat * (size_at(i) + total / static_cast<double>(again.count()));
-      if ((answer.unwritten.empty() || !answer.unwritten[i]) &&
-          std::fabs(value_at(again, i) - value_at(answer.value, i)) > allowed) {
-        refuse(
-            fmt::format("gives {:g} and then {:g} for element {} of {}, from the same inputs: it may have a "
-                        "race, or read "
-                        "memory that nothing set, such as a write_only tensor",
-                        value_at(answer.value, i), value_at(again, i), i, codegen::quote_name(name)));
+// How the answer moves when the inputs move by a rounding error shows how well it is conditioned.
+void ReferenceRun::measure_noise(std::span<const Tensor> inputs, int runs, std::vector<Answer>& answers) {
+  const auto is_wide_float = [](const Tensor& tensor) {
+    return tensor.dtype == DType::F32 || tensor.dtype == DType::F64;
+  };
+  std::mt19937_64 random(1);
+  for (int run = 0; run < runs && std::ranges::any_of(inputs, is_wide_float); ++run) {
+    std::vector<Tensor> nudged(inputs.begin(), inputs.end());
+    for (Tensor& tensor : nudged) {
+      if (is_wide_float(tensor)) (tensor.dtype == DType::F32 ? nudge<float> : nudge<double>)(tensor, random);
+    }
+    const Execution execution = execute(std::move(nudged));
+    for (std::size_t k = 0; k < execution.outputs.size(); ++k) {
+      Answer& answer = answers[k];
+      answer.noise.resize(answer.value.count());
+      for (std::int64_t i = 0; i < answer.value.count(); ++i) {
+        const double moved = std::fabs(value_at(execution.outputs[k], i) - value_at(answer.value, i));
+        if (moved < std::numeric_limits<float>::max())
+          answer.noise[i] = std::max(answer.noise[i], static_cast<float>(moved));
       }
     }
   }
-
-  void ReferenceRun::find_unwritten(const Execution& second, std::vector<Answer>& answers) {
-    auto answer = answers.begin();
-    for (const Buffer& buffer : kernel_.buffers) {
-      if (!buffer.is_output()) continue;
-      Answer& own = *answer++;
-      std::int64_t count = 0;
-      for (std::int64_t i = 0; buffer.use == BufferUse::Write && i < own.value.count(); ++i) {
-        if (!is_blank(own.value, i, kBlankByte)) continue;
-        if (!is_blank(second.outputs[&own - answers.data()], i, kOtherBlankByte)) continue;
-        own.unwritten.resize(own.value.count());
-        own.unwritten[i] = true;
-        ++count;
-      }
-      const std::string what = fmt::format("leaves {} of the {} elements of {} unwritten", count,
-                                           own.value.count(), codegen::quote_name(buffer.spec.name));
-      if (count > 0 && (count == own.value.count() || !(op_ || buffer.spec.is_partial)))
-        refuse(what + (count == own.value.count() ? "" : "; if that is meant, give it \"partial\": true"));
-      if (count > 0 && !buffer.spec.is_partial && !std::exchange(has_told_of_unwritten_, true))
-        builder_->settings().note(fmt::format("the reference {}, so those are not checked", what));
-    }
-  }
-
-  // How the answer moves when the inputs move by a rounding error shows how well it is conditioned.
-  void ReferenceRun::measure_noise(std::span<const Tensor> inputs, int runs, std::vector<Answer>& answers) {
-    const auto is_wide_float = [](const Tensor& tensor) {
-      return tensor.dtype == DType::F32 || tensor.dtype == DType::F64;
-    };
-    std::mt19937_64 random(1);
-    for (int run = 0; run < runs && std::ranges::any_of(inputs, is_wide_float); ++run) {
-      std::vector<Tensor> nudged(inputs.begin(), inputs.end());
-      for (Tensor& tensor : nudged) {
-        if (is_wide_float(tensor))
-          (tensor.dtype == DType::F32 ? nudge<float> : nudge<double>)(tensor, random);
-      }
-      const Execution execution = execute(std::move(nudged));
-      for (std::size_t k = 0; k < execution.outputs.size(); ++k) {
-        Answer& answer = answers[k];
-        answer.noise.resize(answer.value.count());
-        for (std::int64_t i = 0; i < answer.value.count(); ++i) {
-          const double moved = std::fabs(value_at(execution.outputs[k], i) - value_at(answer.value, i));
-          if (moved < std::numeric_limits<float>::max())
-            answer.noise[i] = std::max(answer.noise[i], static_cast<float>(moved));
-        }
-      }
-    }
-  }
+}
 
 }  // namespace autotune::driver

@@ -259,8 +259,10 @@ class T1Reader {
     } else if (method == "absolutedifference") {
       if (!is_exact) output["total_atol"] = threshold;
     } else {
-      bad_input("unknown ValidationMethod {}: use AbsoluteDifference, SideBySideComparison or SideBySideRelativeComparison",
-                quote_name(fields.text("ValidationMethod")));
+      bad_input(
+          "unknown ValidationMethod {}: use AbsoluteDifference, SideBySideComparison or "
+          "SideBySideRelativeComparison",
+          quote_name(fields.text("ValidationMethod")));
     }
   }
 

@@ -148,7 +148,7 @@ RunReply Runner::run_timed(const Call& call, const RunRequest& request) {
         for (std::int64_t i = 0; i < batch; ++i) {
           turn_ = (turn_ + kRotationStep) % copies;
           status |= library.run(operands_.arguments(static_cast<int>(turn_)), tiling, workspace,
-                        packed[turn_ % packed.size()], context_, request.threads);
+                                packed[turn_ % packed.size()], context_, request.threads);
         }
       }
       nanoseconds += stopwatch.nanoseconds();

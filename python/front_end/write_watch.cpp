@@ -154,9 +154,10 @@ WriteWatch::~WriteWatch() {
 }
 
 bool WriteWatch::is_unchanged() {
-  has_changed_ = has_changed_ || head_ != bytes_between(all_.begin, pages_.begin) ||
-                 tail_ != bytes_between(pages_.end, all_.end) ||
-                 (tracker_ != nullptr && !(tracker_->is_of_this_process() && tracker_->are_unwritten(pages_)));
+  has_changed_ =
+      has_changed_ || head_ != bytes_between(all_.begin, pages_.begin) ||
+      tail_ != bytes_between(pages_.end, all_.end) ||
+      (tracker_ != nullptr && !(tracker_->is_of_this_process() && tracker_->are_unwritten(pages_)));
   return !has_changed_;
 }
 

@@ -23,9 +23,11 @@ enum class Autograd { Respected, Ignored };
 // The views that it makes last as long as it does. It needs the GIL, and the views do not.
 class ArrayViewer {
  public:
-  ArrayViewer(std::pmr::memory_resource& arena, Autograd autograd) : arena_(arena), autograd_(autograd), kept_(&arena) {}
+  ArrayViewer(std::pmr::memory_resource& arena, Autograd autograd)
+      : arena_(arena), autograd_(autograd), kept_(&arena) {}
 
-  // Throws BadInput if `array` is not one, or is to be `written` and is read-only, or is more than its memory.
+  // Throws BadInput if `array` is not one, or is to be `written` and is read-only, or is more than its
+  // memory.
   DLTensor view(PyObject* array, const Parameter& parameter, bool written);
 
   // The CUDA stream that will read the arrays, which their libraries then order after their own work.

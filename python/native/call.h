@@ -23,7 +23,8 @@ struct KernelHandle {
 };
 
 // `sizes` is None, which gives nothing, or a dict of symbols' values.
-std::pmr::vector<std::int64_t> read_sizes(const Kernel& kernel, nb::handle sizes, std::pmr::memory_resource& arena);
+std::pmr::vector<std::int64_t> read_sizes(const Kernel& kernel, nb::handle sizes,
+                                          std::pmr::memory_resource& arena);
 AutotuneRunOptions options_with(const std::pmr::vector<std::int64_t>& sizes);
 
 // The base class of autotune.Kernel, made from a KernelHandle. It is written against Python's C API because

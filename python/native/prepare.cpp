@@ -88,8 +88,8 @@ KernelHandle prepare_kernel(const KernelHandle& handle, const nb::tuple& constan
   KernelHandle prepared = handle;
   {
     const nb::gil_scoped_release released;
-    prepared.kernel =
-        kernel.prepare(tensors, options, handle.is_in_graph ? Kernel::Binding::Borrow : Kernel::Binding::Copy);
+    prepared.kernel = kernel.prepare(tensors, options,
+                                     handle.is_in_graph ? Kernel::Binding::Borrow : Kernel::Binding::Copy);
   }
   if (!tensors.empty() && restored.empty() && !handle.is_in_graph && takes_only_numbers(*prepared.kernel) &&
       !is_numpy_array(constants[0].ptr())) {

@@ -54,16 +54,11 @@ Kernel::Kernel(std::shared_ptr<const Program> program, int threads, const Signat
 
 Kernel::~Kernel() = default;
 
-void Kernel::bind(int input, const DLTensor& tensor) {
-  auto bound = std::make_shared<BoundTensor>(BoundTensor{input, tensor});
-  for (int dim = 0; dim < tensor.ndim; ++dim) {
-    bound->shape.push_back(tensor.shape[dim]);
-    bound->strides.push_back(stride_of(tensor, dim));
-  }
-  bound->tensor.shape = bound->shape.data();
-  bound->tensor.strides = bound->strides.data();
-  bound_.push_back(std::move(bound));
+std::shared_ptr<BoundTensor> Kernel::bind(int input, const DLTensor& tensor) {
+  auto bound = std::make_shared<BoundTensor>(input, tensor);
+  bound_.push_back(bound);
   std::erase(passed_, input);
+  return bound;
 }
 
 int Kernel::overwritten_input(std::size_t output) const {
@@ -92,7 +87,7 @@ bool Kernel::refresh() const {
 }
 
 std::unique_ptr<Kernel> Kernel::prepare(std::span<const DLTensor> constants,
-                                        const AutotuneRunOptions& options) const {
+                                        const AutotuneRunOptions& options, Binding binding) const {
   std::vector<int> wanted = passed_;
   std::erase_if(wanted, [&](int input) { return !signature_.inputs[input].constant; });
   if (constants.size() != wanted.size()) {
@@ -104,7 +99,10 @@ std::unique_ptr<Kernel> Kernel::prepare(std::span<const DLTensor> constants,
   prepared->bound_ = bound_;
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     parameters_[wanted[i]].check_type(constants[i]);
-    prepared->bind(wanted[i], constants[i]);
+    const std::shared_ptr<BoundTensor> bound = prepared->bind(wanted[i], constants[i]);
+    if (binding == Binding::Borrow) continue;
+    parameters_[wanted[i]].check_memory(constants[i], bound->extent(), device_type_);
+    bound->take_copy(program_->gpu.get(), options.stream, program_->manifest.op.name);
   }
   if (serving().updates > 0) prepared->refresh();  // it starts from the program that was opened
   prepared->plan_packing(options);
@@ -117,7 +115,7 @@ void Kernel::plan_packing(const AutotuneRunOptions& options) {
   std::vector<const DLTensor*> tensors(parameters_.size());
   std::vector<void*> args(parameters_.size());
   std::vector<std::int64_t> low(signature_.symbols.size()), high(low);
-  for (const auto& bound : bound_) tensors[bound->input] = &bound->tensor;
+  for (const auto& bound : bound_) tensors[bound->input()] = &bound->tensor();
   solver_.narrow(tensors.data(), options.symbols, low.data(), high.data());
 
   const auto is_known = [&](const SizeFormula& formula) {
@@ -125,12 +123,12 @@ void Kernel::plan_packing(const AutotuneRunOptions& options) {
                        [&](int symbol) { return low[symbol] == high[symbol]; });
   };
   for (const auto& bound : bound_) {
-    const Parameter& parameter = parameters_[bound->input];
+    const Parameter& parameter = parameters_[bound->input()];
     if (std::all_of(parameter.dimensions().begin(), parameter.dimensions().end(),
                     [&](const auto& dim) { return is_known(dim.size) && is_known(dim.stride); })) {
-      parameter.check_memory(bound->tensor, parameter.check_layout(bound->tensor, low.data()), device_type_);
+      parameter.check_memory(bound->tensor(), parameter.check_layout(bound->tensor(), low.data()), device_type_);
     }
-    args[bound->input] = first_element(bound->tensor);
+    args[bound->input()] = first_element(bound->tensor());
   }
   if (low != high || program_->model) return;
   const FrameLease lease(0, 0);

@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/kernel/bound_tensor.h"
 #include "runtime/kernel/parameter.h"
 #include "runtime/kernel/program.h"
 #include "runtime/kernel/symbol_solver.h"
@@ -65,20 +66,18 @@ class Kernel {
   // Throws WorkFailed if a run that has finished on a GPU reported an error. Waits for nothing.
   void check_finished_runs() const;
 
-  // `constants` are the passed inputs that are marked constant, in order. Their memory must outlive the
-  // result.
-  std::unique_ptr<Kernel> prepare(std::span<const DLTensor> constants,
-                                  const AutotuneRunOptions& options) const;
+  // A borrowed constant's memory must outlive the kernel, and stay as it is.
+  enum class Binding : std::uint8_t { Copy, Borrow };
+  // `constants` are the passed inputs that are marked constant, in order.
+  std::unique_ptr<Kernel> prepare(std::span<const DLTensor> constants, const AutotuneRunOptions& options,
+                                  Binding binding = Binding::Copy) const;
+  // Those that prepare() bound, in order.
+  std::span<const std::shared_ptr<const BoundTensor>> prepared_constants() const {
+    return std::span(bound_).subspan(program_->values.size());
+  }
 
  private:
-  // An input that calls do not pass. It keeps the description, and only points to the data.
-  struct BoundTensor {
-    int input = 0;
-    DLTensor tensor{};
-    std::vector<std::int64_t> shape, strides;
-  };
-
-  void bind(int input, const DLTensor& tensor);
+  std::shared_ptr<BoundTensor> bind(int input, const DLTensor& tensor);
   void plan_packing(const AutotuneRunOptions& options);
   void gather(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs,
               const AutotuneRunOptions& options, Frame& frame) const;

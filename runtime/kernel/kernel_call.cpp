@@ -15,7 +15,7 @@ void Kernel::gather(std::span<const DLTensor> inputs, std::span<const DLTensor> 
   if (inputs.size() != passed_.size())
     bad_input("the kernel takes {}, but got {}", inputs_text(), inputs.size());
   const DLTensor** tensors = frame.tensors.data();
-  for (const auto& bound : bound_) tensors[bound->input] = &bound->tensor;
+  for (const auto& bound : bound_) tensors[bound->input()] = &bound->tensor();
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     input(i).check_type(inputs[i]);
     tensors[passed_[i]] = &inputs[i];
@@ -163,8 +163,9 @@ void Kernel::run_traced(std::span<const DLTensor> inputs, std::span<const DLTens
   const void* packed =
       packs_constants_ ? version->packs.packed(*route, tiling, frame.args.data(), services) : nullptr;
   trace.begin_kernel(services);
+  const int own_threads = std::min(threads_, program_->manifest.build.threads);
   check_kernel_status(
-      route->library->descriptor().run(frame.args.data(), tiling.data(), workspace, packed, &services),
+      route->library->run(frame.args.data(), tiling.data(), workspace, packed, services, own_threads),
       *program_);
   trace.finish();
 }

@@ -78,7 +78,8 @@ Model::Step Model::prepare_step(const PlanStep& planned, const std::shared_ptr<c
                          shapes[i].data()});
   }
   step.places.insert(step.places.end(), planned.outputs.begin(), planned.outputs.end());
-  if (!constants.empty()) step.kernel = step.kernel->prepare(constants, AUTOTUNE_RUN_OPTIONS_INIT, Kernel::Binding::Borrow);
+  if (!constants.empty())
+    step.kernel = step.kernel->prepare(constants, AUTOTUNE_RUN_OPTIONS_INIT, Kernel::Binding::Borrow);
   return step;
 }
 

@@ -90,7 +90,7 @@ class Census {
         rejected_ += rejected;
         return rejected;
       });
-      driver::Testbed testbed(builder, {}, std::move(inputs), std::move(expected));
+      driver::Testbed testbed(builder, {}, {std::move(inputs), std::move(expected)});
       CHECK(testbed.verify({library.path, configs[0]}, driver::Testbed::Rigour::Quick).message == "");
     }
     for (const Mutant& mutant : alive) excuse(graph, mutant, size);
