@@ -61,6 +61,10 @@ std::shared_ptr<BoundTensor> Kernel::bind(int input, const DLTensor& tensor) {
   return bound;
 }
 
+void Kernel::accept_unaligned_inputs() {
+  for (std::size_t i = 0; i < signature_.inputs.size(); ++i) parameters_[i].allow_any_alignment();
+}
+
 int Kernel::overwritten_input(std::size_t output) const {
   const auto found = std::find(passed_.begin(), passed_.end(), signature_.outputs[output].into.value_or(-1));
   return found == passed_.end() ? -1 : static_cast<int>(found - passed_.begin());

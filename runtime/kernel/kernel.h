@@ -46,6 +46,9 @@ class Kernel {
   // Returns whether that is new.
   bool refresh() const;
 
+  // For generated CPU kernels, which load through unaligned types. Call it before any run.
+  void accept_unaligned_inputs();
+
   // The inputs that a call passes, as indices into the signature: all that are neither shipped nor prepared.
   const std::vector<int>& passed_inputs() const { return passed_; }
   std::string inputs_text() const;  // "2 inputs (x, weight)"
