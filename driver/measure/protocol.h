@@ -79,11 +79,12 @@ struct RunRequest {
   Placement placement = Placement::Aligned;
   bool prepare = false;
   bool return_outputs = false;
+  bool interrupt = false;  // the calling thread, to provoke races
   unsigned char blank = kBlankByte;  // fills the outputs that have no bounds, and elements to be left
 
   void fields(auto& visit) {
     visit(library, knob_names, knob_values, data, threads, samples, calls_per_sample, warmup_calls, placement,
-          prepare, return_outputs, blank);
+          prepare, return_outputs, interrupt, blank);
   }
 };
 

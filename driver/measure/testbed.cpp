@@ -22,6 +22,7 @@ constexpr double kMinCallTimeoutSeconds = 2;
 constexpr double kGpuOverheadSeconds = 10;  // to load a module, and to flush the cache for each batch
 constexpr double kSlowestMemoryBytesPerSecond = 50e6;
 constexpr std::int64_t kMaxRotationBytes = 256 << 20;
+constexpr int kLeastRacedRuns = 4;
 constexpr int kMostRacedRuns = 20;
 constexpr double kSecondsForRacedRuns = 0.05;
 constexpr const char* kAlignmentHint =
@@ -243,15 +244,16 @@ tuner::Verdict Testbed::verify(const Kernel& kernel, Rigour rigour, int case_ind
 }
 
 tuner::Verdict Testbed::verify_on_threads(const Kernel& kernel, int threads, int case_index) {
-  const RunRequest request{.data = cases_.at(case_index).data, .threads = threads, .prepare = true};
+  RunRequest request{.data = cases_.at(case_index).data, .threads = threads, .prepare = true};
   const int most_runs = setup_.is_users_kernel && threads > 1 ? kMostRacedRuns : 1;
   // Fewer threads share the same work, and more may have no cores.
   const double timeout = std::max(call_timeout(), first_timeout_seconds_) * std::max(setup_.threads, threads);
   const Stopwatch stopwatch;
   RunReply reply;
   for (int run = 0; run < most_runs && reply.status == tuner::Status::Ok; ++run) {
+    request.interrupt = run % 2 == 1;
     reply = ask(kernel, request, timeout);
-    if (run > 0 && stopwatch.seconds() > kSecondsForRacedRuns) break;
+    if (run + 1 >= kLeastRacedRuns && stopwatch.seconds() > kSecondsForRacedRuns) break;
   }
   // OpenMP's idle threads spin, and would take the cores of what is timed next.
   if (setup_.is_users_kernel && threads > setup_.threads) worker_.stop();

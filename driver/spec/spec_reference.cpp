@@ -19,6 +19,7 @@ namespace reference = codegen::reference;
 
 constexpr int kMostConfigsForReference = 8;
 constexpr double kReferenceSlowness = 12;  // a plain reference may be far slower than any candidate
+constexpr int kMostElementsForEachIndex = 32;
 constexpr int kNudgedRuns = 3;
 constexpr double kSecondsForAllNudgedRuns = 0.5;  // of one run; a slower reference runs once more only
 constexpr double kMostDriftOnRepeat = 0.01;       // atomic additions may land in any order
@@ -27,13 +28,19 @@ double value_at(const Tensor& tensor, std::int64_t i) {
   return codegen::element_value(tensor.dtype, tensor.bytes.data(), i);
 }
 
-// A few units in the last place, towards 0. Whole numbers may be counts or indices, and stay.
+// A few units in the last place, towards 0. Whole numbers may be counts or indices, and stay, unless they are
+// so rare as to be whole by chance.
 template <typename Real>
 void nudge(Tensor& tensor, std::mt19937_64& random) {
-  for (std::int64_t i = 0; i < tensor.count(); ++i) {
-    const auto value = reference::read_element<Real>(tensor.bytes.data(), i);
-    const Real factor = 1 - static_cast<Real>(random() % 8) * std::numeric_limits<Real>::epsilon() / 2;
-    if (value != std::trunc(value)) reference::write_element(tensor.bytes.data(), i, value * factor);
+  const auto at = [&](std::int64_t i) { return reference::read_element<Real>(tensor.bytes.data(), i); };
+  const std::int64_t count = tensor.count();
+  std::int64_t whole = 0;
+  for (std::int64_t i = 0; i < count; ++i) whole += at(i) == std::trunc(at(i));
+  const bool keeps_whole = whole * kMostElementsForEachIndex >= count;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const Real factor = 1 - static_cast<Real>(1 + random() % 7) * std::numeric_limits<Real>::epsilon() / 2;
+    if (!keeps_whole || at(i) != std::trunc(at(i)))
+      reference::write_element(tensor.bytes.data(), i, at(i) * factor);
   }
 }
 

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 
 #include "driver/process/serve.h"
+#include "driver/workers/interruptions.h"
 #include "driver/stopwatch.h"
 #include "runtime/base/error.h"
 #include "runtime/system/thread_pool.h"
@@ -99,6 +101,8 @@ RunReply Runner::run_checked(const Call& call, const RunRequest& request) {
   }
   const Stopwatch stopwatch;
   if (status == AUTOTUNE_KERNEL_OK) {
+    std::optional<Interruptions> interruptions;
+    if (request.interrupt) interruptions.emplace();
     status = call.library.run(operands_.arguments(0), call.tiling.data(), workspace_->data(),
                               call.prepared ? packed_->data() : nullptr, context_, request.threads);
   }

@@ -84,6 +84,13 @@ def test_a_t1_file_is_tuned_and_its_results_are_t4(gpu):
     assert verdicts == {1: "correct", 3: "correct", 4: "correctness"}
 
 
+def test_an_empty_list_of_grid_divisors_means_the_block_size(gpu):
+    def op_id(divisors):
+        return gpu.json("identify", t1_file(gpu, GridDivX=divisors))[0]["op_id"]
+
+    assert op_id([]) == op_id(None) != op_id([1])
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

@@ -33,3 +33,26 @@ def test_a_spec_is_tuned_loaded_and_called(tmp_path):
         _, last = kernel(x, y)
         np.testing.assert_array_equal(y, 1 + x / 2)
         assert last == 5
+
+
+TEAM_SIZE = """
+void team_size(const int* x, int* y) {
+  int size = 0;
+#pragma omp parallel reduction(+ : size)
+  size += 1;
+  *y = *x == -12345 ? size : *x + 0 * UNUSED;
+}
+"""
+
+
+def test_an_openmp_kernel_is_served_on_no_more_threads_than_it_was_tuned_for(tmp_path):
+    (tmp_path / "team.cpp").write_text(TEAM_SIZE)
+    spec = {
+        "kernel": {"source": tmp_path / "team.cpp", "entry": "team_size", "options": "-fopenmp"},
+        "knobs": {"UNUSED": [0]},
+        "args": {"x": {"shape": [1]}, "y": {"shape": [1], "write_only": True}},
+    }
+    autotune.tune(spec, threads=3, store=tmp_path / "store")
+    for asked, served in [(8, 3), (3, 3), (2, 2)]:
+        kernel = autotune.load(spec, threads=asked, store=tmp_path / "store")
+        assert kernel(np.array([-12345], "i4")) == served
