@@ -33,6 +33,7 @@ endforeach()
 add_executable(interpret reference/interpret_main.cpp)
 target_link_libraries(interpret PRIVATE autotune_driver)
 
+add_subdirectory(mutation)
 add_subdirectory(property)
 if(AUTOTUNE_SANITIZE)
   add_subdirectory(fuzz)

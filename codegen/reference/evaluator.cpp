@@ -35,7 +35,7 @@ void for_each_chunk(std::int64_t count, Visit visit) {
 
 }  // namespace
 
-Evaluator::Evaluator(const Graph& graph, const SymbolValues& sizes, std::span<const Tensor> inputs, Mode mode)
+Evaluator::Evaluator(const Graph& graph, const SymbolValues& sizes, std::span<const Tensor> inputs, Mode mode, std::span<const NodeId> fresh_starts)
     : graph_(graph),
       sizes_(sizes),
       inputs_(inputs),
@@ -47,6 +47,7 @@ Evaluator::Evaluator(const Graph& graph, const SymbolValues& sizes, std::span<co
     slots_[id].count = product_of(slots_[id].shape);
     if (!graph.nodes[id].args.empty() && !is_pointwise(graph.nodes[id].op)) map_positions(id);
   }
+  for (const NodeId id : fresh_starts) slots_[id].starts_afresh = true;
 }
 
 void Evaluator::map_positions(NodeId id) {
@@ -79,13 +80,17 @@ void Evaluator::map_positions(NodeId id) {
 
 void Evaluator::plan(std::span<const NodeId> roots) {
   const auto count = static_cast<NodeId>(slots_.size());
-  for (NodeId root : roots) slots_[root].needed = true;
+  for (NodeId root : roots) {
+    slots_[root].needed = true;
+    slots_[root].is_followed = mode_ == Mode::Noise;
+  }
   for (NodeId id = count; id-- > 0;) {
     const Node& node = graph_.nodes[id];
     if (!slots_[id].needed) continue;
     for (NodeId arg : node.args) {
       Slot& operand = slots_[arg];
       operand.needed = true;
+      operand.is_followed |= slots_[id].is_followed && !slots_[id].starts_afresh;
       const bool reread =
           node.op == Op::Expand && (operand.count <= kSmallNode || operand.count * 16 <= slots_[id].count);
       operand.keep |= reread && graph_.nodes[arg].op != Op::Input;
@@ -136,6 +141,14 @@ void Evaluator::evaluate(std::span<const NodeId> roots, const Take& take) {
   }
 }
 
+std::vector<NodeId> Evaluator::dominant_roundings() const {
+  std::vector<NodeId> nodes;
+  for (NodeId id = 0; id < slots_.size(); ++id) {
+    if (100 * slots_[id].minor_roundings < slots_[id].roundings) nodes.push_back(id);
+  }
+  return nodes;
+}
+
 void Evaluator::compute_whole(NodeId id) {
   const Node& node = graph_.nodes[id];
   Slot& slot = slots_[id];
@@ -145,14 +158,19 @@ void Evaluator::compute_whole(NodeId id) {
     const std::size_t rank = slot.shape.size();
     const std::int64_t depth = slots_[node.args[0]].shape[rank - 1];
     slot.drawn_share = share_of_sum_bound(depth);
+    const auto operand = [&](int k, Positions positions) {
+      Chunk chunk = chunk_at(node.args[k], positions);
+      if (!has_noise(id)) chunk.noise.clear();  // it would narrow the product without the other operand's
+      return chunk;
+    };
     multiply_matrices({.dtype = node.dtype,
                        .precision = precision(node.dtype),
                        .batch = product_of(std::span(slot.shape).first(rank - 2)),
                        .rows = slot.shape[rank - 2],
                        .depth = depth,
                        .columns = slot.shape[rank - 1],
-                       .left = [&](Positions positions) { return chunk_at(node.args[0], positions); },
-                       .right = [&](Positions positions) { return chunk_at(node.args[1], positions); },
+                       .left = [&](Positions positions) { return operand(0, positions); },
+                       .right = [&](Positions positions) { return operand(1, positions); },
                        .source = NoiseSource(id)},
                       [&](std::int64_t first, const Chunk& chunk) { store(id, first, chunk); });
   } else {
@@ -256,8 +274,28 @@ Chunk Evaluator::pointwise(NodeId id, Frame& frame) {
   } else {
     apply_whole(node, operands, out.cells);
   }
-  if (has_noise(id)) follow_noise(node, {dtype, chunks, leeway_[id]}, NoiseSource(id), frame.positions, out);
+  if (mode_ == Mode::Intervals && is_short_rounding(node.op)) count_roundings(id, chunks[0]->cells);
+  if (!has_noise(id)) return out;
+  Chunk drawn;
+  if (slots_[id].starts_afresh) {
+    drawn.cells = chunks[0]->cells;
+    const NoiseSource source(node.args[0]);
+    for (std::size_t i = 0; i < out.cells.size(); ++i) {
+      if (!out.cells[i].real.is_point()) drawn.set_noise(i, source.within(drawn.cells[i].real, frame.positions[i]));
+    }
+    chunks[0] = &drawn;
+  }
+  follow_noise(node, {dtype, chunks, leeway_[id]}, NoiseSource(id), frame.positions, out);
   return out;
+}
+
+void Evaluator::count_roundings(NodeId id, const Cells& operand) {
+  const ShortFloat format = short_float(graph_.nodes[id].op);
+  Slot& slot = slots_[id];
+  slot.roundings += std::ssize(operand);
+  slot.minor_roundings += std::ranges::count_if(operand, [&](Cell x) {
+    return !(x.real.high - x.real.low <= format.unit * x.real.smallest() + std::max<double>(format.least, FLT_MIN));
+  });
 }
 
 Chunk Evaluator::reduce(NodeId id, Positions positions) {

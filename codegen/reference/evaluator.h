@@ -20,11 +20,16 @@ enum class Mode {
 
 class Evaluator {
  public:
-  Evaluator(const Graph& graph, const SymbolValues& sizes, std::span<const Tensor> inputs, Mode mode);
+  // Noise starts afresh at each of `fresh_starts`, so that what comes before them costs only its intervals.
+  Evaluator(const Graph& graph, const SymbolValues& sizes, std::span<const Tensor> inputs, Mode mode,
+            std::span<const NodeId> fresh_starts = {});
 
   // Calls take(i, first, cells) with consecutive chunks of each roots[i]. Call it once.
   using Take = std::function<void(std::size_t root, std::int64_t first, std::span<const Cell> cells)>;
   void evaluate(std::span<const NodeId> roots, const Take& take);
+
+  // After evaluating intervals: the 16-bit roundings whose own error exceeds all that their operands brought.
+  std::vector<NodeId> dominant_roundings() const;
 
  private:
   struct Slot {
@@ -39,6 +44,9 @@ class Evaluator {
     Tensor low, high;
     std::vector<Noise> noise;  // where it has none, that is drawn from the bounds
     double drawn_share = 1;    // of their radius
+    bool is_followed = false;  // its noise reaches a root
+    bool starts_afresh = false;
+    std::int64_t roundings = 0, minor_roundings = 0;  // to 16 bits; a minor one's operand was less certain
   };
 
   // The nodes already evaluated at one list of positions.
@@ -57,12 +65,13 @@ class Evaluator {
   const Chunk& chunk_in(NodeId id, Frame& frame);
   Chunk compute(NodeId id, Frame& frame);
   Chunk pointwise(NodeId id, Frame& frame);
+  void count_roundings(NodeId id, const Cells& operand);
   Chunk reduce(NodeId id, Positions positions);
   Chunk concatenate(NodeId id, Positions positions);
   Chunk gather(NodeId id, Frame& frame);
 
   Precision precision(DType dtype) const { return {dtype, mode_ == Mode::Exact}; }
-  bool has_noise(NodeId id) const { return mode_ == Mode::Noise && is_float(graph_.nodes[id].dtype); }
+  bool has_noise(NodeId id) const { return slots_[id].is_followed && is_float(graph_.nodes[id].dtype); }
 
   const Graph& graph_;
   const SymbolValues& sizes_;

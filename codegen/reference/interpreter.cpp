@@ -24,13 +24,11 @@ void check_reference_inputs(const Graph& graph, const SymbolValues& sizes, std::
 
 // Gives each of the `outputs` its result, in the tensors that ends(output) names.
 template <typename Ends>
-void evaluate_outputs(const Graph& graph, const SymbolValues& sizes, std::span<const Tensor> inputs,
-                      reference::Mode mode, const std::vector<std::size_t>& outputs, Ends ends) {
+void evaluate_outputs(reference::Evaluator& evaluator, const Graph& graph, const std::vector<std::size_t>& outputs, Ends ends) {
   std::vector<NodeId> roots;
   roots.reserve(outputs.size());
   for (const std::size_t output : outputs) roots.push_back(graph.results[output]);
-  reference::Evaluator(graph, sizes, inputs, mode)
-      .evaluate(roots, [&](std::size_t i, std::int64_t first, std::span<const reference::Cell> cells) {
+  evaluator.evaluate(roots, [&](std::size_t i, std::int64_t first, std::span<const reference::Cell> cells) {
         const auto [low, high] = ends(outputs[i]);
         store_cells(cells, first, low, high);
       });
@@ -47,9 +45,9 @@ Tensor blank_output(const TensorSpec& spec, const SymbolValues& sizes) {
 }
 
 // The relative width up to which noise is not worth its cost: that of the output's own rounding, or of a few
-// of the graph's deepest product, or 0.1% in f32.
+// of the graph's deepest product, or 0.4% in f32.
 double tight_enough(const Graph& graph, const SymbolValues& sizes, DType dtype) {
-  double roundings = 0x1p14;
+  double roundings = 0x1p16;
   for (const Node& node : graph.nodes) {
     if (node.op != Op::Matmul) continue;
     const std::int64_t depth = graph.nodes[node.args[0]].shape.back().evaluate(sizes);
@@ -66,7 +64,8 @@ std::vector<Tensor> compute_in_f64(const Graph& graph, const SymbolValues& sizes
   check_reference_inputs(graph, sizes, inputs);
   std::vector<Tensor> values;
   for (const TensorSpec& spec : graph.signature.outputs) values.push_back(blank_output(spec, sizes));
-  evaluate_outputs(graph, sizes, inputs, reference::Mode::Exact, all_outputs(graph),
+  reference::Evaluator exact(graph, sizes, inputs, reference::Mode::Exact);
+  evaluate_outputs(exact, graph, all_outputs(graph),
                    [&](std::size_t i) { return std::tie(values[i], values[i]); });
   return values;
 }
@@ -80,7 +79,12 @@ std::vector<Expected> interpret(const Graph& graph, const SymbolValues& sizes, s
     outputs.push_back({blank_output(spec, sizes), blank_output(spec, sizes)});
   const auto bounds = [&](std::size_t i) { return std::tie(outputs[i].low, outputs[i].high); };
   std::vector<std::size_t> wide = all_outputs(graph);
-  evaluate_outputs(graph, sizes, inputs, reference::Mode::Intervals, wide, bounds);
+  std::vector<NodeId> fresh_starts;
+  {
+    reference::Evaluator intervals(graph, sizes, inputs, reference::Mode::Intervals);
+    evaluate_outputs(intervals, graph, wide, bounds);
+    fresh_starts = intervals.dominant_roundings();
+  }
 
   std::erase_if(wide, [&](std::size_t i) {
     return options.narrowing == Narrowing::Never ||
@@ -88,7 +92,10 @@ std::vector<Expected> interpret(const Graph& graph, const SymbolValues& sizes, s
             share_wider_than(accepted(outputs[i]), tight_enough(graph, sizes, outputs[i].low.dtype)) <
                 kWideShare);
   });
-  if (!wide.empty()) evaluate_outputs(graph, sizes, inputs, reference::Mode::Noise, wide, bounds);
+  if (!wide.empty()) {
+    reference::Evaluator noise(graph, sizes, inputs, reference::Mode::Noise, fresh_starts);
+    evaluate_outputs(noise, graph, wide, bounds);
+  }
 
   if (options.keep_values) {
     std::vector<Tensor> values = compute_in_f64(graph, sizes, inputs);

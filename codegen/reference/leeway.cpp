@@ -5,8 +5,6 @@
 namespace autotune::codegen::reference {
 namespace {
 
-bool is_short_rounding(Op op) { return op == Op::RoundToF16 || op == Op::RoundToBf16; }
-
 const Node& behind_layout(const Graph& graph, NodeId id) {
   while (is_layout(graph.nodes[id].op) && graph.nodes[id].op != Op::Cat) id = graph.nodes[id].args[0];
   return graph.nodes[id];

@@ -7,6 +7,8 @@
 
 namespace autotune::codegen::reference {
 
+inline bool is_short_rounding(Op op) { return op == Op::RoundToF16 || op == Op::RoundToBf16; }
+
 struct Leeway {
   // It divides by a value that no arithmetic has touched, so a zero's sign decides the infinity's.
   bool signed_pole = false;

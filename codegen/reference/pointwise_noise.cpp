@@ -63,7 +63,7 @@ class PointwiseNoise {
 
   void follow() {
     if (node_.op == Op::Where) return each([&](std::size_t i) { return choose(i); });
-    if (node_.op == Op::RoundToF16 || node_.op == Op::RoundToBf16)
+    if (is_short_rounding(node_.op))
       return each([&](std::size_t i) { return round_to_16_bits(i); });
     if (node_.op == Op::Convert && is_float(operands_.dtype))
       return each([&](std::size_t i) {

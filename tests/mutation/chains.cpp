@@ -68,7 +68,6 @@ codegen::Graph transformer(DType dtype, int layers, std::int64_t rows, std::int6
 
 codegen::Graph pointwise_chain(DType dtype, int steps) {
   GraphBuilder b(fmt::format("{} {} pointwise steps", steps, dtype_name(dtype)));
-
   Value x = b.input("x", dtype, {2000});
   for (int i = 0; i < steps; ++i) x = b.sub(b.mul(x, 2), b.add(x, b.mul(b.unary(Op::Tanh, x), 0.02)));
   b.output("y", x);

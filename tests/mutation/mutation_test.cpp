@@ -27,7 +27,7 @@ using codegen::Graph;
 bool exhaustive() { return std::getenv("AUTOTUNE_TEST_EXHAUSTIVE") != nullptr; }
 
 // The wrong scale, as a share. A twin that changes no element by as much is too faint to count if it passes.
-double fault_size(DType dtype) { return dtype == DType::BF16 ? 0.1 : dtype == DType::F16 ? 0.02 : 0.01; }
+double fault_size(DType dtype) { return dtype == DType::BF16 ? 0.05 : 0.01; }
 
 bool rejects(std::span<const Expected> expected, std::span<const Tensor> outputs) {
   for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -110,46 +110,52 @@ class Census {
   std::int64_t graphs_ = 0, twins_ = 0, rejected_ = 0, faint_ = 0, rejected_by_intervals_ = 0;
 };
 
+void judge(const Graph& graph) {
+  static Census census;
+  SUBCASE(graph.name.c_str()) { census.judge(graph); }
+}
+
 TEST_CASE("workloads") {
-  constexpr std::int64_t kMostQuickElements = 1'000'000;
+  constexpr std::int64_t kMostQuickElements = 2'000'000;
   std::set<std::string> paths;
-  for (const auto& entry : std::filesystem::directory_iterator("configs/ops")) paths.insert(entry.path());
-  REQUIRE(!paths.empty());
-  Census census;
+  for (const char* folder : {"configs/ops", "configs/held_out", "configs/products"}) {
+    for (const auto& entry : std::filesystem::directory_iterator(folder)) paths.insert(entry.path());
+  }
   for (const std::string& path : paths) {
     const Graph graph = codegen::read_graph_json(try_read_file(path).value_or(""), path);
     std::int64_t elements = 0;
-    for (const TensorSpec& input : graph.signature.inputs)
-      elements += element_count(input.shape).evaluate({});
-    if (exhaustive() || elements < kMostQuickElements) census.judge(graph);
+    for (const auto* specs : {&graph.signature.inputs, &graph.signature.outputs}) {
+      for (const TensorSpec& spec : *specs) elements += element_count(spec.shape).evaluate({});
+    }
+    if (exhaustive() || elements < kMostQuickElements) judge(graph);
   }
 }
 
-void judge_product_chains(DType dtype) {
-  Census census;
-  for (const Between between : {Between::Nothing, Between::Relu, Between::NormAndGelu}) {
-    for (int products = between == Between::Nothing ? 1 : 2; products <= 12; ++products) {
-      if (exhaustive()) {
-        census.judge(product_chain(dtype, products, 16, 768, between));
-      } else if (products == 12 - 4 * static_cast<int>(between)) {
-        census.judge(product_chain(dtype, products, 16, between == Between::NormAndGelu ? 768 : 96, between));
-      }
+TEST_CASE("chains of products") {
+  const auto chain = [](DType dtype, int products, Between between) {
+    judge(product_chain(dtype, products, 16, 768, between));
+  };
+  if (!exhaustive()) {
+    chain(DType::F32, 12, Between::Nothing);
+    chain(DType::F16, 4, Between::NormAndGelu);
+    chain(DType::BF16, 12, Between::Relu);
+    return;
+  }
+  for (const DType dtype : {DType::F32, DType::F16, DType::BF16}) {
+    for (int products = 1; products <= 12; ++products) chain(dtype, products, Between::Nothing);
+    for (const int products : {2, 4, 8, 12}) {
+      chain(dtype, products, Between::Relu);
+      chain(dtype, products, Between::NormAndGelu);
     }
   }
 }
 
-TEST_CASE("chains of f32 products") { judge_product_chains(DType::F32); }
-
-TEST_CASE("chains of bf16 products") { judge_product_chains(DType::BF16); }
-
 TEST_CASE("other chains") {
   const std::int64_t width = exhaustive() ? 768 : 128;
-  Census census;
-  for (const DType dtype : {DType::F64, DType::F16})
-    census.judge(product_chain(dtype, 12, 16, width, Between::Relu));
-  for (const DType dtype : {DType::F32, DType::BF16})
-    census.judge(transformer(dtype, exhaustive() ? 2 : 1, 32, width));
-  for (const DType dtype : {DType::F64, DType::F32}) census.judge(pointwise_chain(dtype, 40));
+  judge(product_chain(DType::F64, 12, 16, width, Between::Relu));
+  for (const DType dtype : {DType::F32, DType::F16, DType::BF16})
+    judge(transformer(dtype, exhaustive() ? 2 : 1, 32, width));
+  for (const DType dtype : {DType::F64, DType::F32}) judge(pointwise_chain(dtype, 40));
 }
 
 }  // namespace

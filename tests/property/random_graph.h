@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "codegen/graph/graph.h"
+#include "codegen/reference/samples.h"
 
 namespace autotune::testing {
 
@@ -45,7 +46,7 @@ RandomGraph make_random_graph(const GraphRecipe& recipe);
 
 // The graph's samples, with special values among them if the recipe asks for that.
 std::vector<Tensor> random_inputs(const GraphRecipe& recipe, const codegen::Graph& graph,
-                                  const SymbolValues& sizes);
+                                  const SymbolValues& sizes, codegen::SampleKind kind);
 
 // The same numbers with every standard library.
 class Dice {

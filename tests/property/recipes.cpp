@@ -70,9 +70,9 @@ std::vector<GraphRecipe> simpler_recipes(const GraphRecipe& recipe) {
 }
 
 std::vector<Tensor> random_inputs(const GraphRecipe& recipe, const codegen::Graph& graph,
-                                  const SymbolValues& sizes) {
+                                  const SymbolValues& sizes, codegen::SampleKind kind) {
   namespace reference = codegen::reference;
-  std::vector<Tensor> inputs = codegen::sample_inputs(graph, sizes, recipe.seed);
+  std::vector<Tensor> inputs = codegen::sample_inputs(graph, sizes, recipe.seed, kind);
   if (!(recipe.features & kSpecialValues)) return inputs;
   const std::vector<reference::SampleNeed> needs = reference::sample_needs(graph, sizes);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
