@@ -71,7 +71,13 @@ int resolve_dim(const Value& value, std::int64_t dim);
 // Every method throws BadInput for operands that do not fit, and names them.
 class GraphBuilder {
  public:
-  explicit GraphBuilder(std::string name = {}) { graph_.name = std::move(name); }
+  explicit GraphBuilder(std::string name = {}, Expansions expansions = Expansions::Current)
+      : nodes_(expansions) {
+    graph_.name = std::move(name);
+  }
+
+  // Whatever changes an expansion of the first release must ask this.
+  bool has_mends() const { return nodes_.has_mends(); }
 
   Size symbol(const Symbol& symbol);
   std::span<const Symbol> symbols() const { return graph_.signature.symbols; }

@@ -83,7 +83,7 @@ Value GraphBuilder::rounded(const Value& x) {
 
 Value GraphBuilder::as_stored(const Value& x) {
   const bool is_whole = !x.is_number() && nodes_[x.node_].op >= Op::Floor && nodes_[x.node_].op <= Op::Trunc;
-  return is_whole ? x : rounded(x);
+  return is_whole || !has_mends() ? x : rounded(x);
 }
 
 Value GraphBuilder::cast(const Value& x, DType dtype) { return rounded(promote(x, dtype)); }

@@ -82,7 +82,7 @@ NodeId NodeTable::add_reduction(Node node) {
   std::erase_if(node.dims, [&](int dim) { return from[dim] == 1; });
   if (!node.dims.empty()) return intern(std::move(node));
   if (node.op == Op::Argmax || node.op == Op::Argmin) return fill(0, node);
-  if (node.op != Op::Sum || !may_be_negative_zero(node.args[0])) return node.args[0];
+  if (node.op != Op::Sum || !has_mends() || !may_be_negative_zero(node.args[0])) return node.args[0];
   // A sum starts from +0, also when it has one term.
   node.op = Op::Add;
   node.args.push_back(fill(0, node));

@@ -6,6 +6,7 @@
 #include <tuple>
 #include <vector>
 
+#include "codegen/graph/expansions.h"
 #include "codegen/graph/graph.h"
 
 namespace autotune::codegen {
@@ -15,6 +16,11 @@ Node convert_constant(const Node& constant, DType compute);
 
 class NodeTable {
  public:
+  NodeTable() = default;
+  explicit NodeTable(Expansions expansions) : expansions_(expansions) {}
+
+  bool has_mends() const { return expansions_ == Expansions::Current; }
+
   // A node with the meaning of `node`, which must be valid: an existing or a simpler one if there is any.
   NodeId add(Node node);
   const Node& operator[](NodeId id) const { return nodes_[id]; }
@@ -40,6 +46,7 @@ class NodeTable {
   bool may_be_negative_zero(NodeId id) const;
   unsigned exactness(const Node& node) const;
 
+  Expansions expansions_ = Expansions::Current;
   std::vector<Node> nodes_;
   std::vector<unsigned> exact_;  // a bit for each 16-bit float type that holds all of a node's values
   std::map<Key, NodeId> known_;

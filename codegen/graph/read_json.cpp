@@ -29,8 +29,8 @@ std::string describe_item(std::string_view kind, const nlohmann::ordered_json& i
 
 class GraphReader {
  public:
-  explicit GraphReader(const JsonFields& top)
-      : top_(top), builder_(top.has("name") ? top.text("name") : "") {}
+  GraphReader(const JsonFields& top, Expansions expansions)
+      : top_(top), builder_(top.has("name") ? top.text("name") : "", expansions) {}
 
   Graph read() {
     if (top_.has("symbols")) read_symbols(top_.at("symbols"));
@@ -229,14 +229,15 @@ class GraphReader {
 
 }  // namespace
 
-Graph read_graph_document(const nlohmann::ordered_json& document, std::string_view source_name) {
+Graph read_graph_document(const nlohmann::ordered_json& document, std::string_view source_name,
+                          Expansions expansions) {
   return with_context([&] { return source_name; },
                       [&] {
                         if (!document.is_object())
                           bad_input("a graph is an object, not {}", describe_json(document));
                         const JsonFields top(document);
                         top.allow_only("name symbols inputs nodes outputs");
-                        return GraphReader(top).read();
+                        return GraphReader(top, expansions).read();
                       });
 }
 

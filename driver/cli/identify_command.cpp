@@ -70,6 +70,7 @@ Command identify_command() {
           1,
           {{"values-to", "DIR", "write the values that ship with the op there, as 0.bin, 1.bin..."},
            {"source-to", "FILE", "write the op there, as a manifest holds it"},
+           {"release", "VERSION", "read the op as this release did, before any mend changed its id"},
            kCompileOptionsOption,
            kShapeInputOption,
            kRangeDimOption},

@@ -85,8 +85,11 @@ std::unique_ptr<driver::Op> op_from(const std::string& path, const Arguments& ar
 
 std::unique_ptr<driver::Op> op_from(std::string_view bytes, const std::string& path,
                                     const driver::GivenInputs& inputs, const Arguments& arguments) {
+  const auto release = arguments.text("release");
+  if (release && *release != "0.1.0") bad_input("--release takes 0.1.0, the only earlier release");
   std::unique_ptr<driver::Op> op =
-      driver::parse_op(bytes, path, inputs, dims_from(arguments), reading_settings(arguments));
+      driver::parse_op(bytes, path, inputs, dims_from(arguments), reading_settings(arguments),
+                       release ? codegen::Expansions::FirstRelease : codegen::Expansions::Current);
   if (const auto name = arguments.text("graph-name")) op->rename(*name);
   return op;
 }

@@ -96,7 +96,8 @@ Results split_op(Call& c) {
 Size backward_start(Call& c, const Size& start, const Size& size) {
   if (start.upper() < -size.upper()) return 0;
   const Size first = 0 - max(size, 1);
-  return start.lower() >= -1 || c.b.always_at_most(first, start) ? start : max(start, first);
+  return start.lower() >= -1 || !c.b.has_mends() || c.b.always_at_most(first, start) ? start
+                                                                                     : max(start, first);
 }
 
 Results slice_op(Call& c) {

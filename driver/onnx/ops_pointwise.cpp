@@ -84,7 +84,7 @@ Results clip_op(Call& c) {
   const auto bound = [&](std::string_view attribute, std::size_t input,
                          double limit) -> std::optional<Value> {
     if (c.has_input(input)) return c.b.promote(c.b.reshape(c[input], {}), dtype);
-    if (!c.has(attribute) && !is_float(dtype)) return std::nullopt;
+    if (!c.has(attribute) && !(is_float(dtype) && c.b.has_mends())) return std::nullopt;
     return c.b.promote(c.real(attribute, limit), dtype);
   };
   const auto low = bound("min", 1, lowest), high = bound("max", 2, highest);

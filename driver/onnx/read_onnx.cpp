@@ -15,6 +15,7 @@ namespace autotune::driver {
 namespace onnx {
 namespace {
 
+using codegen::Expansions;
 using codegen::quote_name;
 using codegen::with_context;
 
@@ -53,8 +54,9 @@ std::optional<std::string> refusal_of(const Step& step) {
 
 class ModelReader {
  public:
-  ModelReader(const Model& model, const std::map<std::string, Tensor>& given, const Dims& sizes)
-      : model_(model), nodes_(needed_nodes(model)), facts_{given, sizes} {}
+  ModelReader(const Model& model, const std::map<std::string, Tensor>& given, const Dims& sizes,
+              Expansions expansions = Expansions::Current)
+      : model_(model), nodes_(needed_nodes(model)), facts_{given, sizes}, expansions_(expansions) {}
 
   OnnxGraph read_whole() {
     if (const std::string lacking = lacking_ops_text(nodes_); !lacking.empty()) bad_input("{}", lacking);
@@ -128,7 +130,7 @@ class ModelReader {
 
   // Nothing if it must be built again with narrower ranges.
   std::optional<OnnxGraph> try_build() {
-    codegen::GraphBuilder builder(model_.name);
+    codegen::GraphBuilder builder(model_.name, expansions_);
     Translator translator(model_, builder, [&](const std::string& name) {
       const Tensor* tensor = facts_.find_given(name);
       if (tensor) facts_.constants.insert(name);
@@ -181,16 +183,17 @@ class ModelReader {
   const Model& model_;
   const std::vector<const Node*> nodes_;
   InputFacts facts_;
+  Expansions expansions_;
   bool leaves_gaps_ = false;
 };
 
 OnnxGraph read_with(OnnxGraph (ModelReader::*read)(), std::string_view bytes, std::string_view source_name,
                     const std::optional<std::string>& path, const std::map<std::string, Tensor>& given,
-                    const Dims& sizes) {
+                    const Dims& sizes, Expansions expansions = Expansions::Current) {
   return with_context([&] { return source_name; },
                       [&] {
                         const Model model = load_model(bytes, path);
-                        return (ModelReader(model, given, sizes).*read)();
+                        return (ModelReader(model, given, sizes, expansions).*read)();
                       });
 }
 
@@ -210,9 +213,10 @@ codegen::Graph read_onnx(std::string_view bytes, std::string_view source_name,
 
 OnnxGraph read_onnx_in_part(std::string_view bytes, std::string_view source_name,
                             const std::optional<std::string>& path,
-                            const std::map<std::string, Tensor>& given, const Dims& sizes) {
-  OnnxGraph result =
-      onnx::read_with(&onnx::ModelReader::read_whole_or_part, bytes, source_name, path, given, sizes);
+                            const std::map<std::string, Tensor>& given, const Dims& sizes,
+                            codegen::Expansions expansions) {
+  OnnxGraph result = onnx::read_with(&onnx::ModelReader::read_whole_or_part, bytes, source_name, path, given,
+                                     sizes, expansions);
   std::string& refusal = result.coverage.refusal;
   if (!refusal.empty())
     refusal = fmt::format("{}: {}", source_name.substr(source_name.rfind('/') + 1), refusal);

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include "codegen/graph/expansions.h"
 #include "codegen/graph/graph.h"
 #include "driver/buckets.h"
 #include "driver/onnx/coverage.h"
@@ -34,7 +35,8 @@ struct OnnxGraph {
 // embeds no values, since it never runs.
 OnnxGraph read_onnx_in_part(std::string_view bytes, std::string_view source_name,
                             const std::optional<std::string>& path,
-                            const std::map<std::string, Tensor>& given, const Dims& sizes);
+                            const std::map<std::string, Tensor>& given, const Dims& sizes,
+                            codegen::Expansions expansions = codegen::Expansions::Current);
 // The same for a model that is loaded. Its errors do not name a source.
 OnnxGraph translate_model(const onnx::Model& model, const std::map<std::string, Tensor>& given,
                           const Dims& sizes);

@@ -68,17 +68,17 @@ bool is_stored_op(const nlohmann::ordered_json& document) {
 
 std::unique_ptr<Op> parse_users_file(std::string_view bytes, const std::string& path,
                                      const std::string& label, const GivenInputs& given, const Dims& dims,
-                                     const Settings& settings) {
+                                     const Settings& settings, codegen::Expansions expansions) {
   if (looks_like_onnx(bytes)) {
     const auto file = path == "-" ? std::nullopt : std::optional(path);
-    OnnxGraph model = read_onnx_in_part(bytes, label, file, given, dims);
+    OnnxGraph model = read_onnx_in_part(bytes, label, file, given, dims, expansions);
     if (model.graph.name.empty() && path != "-") model.graph.name = file_stem(path);
     return make_onnx_op(std::move(model));
   }
   const nlohmann::ordered_json document = parse_op_text(bytes, label);
   if (is_stored_op(document)) return restore_op(bytes);
   if (describes_kernel(document)) return load_spec(document, path, settings);
-  codegen::Graph graph = codegen::read_graph_document(document, label);
+  codegen::Graph graph = codegen::read_graph_document(document, label, expansions);
   if (graph.name.empty() && path != "-") graph.name = file_stem(path);
   return make_graph_op(std::move(graph));
 }
@@ -86,12 +86,12 @@ std::unique_ptr<Op> parse_users_file(std::string_view bytes, const std::string& 
 }  // namespace
 
 std::unique_ptr<Op> parse_op(std::string_view bytes, const std::string& path, const GivenInputs& given,
-                             const Dims& dims, const Settings& settings) {
+                             const Dims& dims, const Settings& settings, codegen::Expansions expansions) {
   const std::string label = path == "-" ? "standard input" : path;
   if (is_packed_op(bytes)) return unpack_op(bytes, label);
   // Exporters give every model the same name, so only its file's tells it apart.
   Naming naming = naming_of_file(path, looks_like_onnx(bytes));
-  std::unique_ptr<Op> op = parse_users_file(bytes, path, label, given, dims, settings);
+  std::unique_ptr<Op> op = parse_users_file(bytes, path, label, given, dims, settings, expansions);
   op->set_naming(std::move(naming));
   return op;
 }

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "codegen/graph/expansions.h"
 #include "driver/buckets.h"
 #include "driver/op/op.h"
 #include "driver/settings.h"
@@ -26,7 +27,8 @@ std::unique_ptr<Op> read_op(const std::string& path, const GivenInputs& given = 
 std::string read_op_bytes(const std::string& path);
 // `path` names the text in messages, and says where the files that it refers to are.
 std::unique_ptr<Op> parse_op(std::string_view bytes, const std::string& path, const GivenInputs& given = {},
-                             const Dims& dims = {}, const Settings& settings = {});
+                             const Dims& dims = {}, const Settings& settings = {},
+                             codegen::Expansions expansions = codegen::Expansions::Current);
 
 // Makes an op again from its stored_source() and the values that ship with it. It reads no other file.
 std::unique_ptr<Op> restore_op(std::string_view stored_source,

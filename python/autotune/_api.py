@@ -209,7 +209,12 @@ def load(
             handle = _open(identity["op_id"], identity["signature"], store, threads, rank, gpu=gpu)
         except NotFoundError as error:
             _note_miss(op, reading, store, threads, gpu)
-            raise NotFoundError(f"{identity['name']}: {error}") from None
+            # If a mend has changed its id, what the first release committed serves until the next tune.
+            (former,) = _command.run("identify", op, reading | _spec_options(store) | {"release": "0.1.0"})
+            try:
+                handle = _open(former["op_id"], former["signature"], store, threads, rank, gpu=gpu)
+            except NotFoundError:
+                raise NotFoundError(f"{identity['name']}: {error}") from None
     return Kernel(handle, (), identity["name"])
 
 

@@ -18,11 +18,13 @@ LARGEST = np.finfo(np.float32).max
     ("file", "wrong", "right"),
     [("clip.onnx", [41, np.inf], [41, LARGEST]), ("quotient.json", [1 - 2**-24, np.inf], [1, np.inf])],
 )
-def test_it_opens_until_tune_replaces_it(tmp_path, file, wrong, right):
+@pytest.mark.parametrize("by", ["name", "file"])
+def test_it_opens_until_tune_replaces_it(tmp_path, file, wrong, right, by):
     store = shutil.copytree(BEFORE / "store", tmp_path / "store")
 
     def served():
-        [y] = autotune.load(Path(file).stem, store=store, threads=1)(np.array([41, np.inf], np.float32))
+        op = Path(file).stem if by == "name" else BEFORE / file
+        [y] = autotune.load(op, store=store, threads=1)(np.array([41, np.inf], np.float32))
         return y.tolist()
 
     assert served() == wrong
