@@ -12,8 +12,8 @@ namespace autotune::python {
 // pages at the two ends, which other objects share, are compared with a copy. The GIL guards all watches.
 class WriteWatch {
  public:
-  // Null if a write could go unseen: the memory is shared or a file's, a device may write it, or the system
-  // does not track pages for this process.
+  // Null if a write could go unseen: the memory is shared, a device may write it, or the system does not
+  // track pages for this process. A private mapping of a file gets its own copy of the pages.
   static std::unique_ptr<WriteWatch> start(std::uintptr_t address, std::size_t bytes);
   ~WriteWatch();
   WriteWatch(const WriteWatch&) = delete;
@@ -38,6 +38,7 @@ class WriteWatch {
   Range pages_;  // the whole ones
   std::string head_, tail_;
   PageTracker* tracker_ = nullptr;
+  bool maps_file_ = false;
   bool has_changed_ = false;
 };
 

@@ -62,6 +62,7 @@ std::shared_ptr<BoundTensor> Kernel::bind(int input, const DLTensor& tensor) {
 }
 
 void Kernel::accept_unaligned_inputs() {
+  accepts_unaligned_inputs_ = true;
   for (std::size_t i = 0; i < signature_.inputs.size(); ++i) parameters_[i].allow_any_alignment();
 }
 
@@ -101,23 +102,27 @@ std::unique_ptr<Kernel> Kernel::prepare(std::span<const DLTensor> constants,
   auto prepared = std::make_unique<Kernel>(program_, threads_, &signature_);
   prepared->passed_ = passed_;
   prepared->bound_ = bound_;
+  if (accepts_unaligned_inputs_) prepared->accept_unaligned_inputs();
+  std::vector<std::shared_ptr<BoundTensor>> added;
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     parameters_[wanted[i]].check_type(constants[i]);
-    const std::shared_ptr<BoundTensor> bound = prepared->bind(wanted[i], constants[i]);
-    if (binding == Binding::Borrow) continue;
-    parameters_[wanted[i]].check_memory(constants[i], bound->extent(), device_type_);
-    bound->take_copy(program_->gpu.get(), options.stream, program_->manifest.op.name);
+    added.push_back(prepared->bind(wanted[i], constants[i]));
+  }
+  const auto symbols = prepared->check_bound_inputs(options);
+  for (const auto& bound : added) {
+    parameters_[bound->input()].check_memory(bound->tensor(), bound->extent(), device_type_);
+    if (binding == Binding::Copy)
+      bound->take_copy(program_->gpu.get(), options.stream, program_->manifest.op.name);
   }
   if (serving().updates > 0) prepared->refresh();  // it starts from the program that was opened
-  prepared->plan_packing(options);
+  prepared->packs_constants_ = true;
+  if (symbols && !program_->model) prepared->pack_for(*symbols, options);
   return prepared;
 }
 
-// Checks the bound inputs as far as they can be without a call, and packs now if they settle every symbol.
-void Kernel::plan_packing(const AutotuneRunOptions& options) {
-  packs_constants_ = true;
+// As far as they can be checked without a call. Gives the symbols' values, if they settle every one.
+std::optional<std::vector<std::int64_t>> Kernel::check_bound_inputs(const AutotuneRunOptions& options) const {
   std::vector<const DLTensor*> tensors(parameters_.size());
-  std::vector<void*> args(parameters_.size());
   std::vector<std::int64_t> low(signature_.symbols.size()), high(low);
   for (const auto& bound : bound_) tensors[bound->input()] = &bound->tensor();
   solver_.narrow(tensors.data(), options.symbols, low.data(), high.data());
@@ -130,15 +135,19 @@ void Kernel::plan_packing(const AutotuneRunOptions& options) {
     const Parameter& parameter = parameters_[bound->input()];
     if (std::all_of(parameter.dimensions().begin(), parameter.dimensions().end(),
                     [&](const auto& dim) { return is_known(dim.size) && is_known(dim.stride); })) {
-      parameter.check_memory(bound->tensor(), parameter.check_layout(bound->tensor(), low.data()), device_type_);
+      parameter.check_layout(bound->tensor(), low.data());
     }
-    args[bound->input()] = first_element(bound->tensor());
   }
-  if (low != high || program_->model) return;
+  return low == high ? std::optional(low) : std::nullopt;
+}
+
+void Kernel::pack_for(std::span<const std::int64_t> symbols, const AutotuneRunOptions& options) const {
+  std::vector<void*> args(parameters_.size());
+  for (const auto& bound : bound_) args[bound->input()] = first_element(bound->tensor());
   const FrameLease lease(0, 0);
   Version& version = versions_->acquire(lease.frame().hold);
-  const Route& route = version.find_route(low);
-  version.packs.packed(route, find_tiling(route, low.data(), lease.frame().tiling), args.data(),
+  const Route& route = version.find_route(symbols);
+  version.packs.packed(route, find_tiling(route, symbols.data(), lease.frame().tiling), args.data(),
                        context(options));
 }
 

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -81,7 +82,8 @@ class Kernel {
 
  private:
   std::shared_ptr<BoundTensor> bind(int input, const DLTensor& tensor);
-  void plan_packing(const AutotuneRunOptions& options);
+  std::optional<std::vector<std::int64_t>> check_bound_inputs(const AutotuneRunOptions& options) const;
+  void pack_for(std::span<const std::int64_t> symbols, const AutotuneRunOptions& options) const;
   void gather(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs,
               const AutotuneRunOptions& options, Frame& frame) const;
   void check_overlap(const Frame& frame) const;
@@ -106,6 +108,7 @@ class Kernel {
   std::vector<int> passed_;
   std::vector<std::shared_ptr<const BoundTensor>> bound_;
   bool packs_constants_ = false;  // once every constant input is bound
+  bool accepts_unaligned_inputs_ = false;
 };
 
 }  // namespace autotune

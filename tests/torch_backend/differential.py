@@ -12,7 +12,7 @@ from random_programs import data, namespace, random_program
 from autotune import _history
 
 # Tracing and starting the compiler cost the same for a graph of several programs as for one.
-PROGRAMS_IN_GRAPH = 8
+PROGRAMS_IN_GRAPH = 16
 
 
 def observe(programs, backend=None, wide=False):

@@ -16,7 +16,7 @@ def norms(x, w):
 
 def attention(x, w):
     heads = x.view(1, 2, 4, 8)
-    return F.scaled_dot_product_attention(heads, heads, heads, is_causal=True)
+    return F.scaled_dot_product_attention(heads, heads, heads, w[:4, :4])
 
 
 def gated_softmax(x, w):

@@ -127,8 +127,8 @@ AutotuneStatus autotune_run(const AutotuneKernel* kernel, const DLTensor* inputs
  * kernel shares this state with those prepared from it. On a CPU it gives AUTOTUNE_OK. */
 AutotuneStatus autotune_check_finished_runs(const AutotuneKernel* kernel);
 
-/* Binds and packs all the constant inputs, given in the op's order. `prepared` takes only the other inputs,
- * and may outlive `kernel`. The constants' memory must stay valid and unchanged until it is closed. */
+/* Copies and packs all the constant inputs, given in the op's order. `prepared` takes only the other inputs,
+ * and may outlive `kernel`. Once this returns, the constants' memory may be changed or freed. */
 AutotuneStatus autotune_prepare(const AutotuneKernel* kernel, const DLTensor* constants, size_t count,
                                 const AutotuneRunOptions* options, AutotuneKernel** prepared);
 
