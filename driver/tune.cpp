@@ -166,7 +166,13 @@ class Tuning {
 
   TuneResult search(const SizeBucket& bucket, const std::optional<TuneResult>& known) {
     tuner::Log log(store_.database_path());
-    if (log.set_aside()) settings_.note("the log was damaged, and is now " + *log.set_aside());
+    // Damage may show at any read.
+    std::optional<std::string> noted;
+    const auto note_damage = [&] {
+      if (std::exchange(noted, log.set_aside()) != log.set_aside())
+        settings_.note("the log was damaged, and is now " + *log.set_aside());
+    };
+    note_damage();
     tuner::SearchOptions options = search_options(bucket, known);
     options.log = &log;
     const int trials_of_others = trials_of_other_approaches(known, log);
@@ -180,10 +186,12 @@ class Tuning {
     OpProblem problem(builder_, bucket.sizes);
     Publisher publisher(builder_, bucket, problem, known);
     options.on_progress = [&](const tuner::Progress& progress) {
+      note_damage();
       publisher.offer(progress);
       if (options_.on_progress) options_.on_progress(bucket.sizes, progress);
     };
     const tuner::SearchResult found = tuner::search(problem, options);
+    note_damage();
 
     const TuneResult summary{.key = options.subject.key,
                              .reference = op_.info().reference,

@@ -28,14 +28,15 @@ struct Run {
   TimeSpent spent;
 };
 
-// Processes may share the file; threads each need a Log of their own. Failures throw Unavailable.
+// Processes may share the file; threads each need a Log of their own. Failures throw Unavailable. Every row is
+// checked as it is read, and a row that is missing is noticed.
 class Log {
  public:
   enum class Access { Read, Write, Inspect };
 
-  // Write creates the file, and sets a damaged one aside. Read changes nothing, and takes a missing file
-  // for an empty log. Inspect is for another's file: it does not even roll back a killed writer's work. All
-  // refuse a newer schema.
+  // Write creates the file or upgrades its schema; a damaged one is set aside, and its sound rows kept. Read
+  // changes nothing unless asked to erase, and takes a missing file for an empty log. Inspect is for another's file: it does not
+  // even roll back a killed writer's work. All refuse a newer schema.
   explicit Log(const std::string& path, Access access = Access::Write);
   // Reads a copy of a file's bytes.
   struct Image {
@@ -61,11 +62,20 @@ class Log {
   };
   std::vector<Footprint> footprints() const;  // one for each subject
 
+  // Reads the whole file, to find any damage now.
+  void check() const;
+
   // Adds or updates the run and the trials. A trial that names no run belongs to this one.
   void record(const Run& run, std::span<const Trial* const> trials);
-  // Adds the trials that this log lacks, and returns their count. Throws BadInput if `other` is damaged.
-  // With an `op_id`, only that op's.
+  struct Addition {
+    Run run;
+    std::vector<const Trial*> trials;
+  };
+  void record_all(std::span<const Addition> additions);  // waits for the disk once
+  // Adds the trials that this log lacks, and returns their count. With an `op_id`, only that op's. Throws
+  // BadInput if `other` is damaged, once it has added what is sound.
   int merge(const Log& other, const std::string& op_id = "");
+  // These two also work with no free room, but then a crash in them may cost the log.
   void erase(const std::string& key) { erase_all({&key, 1}); }
   void erase_all(std::span<const std::string> keys);
   void compact();  // gives the room of erased trials back to the disk
@@ -74,6 +84,7 @@ class Log {
   // Runs the work, and for a writer once more on a new file if the old one turns out to be damaged.
   template <typename Work>
   auto surviving_damage(const Work& work) const;
+  void keep_sound_rows() const;
 
   Access access_;
   mutable std::optional<std::string> set_aside_;

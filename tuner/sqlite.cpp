@@ -2,13 +2,44 @@
 
 #include <sqlite3.h>
 
+#include <bit>
 #include <cmath>
 #include <cstring>
+
+#include "runtime/base/hash.h"
+#include "runtime/system/no_room.h"
 
 namespace autotune::tuner::sqlite {
 namespace {
 
 constexpr int kBusyTimeoutMs = 60'000;
+
+// SQLite may hand over a whole number of a REAL column as either type.
+void append_value(std::string& text, sqlite3_value* value) {
+  const int type = sqlite3_value_type(value);
+  const double real = type == SQLITE_FLOAT ? sqlite3_value_double(value) : 0.5;
+  auto end = std::back_inserter(text);
+  if (type == SQLITE_INTEGER || (real == std::trunc(real) && std::abs(real) < 0x1p63)) {
+    fmt::format_to(end, "i{};", sqlite3_value_int64(value));
+  } else if (type == SQLITE_FLOAT) {
+    fmt::format_to(end, "r{:x};", std::bit_cast<std::uint64_t>(real));
+  } else {
+    const auto* bytes = static_cast<const char*>(sqlite3_value_blob(value));
+    const std::size_t size = sqlite3_value_bytes(value);
+    fmt::format_to(end, "{}:{};{}", type, size, std::string_view(size > 0 ? bytes : "", size));
+  }
+}
+
+void checksum_of(sqlite3_context* context, int count, sqlite3_value** values) {
+  constexpr int kHexDigits = 15;  // as many as a positive INTEGER holds
+  try {
+    std::string text;
+    for (int i = 0; i < count; ++i) append_value(text, values[i]);
+    sqlite3_result_int64(context, std::stoll(hash_text(text).substr(0, kHexDigits), nullptr, 16));
+  } catch (const std::bad_alloc&) {
+    sqlite3_result_error_nomem(context);
+  }
+}
 
 }  // namespace
 
@@ -26,6 +57,9 @@ Database::Database(std::string path, Mode mode) : path_(std::move(path)), handle
   sqlite3_busy_timeout(handle, kBusyTimeoutMs);
   // An imported log is somebody else's file.
   sqlite3_db_config(handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, nullptr);
+  check(sqlite3_create_function(handle, "checksum_of", -1, SQLITE_UTF8 | SQLITE_DETERMINISTIC | SQLITE_INNOCUOUS,
+                                nullptr, checksum_of, nullptr, nullptr));
+  execute("PRAGMA temp_store = MEMORY");  // the disk may be full
 }
 
 Database::Database(std::string name, std::string_view image) : Database(":memory:", Mode::Create) {
@@ -44,11 +78,20 @@ void Database::check(int code) const {
       code == SQLITE_CORRUPT || code == SQLITE_NOTADB || cause == "unsupported file format";
   if (sqlite3_extended_errcode(handle_.get()) == SQLITE_READONLY_ROLLBACK)
     cause = "a writer of it was killed; `autotune log --store` on its folder mends that";
-  throw Failure(fmt::format("cannot use the log {}: {}", path_, cause), is_damage);
+  const std::string message = fmt::format("cannot use the log {}: {}", path_, cause);
+  if (code == SQLITE_FULL || ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) &&
+                              means_no_room(sqlite3_system_errno(handle_.get()))))
+    throw NoRoomError(message);
+  throw Failure(message, is_damage);
 }
 
 void Database::execute(const std::string& sql) {
   check(sqlite3_exec(handle_.get(), sql.c_str(), nullptr, nullptr, nullptr));
+}
+
+bool Database::passes(std::string_view check) const {
+  Statement answer(*this, fmt::format("PRAGMA main.{}", check));
+  return answer.step() && answer.text(0) == "ok";
 }
 
 int Database::changed_rows() const { return sqlite3_changes(handle_.get()); }
@@ -87,10 +130,12 @@ void Statement::bind_one(int index, std::string_view value) {
   database_.check(sqlite3_bind_text(handle_.get(), index, text, value.size(), SQLITE_TRANSIENT));
 }
 
+bool Statement::is_null(int column) const { return sqlite3_column_type(handle_.get(), column) == SQLITE_NULL; }
+
 std::int64_t Statement::integer(int column) const { return sqlite3_column_int64(handle_.get(), column); }
 
 double Statement::real(int column) const {
-  if (sqlite3_column_type(handle_.get(), column) == SQLITE_NULL) return NAN;
+  if (is_null(column)) return NAN;
   return sqlite3_column_double(handle_.get(), column);
 }
 
@@ -104,7 +149,7 @@ Transaction::Transaction(Database& database) : database_(database) { database.ex
 Transaction::~Transaction() {
   try {
     if (!committed_) database_.execute("ROLLBACK");
-  } catch (const Failure&) {
+  } catch (const Error&) {
     return;  // after some errors SQLite has rolled back already
   }
 }

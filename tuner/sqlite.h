@@ -23,6 +23,8 @@ class Failure : public Error {
   bool is_damage_;
 };
 
+// Its SQL has the function checksum_of(VALUE, ...), whose results are kept in files and so never change.
+// A full disk throws NoRoomError, and all else Failure.
 class Database {
  public:
   enum class Mode { Create, Existing, ReadOnly };
@@ -32,6 +34,7 @@ class Database {
 
   const std::string& path() const { return path_; }
   void execute(const std::string& sql);
+  bool passes(std::string_view check) const;  // a pragma such as integrity_check(1)
   int changed_rows() const;
   bool has_moved() const;  // whether its path no longer leads to the file that is open
 
@@ -55,14 +58,15 @@ class Statement {
     (bind_one(++index, values), ...);
     return *this;
   }
-  bool step();  // true if a row is ready
+  bool step();   // true if a row is ready
+  void reset();  // until it is done or reset, the file does not change under it
 
+  bool is_null(int column) const;
   std::int64_t integer(int column) const;
   double real(int column) const;  // NULL reads as NaN
   std::string text(int column) const;
 
  private:
-  void reset();
   void bind_one(int index, std::int64_t value);
   void bind_one(int index, int value) { bind_one(index, std::int64_t{value}); }
   void bind_one(int index, double value);  // NaN is stored as NULL

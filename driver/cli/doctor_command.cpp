@@ -106,8 +106,9 @@ Finding examine_store(const std::string& root) {
       return {"store", false, store.root() + " cannot be written", remedy};
     }
     if (existing != store.root()) return {"store", true, store.root() + ": will be made by the first search"};
-    const std::size_t searches =
-        tuner::Log(store.database_path(), tuner::Log::Access::Read).subjects().size();
+    const tuner::Log log(store.database_path(), tuner::Log::Access::Read);
+    log.check();
+    const std::size_t searches = log.subjects().size();
     return {"store", true,
             fmt::format("{}: {} ops committed, {} searches logged", store.root(), store.op_ids().size(),
                         searches)};

@@ -1,10 +1,12 @@
 #include "tuner/log.h"
 
+#include <filesystem>
 #include <fstream>
 #include <thread>
 
 #include "fake_problem.h"
 #include "runtime/system/files.h"
+#include "tuner/recorded/json_logs.h"
 #include "tuner/relatives.h"
 #include "tuner/sqlite.h"
 
@@ -20,6 +22,21 @@ void record_trials(Log& log, const Subject& subject, int count, const std::strin
   pointers.reserve(trials.size());
   for (const Trial& trial : trials) pointers.push_back(&trial);
   log.record({.uid = uid, .subject = subject}, pointers);
+}
+
+// All that a search can learn from the log.
+std::string everything_in(const Log& log) {
+  std::string text;
+  for (const Subject& subject : log.subjects()) {
+    text += subject.op_id + subject.family;
+    for (const double size : subject.sizes) text += std::to_string(size);
+    for (const Knob& knob : subject.knobs) {
+      text += fmt::format("{} {} {}", knob.name, knob.initial, knob.kind == KnobKind::Tiling);
+      for (const Value& value : knob.values) text += to_text(value);
+    }
+    for (const Trial& trial : log.trials(subject.key)) text += trial.run + format_json_record(subject, trial);
+  }
+  return text;
 }
 
 TEST_CASE("a trial comes back from the log as it went in") {
@@ -63,7 +80,7 @@ TEST_CASE("a trial comes back from the log as it went in") {
 TEST_CASE("a newer schema is refused untouched") {
   const ScratchFolder folder;
   sqlite::Database(folder / "search.db", sqlite::Database::Mode::Create)
-      .execute("CREATE TABLE later (x); PRAGMA user_version = 2");
+      .execute("CREATE TABLE later (x); PRAGMA user_version = 3");
   const auto before = try_read_file(folder / "search.db");
   CHECK_THROWS_WITH(Log(folder / "search.db"), doctest::Contains("newer"));
   CHECK_THROWS_WITH(Log(folder / "search.db", Log::Access::Read), doctest::Contains("newer"));
@@ -91,6 +108,75 @@ TEST_CASE("a damaged log is set aside whole, wherever the damage lies") {
     REQUIRE(log.set_aside());
     CHECK(try_read_file(*log.set_aside()) == bytes);
     CHECK(moved.insert(*log.set_aside()).second);
+  }
+}
+
+TEST_CASE("a log of the first release is read as it is, and a writer upgrades it whole") {
+  const ScratchFolder folder;
+  const std::string path = folder / "search.db", original = "tests/cli/format1/store/search.db";
+  std::filesystem::copy_file(original, path);
+  const std::string before = everything_in(Log(path, Log::Access::Read));
+  CHECK(try_read_file(path) == try_read_file(original));
+
+  std::vector<std::jthread> writers(4);
+  for (std::jthread& writer : writers) writer = std::jthread([&] { CHECK(!Log(path).set_aside()); });
+  writers.clear();
+  const Log log(path, Log::Access::Read);
+  CHECK_NOTHROW(log.check());
+  CHECK(everything_in(log) == before);
+  sqlite::Database(path, sqlite::Database::Mode::Existing).execute("UPDATE results SET time_ns = 1 WHERE id = 2");
+  CHECK_THROWS_WITH(everything_in(log), doctest::Contains("damaged"));
+}
+
+// With AUTOTUNE_TEST_EVERY_FAULT set, it flips a bit of every byte that is not 0.
+TEST_CASE("a flipped bit is noticed, or changes nothing that a search reads") {
+  const ScratchFolder folder;
+  const std::string path = folder / "search.db";
+  std::filesystem::copy_file("tests/cli/format1/store/search.db", path);
+  const std::string sound = everything_in(Log(path));
+  const std::string bytes = *try_read_file(path);
+  const std::size_t stride = std::getenv("AUTOTUNE_TEST_EVERY_FAULT") != nullptr ? 1 : 37;
+  int noticed = 0, harmless = 0;
+  for (std::size_t at = 0; at < bytes.size(); at += stride) {
+    if (bytes[at] == 0) continue;
+    std::string flipped = bytes;
+    flipped[at] = static_cast<char>(flipped[at] ^ (1 << at % 8));
+    try {
+      const bool is_same = everything_in(Log(Log::Image{flipped, "flipped"})) == sound;
+      CHECK_MESSAGE(is_same, "at byte ", at);
+      ++harmless;
+    } catch (const Error&) {
+      ++noticed;
+    }
+  }
+  CHECK(noticed > harmless);
+  if (stride == 1) MESSAGE(noticed, " noticed, ", harmless, " harmless");
+}
+
+TEST_CASE("a row that is changed or lost costs no other, and writing to it does not hide the damage") {
+  for (const auto& [damage, left] : {std::pair("UPDATE results SET time_ns = 1 WHERE id = 2", 4),
+                                     {"DELETE FROM results WHERE id = 2", 4},
+                                     {"UPDATE runs SET seed = 9 WHERE uid = 'second'", 3},
+                                     {"UPDATE subjects SET threads = 9 WHERE key = 'key'", 0}}) {
+    CAPTURE(damage);
+    const ScratchFolder folder;
+    const std::string path = folder / "search.db";
+    Log log(path), other_process(path);
+    record_trials(log, {.key = "key"}, 3, "first");
+    record_trials(log, {.key = "key"}, 2, "second");
+    record_trials(log, {.key = "other"}, 7, "third");
+    sqlite::Database(path, sqlite::Database::Mode::Existing).execute(damage);
+    record_trials(log, {.key = "key"}, 2, "second", 50);
+
+    Log importer(folder / "importer.db");
+    CHECK_THROWS_WITH(importer.merge(Log(path, Log::Access::Inspect)), doctest::Contains("damaged"));
+    for (const Log* one : {&importer, &log}) {
+      CHECK(one->trials("key").size() == left);
+      CHECK(one->trials("other").size() == 7);
+    }
+    CHECK(log.set_aside());
+    record_trials(other_process, {.key = "later"}, 1, "fourth");
+    CHECK(log.trials("later").size() == 1);
   }
 }
 
