@@ -82,9 +82,12 @@ auto Log::surviving_damage(const Work& work) const {
   for (int attempt = 1;; ++attempt) {
     try {
       return work();
-    } catch (const sqlite::Failure& failure) {
+    } catch (const Error& error) {
+      reader_.reset();  // a query that was left open would keep writers out
+      const auto* failure = dynamic_cast<const sqlite::Failure*>(&error);
+      if (failure == nullptr) throw;
       // If it has moved, another process has found the damage.
-      if (access_ != Access::Write || attempt == 3 || !(failure.is_damage() || database_->has_moved())) throw;
+      if (access_ != Access::Write || attempt == 3 || !(failure->is_damage() || database_->has_moved())) throw;
     }
     const std::optional<std::string> before = set_aside_;
     database_ = attempt == 1 ? replace_damaged_log(database_->path(), set_aside_)
@@ -121,6 +124,11 @@ void Log::keep_sound_rows() const {
   read_sound_rows(*damaged, "", [&](const Rows& rows) { add_missing(*database_, rows); });
 }
 
+RowReader& Log::reader() const {
+  if (!reader_) reader_ = std::make_unique<RowReader>(*database_);
+  return *reader_;
+}
+
 void Log::check() const {
   surviving_damage([&] {
     if (!is_sound(*database_)) throw_damaged(*database_);
@@ -128,15 +136,15 @@ void Log::check() const {
 }
 
 std::vector<Subject> Log::subjects() const {
-  return surviving_damage([&] { return RowReader(*database_).subjects(); });
+  return surviving_damage([&] { return reader().subjects(); });
 }
 
 std::vector<Trial> Log::trials(const std::string& key) const {
-  return surviving_damage([&] { return RowReader(*database_).trials(key); });
+  return surviving_damage([&] { return reader().trials(key); });
 }
 
 std::vector<Run> Log::runs(const std::string& key) const {
-  return surviving_damage([&] { return RowReader(*database_).runs(key); });
+  return surviving_damage([&] { return reader().runs(key); });
 }
 
 std::vector<Log::Footprint> Log::footprints() const {

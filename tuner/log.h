@@ -15,6 +15,7 @@ namespace autotune::tuner {
 namespace sqlite {
 class Database;
 }
+class RowReader;
 
 // One call of search().
 struct Run {
@@ -85,10 +86,12 @@ class Log {
   template <typename Work>
   auto surviving_damage(const Work& work) const;
   void keep_sound_rows() const;
+  RowReader& reader() const;
 
   Access access_;
   mutable std::optional<std::string> set_aside_;
   mutable std::unique_ptr<sqlite::Database> database_;
+  mutable std::unique_ptr<RowReader> reader_;  // kept, since preparing a query takes longer than running it
 };
 
 }  // namespace autotune::tuner

@@ -83,8 +83,8 @@ class Importer {
     write_log([&](tuner::Log& log) {
       for (tuner::Recording& recording : recordings) {
         if (recording.subject.name.empty()) recording.subject.name = std::filesystem::path(path).stem();
-        result_.trials += tuner::merge_recording(log, std::move(recording));
       }
+      result_.trials += tuner::merge_recordings(log, std::move(recordings));
     });
     return result_;
   }

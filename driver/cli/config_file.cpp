@@ -6,6 +6,7 @@
 #include "driver/commit.h"
 #include "driver/measure/op_problem.h"
 #include "runtime/base/error.h"
+#include "tuner/shallow_json.h"
 
 namespace autotune::cli {
 namespace {
@@ -20,7 +21,7 @@ struct Provenance {
 // One that is damaged matches nothing.
 Provenance read_provenance(const std::string& text) {
   try {
-    const auto json = nlohmann::json::parse(text);
+    const auto json = tuner::parse_shallow_json(text).value_or(nullptr);
     Provenance read{json.value("op_id", ""), json.value("target", ""), json.value("key", "")};
     if (json.contains("effort")) read.effort = driver::effort_from_json(json["effort"]);
     return read;
@@ -97,8 +98,7 @@ void require_tuned_for(const tuner::ConfigFile& file, const std::string& path, c
   if (is_same_op && provenance.target == driver::Builder(op, settings).target().name) return;
   bad_input(
       "{} was tuned for {}: add --search to tune this one, or delete the file's line `# tuned for` to build "
-      "its "
-      "config all the same",
+      "its config all the same",
       path, is_same_op ? "another target" : "another op, or other sources");
 }
 

@@ -100,8 +100,8 @@ void print_trial_table(const Recording& recording) {
 
 std::string json_records(const std::vector<Recording>& recordings, bool as_list) {
   std::vector<std::string> records;
-  for (const auto& [subject, trials] : recordings) {
-    for (const tuner::Trial& trial : trials) records.push_back(format_json_record(subject, trial));
+  for (const Recording& one : recordings) {
+    for (const tuner::Trial& trial : one.trials) records.push_back(format_json_record(one.subject, trial));
   }
   if (as_list) return fmt::format("[{}]\n", fmt::join(records, ",\n"));
   return records.empty() ? "" : fmt::format("{}\n", fmt::join(records, "\n"));

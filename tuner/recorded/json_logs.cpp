@@ -3,17 +3,21 @@
 #include <algorithm>
 #include <climits>
 #include <ctime>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <numeric>
 
 #include "runtime/base/error.h"
 #include "tuner/recorded/json_records.h"
+#include "tuner/recorded/objective.h"
+#include "tuner/shallow_json.h"
 
 namespace autotune::tuner {
 namespace {
 
 constexpr double kKernelTunerFailure = 1e20;  // what its early releases wrote for a failed config
 constexpr double kMillisecondNs = 1e6;
+constexpr std::size_t kMostObjectives = 16;
 constexpr std::pair<Status, std::string_view> kInvalidities[] = {
     {Status::Ok, "correct"},      {Status::Compile, "compile"},   {Status::Crash, "runtime"},
     {Status::Timeout, "timeout"}, {Status::Wrong, "correctness"}, {Status::Compile, "constraints"}};
@@ -43,21 +47,36 @@ double mean_of(const std::vector<double>& numbers) {
 
 std::string text_in(const nlohmann::json& value) { return value.is_string() ? value.get<std::string>() : ""; }
 
-std::string lower_text_in(const nlohmann::json& value) {
-  std::string text = text_in(value);
-  std::erase(text, ' ');
-  for (char& c : text) c = std::tolower(static_cast<unsigned char>(c));
-  return text;
+std::string lower_text_in(const nlohmann::json& value) { return plain_name(text_in(value)); }
+
+// Writers of T4 differ: timeunit, TimeUnit, time_unit.
+const nlohmann::json& member_like(const nlohmann::json& object, const std::string& name) {
+  for (auto entry = object.begin(); object.is_object() && entry != object.end(); ++entry) {
+    std::string key = plain_name(entry.key());
+    std::erase(key, '_');
+    if (key == name) return *entry;
+  }
+  return member(object, name);
 }
 
+// NaN if none is given.
 double unit_ns(const nlohmann::json& unit) {
-  const std::string name = lower_text_in(unit);
-  if (name.empty() || name == "ms" || name.starts_with("mil"))
-    return kMillisecondNs;  // T4 spells it "miliseconds"
-  if (name == "us" || name == "µs" || name.starts_with("micro")) return 1e3;
-  if (name == "ns" || name.starts_with("nano")) return 1;
-  if (name == "s" || name.starts_with("sec")) return 1e9;
-  bad_input("unknown unit of time '{}'", name);
+  if (lower_text_in(unit).empty()) return NAN;
+  if (const auto known = time_unit_ns(text_in(unit))) return *known;
+  bad_input("unknown unit of time '{:.40}'", text_in(unit));
+}
+
+const nlohmann::json& measurement_named(const nlohmann::json& record, const std::string& name) {
+  static const nlohmann::json kNone;
+  for (const auto& measurement : member(record, "measurements")) {
+    if (lower_text_in(member(measurement, "name")) == plain_name(name)) return measurement;
+  }
+  return kNone;
+}
+
+double measured_value(const nlohmann::json& measurement) {
+  const nlohmann::json& value = member(measurement, "value");
+  return value.is_array() && !value.empty() ? mean_of(numbers_in(value)) : number_in(value);
 }
 
 void settle(Trial& trial, double time, Status status_if_none) {
@@ -82,8 +101,9 @@ class JsonLogReader {
     if (is_cache_) {
       finish_cache(head);
     } else {
-      finish_t4(member(head, "metadata"));
+      finish_t4(member_like(head, "metadata"));
     }
+    if (foreign_.objectives.size() == 1 && foreign_.objectives[0].name == "time") foreign_.objectives.clear();
     own_.push_back(std::move(foreign_));
     return std::move(own_);
   }
@@ -115,8 +135,46 @@ class JsonLogReader {
       Knob& knob = foreign_.subject.knobs.emplace_back(Knob{name});
       for (const auto& value : values) knob.values.push_back(value_from_json(value));
     }
-    for (Trial& trial : foreign_.trials)
+    const std::string objective = text_in(member(head, "objective"));
+    if (!objective.empty()) foreign_.objectives = {{objective}};
+    for (Trial& trial : foreign_.trials) {
+      if (const auto value = trial.config.find(objective); value != trial.config.end())
+        trial.resources[objective] = as_number(value->second).value_or(NAN);
       std::erase_if(trial.config, [&](const auto& entry) { return !declared.contains(entry.first); });
+    }
+  }
+
+  // Returns the measurement that is the kernel's time, if there is one.
+  const nlohmann::json& take_objectives(const nlohmann::json& record, Trial& trial) {
+    const nlohmann::json* time = &measurement_named(record, "time");
+    for (const auto& listed : member(record, "objectives")) {
+      Objective objective{text_in(listed)};
+      const nlohmann::json& measurement = measurement_named(record, objective.name);
+      objective.unit = text_in(member(measurement, "unit"));
+      const std::optional<double> unit = time_unit_ns(objective.unit);
+      const bool is_a_time = unit || (objective.unit.empty() && is_name_of_time(objective.name));
+      if (is_a_time && time->is_null()) time = &measurement;
+      if (is_a_time && (time == &measurement || measurement.is_null())) objective = {"time"};
+      if (objective.name != "time" && !measurement.is_null())
+        trial.resources[objective.name] = measured_value(measurement) * unit.value_or(1);
+      if (unit && objective.name != "time") objective.unit = "ns";
+      // A failure often has no measurements to go by.
+      if (trial.verdict.ok() && !objective.name.empty()) add_objective(objective);
+    }
+    return *time;
+  }
+
+  void add_objective(const Objective& objective) {
+    const auto known = std::ranges::find(foreign_.objectives, objective.name, &Objective::name);
+    if (known == foreign_.objectives.end()) {
+      if (foreign_.objectives.size() == kMostObjectives)
+        bad_input("it has more objectives than the limit of {}", kMostObjectives);
+      foreign_.objectives.push_back(objective);
+    } else if (known->unit.empty()) {
+      known->unit = objective.unit;
+    } else if (!objective.unit.empty() && known->unit != objective.unit) {
+      bad_input("'{:.40}' is in both '{:.40}' and '{:.40}'", known->name, known->unit, objective.unit);
+    }
   }
 
   // Times stay in the file's unit until the end, unless a measurement names its own.
@@ -131,46 +189,46 @@ class JsonLogReader {
         bad_input("result {} has the unknown invalidity '{:.40}'", foreign_.trials.size(), invalidity);
       trial.verdict.status = known->first;
     }
+    const nlohmann::json& correctness = member(record, "correctness");
+    if (trial.verdict.ok() && (correctness == false || number_in(correctness) < 1))
+      trial.verdict.status = Status::Wrong;
     const nlohmann::json& times = member(record, "times");
     trial.compile_seconds =
         number_in(member(times, times.contains("compilation") ? "compilation" : "compilation_time"));
     trial.samples_ns = numbers_in(member(times, "runtimes"));
-    double time = mean_of(trial.samples_ns);
-    double unit = NAN;
-    for (const auto& measurement : member(record, "measurements")) {
-      if (lower_text_in(member(measurement, "name")) != "time") continue;
-      const nlohmann::json& value = member(measurement, "value");
-      time = value.is_array() ? mean_of(numbers_in(value)) : number_in(value);
-      if (!text_in(member(measurement, "unit")).empty()) unit = unit_ns(measurement["unit"]);
-    }
-    settle(trial, time, Status::Crash);
-    t4_units_.push_back(unit);
+    const nlohmann::json& time = take_objectives(record, trial);
+    settle(trial, time.is_null() ? mean_of(trial.samples_ns) : measured_value(time), Status::Crash);
+    t4_units_.push_back(unit_ns(member(time, "unit")));
   }
 
   void finish_t4(const nlohmann::json& metadata) {
     foreign_.subject = {.name = text_in(member(metadata, "name")),
                         .key = text_in(member(metadata, "key")),
                         .target = text_in(member(metadata, "target"))};
-    const double unit = unit_ns(member(metadata, "timeunit"));
+    const double stated = unit_ns(member_like(metadata, "timeunit"));
     for (std::size_t i = 0; i < foreign_.trials.size(); ++i) {
-      foreign_.trials[i].time_ns *= std::isnan(t4_units_[i]) ? unit : t4_units_[i];
-      for (double& sample : foreign_.trials[i].samples_ns) sample *= unit;
-      foreign_.trials[i].compile_seconds *= unit * 1e-9;
+      Trial& trial = foreign_.trials[i];
+      double unit = std::isnan(stated) ? kMillisecondNs : stated;
+      // Units are a thousand apart, so runtimes that are near the measurement have its unit.
+      const bool are_alike = std::abs(std::log10(mean_of(trial.samples_ns) / trial.time_ns)) < 1.5;
+      if (are_alike && !std::isnan(t4_units_[i])) unit = t4_units_[i];
+      trial.time_ns *= std::isnan(t4_units_[i]) ? unit : t4_units_[i];
+      for (double& sample : trial.samples_ns) sample *= unit;
+      trial.compile_seconds *= unit * 1e-9;
     }
   }
 
   void take_own_record(const nlohmann::json& record) {
     if (!record.contains("config")) bad_input("a record has neither \"config\" nor \"configuration\"");
     const std::string key = text_in(member(record, "op_key"));
-    auto recording =
-        std::ranges::find_if(own_, [&](const Recording& other) { return other.subject.key == key; });
-    if (recording == own_.end())
-      recording = own_.insert(own_.end(), {{.name = text_in(member(record, "op_name")), .key = key}});
+    const auto [place, is_new] = places_.try_emplace(key, own_.size());
+    if (is_new) own_.push_back({{.name = text_in(member(record, "op_name")), .key = key}});
+    Recording* recording = &own_[place->second];
     Trial& trial = recording->trials.emplace_back();
     const nlohmann::json& config =
         record["config"];  // the view's column, as sqlite3 -json prints it, is a string
     trial.config = config_from_json(
-        config.is_string() ? nlohmann::json::parse(text_in(config), nullptr, false) : config);
+        config.is_string() ? parse_shallow_json(text_in(config)).value_or(nullptr) : config);
     trial.stage =
         lower_text_in(member(record, "stage")) == stage_name(Stage::Final) ? Stage::Final : Stage::Search;
     trial.is_default = member(record, "default") == true;
@@ -192,6 +250,7 @@ class JsonLogReader {
   }
 
   std::vector<Recording> own_;
+  std::map<std::string, std::size_t> places_;  // in own_, by key
   Recording foreign_;
   bool is_cache_ = false;
   bool has_times_ = false;
@@ -211,15 +270,21 @@ std::string utc_timestamp(double unix_time) {
   return text;
 }
 
-nlohmann::ordered_json t4_result(const Trial& trial) {
+nlohmann::ordered_json t4_result(const Trial& trial, const std::vector<Objective>& objectives) {
   const auto milliseconds = [](double seconds) { return std::isfinite(seconds) ? seconds * 1e3 : 0; };
   std::vector<double> runtimes = trial.samples_ns;
   for (double& runtime : runtimes) runtime /= kMillisecondNs;
   auto measurements = nlohmann::ordered_json::array();
   if (trial.ok())
     measurements.push_back({{"name", "time"}, {"value", trial.time_ns / kMillisecondNs}, {"unit", "ms"}});
-  for (const auto& [name, value] : trial.resources)
-    measurements.push_back({{"name", name}, {"value", value}, {"unit", ""}});
+  for (const auto& [name, value] : trial.resources) {
+    const auto objective = std::ranges::find(objectives, name, &Objective::name);
+    measurements.push_back(
+        {{"name", name}, {"value", value}, {"unit", objective == objectives.end() ? "" : objective->unit}});
+  }
+  std::vector<std::string> names;
+  std::ranges::transform(objectives, std::back_inserter(names), &Objective::name);
+  if (names.empty()) names.emplace_back("time");
   return {{"timestamp", utc_timestamp(trial.unix_time)},
           {"configuration", config_to_json(trial.config)},
           {"times",
@@ -232,7 +297,7 @@ nlohmann::ordered_json t4_result(const Trial& trial) {
                ->second},
           {"correctness", trial.ok() ? 1 : 0},
           {"measurements", measurements},
-          {"objectives", {"time"}},
+          {"objectives", names},
           {"default", trial.is_default}};
 }
 
@@ -240,6 +305,7 @@ nlohmann::ordered_json t4_result(const Trial& trial) {
 
 std::vector<Recording> parse_json_log(std::string_view text, const std::string& source_name) {
   JsonLogReader reader;
+  std::size_t count = 0;
   const auto naming_source = [&](const auto& work) {
     try {
       return work();
@@ -249,6 +315,7 @@ std::vector<Recording> parse_json_log(std::string_view text, const std::string& 
   };
   const nlohmann::json documents =
       stream_json_records(text, source_name, [&](const std::string& section, const nlohmann::json& record) {
+        limit_trials(++count, source_name);
         naming_source([&] { reader.take(section, record); });
       });
   return naming_source([&] { return reader.finish(documents); });
@@ -282,7 +349,7 @@ std::string format_t4(const Recording& recording) {
                                                 {"target", subject.target}}));
   const char* separator = "\n";
   for (const Trial& trial : distinct_trials(recording.trials))
-    text += std::exchange(separator, ",\n") + dump_log_json(t4_result(trial));
+    text += std::exchange(separator, ",\n") + dump_log_json(t4_result(trial, recording.objectives));
   return text + "\n]}\n";
 }
 

@@ -5,13 +5,12 @@
 #include <vector>
 
 #include "runtime/base/error.h"
+#include "tuner/shallow_json.h"
 
 namespace autotune::tuner {
 namespace {
 
 using Json = nlohmann::json;
-
-constexpr std::size_t kDeepestNesting = 64;
 
 // Strict JSON: one list of the text's top-level values. Lines keep their numbers.
 std::string to_strict_list(std::string_view text) {

@@ -11,6 +11,8 @@
 namespace autotune::tuner {
 namespace {
 
+constexpr std::size_t kRunsInTransaction = 1000;  // each one waits for the disk
+
 std::string place_of(const Trial& trial) {
   return fmt::format("{} {}", stage_name(trial.stage), to_text(trial.config));
 }
@@ -21,9 +23,8 @@ std::string identity_of(const Trial& trial) {
                      trial.ok() ? trial.time_ns : 0);
 }
 
-}  // namespace
-
-int merge_recording(Log& log, Recording recording) {
+// The additions point into the recording.
+void add_what_is_new(const Log& log, Recording& recording, std::vector<Log::Addition>& additions) {
   Hasher contents;
   for (const Trial& trial : recording.trials) contents.add(identity_of(trial));
   Subject& subject = recording.subject;
@@ -47,15 +48,27 @@ int merge_recording(Log& log, Recording recording) {
   }
 
   const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
-  int added = 0;
   for (std::size_t run = 0; run < runs.size(); ++run) {
     if (runs[run].empty()) continue;
-    log.record({.uid = fmt::format("{}-{}", contents.hex(), run),
-                .subject = subject,
-                .strategy = "imported",
-                .unix_time = now.count()},
-               runs[run]);
-    added += static_cast<int>(runs[run].size());
+    additions.push_back({{.uid = fmt::format("{}-{}", contents.hex(), run),
+                          .subject = subject,
+                          .strategy = "imported",
+                          .unix_time = now.count()},
+                         std::move(runs[run])});
+  }
+}
+
+}  // namespace
+
+int merge_recordings(Log& log, std::vector<Recording> recordings) {
+  std::vector<Log::Addition> additions;
+  for (Recording& recording : recordings) add_what_is_new(log, recording, additions);
+  int added = 0;
+  for (std::span<const Log::Addition> rest = additions; !rest.empty();) {
+    const std::size_t count = std::min(rest.size(), kRunsInTransaction);
+    log.record_all(rest.first(count));
+    for (const Log::Addition& addition : rest.first(count)) added += static_cast<int>(addition.trials.size());
+    rest = rest.subspan(count);
   }
   return added;
 }

@@ -8,6 +8,6 @@ namespace autotune::tuner {
 
 // Returns how many of its trials were new. A file names no runs, so a trial is known by its stage, config and
 // result; and a recording with no key gets one from its trials.
-int merge_recording(Log& log, Recording recording);
+int merge_recordings(Log& log, std::vector<Recording> recordings);
 
 }  // namespace autotune::tuner

@@ -16,6 +16,7 @@ namespace autotune::tuner {
 namespace {
 
 constexpr std::string_view kSqliteMagic = "SQLite format 3";
+constexpr std::size_t kMostTrials = 5'000'000;
 
 // Here the log is the user's input, and not the machine's store.
 template <typename Source>
@@ -85,6 +86,10 @@ bool has_time_mark(std::string_view text) {
 }
 
 }  // namespace
+
+void limit_trials(std::size_t count, const std::string& source_name) {
+  if (count > kMostTrials) bad_input("{} has more trials than the limit for a log, {}", source_name, kMostTrials);
+}
 
 bool is_text_log(std::string_view bytes) {
   return !bytes.empty() && bytes.substr(0, 4096).find('\0') == std::string_view::npos && !is_csv_log(bytes) &&

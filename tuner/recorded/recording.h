@@ -9,11 +9,21 @@
 
 namespace autotune::tuner {
 
+// A measure other than the kernel's time that a search went by. A trial has its value among its resources.
+struct Objective {
+  std::string name;
+  std::string unit;
+};
+
 // The trials of one op. Its subject's knobs are empty unless the file declares them.
 struct Recording {
   Subject subject;
   std::vector<Trial> trials;
+  std::vector<Objective> objectives{};  // empty if it was the time alone; "time" may be one of several
 };
+
+// Throws BadInput if a file has more trials than the limit.
+void limit_trials(std::size_t count, const std::string& source_name);
 
 // A file's bytes ("-" is standard input), unzipped if need be, and UTF-16 turned into UTF-8. Throws BadInput.
 std::string read_log_bytes(const std::string& path);

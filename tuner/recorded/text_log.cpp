@@ -7,12 +7,14 @@
 
 #include "runtime/base/error.h"
 #include "tuner/recorded/recording.h"
+#include "tuner/shallow_json.h"
 
 namespace autotune::tuner {
 namespace {
 
 constexpr std::string_view kFailureText = "1.79769e+308";
 constexpr double kFailureTime = 1e308;
+constexpr std::size_t kLongestConfig = 1 << 20;
 constexpr std::string_view kTunedForMark = "# tuned for ";
 constexpr std::string_view kBlanks = " \t\r\n\x1a";
 
@@ -32,25 +34,56 @@ std::optional<double> parse_logged_time(std::string_view text) {
   return time > 0 && time < kFailureTime ? time : NAN;
 }
 
+// Calls `take` with the number and the trimmed text of each line that is neither blank nor a comment.
+template <typename Take>
+void for_each_line(std::string_view text, const Take& take) {
+  const char newline = text.find('\n') == std::string_view::npos ? '\r' : '\n';
+  std::int64_t number = 1;
+  for (std::size_t at = 0; at < text.size(); ++number) {
+    const std::size_t end = text[at] == newline ? at : std::min(text.find(newline, at), text.size());
+    const std::string_view line = end == at ? "" : trim_blanks(text.substr(at, end - at));
+    if (!line.empty() && !line.starts_with('#')) take(number, line);
+    at = end + 1;
+  }
+}
+
+std::pair<std::string_view, std::string_view> config_and_time(std::string_view line) {
+  const std::size_t mark = std::min(line.rfind('#'), line.size());
+  return {trim_blanks(line.substr(0, mark)), trim_blanks(line.substr(std::min(mark + 1, line.size())))};
+}
+
+// Such a line is no failure: the start of one config may be the whole of another.
+bool ends_before_its_time(std::string_view line) {
+  const std::string_view time = config_and_time(line).second;
+  return time.find_first_not_of("0123456789.eE+-") == std::string_view::npos &&
+         (time.empty() || !parse_logged_time(time));
+}
+
+LogLine parse_log_line(std::string_view line, std::int64_t number, const std::string& source_name) {
+  const auto [config, time_text] = config_and_time(line);
+  const auto time = parse_logged_time(time_text);
+  if (!time)
+    bad_input("{}:{}: the time '{:.80}' must be a plain number, such as 1234.5, with no unit or comma",
+              source_name, number, time_text);
+  return {std::string(config), *time, std::string(time_text)};
+}
+
 }  // namespace
 
-std::vector<LogLine> parse_text_log(std::string_view text, const std::string& source_name) {
+std::vector<LogLine> parse_text_log(std::string_view text, const std::string& source_name, Growth growth) {
+  std::size_t count = 0;
+  for_each_line(text, [&](std::int64_t, std::string_view) { limit_trials(++count, source_name); });
   std::vector<LogLine> lines;
-  const char newline = text.find('\n') == std::string_view::npos ? '\r' : '\n';
-  for (int number = 1; !text.empty(); ++number) {
-    const std::size_t length = std::min(text.find(newline), text.size());
-    const std::string_view line = trim_blanks(text.substr(0, length));
-    text.remove_prefix(std::min(length + 1, text.size()));
-    if (line.empty() || line.starts_with('#')) continue;
-
-    const std::size_t mark = std::min(line.rfind('#'), line.size());
-    const std::string_view time_text = trim_blanks(line.substr(std::min(mark + 1, line.size())));
-    const auto time = parse_logged_time(time_text);
-    if (!time)
-      bad_input("{}:{}: the time '{}' must be a plain number, such as 1234.5, with no unit or comma",
-                source_name, number, time_text);
-    lines.push_back({std::string(trim_blanks(line.substr(0, mark))), *time, std::string(time_text)});
-  }
+  lines.reserve(count);
+  for_each_line(text, [&](std::int64_t number, std::string_view line) {
+    const bool may_be_cut = !lines.empty() && line.data() + line.size() == text.data() + text.size();
+    if (may_be_cut && (growth == Growth::MayGoOn || ends_before_its_time(line))) return;
+    lines.push_back(parse_log_line(line, number, source_name));
+    const std::vector<LogLine> best = may_be_cut ? select_lines(lines, 1) : std::vector<LogLine>();
+    if (best.empty() || best[0].config != lines.back().config || best[0].time != lines.back().time) return;
+    bad_input("{}:{}: this line would win, but it has no line end, so its time may be cut short: end the line "
+              "if it is whole, or else delete it", source_name, number);
+  });
   return lines;
 }
 
@@ -60,7 +93,7 @@ std::string format_log_line(const LogLine& line) {
                      line.time_text.empty() ? fmt::format("{}", line.time) : line.time_text);
 }
 
-std::vector<LogLine> to_log_lines(const std::vector<Trial>& trials) {
+std::vector<LogLine> to_log_lines(const std::vector<Trial>& trials, const std::function<double(const Trial&)>& cost) {
   std::vector<Trial> distinct = distinct_trials(trials);
   std::ranges::stable_partition(distinct, [](const Trial& trial) { return !trial.is_default; });
   std::vector<LogLine> lines;
@@ -68,14 +101,15 @@ std::vector<LogLine> to_log_lines(const std::vector<Trial>& trials) {
   for (const Trial& trial : distinct) {
     lines.push_back(
         {config_to_json(trial.config).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace),
-         trial.ok() ? trial.time_ns : NAN});
+         trial.ok() && !std::isnan(cost(trial)) ? trial.time_ns : NAN, "", cost(trial)});
   }
   return lines;
 }
 
 Config parse_config_text(std::string_view text) {
+  if (text.size() > kLongestConfig) bad_input("a config is longer than the limit of {} MiB", kLongestConfig >> 20);
   if (text.starts_with('{')) {
-    const auto object = nlohmann::json::parse(text, nullptr, false);
+    const auto object = parse_shallow_json(text).value_or(nullptr);
     if (!object.is_object()) bad_input("the config '{:.80}' is not valid JSON", text);
     return config_from_json(object);
   }
@@ -87,9 +121,9 @@ Config parse_config_text(std::string_view text) {
     const std::size_t equals = pair.find('=');
     if (equals == std::string_view::npos)
       bad_input("the config '{:.80}' is neither a JSON object nor NAME=VALUE pairs", text);
-    const auto value = nlohmann::json::parse(pair.substr(equals + 1), nullptr, false);
+    const auto value = parse_shallow_json(pair.substr(equals + 1));
     config[std::string(pair.substr(0, equals))] =
-        value.is_discarded() ? Value(std::string(pair.substr(equals + 1))) : value_from_json(value);
+        value ? value_from_json(*value) : Value(std::string(pair.substr(equals + 1)));
   }
   return config;
 }
@@ -103,7 +137,7 @@ std::vector<LogLine> select_lines(const std::vector<LogLine>& lines, int topn) {
   std::vector<const LogLine*> order{&lines.back()};
   for (std::size_t i = 0; i + 1 < lines.size(); ++i) order.push_back(&lines[i]);
   std::erase_if(order, [](const LogLine* line) { return !line->ok(); });
-  std::ranges::stable_sort(order, {}, &LogLine::time);
+  std::ranges::stable_sort(order, {}, &LogLine::cost);
 
   std::vector<LogLine> top;
   for (const LogLine* line : order) {
@@ -118,7 +152,10 @@ std::string format_config_file(const ConfigFile& file) {
 }
 
 ConfigFile parse_config_file(std::string_view text, const std::string& source_name) {
-  const std::vector<LogLine> lines = parse_text_log(text, source_name);
+  std::vector<LogLine> lines;
+  for_each_line(text, [&](std::int64_t number, std::string_view line) {
+    if (lines.size() <= 2) lines.push_back(parse_log_line(line, number, source_name));
+  });
   if (lines.size() != 2 || (lines[0].config != "0" && lines[0].config != "1"))
     bad_input("{} is not a config file, which has a line 1 or 0 and then a line CONFIG # TIME", source_name);
   ConfigFile file{lines[1], lines[0].config == "1"};

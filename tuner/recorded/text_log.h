@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,21 +15,25 @@ struct LogLine {
   std::string config;
   double time = NAN;      // NaN for a failure
   std::string time_text;  // as it was written, if it was read
+  double cost = time;     // what ranks it
 
   bool ok() const { return !std::isnan(time); }
 };
 
-// Blank lines, and lines that start with #, are skipped. Throws BadInput for a time that is ambiguous.
-std::vector<LogLine> parse_text_log(std::string_view text, const std::string& source_name);
+// Blank lines, and lines that start with #, are skipped. Throws BadInput for a time that is ambiguous. That
+// includes one which would win and has no line end, unless the log may still be growing: then it is left out.
+enum class Growth { Ended, MayGoOn };
+std::vector<LogLine> parse_text_log(std::string_view text, const std::string& source_name, Growth growth = Growth::Ended);
 std::string format_log_line(const LogLine& line);  // with no newline
 
-// A line for each distinct config, in nanoseconds, with the default last.
-std::vector<LogLine> to_log_lines(const std::vector<Trial>& trials);
+// A line for each distinct config, in nanoseconds, with the default last. A `cost` of NaN is a failure.
+std::vector<LogLine> to_log_lines(const std::vector<Trial>& trials,
+ const std::function<double(const Trial&)>& cost = &Trial::time_ns);
 
 // CONFIG as we write it, a JSON object, or as NAME=VALUE pairs. Throws BadInput.
 Config parse_config_text(std::string_view text);
 
-// The correct lines, fastest first, at most `topn` (0 is all). The last line is the default: it wins ties.
+// The correct lines, least cost first, at most `topn` (0 is all). The last line is the default: it wins ties.
 std::vector<LogLine> select_lines(const std::vector<LogLine>& lines, int topn);
 
 struct ConfigFile {
