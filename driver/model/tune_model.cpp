@@ -1,7 +1,6 @@
 #include "driver/model/tune_model.h"
 
 #include <algorithm>
-#include <climits>
 #include <deque>
 
 #include "driver/commit.h"
@@ -39,15 +38,13 @@ struct Point {
   std::optional<TuneResult> known;
 };
 
-int ranks_of(int topn) { return topn == 0 ? INT_MAX : topn; }
-
-bool answers(const Effort& effort, const TuneOptions& options) {
+bool answers(const TuneResult& known, const Settings& settings, const TuneOptions& options) {
+  const Effort& effort = known.effort;
   if (options.force) return false;
   if (options.budget_seconds == 0) return true;
-  return (effort.budget_seconds > 0 || effort.trials > 0) &&
-         options.budget_seconds.value_or(0) <= effort.budget_seconds &&
-         options.trials.value_or(0) <= effort.trials &&
-         ranks_of(options.topn.value_or(1)) <= ranks_of(effort.topn);
+  if (allows_longer_calls(effort, known.failed.timeout, settings)) return false;
+  return (effort.budget_seconds > 0 || effort.trials > 0) && !asks_for_more_trials(effort, options) &&
+         !asks_for_more_ranks(effort, options);
 }
 
 double time_default(const Job& job, const Settings& settings) {
@@ -73,7 +70,7 @@ class ModelTuning {
     const bool is_bundle = Store(settings_.store).is_bundle();
     if (is_bundle && options_.force) fail(ErrorKind::Unavailable, "a bundle is read-only");
     bool answered = is_bundle || std::ranges::all_of(points_, [&](const Point& point) {
-                      return point.known && answers(point.known->effort, options_);
+                      return point.known && answers(*point.known, settings_, options_);
                     });
     if (!answered && budget_ != 0) require_runnable(record_.target());
     answered &= commit_defaults();
@@ -164,7 +161,7 @@ class ModelTuning {
     if (options_.pieces_are_done) return;
     std::vector<Job*> waiting;
     for (Job& job : jobs_) {
-      if (job.result.provisional || options_.budget_seconds || options_.force) {
+      if (needs_search(job) || options_.budget_seconds) {
         waiting.push_back(&job);
       } else {
         tune_job(job, std::nullopt);
@@ -180,6 +177,12 @@ class ModelTuning {
       }
     }
     if (!failures_.empty()) fail(ErrorKind::WorkFailed, "{}", failures_);
+  }
+
+  bool needs_search(const Job& job) const {
+    const TuneResult& known = job.result;
+    return options_.force || known.provisional || asks_for_new_approach(known.effort, options_) ||
+           allows_longer_calls(known.effort, known.failed.timeout, settings_);
   }
 
   bool has_had_search(const Op* op) const {
@@ -206,7 +209,7 @@ class ModelTuning {
   // Shares follow timings, so a model with the same layers as another would otherwise search half of them
   // again.
   bool is_tuned_by_another(const Job& job, double share) const {
-    return !options_.force && !job.result.provisional && share <= 2 * job.result.effort.budget_seconds &&
+    return !needs_search(job) && share <= 2 * job.result.effort.budget_seconds &&
            std::ranges::none_of(points_, [](const Point& point) { return point.known.has_value(); });
   }
 
@@ -252,9 +255,15 @@ class ModelTuning {
   }
 
   Effort effort_at(const Point& point) const {
-    const Effort before = point.known ? point.known->effort : Effort{kUsualTopN};
-    return {options_.topn.value_or(before.topn), std::max(before.budget_seconds, budget_.value_or(0)),
-            std::max(before.trials, options_.trials.value_or(0))};
+    Effort effort = point.known ? point.known->effort : Effort{kUsualTopN};
+    effort.topn = options_.topn.value_or(effort.topn);
+    effort.budget_seconds = std::max(effort.budget_seconds, budget_.value_or(0));
+    effort.trials = std::max(effort.trials, options_.trials.value_or(0));
+    if (budget_ == 0) return effort;
+    effort.timeout_seconds = std::max(effort.timeout_seconds, settings_.timeout_seconds.value_or(0));
+    SearchLimits& own = effort.approach_of(options_).limits;
+    own = {std::max(own.budget_seconds, budget_.value_or(0)), std::max(own.trials, options_.trials.value_or(0))};
+    return effort;
   }
 
   TuneResult total_at(const Point& point, const Effort& effort) const {
