@@ -15,6 +15,7 @@
 #include "runtime/base/hash.h"
 #include "runtime/kernel/abi_check.h"
 #include "runtime/store/siblings.h"
+#include "runtime/store/usage.h"
 #include "runtime/system/files.h"
 
 namespace autotune::driver {
@@ -115,6 +116,7 @@ std::optional<ChosenKernel> committed_kernel(Builder& builder, const SymbolValue
     for (std::uint64_t rank = is_best ? 1 : last; rank <= last; ++rank) {
       std::string why_not;
       if (auto library = checked_library(builder, store, manifest, bucket.ranking[rank - 1], why_not)) {
+        usage::note(store, manifest);
         return ChosenKernel{.kernel = {*library, read_result(store, manifest, bucket).top[rank - 1].config},
                             .origin = fmt::format("rank:{}", rank),
                             .threads = manifest.build.threads,

@@ -10,6 +10,7 @@
 #include "driver/commit.h"
 #include "driver/measure/op_problem.h"
 #include "runtime/base/error.h"
+#include "runtime/store/usage.h"
 
 namespace autotune::driver {
 namespace {
@@ -22,6 +23,7 @@ std::optional<TuneResult> committed_at(const Builder& builder, const SymbolValue
   const auto found = std::ranges::find(manifest->buckets, in_symbol_order(builder.op().signature(), sizes),
                                        &Bucket::tuned_at);
   if (found == manifest->buckets.end() || !store.is_intact(*manifest, *found)) return std::nullopt;
+  usage::note(store, *manifest);
   return read_result(store, *manifest, *found);
 }
 

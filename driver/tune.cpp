@@ -15,6 +15,7 @@
 #include "driver/publisher.h"
 #include "runtime/base/error.h"
 #include "runtime/profile/profile.h"
+#include "runtime/store/usage.h"
 #include "runtime/system/cpu.h"
 #include "runtime/system/files.h"
 #include "tuner/log.h"
@@ -67,6 +68,7 @@ class Tuning {
     const auto found = std::ranges::find(manifest->buckets, in_symbol_order(op_.signature(), bucket.sizes),
                                          &Bucket::tuned_at);
     if (found == manifest->buckets.end()) return std::nullopt;
+    usage::note(store_, *manifest);
     TuneResult result = read_result(store_, *manifest, *found);
     result.sizes = bucket.sizes;  // the op may have been committed with other names for its symbols
     // Damaged files must be made again, with no more effort than before.

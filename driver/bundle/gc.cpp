@@ -8,12 +8,16 @@
 #include <chrono>
 #include <filesystem>
 #include <map>
+#include <memory>
 
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
 #include "runtime/store/layout.h"
+#include "runtime/store/usage.h"
 #include "runtime/system/files.h"
+#include "runtime/system/no_room.h"
 #include "tuner/log.h"
+#include "tuner/sqlite.h"
 
 namespace autotune::driver {
 namespace {
@@ -26,6 +30,17 @@ bool is_locked(const std::string& path) {
   const bool locked = flock(descriptor, LOCK_SH | LOCK_NB) != 0;
   close(descriptor);
   return locked;
+}
+
+// Returns whether the disk had room for the work. A full disk is when gc is needed most.
+template <typename Work>
+bool if_there_is_room(const Work& work) {
+  try {
+    work();
+    return true;
+  } catch (const NoRoomError&) {
+    return false;
+  }
 }
 
 // The folder may hold the user's own files too.
@@ -44,43 +59,83 @@ class Collector {
       : store_(store), settings_(settings), options_(options) {}
 
   GcResult run() {
-    // Before anything is touched, since a log of a later release is refused.
-    if (path_exists(store_.database_path()))
-      log_.emplace(store_.database_path(),
-                   options_.dry_run ? tuner::Log::Access::Read : tuner::Log::Access::Write);
+    open_log();  // before anything is touched, since a log of a later release is refused
     result_.bytes_before = bytes_ = store_bytes(store_);
     // What trials take of the log is an estimate, so it may take further passes.
-    while (collect() && !options_.dry_run && is_too_large()) {
+    while (collect() && (is_too_large() || !had_lock_)) {
     }
-    if (log_ && log_->set_aside()) settings_.note("the log was damaged, and is now " + *log_->set_aside());
-    result_.bytes_after = bytes_;
+    if (!unerased_.empty()) {
+      std::erase_if(result_.removed, [&](const StoreItem& item) {
+        return item.kind == "trials" && unerased_.contains(item.keys.front());
+      });
+      settings_.note("the disk is too full to remove trials from the log; run gc again when it has room");
+    }
+    result_.bytes_after = options_.dry_run ? bytes_ : store_bytes(store_);
     return std::move(result_);
   }
 
  private:
   bool is_too_large() const { return options_.max_bytes && bytes_ > *options_.max_bytes; }
 
+  // As a reader, since a writer's upgrade or repair takes room.
+  void open_log() {
+    if (!path_exists(store_.database_path())) return;
+    const auto open_if_sound = [&] {
+      log_.emplace(store_.database_path(), tuner::Log::Access::Read).check();
+    };
+    try {
+      return open_if_sound();
+    } catch (const NoRoomError&) {
+      return log_.reset();  // a killed writer's work cannot be rolled back yet
+    } catch (const tuner::sqlite::Failure& failure) {
+      if (!failure.is_damage() || options_.dry_run) throw;
+      log_.reset();
+    }
+    if_there_is_room([&] {
+      tuner::Log repaired(store_.database_path());
+      repaired.check();
+      if (repaired.set_aside()) settings_.note("the log was damaged, and is now " + *repaired.set_aside());
+      open_if_sound();
+    });
+  }
+
   // False if it removed no item.
   bool collect() {
     const std::size_t removed_before = result_.removed.size();
     std::vector<std::string> keys;
     {
-      const FileLock no_writers = layout::lock_writers(store_.root(), FileLock::Kind::Exclusive);
+      // If its file cannot be made, no writer has the lock. One may start as soon as there is room, so such a
+      // pass removes only one item.
+      std::unique_ptr<FileLock> no_writers;
+      if_there_is_room([&] {
+        // NOLINTNEXTLINE(modernize-make-unique): a lock cannot be moved
+        no_writers.reset(new FileLock(layout::lock_writers(store_.root(), FileLock::Kind::Exclusive)));
+      });
+      had_lock_ = no_writers != nullptr || options_.dry_run;
       Inventory inventory = take_inventory(store_);
       add_trials(inventory.items);
       for (const std::string& path : inventory.litter) remove(path);
       remove_items(inventory, keys);
     }
     if (options_.dry_run) return false;
-    if (log_) {
-      if (!keys.empty()) log_->erase_all(keys);
-      log_->compact();
-    }
+    erase_trials(keys);
     for (const std::string& key : keys) {
       if (!is_being_searched(key) && is_hash(key)) unlink(lock_path(key).c_str());
     }
     bytes_ = store_bytes(store_);
+    // Builds must not go in place of trials that only wait for room.
+    for (const std::string& key : unerased_) bytes_ -= trial_bytes_[key];
     return result_.removed.size() > removed_before;
+  }
+
+  void erase_trials(const std::vector<std::string>& keys) {
+    if (!log_) return;
+    unerased_.insert(keys.begin(), keys.end());
+    if_there_is_room([&] {
+      if (!unerased_.empty()) log_->erase_all(std::vector(unerased_.begin(), unerased_.end()));
+      unerased_.clear();
+      log_->compact();
+    });
   }
 
   std::string lock_path(const std::string& key) const { return store_.root() + "/locks/" + key; }
@@ -100,7 +155,7 @@ class Collector {
         std::max(1.0, (bytes_under(store_.database_path()) - kEmptyLogBytes) / (estimated + 1));
     for (const tuner::Log::Footprint& one : footprints) {
       trial_bytes_[one.key] = static_cast<std::int64_t>(scale * one.bytes);
-      if (!owners.contains(one.key))
+      if (!owners.contains(one.key) && !unerased_.contains(one.key))
         items.push_back({.kind = "trials", .name = one.name, .keys = {one.key}, .last_used = one.unix_time});
     }
   }
@@ -127,14 +182,17 @@ class Collector {
     const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
     for (StoreItem& item : inventory.items) {
       throw_if_cancelled(settings_.cancelled);
-      const bool too_old =
-          options_.max_age_seconds && now.count() - item.last_used > *options_.max_age_seconds;
-      if (!too_old && !is_too_large()) break;
+      const bool too_old = !item.is_loaded && options_.max_age_seconds &&
+                           now.count() - item.last_used > *options_.max_age_seconds;
+      // The process may be killed, and then leaves no note of its own.
+      if (item.is_loaded && !options_.dry_run) usage::start_record(item.path);
+      if (!too_old && !is_too_large()) continue;
       const auto searched = [&](const std::string& key) { return is_being_searched(key); };
       if (models_of_piece_[item.op_id] > 0 || std::ranges::any_of(item.keys, searched)) continue;
       remove_item(item, inventory.opaque_ops.contains(item.op_id));
       std::ranges::copy(item.keys, std::back_inserter(keys));
       result_.removed.push_back(std::move(item));
+      if (!had_lock_) break;
     }
     std::set<std::string> op_ids;
     for (const auto& [op_id, items] : items_of_op_) {
@@ -157,7 +215,7 @@ class Collector {
     if (item.kind == "build") {
       // With the manifest gone first, a crash leaves only litter.
       remove(item.path + "/manifest.json");
-      if (!options_.dry_run) sync_folder(item.path);
+      if (!options_.dry_run) if_there_is_room([&] { sync_folder(item.path); });
     }
     if (!item.path.empty()) remove(item.path);
     for (const std::string& key : item.keys) bytes_ -= trial_bytes_[key];
@@ -197,6 +255,8 @@ class Collector {
   std::optional<tuner::Log> log_;
   GcResult result_;
   std::int64_t bytes_ = 0;
+  bool had_lock_ = false;           // in the latest pass
+  std::set<std::string> unerased_;  // keys whose trials should go
   std::map<std::string, std::int64_t> trial_bytes_;  // by key
   std::map<std::string, std::int64_t> pretended_;    // by path
   std::map<std::string, int> items_of_op_, models_of_piece_, builds_of_value_;
@@ -211,7 +271,7 @@ GcResult collect_garbage(const Settings& settings, const GcOptions& options) {
       !path_exists(store.root() + "/pending")) {
     return {};
   }
-  store.create();
+  if_there_is_room([&] { store.create(); });
   return Collector(store, settings, options).run();
 }
 

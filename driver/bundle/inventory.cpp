@@ -9,6 +9,7 @@
 #include "runtime/base/hash.h"
 #include "runtime/pending/demand.h"
 #include "runtime/store/layout.h"
+#include "runtime/store/usage.h"
 
 namespace autotune::driver {
 namespace {
@@ -29,8 +30,9 @@ double seconds_of(const timespec& time) { return static_cast<double>(time.tv_sec
 
 double last_written(const std::string& path) { return seconds_of(status_of(path).st_mtim); }
 
-// Readers write nothing, but most file systems note the day on which a file was last read.
+// With no record, there are only the files' dates to go by.
 double last_used_in(const std::string& folder) {
+  if (const std::optional<double> recorded = usage::recorded_time(folder)) return *recorded;
   double latest = 0;
   for (const std::string& name : names_in(folder)) {
     if (name.starts_with('.')) continue;
@@ -50,7 +52,9 @@ StoreItem build_item(const Store& store, const Manifest& manifest, const std::st
                  .path = folder,
                  .pieces = manifest.build.pieces,
                  .values = manifest.op.values,
-                 .last_used = last_used_in(folder)};
+                 .last_used = last_used_in(folder),
+ .is_loaded = usage::is_held(folder)};
+  if (item.is_loaded) item.last_used = static_cast<double>(microseconds_since_1970()) * 1e-6;
   for (const Bucket& bucket : manifest.buckets) {
     std::string key = read_result(store, manifest, bucket).key;
     if (!key.empty()) item.keys.push_back(std::move(key));

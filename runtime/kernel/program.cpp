@@ -10,6 +10,7 @@
 #include "runtime/model/model.h"
 #include "runtime/store/manifest_json.h"
 #include "runtime/store/siblings.h"
+#include "runtime/store/usage.h"
 #include "runtime/system/files.h"
 
 namespace autotune {
@@ -101,6 +102,7 @@ class ProgramLoader {
       }
     }
     if (program->routes.empty()) return nullptr;
+    program->holds.push_back(usage::hold(store_, manifest_));
     if (request.only_routes) return program;
     try {
       for (const std::string& checksum : manifest_.op.values) {
@@ -115,6 +117,7 @@ class ProgramLoader {
 
   // Gives a sibling's program the buckets that it lacks.
   void lend_buckets(Program& program, const ProgramRequest& request) {
+    bool has_lent = false;
     for (const Bucket& bucket : manifest_.buckets) {
       const std::optional<BucketPlace> place = place_for(program.manifest.buckets, bucket);
       std::optional<Route> route = place ? first_route(bucket, request.rank - 1) : std::nullopt;
@@ -122,7 +125,9 @@ class ProgramLoader {
       put_at(*place, program.manifest.buckets, bucket);
       put_at(*place, program.routes, std::move(*route));
       program.manifest.updated = std::max(program.manifest.updated, manifest_.updated);
+      has_lent = true;
     }
+    if (has_lent) program.holds.push_back(usage::hold(store_, manifest_));
   }
 
  private:

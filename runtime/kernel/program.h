@@ -59,6 +59,7 @@ struct Program {
   ProgramOrigin origin;
   // Only of a model that was cut. It does all the work, and the routes have no library.
   std::shared_ptr<const Model> model;
+  std::vector<std::shared_ptr<void>> holds;  // tell gc that its builds are in use
 };
 
 // Throws WorkFailed unless the status is AUTOTUNE_KERNEL_OK.

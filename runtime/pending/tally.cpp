@@ -1,7 +1,6 @@
 #include "runtime/pending/tally.h"
 
 #include <pthread.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -16,6 +15,7 @@
 #include "runtime/cuda/driver_api.h"
 #include "runtime/profile/profile.h"
 #include "runtime/profile/recording.h"
+#include "runtime/store/layout.h"
 #include "runtime/store/manifest_json.h"
 #include "runtime/system/clock.h"
 #include "runtime/system/cpu.h"
@@ -44,12 +44,7 @@ bool is_spooling_wanted() {
   return kWanted;
 }
 
-// Root could write to any store, but must leave alone one that is another user's or was made read-only.
-bool takes_demands(const Store& store) {
-  struct stat status{};
-  return is_spooling_wanted() && stat(store.root().c_str(), &status) == 0 && status.st_uid == geteuid() &&
-         (status.st_mode & S_IWUSR) != 0 && !store.is_bundle();
-}
+bool takes_demands(const Store& store) { return is_spooling_wanted() && layout::readers_may_write(store); }
 
 // A profile is handed on, so it has no kernel that the user wrote.
 void save_for_profile(const std::string& folder, const std::string& op_id, OpCopy op) {

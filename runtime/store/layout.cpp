@@ -1,5 +1,6 @@
 #include "runtime/store/layout.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 #include "runtime/base/hash.h"
 #include "runtime/kernel/store_watch.h"
 #include "runtime/store/manifest_json.h"
+#include "runtime/store/usage.h"
 
 namespace autotune::layout {
 namespace {
@@ -106,10 +108,18 @@ void publish_manifest(const std::string& root, const Manifest& manifest, Access 
   const std::string text = write_manifest(manifest);
   read_manifest(text);  // never replace a good manifest with one that readers would refuse
   publish_file(folder + "/manifest.json", text, access);
+  if (access == Access::Private) usage::start_record(folder);
   mark_store_changed(root);
   // A process that has one of them loaded keeps its mapping, and one that is about to load it reads the
   // manifest again.
   for (const std::string& path : unlisted_files(folder, manifest)) unlink(path.c_str());
+}
+
+// Root could write to any store, so this goes by the owner and the mode.
+bool readers_may_write(const Store& store) {
+  struct stat status{};
+  return stat(store.root().c_str(), &status) == 0 && status.st_uid == geteuid() &&
+         (status.st_mode & S_IWUSR) != 0 && !store.is_bundle();
 }
 
 FileLock lock_writers(const std::string& root, FileLock::Kind kind) {

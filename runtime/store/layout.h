@@ -34,6 +34,10 @@ bool publish_unless_present(const std::string& path, std::string_view bytes, Acc
 // The libraries that it lists must be in place. Those that it does not are removed afterwards.
 void publish_manifest(const std::string& root, const Manifest& manifest, Access access = Access::Private);
 
+// Whether what only reads the store may leave notes in it: not in a bundle, a read-only store or another
+// user's.
+bool readers_may_write(const Store& store);
+
 // Whatever writes under kernels/ or names/ shares this lock, and gc holds it alone.
 FileLock lock_writers(const std::string& root, FileLock::Kind kind = FileLock::Kind::Shared);
 

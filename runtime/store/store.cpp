@@ -17,6 +17,7 @@
 #include "runtime/store/layout.h"
 #include "runtime/store/manifest_json.h"
 #include "runtime/store/names.h"
+#include "runtime/store/usage.h"
 #include "runtime/system/cpu.h"
 #include "runtime/system/environment.h"
 #include "runtime/system/files.h"
@@ -289,10 +290,13 @@ void Store::put_remark(const std::string& op_id, std::string_view name, std::str
   create();
   const FileLock no_gc = layout::lock_writers(root_);
   publish_unless_present(path, layout::seal(fmt::format("{}\n{}", name, text)));
+  usage::start_record(layout::remarks_folder(root_, op_id));
 }
 
 std::optional<std::string> Store::remark(const std::string& op_id, std::string_view name) const {
-  const auto text = layout::unseal(try_read_file(remark_path(root_, op_id, name)).value_or(""));
+  const std::string path = remark_path(root_, op_id, name);
+  const auto text = layout::unseal(try_read_file(path).value_or(""));
+  if (text) usage::note(*this, layout::remarks_folder(root_, op_id), path);
   const std::string heading = fmt::format("{}\n", name);
   return text && text->starts_with(heading) ? std::optional(text->substr(heading.size())) : std::nullopt;
 }

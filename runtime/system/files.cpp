@@ -14,6 +14,7 @@
 #include <system_error>
 
 #include "runtime/base/error.h"
+#include "runtime/system/no_room.h"
 
 namespace autotune {
 namespace {
@@ -37,7 +38,9 @@ class OpenFile {
 };
 
 [[noreturn]] void cannot(std::string_view verb, const std::string& path, int error) {
-  fail(ErrorKind::Unavailable, "cannot {} {}: {}", verb, path, std::generic_category().message(error));
+  const std::string message = fmt::format("cannot {} {}: {}", verb, path, std::generic_category().message(error));
+  if (means_no_room(error)) throw NoRoomError(message);
+  throw Error(ErrorKind::Unavailable, message);
 }
 
 std::string parent_folder(const std::string& path) {
@@ -96,7 +99,7 @@ std::vector<std::string> list_folder(const std::string& path) {
 // go on to remove what a new name replaces.
 void sync_folder(const std::string& path) {
   const OpenFile folder(path, O_RDONLY | O_DIRECTORY);
-  if (folder.get() >= 0 && fsync(folder.get()) != 0 && (errno == EIO || errno == ENOSPC || errno == EDQUOT))
+  if (folder.get() >= 0 && fsync(folder.get()) != 0 && (errno == EIO || means_no_room(errno)))
     cannot("sync", path, errno);
 }
 

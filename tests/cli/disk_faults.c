@@ -1,6 +1,7 @@
 /* Preloaded, it counts the calls that change files under $FAULT_UNDER, and makes call number $FAULT_AT fail.
  * $FAULT is "kill" (SIGKILL, after half of a write), "error" (EIO, once) or "full" (ENOSPC for all that takes
- * room from then on). Each call is also listed in $FAULT_LIST, if that is set. */
+ * room from then on). Each call is also listed in $FAULT_LIST, if that is set. The file named
+ * $FAULT_SPARES has no faults. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -20,6 +21,8 @@ static enum Outcome outcome_at(const char* call, const char* path, int takes_roo
   static long count = 0;
   const char* under = getenv("FAULT_UNDER");
   if (strncmp(path, under, strlen(under)) != 0) return kProceed;
+  const char* spared = getenv("FAULT_SPARES");
+  if (spared != NULL && strcmp(strrchr(path, '/') + 1, spared) == 0) return kProceed;
   if (getenv("FAULT_LIST") != NULL) {
     FILE* list = fopen(getenv("FAULT_LIST"), "a");
     fprintf(list, "%s %s\n", call, path);

@@ -105,6 +105,20 @@ def test_gc(cli, disk):
         assert logged(store) == list(store.glob("kernels/*")) == []
 
 
+def test_gc_on_a_disk_that_is_full_from_the_start(cli, disk):
+    store = copy_of("store", disk / "store")
+    trials = logged(store)
+    cli.env |= {"FAULT": "full", "FAULT_AT": "1"}
+    assert "too full" in cli("gc", "--max-size", 0, "--store", store).stderr
+    assert list(store.glob("kernels/*")) == list(store.glob("names/*")) == [] and logged(store) == trials
+
+    # Most file systems still let a file be written in place.
+    cli.env["FAULT_SPARES"] = "search.db"
+    before = (store / "search.db").stat().st_size
+    cli("gc", "--max-size", 0, "--store", store)
+    assert logged(store) == [] and (store / "search.db").stat().st_size <= before
+
+
 def test_tune(cli, disk):
     store = disk / "store"
     tune = ["tune", ADD_BIAS, "--threads", 1, "--store", store, "--strategy", "random"]

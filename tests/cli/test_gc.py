@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -43,6 +44,27 @@ def test_reading_a_library_counts_as_use(cli):
     library = next(cli.store.glob("kernels/c9*/*/*.so"))
     os.utime(library, (time.time(), library.stat().st_mtime))
     assert collect(cli, "--max_age", "5 days")[0] == ["add_bias"]
+
+
+@runs_the_fixture
+def test_a_use_counts_where_access_times_do_not_move(cli):
+    run(cli, ROW_SUM, cli.store)
+    for path in cli.store.glob("kernels/*/*/*"):
+        os.utime(path, (time.time() - 40 * DAY, path.stat().st_mtime))
+    assert collect(cli, "--max-age", "5d")[0] == ["add_bias"]
+
+
+@runs_the_fixture
+@pytest.mark.parametrize("date", [None, (0, 0)], ids=["cp -r", "a reproducible archive"])
+@pytest.mark.parametrize(("used", "unused"), [(ROW_SUM, "add_bias"), (ADD_BIAS, "layer.0/RowSum")])
+def test_the_order_of_use_survives_a_copy(cli, used, unused, date):
+    cli("import", cli.store, "--store", "new")
+    run(cli, used, "new")
+    copy = shutil.copytree(cli.folder / "new", cli.folder / "copy", copy_function=shutil.copyfile)
+    for path in copy.rglob("*"):
+        os.utime(path, date)
+    assert collect(cli, "--store", copy, "--max-age", "1h")[0] == []
+    assert collect(cli, "--store", copy, "--max-size", 0)[0][0] == unused
 
 
 def test_the_least_recently_used_go_until_the_store_fits(cli):

@@ -30,7 +30,7 @@ std::string commit_op(const Store& store, const std::string& name,
 
 void make_old(const Store& store, const std::string& op_id) {
   for (const auto& entry : fs::recursive_directory_iterator(layout::op_folder(store.root(), op_id))) {
-    const timespec long_ago[2] = {{1000, 0}, {1000, 0}};
+    const timespec long_ago[2] = {{1'500'000'000, 0}, {1'500'000'000, 0}};
     utimensat(AT_FDCWD, entry.path().c_str(), long_ago, 0);
   }
 }
