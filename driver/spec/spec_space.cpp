@@ -7,6 +7,7 @@
 #include "codegen/graph/json_fields.h"
 #include "codegen/graph/names.h"
 #include "driver/spec/bound_kernel.h"
+#include "tuner/first_allowed.h"
 
 namespace autotune::driver {
 namespace {
@@ -14,7 +15,6 @@ namespace {
 using codegen::quote_name;
 
 constexpr std::int64_t kConstraintSteps = 20'000;
-constexpr int kDefaultSearchEffort = 2'000'000;
 
 class Constraint {
  public:
@@ -28,8 +28,11 @@ class Constraint {
     }
   }
 
-  // How many of the first knobs settle it.
-  std::size_t reach() const { return uses_.empty() ? 0 : uses_.back().knob + 1; }
+  std::vector<std::size_t> knobs_read() const {
+    std::vector<std::size_t> knobs;
+    std::ranges::transform(uses_, std::back_inserter(knobs), &Use::knob);
+    return knobs;
+  }
 
   // A config for which it divides by zero does not meet it.
   bool operator()(const tuner::Point& point) const {
@@ -53,23 +56,6 @@ class Constraint {
   std::vector<python::Value> values_;
   std::vector<Use> uses_;
 };
-
-// The first allowed point in the order of the values, found depth first.
-std::optional<tuner::Point> first_allowed(const std::vector<tuner::Knob>& knobs,
-                                          const std::vector<Constraint>& constraints) {
-  tuner::Point point(knobs.size());
-  std::size_t settled = 0;
-  for (int effort = kDefaultSearchEffort; effort > 0; --effort) {
-    const auto fails = [&](const Constraint& holds) { return holds.reach() == settled && !holds(point); };
-    if (std::ranges::none_of(constraints, fails)) {
-      if (settled++ == knobs.size()) return point;
-      continue;
-    }
-    while (settled > 0 && ++point[settled - 1] == knobs[settled - 1].values.size()) point[--settled] = 0;
-    if (settled == 0) break;
-  }
-  return std::nullopt;
-}
 
 std::vector<Expression> launch_sizes(const KernelSpec& spec) {
   std::vector<Expression> sizes = spec.grid;
@@ -186,15 +172,18 @@ tuner::Space make_spec_space(BoundKernel& kernel) {
     first_values[knob.name] = knob.values.front();
   }
   const python::Scope scope = kernel.scope_with(first_values);
-  std::vector<Constraint> constraints;
-  constraints.reserve(kernel.spec.constraints.size());
-  for (const Expression& expression : kernel.spec.constraints)
-    constraints.emplace_back(expression, knobs, scope);
-  const std::optional<tuner::Point> initial = first_allowed(knobs, constraints);
+  std::vector<tuner::Constraint> constraints;
+  std::vector<std::vector<std::size_t>> knobs_read;
+  for (const Expression& expression : kernel.spec.constraints) {
+    Constraint constraint(expression, knobs, scope);
+    knobs_read.push_back(constraint.knobs_read());
+    constraints.emplace_back(std::move(constraint));
+  }
+  const std::optional<tuner::Point> initial = tuner::first_allowed(knobs, constraints, knobs_read);
   if (!initial) bad_input("found no config that meets the constraints");
   for (std::size_t k = 0; k < knobs.size(); ++k) knobs[k].initial = (*initial)[k];
 
-  tuner::Space space(std::move(knobs), {constraints.begin(), constraints.end()});
+  tuner::Space space(std::move(knobs), std::move(constraints));
   if (space.config(*initial) != first_values)
     kernel.notes.push_back("the knobs' first values break a constraint, so the default is " +
                            tuner::to_text(space.config(*initial)));
