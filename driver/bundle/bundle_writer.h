@@ -6,6 +6,7 @@
 
 #include "runtime/store/store.h"
 #include "runtime/system/files.h"
+#include "runtime/system/folder_lock.h"
 
 namespace autotune::driver {
 
@@ -25,7 +26,7 @@ class BundleWriter {
  private:
   Store place_;
   Store filling_;
-  std::optional<FileLock> only_writer_;
+  std::optional<FolderLock> only_writer_;
 };
 
 }  // namespace autotune::driver

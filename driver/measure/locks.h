@@ -1,6 +1,8 @@
 // Locks among processes and threads, whose waits can be cancelled.
 #pragma once
 
+#include <sys/types.h>
+
 #include <string>
 
 #include "driver/settings.h"
@@ -10,9 +12,8 @@ namespace autotune::driver {
 // Ends with its holder, however that ends.
 class WaitingLock {
  public:
-  // Notes `waiting_note` if it has to wait. A file that cannot be locked gives no lock and no error: two
-  // searches at once are slower and noisier, but the store stays sound.
-  WaitingLock(const std::string& path, const Settings& settings, const std::string& waiting_note);
+  // Notes `waiting_note` if it has to wait. Throws Unavailable if the file cannot be locked.
+  WaitingLock(const std::string& path, const Settings& settings, const std::string& waiting_note, mode_t mode = 0600);
   ~WaitingLock();
   WaitingLock(const WaitingLock&) = delete;
   WaitingLock& operator=(const WaitingLock&) = delete;

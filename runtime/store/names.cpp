@@ -8,6 +8,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
 #include "runtime/store/layout.h"
+#include "runtime/system/folder_lock.h"
 
 namespace autotune::names {
 namespace {
@@ -181,7 +182,7 @@ void claim(const std::string& root, const std::string& label, NamedOp op, std::i
   op = before.with_known_way(std::move(op));
   if (before.is_settled(op)) return;
   make_folders(before.folder(), access);
-  const FileLock only_writer(before.folder());
+  const FolderLock only_writer(before.folder());
   Label(root, label).add(std::move(op), overrules_after, access);
 }
 

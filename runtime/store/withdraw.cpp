@@ -10,6 +10,7 @@
 #include "runtime/store/layout.h"
 #include "runtime/store/manifest_json.h"
 #include "runtime/store/store.h"
+#include "runtime/system/folder_lock.h"
 
 namespace autotune {
 namespace {
@@ -40,6 +41,19 @@ void remove_build(const std::string& root, const std::string& folder, const Mani
   rmdir(folder.c_str());  // a store's stays, for its lock
 }
 
+void withdraw_locked(const Store& store, const std::string& op_id, const std::string& build_id,
+                     const RankedKernel& unwanted, Access access) {
+  const std::string& root = store.root();
+  // First, so that a server which sees the kernel go can tell that from damage.
+  layout::publish_unless_present(layout::withdrawal_path(root, op_id, unwanted), "", access);
+  std::optional<Manifest> manifest = store.build(op_id, build_id);
+  if (!manifest || !remove_ranks(*manifest, unwanted)) return;
+  if (manifest->buckets.empty()) return remove_build(root, layout::build_folder(root, op_id, build_id), *manifest);
+  // Readers tell by this that the manifest was replaced. Losing a kernel must not make it the latest build.
+  ++manifest->updated;
+  layout::publish_manifest(root, *manifest, access);
+}
+
 }  // namespace
 
 void Store::withdraw(const std::string& op_id, const std::string& build_id,
@@ -47,22 +61,15 @@ void Store::withdraw(const std::string& op_id, const std::string& build_id,
   const RankedKernel unwanted{library_checksum, canonical_config(config_text)};
   const std::string folder = layout::build_folder(root_, op_id, build_id);
   if (!path_exists(folder)) return;
-  // A bundle has no lock files: its writers lock the folder itself.
-  const bool in_bundle = is_bundle();
-  if (!in_bundle) create();
-  const FileLock no_gc = in_bundle ? FileLock(root_) : layout::lock_writers(root_);
+  if (is_bundle()) {
+    const FolderLock only_writer(root_);
+    return withdraw_locked(*this, op_id, build_id, unwanted, Access::Umask);
+  }
+  create();
+  const FileLock no_gc = layout::lock_writers(root_);
   if (!path_exists(folder)) return;
-  const FileLock lock(in_bundle ? folder : folder + "/.lock");
-  const Access access = in_bundle ? Access::Umask : Access::Private;
-
-  // First, so that a server which sees the kernel go can tell that from damage.
-  layout::publish_unless_present(layout::withdrawal_path(root_, op_id, unwanted), "", access);
-  std::optional<Manifest> manifest = build(op_id, build_id);
-  if (!manifest || !remove_ranks(*manifest, unwanted)) return;
-  if (manifest->buckets.empty()) return remove_build(root_, folder, *manifest);
-  // Readers tell by this that the manifest was replaced. Losing a kernel must not make it the latest build.
-  ++manifest->updated;
-  layout::publish_manifest(root_, *manifest, access);
+  const FileLock lock(folder + "/.lock");
+  withdraw_locked(*this, op_id, build_id, unwanted, Access::Private);
 }
 
 bool Store::is_withdrawn(const std::string& op_id, const RankedKernel& kernel) const {

@@ -136,7 +136,6 @@ void publish_file(const std::string& path, std::string_view bytes, Access access
 
 FileLock::FileLock(const std::string& path, Kind kind)
     : descriptor_(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)) {
-  if (descriptor_ < 0 && errno == EISDIR) descriptor_ = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor_ < 0) cannot("lock", path, errno);
   while (flock(descriptor_, kind == Kind::Shared ? LOCK_SH : LOCK_EX) != 0) {
     const int error = errno;
