@@ -62,6 +62,8 @@ class Search {
       strategy_->reserve(space_.default_point());
       push(space_.default_point());
     }
+    retries_ = ledger_.owed_retries();
+    for (const Point& point : retries_) strategy_->reserve(point);
   }
 
   void explore() {
@@ -86,6 +88,11 @@ class Search {
 
   bool enqueue(double new_variant_price) {
     if (ledger_.searched().size() + queue_.size() >= options_.trials.value_or(INT_MAX)) return false;
+    if (!retries_.empty()) {
+      push(std::move(retries_.back()));
+      retries_.pop_back();
+      return true;
+    }
     const Stopwatch stopwatch(ledger_, ledger_.spent().propose);
     const profile::Span span("tuner", "propose");
     PointSet built = bench_.built_variants();
@@ -190,6 +197,7 @@ class Search {
   Race race_;
   Pace pace_;
   std::unique_ptr<Strategy> strategy_;
+  std::vector<Point> retries_;  // they come before any proposal
   std::vector<Point> queue_;  // proposed, and not yet tried
   PointSet unbuilt_;          // the variants that the queue is waiting for
 };

@@ -9,6 +9,7 @@
 
 #include "driver/process/message.h"
 #include "runtime/system/cpu.h"
+#include "tuner/machine_failure.h"
 
 namespace autotune::driver {
 namespace {
@@ -57,6 +58,19 @@ CompilerPool::CompilerPool(const CompilerInfo& compiler, const std::string& scra
 }
 
 std::vector<CompileResult> CompilerPool::compile(std::span<const CompileJob> jobs,
+                                                 const Cancelled& cancelled) {
+  std::vector<CompileResult> results = compile_once(jobs, cancelled);
+  for (std::size_t i = 0; i < jobs.size(); ++i) {
+    // Alone, since the others may be what used up the memory.
+    for (int attempt = 1; attempt < tuner::kAttemptsOnFailingMachine && !results[i].ok &&
+                          tuner::is_machines_failure({tuner::Status::Compile, results[i].diagnostics});
+         ++attempt)
+      results[i] = compile_once(jobs.subspan(i, 1), cancelled).front();
+  }
+  return results;
+}
+
+std::vector<CompileResult> CompilerPool::compile_once(std::span<const CompileJob> jobs,
                                                  const Cancelled& cancelled) {
   std::vector<CompileResult> results(jobs.size());
   std::map<Worker*, std::size_t> job_of;

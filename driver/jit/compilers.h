@@ -32,6 +32,8 @@ class CompilerPool {
   std::vector<CompileResult> compile(std::span<const CompileJob> jobs, const Cancelled& cancelled);
 
  private:
+  std::vector<CompileResult> compile_once(std::span<const CompileJob> jobs, const Cancelled& cancelled);
+
   std::vector<std::unique_ptr<Worker>> workers_;
 };
 

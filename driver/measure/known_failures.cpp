@@ -10,6 +10,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
 #include "runtime/system/files.h"
+#include "tuner/machine_failure.h"
 
 namespace autotune::driver {
 namespace {
@@ -99,7 +100,7 @@ std::vector<Counterexample> KnownFailures::counterexamples() const {
 
 bool proves_a_fault(const tuner::Verdict& verdict) {
   return verdict.status == tuner::Status::Wrong ||
-         (verdict.status == tuner::Status::Crash && !verdict.message.ends_with("(Killed)"));
+         (verdict.status == tuner::Status::Crash && !tuner::is_machines_failure(verdict));
 }
 
 int withdraw_kernels(const Builder& builder,

@@ -10,6 +10,7 @@
 #include "driver/process/message.h"
 #include "driver/stopwatch.h"
 #include "runtime/system/cpu.h"
+#include "tuner/machine_failure.h"
 
 namespace autotune::driver {
 namespace {
@@ -174,13 +175,6 @@ double Testbed::call_timeout() const {
 }
 
 RunReply Testbed::ask(const Kernel& kernel, RunRequest request, double timeout_seconds) {
-  if (!worker_.running()) {
-    const WorkerReply reply = worker_.call(encode(setup_), kSetupTimeoutSeconds, settings_.cancelled);
-    if (reply.kind != WorkerReply::Kind::Answered || !reply.bytes.empty()) {
-      worker_.stop();
-      fail(ErrorKind::Unavailable, "the run worker could not start: {}", reply.failure());
-    }
-  }
   request.library = kernel.library;
   for (const auto& [name, value] : kernel.config) {
     if (const auto number = tuner::as_number(value)) {
@@ -190,8 +184,21 @@ RunReply Testbed::ask(const Kernel& kernel, RunRequest request, double timeout_s
                                         : static_cast<std::int64_t>(*number));
     }
   }
-  const WorkerReply reply =
-      worker_.call(encode(request), timeout_seconds + overhead_seconds_, settings_.cancelled);
+  WorkerReply reply;
+  for (int attempt = 1;; ++attempt) {
+    bool is_set_up = worker_.running();
+    if (!is_set_up) {
+      reply = worker_.call(encode(setup_), kSetupTimeoutSeconds, settings_.cancelled);
+      is_set_up = reply.kind == WorkerReply::Kind::Answered && reply.bytes.empty();
+    }
+    if (is_set_up) reply = worker_.call(encode(request), timeout_seconds + overhead_seconds_, settings_.cancelled);
+    const bool was_killed =
+        reply.kind == WorkerReply::Kind::Died && tuner::is_machines_failure({tuner::Status::Crash, reply.bytes});
+    if (was_killed && attempt < tuner::kAttemptsOnFailingMachine) continue;
+    if (is_set_up) break;
+    worker_.stop();
+    fail(ErrorKind::Unavailable, "the run worker could not start: {}", reply.failure());
+  }
   if (reply.kind == WorkerReply::Kind::TimedOut) {
     return {tuner::Status::Timeout, fmt::format("still running after {:.3g} s", timeout_seconds)};
   }

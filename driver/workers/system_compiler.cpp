@@ -32,7 +32,12 @@ bool run_and_capture(std::vector<std::string> command, std::string& output) {
   close(ends[0]);
   if (error != 0) output += command[0] + ": " + std::strerror(error);
   int status = 0;
-  return error == 0 && waitpid(pid, &status, 0) == pid && status == 0;
+  if (error != 0 || waitpid(pid, &status, 0) != pid) return false;
+  if (WIFSIGNALED(status)) {
+    output.insert(0, command[0] + ": killed by signal " + std::to_string(WTERMSIG(status)) + " (" +
+                         strsignal(WTERMSIG(status)) + ")\n");
+  }
+  return status == 0;
 }
 
 }  // namespace

@@ -7,6 +7,8 @@
 #include <random>
 #include <unordered_map>
 
+#include "tuner/machine_failure.h"
+
 namespace autotune::tuner {
 namespace {
 
@@ -53,10 +55,15 @@ void Ledger::resume(bool retry_timeouts) {
   }
   // The cause may have been the machine or a short --timeout, so these get another chance.
   if (fastest() == nullptr) searched_.clear();
-  std::erase_if(searched_, [&](const Entry& entry) {
-    return !is_settled(entry) ||
-           (entry.trial.verdict.status == Status::Timeout && (entry.trial.is_default || retry_timeouts));
-  });
+  const auto is_owed = [&](const Entry& entry) {
+    const Trial& trial = entry.trial;
+    return is_machines_failure(trial.verdict) ||
+           (trial.verdict.status == Status::Timeout && (trial.is_default || retry_timeouts));
+  };
+  for (const Entry& entry : searched_) {
+    if (is_owed(entry) && !entry.trial.is_default) owed_retries_.push_back(entry.point);
+  }
+  std::erase_if(searched_, [&](const Entry& entry) { return !is_settled(entry) || is_owed(entry); });
   resumed_ = searched_.size();
 }
 

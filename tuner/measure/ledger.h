@@ -32,6 +32,8 @@ class Ledger {
   Entry& add(const Point& point, Stage stage);
 
   std::deque<Entry>& searched() { return searched_; }
+  // Those that failed in an earlier run, perhaps through no fault of their own.
+  const std::vector<Point>& owed_retries() const { return owed_retries_; }
   int resumed() const { return resumed_; }
   int trials() const;
   FailureCounts failures() const;
@@ -54,6 +56,7 @@ class Ledger {
   Run run_;
   std::deque<Entry> searched_;
   std::deque<Entry> finalists_;
+  std::vector<Point> owed_retries_;
   int resumed_ = 0;
 };
 

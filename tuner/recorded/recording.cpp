@@ -8,6 +8,7 @@
 
 #include "runtime/base/error.h"
 #include "tuner/log.h"
+#include "tuner/machine_failure.h"
 #include "tuner/recorded/csv_log.h"
 #include "tuner/recorded/json_logs.h"
 #include "tuner/recorded/text_log.h"
@@ -138,7 +139,12 @@ std::vector<Trial> distinct_trials(std::vector<Trial> trials) {
     }
     Trial& kept = distinct[place->second];
     kept.is_default |= trial.is_default;
-    if (trial.ok()) continue;
+    if (is_machines_failure(kept.verdict)) {
+      trial.is_default = kept.is_default;
+      kept = trial;  // its config stays where `places` points
+      continue;
+    }
+    if (trial.ok() || is_machines_failure(trial.verdict)) continue;
     kept.verdict = trial.verdict;
     kept.time_ns = NAN;
   }

@@ -40,7 +40,7 @@ bool is_database_path(const std::string& path);
 bool is_text_log(std::string_view bytes);
 
 // One trial for each config: its search's, in the order of the search. A config that ever failed is a
-// failure.
+// failure, unless that was the machine's fault.
 std::vector<Trial> distinct_trials(std::vector<Trial> trials);
 
 }  // namespace autotune::tuner

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "runtime/base/error.h"
+#include "tuner/machine_failure.h"
 #include "tuner/strategy/strategy.h"
 
 namespace autotune::tuner {
@@ -36,6 +37,7 @@ std::vector<Knob> knobs_seen(const Recording& recording) {
 RecordedProblem::RecordedProblem(const Recording& recording) {
   std::vector<Knob> knobs = knobs_seen(recording);
   std::vector<Point> points;
+  PointSet untested;
   for (const Trial& trial : recording.trials) {
     Point point;
     for (const auto& entry : trial.config) {
@@ -47,7 +49,11 @@ RecordedProblem::RecordedProblem(const Recording& recording) {
     const Outcome outcome{trial.verdict.status, trial.ok() ? trial.time_ns : NAN};
     const auto [kept, is_new] = outcomes_.try_emplace(point, outcome);
     if (is_new) points.push_back(std::move(point));
-    if (!trial.ok()) kept->second = outcome;
+    if (is_machines_failure(trial.verdict)) {
+      if (is_new) untested.insert(kept->first);
+    } else if (untested.erase(kept->first) > 0 || !trial.ok()) {
+      kept->second = outcome;
+    }
   }
   for (const auto& entry : outcomes_) optimum_ns_ = std::fmin(optimum_ns_, entry.second.time_ns);
   std::ranges::sort(points);  // a file's order may give its winners away

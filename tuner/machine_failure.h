@@ -1,0 +1,15 @@
+// Tells the failures that say nothing about a config from those that do.
+#pragma once
+
+#include "tuner/problem.h"
+
+namespace autotune::tuner {
+
+// How often to try what the machine makes fail, before that is logged.
+inline constexpr int kAttemptsOnFailingMachine = 3;
+
+// Whether a process was killed from outside, or a compiler lacked memory or room. It goes by the message,
+// since that is what a log keeps.
+bool is_machines_failure(const Verdict& verdict);
+
+}  // namespace autotune::tuner
