@@ -15,8 +15,8 @@ struct Walk {
   bool gave_up = false;
 };
 
-// Depth first. When a knob runs out of values, it jumps back to the latest knob that had a part in that, since
-// changing one in between would not help.
+// Depth first. When a knob runs out of values, it jumps back to the latest knob that had a part in that,
+// since changing one in between would not help.
 Walk walk_in_order(const std::vector<Knob>& knobs, const std::vector<Constraint>& constraints,
                    std::span<const std::vector<std::size_t>> knobs_read) {
   Point point(knobs.size());
@@ -32,7 +32,8 @@ Walk walk_in_order(const std::vector<Knob>& knobs, const std::vector<Constraint>
   std::size_t k = 0;
   for (int effort = kEffortInOrder; k < knobs.size(); --effort) {
     if (effort == 0) return {.gave_up = true};
-    const auto broken = std::ranges::find_if(settled_by[k], [&](std::size_t c) { return !constraints[c](point); });
+    const auto broken =
+        std::ranges::find_if(settled_by[k], [&](std::size_t c) { return !constraints[c](point); });
     if (broken == settled_by[k].end()) {
       ++k;
       continue;

@@ -35,13 +35,15 @@ int add_missing(Database& database, const Rows& rows) {
 // Hands over what is sound, in batches. Nothing is being read meanwhile, so the two logs may be one file.
 // Returns the first failure, if there was any.
 template <typename Take>
-std::optional<std::string> read_sound_rows(const Database& database, const std::string& op_id, const Take& take) {
+std::optional<std::string> read_sound_rows(const Database& database, const std::string& op_id,
+                                           const Take& take) {
   std::optional<std::string> failure;
   std::optional<RowReader> strict, lenient;
   const auto salvage = [&](const auto& read) -> decltype(read(*strict)) {
     for (std::optional<RowReader>* reader : {&strict, &lenient}) {
       try {
-        if (!*reader) reader->emplace(database, reader == &strict ? RowReader::Damage::Throw : RowReader::Damage::Skip);
+        if (!*reader)
+          reader->emplace(database, reader == &strict ? RowReader::Damage::Throw : RowReader::Damage::Skip);
         return read(**reader);
       } catch (const sqlite::Failure& error) {
         if (!failure) failure = error.what();
@@ -87,7 +89,8 @@ auto Log::surviving_damage(const Work& work) const {
       const auto* failure = dynamic_cast<const sqlite::Failure*>(&error);
       if (failure == nullptr) throw;
       // If it has moved, another process has found the damage.
-      if (access_ != Access::Write || attempt == 3 || !(failure->is_damage() || database_->has_moved())) throw;
+      if (access_ != Access::Write || attempt == 3 || !(failure->is_damage() || database_->has_moved()))
+        throw;
     }
     const std::optional<std::string> before = set_aside_;
     database_ = attempt == 1 ? replace_damaged_log(database_->path(), set_aside_)

@@ -29,15 +29,15 @@ struct Run {
   TimeSpent spent;
 };
 
-// Processes may share the file; threads each need a Log of their own. Failures throw Unavailable. Every row is
-// checked as it is read, and a row that is missing is noticed.
+// Processes may share the file; threads each need a Log of their own. Failures throw Unavailable. Every row
+// is checked as it is read, and a row that is missing is noticed.
 class Log {
  public:
   enum class Access { Read, Write, Inspect };
 
   // Write creates the file or upgrades its schema; a damaged one is set aside, and its sound rows kept. Read
-  // changes nothing unless asked to erase, and takes a missing file for an empty log. Inspect is for another's file: it does not
-  // even roll back a killed writer's work. All refuse a newer schema.
+  // changes nothing unless asked to erase, and takes a missing file for an empty log. Inspect is for
+  // another's file: it does not even roll back a killed writer's work. All refuse a newer schema.
   explicit Log(const std::string& path, Access access = Access::Write);
   // Reads a copy of a file's bytes.
   struct Image {

@@ -56,7 +56,8 @@ bool is_intact(const std::string& path) {
 }  // namespace
 
 std::unique_ptr<sqlite::Database> open_log_to_read(const std::string& path, Mode mode) {
-  return path_exists(path) ? as_it_is(std::make_unique<sqlite::Database>(path, mode)) : open_or_create(kInMemory);
+  return path_exists(path) ? as_it_is(std::make_unique<sqlite::Database>(path, mode))
+                           : open_or_create(kInMemory);
 }
 
 std::unique_ptr<sqlite::Database> open_log_image(std::string_view bytes, const std::string& name) {

@@ -112,8 +112,9 @@ void throw_damaged(const Database& database) {
 RowReader::RowReader(const Database& database, Damage damage)
     : database_(database),
       damage_(damage),
-      subject_(database, fmt::format("SELECT {}, is_sound, id, trial_count FROM checked_subjects WHERE key = ?",
-                                     kSubjectColumns)),
+      subject_(database,
+               fmt::format("SELECT {}, is_sound, id, trial_count FROM checked_subjects WHERE key = ?",
+                           kSubjectColumns)),
       runs_(database,
             "SELECT uid, strategy, seed, unix_time, seconds, finished, propose_seconds, compile_seconds, "
             "verify_seconds, timing_seconds, final_seconds, log_seconds, is_sound FROM checked_runs "
@@ -133,7 +134,8 @@ std::vector<Subject> RowReader::subjects() {
   // A damaged index would hide a subject from every lookup.
   if (damage_ == Damage::Throw) accept(database_.passes("integrity_check(subjects)"));
   std::vector<Subject> subjects;
-  Statement rows(database_, fmt::format("SELECT {}, is_sound FROM checked_subjects ORDER BY id", kSubjectColumns));
+  Statement rows(database_,
+                 fmt::format("SELECT {}, is_sound FROM checked_subjects ORDER BY id", kSubjectColumns));
   while (rows.step()) {
     if (accept(rows.integer(8) != 0)) subjects.push_back(read_subject(rows));
   }
@@ -146,8 +148,13 @@ std::vector<Run> RowReader::runs(const std::string& key) {
     const Subject subject = read_subject(subject_);
     for (Statement& row = runs_.bind(subject_.integer(9)); row.step();) {
       if (!accept(row.integer(12) != 0)) continue;
-      runs.push_back({row.text(0), subject, row.text(1), static_cast<std::uint64_t>(row.integer(2)), row.real(3),
-                      row.real(4), row.integer(5) != 0,
+      runs.push_back({row.text(0),
+                      subject,
+                      row.text(1),
+                      static_cast<std::uint64_t>(row.integer(2)),
+                      row.real(3),
+                      row.real(4),
+                      row.integer(5) != 0,
                       {row.real(6), row.real(7), row.real(8), row.real(9), row.real(10), row.real(11)}});
     }
   }
@@ -174,14 +181,16 @@ std::vector<Trial> RowReader::trials(const std::string& key) {
 RowWriter::RowWriter(const Database& database, Existing existing)
     : database_(database),
       // A subject that came from a text file knows little of itself, until a search of it is recorded.
-      subject_(database,
-               fmt::format("INSERT INTO subjects ({}) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT (key) "
-                           "DO UPDATE SET op_id = ?3, family = ?4, target = ?5, threads = ?6, sizes = ?7, "
-                           "knobs = ?8 WHERE op_id = '' AND ?3 != ''",
-                           kSubjectColumns)),
-      new_run_(database,
-               "INSERT INTO runs (uid, subject, strategy, seed, unix_time) SELECT ?, id, ?, ?, ? FROM subjects "
-               "WHERE key = ? ON CONFLICT DO NOTHING"),
+      subject_(
+          database,
+          fmt::format("INSERT INTO subjects ({}) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT (key) "
+                      "DO UPDATE SET op_id = ?3, family = ?4, target = ?5, threads = ?6, sizes = ?7, "
+                      "knobs = ?8 WHERE op_id = '' AND ?3 != ''",
+                      kSubjectColumns)),
+      new_run_(
+          database,
+          "INSERT INTO runs (uid, subject, strategy, seed, unix_time) SELECT ?, id, ?, ?, ? FROM subjects "
+          "WHERE key = ? ON CONFLICT DO NOTHING"),
       run_(database,
            "UPDATE runs SET seconds = ?1, finished = ?2, propose_seconds = ?3, compile_seconds = ?4, "
            "verify_seconds = ?5, timing_seconds = ?6, final_seconds = ?7, log_seconds = ?8 "
@@ -202,7 +211,8 @@ void RowWriter::write(const Run& run) {
       .bind(subject.name, subject.key, subject.op_id, subject.family, subject.target, subject.threads,
             to_column(subject.sizes), knobs_column(subject.knobs))
       .step();
-  new_run_.bind(run.uid, run.strategy, static_cast<std::int64_t>(run.seed), run.unix_time, subject.key).step();
+  new_run_.bind(run.uid, run.strategy, static_cast<std::int64_t>(run.seed), run.unix_time, subject.key)
+      .step();
   run_.bind(run.seconds, int{run.finished}, run.spent.propose, run.spent.compile, run.spent.verify,
             run.spent.timing, run.spent.final_round, run.spent.log, run.uid)
       .step();
@@ -212,8 +222,9 @@ bool RowWriter::write(const Trial& trial, const std::string& run) {
   trial_
       .bind(stage_name(trial.stage), to_column(config_to_json(trial.config)), int{trial.is_default},
             status_name(trial.verdict.status), trial.ok() ? trial.time_ns : NAN,
-            message_column(trial.verdict.message), samples_column(trial.samples_ns), to_column(trial.resources),
-            trial.compile_seconds, trial.verify_seconds, trial.timing_seconds, trial.unix_time, run)
+            message_column(trial.verdict.message), samples_column(trial.samples_ns),
+            to_column(trial.resources), trial.compile_seconds, trial.verify_seconds, trial.timing_seconds,
+            trial.unix_time, run)
       .step();
   return database_.changed_rows() > 0;
 }

@@ -9,8 +9,8 @@ namespace {
 
 constexpr int kSchemaVersion = 2;
 
-// Configs, samples, sizes, knobs and resources are JSON, so that plain SQL can read them. A file's schema must
-// match this text to the letter, so a change to it is a further version.
+// Configs, samples, sizes, knobs and resources are JSON, so that plain SQL can read them. A file's schema
+// must match this text to the letter, so a change to it is a further version.
 constexpr const char* kFirstVersion = R"(
 CREATE TABLE subjects (
   id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, name TEXT NOT NULL, op_id TEXT NOT NULL,
@@ -149,11 +149,11 @@ void seal_what_is_written(sqlite::Database& database) {
   for (const CheckedTable& table : kCheckedTables) {
     const std::string seal =
         fmt::format("UPDATE {} SET checksum = checksum_of({}) WHERE id = new.id;", table.name, table.columns);
-    database.execute(fmt::format(
-        "CREATE TEMP TRIGGER seal_new_{0} AFTER INSERT ON main.{0} BEGIN {1} END;"
-        "CREATE TEMP TRIGGER seal_changed_{0} AFTER UPDATE OF {2} ON main.{0} "
-        "WHEN old.checksum = checksum_of({3}) BEGIN {1} END;",
-        table.name, seal, table.columns, columns_before_update(table)));
+    database.execute(
+        fmt::format("CREATE TEMP TRIGGER seal_new_{0} AFTER INSERT ON main.{0} BEGIN {1} END;"
+                    "CREATE TEMP TRIGGER seal_changed_{0} AFTER UPDATE OF {2} ON main.{0} "
+                    "WHEN old.checksum = checksum_of({3}) BEGIN {1} END;",
+                    table.name, seal, table.columns, columns_before_update(table)));
   }
   database.execute(
       "CREATE TEMP TRIGGER count_results AFTER INSERT ON main.results BEGIN UPDATE subjects SET trial_count "

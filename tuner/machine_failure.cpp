@@ -10,11 +10,14 @@ namespace {
 constexpr std::string_view kSignalsFromOutside[] = {"killed by signal 1 (", "killed by signal 2 (",
                                                     "killed by signal 9 (", "killed by signal 15 ("};
 // The first four are how Clang and GCC speak of a child that was killed.
-constexpr std::string_view kCompilersWants[] = {
-    "unable to execute command: Killed", "unable to execute command: Terminated",
-    "Killed signal terminated program",  "Terminated signal terminated program",
-    "No space left on device",           "Disk quota exceeded",
-    "Cannot allocate memory",            "out of memory"};
+constexpr std::string_view kCompilersWants[] = {"unable to execute command: Killed",
+                                                "unable to execute command: Terminated",
+                                                "Killed signal terminated program",
+                                                "Terminated signal terminated program",
+                                                "No space left on device",
+                                                "Disk quota exceeded",
+                                                "Cannot allocate memory",
+                                                "out of memory"};
 
 }  // namespace
 

@@ -198,8 +198,8 @@ class Search {
   Pace pace_;
   std::unique_ptr<Strategy> strategy_;
   std::vector<Point> retries_;  // they come before any proposal
-  std::vector<Point> queue_;  // proposed, and not yet tried
-  PointSet unbuilt_;          // the variants that the queue is waiting for
+  std::vector<Point> queue_;    // proposed, and not yet tried
+  PointSet unbuilt_;            // the variants that the queue is waiting for
 };
 
 }  // namespace

@@ -57,8 +57,9 @@ Database::Database(std::string path, Mode mode) : path_(std::move(path)), handle
   sqlite3_busy_timeout(handle, kBusyTimeoutMs);
   // An imported log is somebody else's file.
   sqlite3_db_config(handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, nullptr);
-  check(sqlite3_create_function(handle, "checksum_of", -1, SQLITE_UTF8 | SQLITE_DETERMINISTIC | SQLITE_INNOCUOUS,
-                                nullptr, checksum_of, nullptr, nullptr));
+  check(sqlite3_create_function(handle, "checksum_of", -1,
+                                SQLITE_UTF8 | SQLITE_DETERMINISTIC | SQLITE_INNOCUOUS, nullptr, checksum_of,
+                                nullptr, nullptr));
   execute("PRAGMA temp_store = MEMORY");  // the disk may be full
 }
 
@@ -130,7 +131,9 @@ void Statement::bind_one(int index, std::string_view value) {
   database_.check(sqlite3_bind_text(handle_.get(), index, text, value.size(), SQLITE_TRANSIENT));
 }
 
-bool Statement::is_null(int column) const { return sqlite3_column_type(handle_.get(), column) == SQLITE_NULL; }
+bool Statement::is_null(int column) const {
+  return sqlite3_column_type(handle_.get(), column) == SQLITE_NULL;
+}
 
 std::int64_t Statement::integer(int column) const { return sqlite3_column_int64(handle_.get(), column); }
 

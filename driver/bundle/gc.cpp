@@ -255,8 +255,8 @@ class Collector {
   std::optional<tuner::Log> log_;
   GcResult result_;
   std::int64_t bytes_ = 0;
-  bool had_lock_ = false;           // in the latest pass
-  std::set<std::string> unerased_;  // keys whose trials should go
+  bool had_lock_ = false;                            // in the latest pass
+  std::set<std::string> unerased_;                   // keys whose trials should go
   std::map<std::string, std::int64_t> trial_bytes_;  // by key
   std::map<std::string, std::int64_t> pretended_;    // by path
   std::map<std::string, int> items_of_op_, models_of_piece_, builds_of_value_;

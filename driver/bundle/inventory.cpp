@@ -53,7 +53,7 @@ StoreItem build_item(const Store& store, const Manifest& manifest, const std::st
                  .pieces = manifest.build.pieces,
                  .values = manifest.op.values,
                  .last_used = last_used_in(folder),
- .is_loaded = usage::is_held(folder)};
+                 .is_loaded = usage::is_held(folder)};
   if (item.is_loaded) item.last_used = static_cast<double>(microseconds_since_1970()) * 1e-6;
   for (const Bucket& bucket : manifest.buckets) {
     std::string key = read_result(store, manifest, bucket).key;

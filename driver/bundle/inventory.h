@@ -20,7 +20,7 @@ struct StoreItem {
   std::vector<std::string> keys;  // of its trials in the log
   std::vector<std::string> pieces;
   std::vector<std::string> values;
-  double last_used = 0;  // seconds since 1970
+  double last_used = 0;    // seconds since 1970
   bool is_loaded = false;  // by a process that is running
 };
 

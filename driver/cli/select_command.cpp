@@ -47,7 +47,8 @@ Aim aim_of(const tuner::Recording& recording, const Arguments& arguments) {
   if (least || greatest) {
     Aim aim{least ? *least : *greatest, least ? tuner::Goal::Least : tuner::Goal::Greatest};
     if (std::ranges::count(names, codegen::quote_name(aim.objective)) == 0)
-      bad_input("the log has no objective {}; it has {}", codegen::quote_name(aim.objective), fmt::join(names, ", "));
+      bad_input("the log has no objective {}; it has {}", codegen::quote_name(aim.objective),
+                fmt::join(names, ", "));
     return aim;
   }
   if (recording.objectives.empty()) return {};
@@ -62,7 +63,7 @@ Aim aim_of(const tuner::Recording& recording, const Arguments& arguments) {
 std::vector<LogLine> lines_by_aim(const tuner::Recording& recording, const Aim& aim) {
   const auto cost = [&](const tuner::Trial& trial) {
     const auto measured = trial.resources.find(aim.objective);
-    const double value = aim.objective == "time"              ? trial.time_ns
+    const double value = aim.objective == "time"             ? trial.time_ns
                          : measured != trial.resources.end() ? measured->second
                                                              : NAN;
     return aim.goal == tuner::Goal::Least ? value : -value;

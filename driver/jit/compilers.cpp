@@ -71,7 +71,7 @@ std::vector<CompileResult> CompilerPool::compile(std::span<const CompileJob> job
 }
 
 std::vector<CompileResult> CompilerPool::compile_once(std::span<const CompileJob> jobs,
-                                                 const Cancelled& cancelled) {
+                                                      const Cancelled& cancelled) {
   std::vector<CompileResult> results(jobs.size());
   std::map<Worker*, std::size_t> job_of;
   std::vector<Worker*> busy;

@@ -42,7 +42,8 @@ std::string machine_lock_path() {
 
 }  // namespace
 
-WaitingLock::WaitingLock(const std::string& path, const Settings& settings, const std::string& waiting_note, mode_t mode)
+WaitingLock::WaitingLock(const std::string& path, const Settings& settings, const std::string& waiting_note,
+                         mode_t mode)
     : descriptor_(open_to_lock(path, mode)) {
   if (descriptor_ < 0) fail(ErrorKind::Unavailable, "cannot lock {}: {}", path, std::strerror(errno));
   try {

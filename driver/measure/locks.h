@@ -13,7 +13,8 @@ namespace autotune::driver {
 class WaitingLock {
  public:
   // Notes `waiting_note` if it has to wait. Throws Unavailable if the file cannot be locked.
-  WaitingLock(const std::string& path, const Settings& settings, const std::string& waiting_note, mode_t mode = 0600);
+  WaitingLock(const std::string& path, const Settings& settings, const std::string& waiting_note,
+              mode_t mode = 0600);
   ~WaitingLock();
   WaitingLock(const WaitingLock&) = delete;
   WaitingLock& operator=(const WaitingLock&) = delete;

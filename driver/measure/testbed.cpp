@@ -191,9 +191,10 @@ RunReply Testbed::ask(const Kernel& kernel, RunRequest request, double timeout_s
       reply = worker_.call(encode(setup_), kSetupTimeoutSeconds, settings_.cancelled);
       is_set_up = reply.kind == WorkerReply::Kind::Answered && reply.bytes.empty();
     }
-    if (is_set_up) reply = worker_.call(encode(request), timeout_seconds + overhead_seconds_, settings_.cancelled);
-    const bool was_killed =
-        reply.kind == WorkerReply::Kind::Died && tuner::is_machines_failure({tuner::Status::Crash, reply.bytes});
+    if (is_set_up)
+      reply = worker_.call(encode(request), timeout_seconds + overhead_seconds_, settings_.cancelled);
+    const bool was_killed = reply.kind == WorkerReply::Kind::Died &&
+                            tuner::is_machines_failure({tuner::Status::Crash, reply.bytes});
     if (was_killed && attempt < tuner::kAttemptsOnFailingMachine) continue;
     if (is_set_up) break;
     worker_.stop();

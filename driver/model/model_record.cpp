@@ -6,6 +6,7 @@
 #include "driver/model/trial_run.h"
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
+#include "runtime/store/usage.h"
 
 namespace autotune::driver {
 
@@ -26,6 +27,7 @@ ModelRecord::ModelRecord(const ModelOp& model, const Settings& settings)
   }
   // Its buckets all have the same plan.
   if (found_ && !store_.is_intact(*found_, found_->buckets.front())) found_.reset();
+  if (found_) usage::note(store_, *found_);
 }
 
 std::optional<TuneResult> ModelRecord::find(const SymbolValues& sizes) const {

@@ -262,7 +262,8 @@ class ModelTuning {
     if (budget_ == 0) return effort;
     effort.timeout_seconds = std::max(effort.timeout_seconds, settings_.timeout_seconds.value_or(0));
     SearchLimits& own = effort.approach_of(options_).limits;
-    own = {std::max(own.budget_seconds, budget_.value_or(0)), std::max(own.trials, options_.trials.value_or(0))};
+    own = {std::max(own.budget_seconds, budget_.value_or(0)),
+           std::max(own.trials, options_.trials.value_or(0))};
     return effort;
   }
 

@@ -1,5 +1,5 @@
-// When each folder of a store was last used, for gc. The time is the contents of its file `used`, so it needs no
-// access times and survives a copy. Nothing here fails: a store that cannot be written gets no record.
+// When each folder of a store was last used, for gc. The time is the contents of its file `used`, so it needs
+// no access times and survives a copy. Nothing here fails: a store that cannot be written gets no record.
 #pragma once
 
 #include <memory>

@@ -48,7 +48,8 @@ void withdraw_locked(const Store& store, const std::string& op_id, const std::st
   layout::publish_unless_present(layout::withdrawal_path(root, op_id, unwanted), "", access);
   std::optional<Manifest> manifest = store.build(op_id, build_id);
   if (!manifest || !remove_ranks(*manifest, unwanted)) return;
-  if (manifest->buckets.empty()) return remove_build(root, layout::build_folder(root, op_id, build_id), *manifest);
+  if (manifest->buckets.empty())
+    return remove_build(root, layout::build_folder(root, op_id, build_id), *manifest);
   // Readers tell by this that the manifest was replaced. Losing a kernel must not make it the latest build.
   ++manifest->updated;
   layout::publish_manifest(root, *manifest, access);

@@ -38,7 +38,8 @@ class OpenFile {
 };
 
 [[noreturn]] void cannot(std::string_view verb, const std::string& path, int error) {
-  const std::string message = fmt::format("cannot {} {}: {}", verb, path, std::generic_category().message(error));
+  const std::string message =
+      fmt::format("cannot {} {}: {}", verb, path, std::generic_category().message(error));
   if (means_no_room(error)) throw NoRoomError(message);
   throw Error(ErrorKind::Unavailable, message);
 }

@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import subprocess
+import sys
 import time
 
 import numpy as np
@@ -195,3 +196,16 @@ def test_a_bad_profile_is_refused(tmp_path, command, text, message):
         (tmp_path / "profile/a.summary.json").write_text(text)
     command("--profile", "profile", code=2)
     assert message in command.stderr
+
+
+def test_gc_spares_a_kernel_for_as_long_as_it_is_loaded(command, tmp_path):
+    for name, factor in (("served", 2), ("idle", 3)):
+        command("tune", write(tmp_path, scaled(name, [64], factor)), *QUICK)
+    script = "import autotune; kernel = autotune.load('served', store='store'); print(flush=True); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, **pipes) as server:
+        server.stdout.readline()
+        [while_served] = command("gc", "--max-age", 0)
+        server.kill()
+    [afterwards] = command("gc", "--max-age", 0)
+    assert [[item["name"] for item in one["removed"]] for one in (while_served, afterwards)] == [["idle"], ["served"]]

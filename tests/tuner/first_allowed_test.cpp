@@ -11,7 +11,8 @@ namespace {
 std::vector<Knob> alike_knobs(int count, int values) {
   std::vector<Knob> knobs;
   knobs.reserve(count);
-  for (int k = 0; k < count; ++k) knobs.push_back(counting_knob(std::to_string(k), KnobKind::Variant, values));
+  for (int k = 0; k < count; ++k)
+    knobs.push_back(counting_knob(std::to_string(k), KnobKind::Variant, values));
   return knobs;
 }
 
@@ -24,7 +25,8 @@ TEST_CASE("the default is the first allowed point in order") {
     for (int c = 0; c < 6; ++c) {
       const std::size_t a = random.below(4), b = a + 1 + random.below(4 - a);
       read.push_back({a, b});
-      constraints.emplace_back([a, b, table = random.next()](const Point& p) { return (table >> (3 * p[a] + p[b]) & 1) != 0; });
+      constraints.emplace_back(
+          [a, b, table = random.next()](const Point& p) { return (table >> (3 * p[a] + p[b]) & 1) != 0; });
     }
     const Space space(knobs, constraints);
     std::optional<Point> first = Point(knobs.size());
@@ -38,7 +40,9 @@ TEST_CASE("the default is the first allowed point in order") {
 TEST_CASE("a default is found although a vast run of points breaks a constraint on every knob") {
   std::vector<std::vector<std::size_t>> read = {std::vector<std::size_t>(9)};
   std::iota(read[0].begin(), read[0].end(), 0);
-  const Constraint first_leads = [](const Point& p) { return p[0] > std::accumulate(p.begin() + 1, p.end(), 0U) / 8; };
+  const Constraint first_leads = [](const Point& p) {
+    return p[0] > std::accumulate(p.begin() + 1, p.end(), 0U) / 8;
+  };
   const std::optional<Point> point = first_allowed(alike_knobs(9, 10), {first_leads}, read);
   CHECK(point == Point{1, 0, 0, 0, 0, 0, 0, 0, 0});
 }

@@ -124,7 +124,8 @@ TEST_CASE("a log of the first release is read as it is, and a writer upgrades it
   const Log log(path, Log::Access::Read);
   CHECK_NOTHROW(log.check());
   CHECK(everything_in(log) == before);
-  sqlite::Database(path, sqlite::Database::Mode::Existing).execute("UPDATE results SET time_ns = 1 WHERE id = 2");
+  sqlite::Database(path, sqlite::Database::Mode::Existing)
+      .execute("UPDATE results SET time_ns = 1 WHERE id = 2");
   CHECK_THROWS_WITH(everything_in(log), doctest::Contains("damaged"));
 }
 

@@ -13,7 +13,7 @@ namespace {
 
 using CsvRow = std::vector<std::string>;
 
-constexpr std::size_t kHeaderReach = 1024;  // bytes in which to look for the header, below any title
+constexpr std::size_t kHeaderReach = 1024;    // bytes in which to look for the header, below any title
 constexpr std::size_t kMostColumns = 16'384;  // as many as a spreadsheet has
 
 std::string csv_cell(std::string_view text) {
@@ -72,7 +72,8 @@ class CsvRows {
         if (!is_quoted && at_ > 0 && text_[at_ - 1] == '"') cells_.back() += c;
         is_quoted = !is_quoted;
       } else if (!is_quoted && c == separator_) {
-        if (cells_.size() == kMostColumns) bad_input("it has more columns than the limit of {}", kMostColumns);
+        if (cells_.size() == kMostColumns)
+          bad_input("it has more columns than the limit of {}", kMostColumns);
         cells_.emplace_back();
       } else if (is_quoted || c != ' ' || !cells_.back().empty()) {
         cells_.back() += c;
@@ -147,8 +148,9 @@ class CsvLogReader {
     const auto is_faster = [&](const Trial& other) { return other.ok() && other.time_ns < trial.time_ns; };
     if (may_be_cut && trial.ok() && columns_.at("timens") + 1 == row.size() && !trials.empty() &&
         std::ranges::none_of(trials, is_faster)) {
-      bad_input("this row would win, but it has no line end, so its time may be cut short: end the line if it "
-                "is whole, or else delete it");
+      bad_input(
+          "this row would win, but it has no line end, so its time may be cut short: end the line if it "
+          "is whole, or else delete it");
     }
     trials.push_back(std::move(trial));
   }
@@ -158,7 +160,8 @@ class CsvLogReader {
  private:
   std::size_t last_column_that_counts() const {
     const auto status = columns_.find("status");
-    return std::max({columns_.at("config"), columns_.at("timens"), status == columns_.end() ? 0 : status->second});
+    return std::max(
+        {columns_.at("config"), columns_.at("timens"), status == columns_.end() ? 0 : status->second});
   }
 
   char separator_;

@@ -227,8 +227,8 @@ class JsonLogReader {
     Trial& trial = recording->trials.emplace_back();
     const nlohmann::json& config =
         record["config"];  // the view's column, as sqlite3 -json prints it, is a string
-    trial.config = config_from_json(
-        config.is_string() ? parse_shallow_json(text_in(config)).value_or(nullptr) : config);
+    trial.config =
+        config_from_json(config.is_string() ? parse_shallow_json(text_in(config)).value_or(nullptr) : config);
     trial.stage =
         lower_text_in(member(record, "stage")) == stage_name(Stage::Final) ? Stage::Final : Stage::Search;
     trial.is_default = member(record, "default") == true;

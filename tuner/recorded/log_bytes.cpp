@@ -58,7 +58,8 @@ std::string read_raw(const std::string& path) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(
       path == "-" ? fdopen(dup(STDIN_FILENO), "rb") : std::fopen(path.c_str(), "rbe"), std::fclose);
   struct stat status{};
-  if (!file || fstat(fileno(file.get()), &status) != 0) bad_input("cannot read {}: {}", path, std::strerror(errno));
+  if (!file || fstat(fileno(file.get()), &status) != 0)
+    bad_input("cannot read {}: {}", path, std::strerror(errno));
   limit_size(status.st_size, path);
   std::string bytes, chunk(kReadChunk, '\0');
   bytes.reserve(status.st_size);
@@ -71,8 +72,10 @@ std::string read_raw(const std::string& path) {
 }
 
 // Appends to `text` for as long as that stays within `most_kept`, and returns the whole size.
-std::size_t inflate_members(std::string& zipped, const std::string& path, std::string& text, std::size_t most_kept) {
-  z_stream stream{.next_in = reinterpret_cast<Bytef*>(zipped.data()), .avail_in = static_cast<uInt>(zipped.size())};
+std::size_t inflate_members(std::string& zipped, const std::string& path, std::string& text,
+                            std::size_t most_kept) {
+  z_stream stream{.next_in = reinterpret_cast<Bytef*>(zipped.data()),
+                  .avail_in = static_cast<uInt>(zipped.size())};
   constexpr int kGzipWindow = MAX_WBITS + 16;
   if (inflateInit2(&stream, kGzipWindow) != Z_OK) throw std::bad_alloc();
   const std::unique_ptr<z_stream, int (*)(z_stream*)> ending(&stream, inflateEnd);
@@ -87,7 +90,8 @@ std::size_t inflate_members(std::string& zipped, const std::string& path, std::s
     limit_size(size += count, path);
     if (size <= most_kept) text.append(chunk, 0, count);
     if (code != Z_STREAM_END) continue;
-    if (!std::string_view(zipped).substr(zipped.size() - stream.avail_in).starts_with(kGzipMagic)) return size;
+    if (!std::string_view(zipped).substr(zipped.size() - stream.avail_in).starts_with(kGzipMagic))
+      return size;
     inflateReset(&stream);
   }
 }
@@ -112,7 +116,8 @@ std::string unzipped(std::string zipped, const std::string& path) {
 
 std::string read_log_bytes(const std::string& path) {
   std::string bytes = read_raw(path);
-  return without_byte_order_mark(bytes.starts_with(kGzipMagic) ? unzipped(std::move(bytes), path) : std::move(bytes));
+  return without_byte_order_mark(bytes.starts_with(kGzipMagic) ? unzipped(std::move(bytes), path)
+                                                               : std::move(bytes));
 }
 
 }  // namespace autotune::tuner

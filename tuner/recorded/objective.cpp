@@ -17,7 +17,8 @@ std::optional<Goal> goal_by_word(const std::string& word) {
   const std::string per = slash == std::string::npos ? "" : word.substr(slash + 1);
   // J/s is a power, and no rate of work.
   const bool is_rate = (per == "s" || per == "w" || per == "j") && !word.substr(0, slash).ends_with('j');
-  const bool is_gain = is_rate || has_any(word, {"throughput", "bandwidth", "speedup"}) || word.ends_with("flops");
+  const bool is_gain =
+      is_rate || has_any(word, {"throughput", "bandwidth", "speedup"}) || word.ends_with("flops");
   if (word.ends_with("efficiency")) return Goal::Greatest;
   if (is_cost && has_any(word, {"/", "per", "sav", "gain", "inv"})) return std::nullopt;
   if (is_cost != is_gain) return is_cost ? Goal::Least : Goal::Greatest;
@@ -46,7 +47,9 @@ std::optional<double> time_unit_ns(std::string_view unit) {
   return std::nullopt;
 }
 
-bool is_name_of_time(std::string_view name) { return has_any(plain_name(name), {"time", "duration", "latency"}); }
+bool is_name_of_time(std::string_view name) {
+  return has_any(plain_name(name), {"time", "duration", "latency"});
+}
 
 std::optional<Goal> usual_goal(const Objective& objective) {
   const std::string unit = plain_name(objective.unit);

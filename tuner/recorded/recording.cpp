@@ -89,7 +89,8 @@ bool has_time_mark(std::string_view text) {
 }  // namespace
 
 void limit_trials(std::size_t count, const std::string& source_name) {
-  if (count > kMostTrials) bad_input("{} has more trials than the limit for a log, {}", source_name, kMostTrials);
+  if (count > kMostTrials)
+    bad_input("{} has more trials than the limit for a log, {}", source_name, kMostTrials);
 }
 
 bool is_text_log(std::string_view bytes) {

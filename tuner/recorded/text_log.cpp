@@ -81,8 +81,10 @@ std::vector<LogLine> parse_text_log(std::string_view text, const std::string& so
     lines.push_back(parse_log_line(line, number, source_name));
     const std::vector<LogLine> best = may_be_cut ? select_lines(lines, 1) : std::vector<LogLine>();
     if (best.empty() || best[0].config != lines.back().config || best[0].time != lines.back().time) return;
-    bad_input("{}:{}: this line would win, but it has no line end, so its time may be cut short: end the line "
-              "if it is whole, or else delete it", source_name, number);
+    bad_input(
+        "{}:{}: this line would win, but it has no line end, so its time may be cut short: end the line "
+        "if it is whole, or else delete it",
+        source_name, number);
   });
   return lines;
 }
@@ -93,7 +95,8 @@ std::string format_log_line(const LogLine& line) {
                      line.time_text.empty() ? fmt::format("{}", line.time) : line.time_text);
 }
 
-std::vector<LogLine> to_log_lines(const std::vector<Trial>& trials, const std::function<double(const Trial&)>& cost) {
+std::vector<LogLine> to_log_lines(const std::vector<Trial>& trials,
+                                  const std::function<double(const Trial&)>& cost) {
   std::vector<Trial> distinct = distinct_trials(trials);
   std::ranges::stable_partition(distinct, [](const Trial& trial) { return !trial.is_default; });
   std::vector<LogLine> lines;
@@ -107,7 +110,8 @@ std::vector<LogLine> to_log_lines(const std::vector<Trial>& trials, const std::f
 }
 
 Config parse_config_text(std::string_view text) {
-  if (text.size() > kLongestConfig) bad_input("a config is longer than the limit of {} MiB", kLongestConfig >> 20);
+  if (text.size() > kLongestConfig)
+    bad_input("a config is longer than the limit of {} MiB", kLongestConfig >> 20);
   if (text.starts_with('{')) {
     const auto object = parse_shallow_json(text).value_or(nullptr);
     if (!object.is_object()) bad_input("the config '{:.80}' is not valid JSON", text);

@@ -23,12 +23,13 @@ struct LogLine {
 // Blank lines, and lines that start with #, are skipped. Throws BadInput for a time that is ambiguous. That
 // includes one which would win and has no line end, unless the log may still be growing: then it is left out.
 enum class Growth { Ended, MayGoOn };
-std::vector<LogLine> parse_text_log(std::string_view text, const std::string& source_name, Growth growth = Growth::Ended);
+std::vector<LogLine> parse_text_log(std::string_view text, const std::string& source_name,
+                                    Growth growth = Growth::Ended);
 std::string format_log_line(const LogLine& line);  // with no newline
 
 // A line for each distinct config, in nanoseconds, with the default last. A `cost` of NaN is a failure.
 std::vector<LogLine> to_log_lines(const std::vector<Trial>& trials,
- const std::function<double(const Trial&)>& cost = &Trial::time_ns);
+                                  const std::function<double(const Trial&)>& cost = &Trial::time_ns);
 
 // CONFIG as we write it, a JSON object, or as NAME=VALUE pairs. Throws BadInput.
 Config parse_config_text(std::string_view text);
