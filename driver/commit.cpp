@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "driver/build_settings.h"
+#include "driver/bundle/sources.h"
 #include "driver/choose_kernel.h"
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
@@ -33,9 +34,10 @@ std::string bucket_key(const Builder& builder, const SizeBucket& bucket) {
   return hasher.hex();
 }
 
-void claim_names(const Store& store, const Op& op, const Naming& naming) {
+void adopt_committed(const Store& store, const Op& op, const Naming& naming) {
   try {
     store.add_name({op.info().id, op.info().name, op.signature()}, op.info().identifier, naming);
+    if (op.info().is_users_kernel()) restore_source(store, op.info().id, op.stored_source());
   } catch (const Error&) {
     return;
   }

@@ -13,8 +13,9 @@ namespace autotune::driver {
 // The log's op_key: one for each build and each bucket's sizes.
 std::string bucket_key(const Builder& builder, const SizeBucket& bucket);
 
-// For an op that is committed already, perhaps under another name. A read-only store is left as it is.
-void claim_names(const Store& store, const Op& op, const Naming& naming);
+// For an op that is committed already, perhaps under another name or without its source, which it then gets.
+// A read-only store is left as it is.
+void adopt_committed(const Store& store, const Op& op, const Naming& naming);
 
 // `ranking` is best first, and each `library` is the path of a file to copy. `details` is Bucket::details.
 // Returns what the store then holds: a provisional ranking does not replace a final one.

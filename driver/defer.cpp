@@ -32,7 +32,10 @@ TuneResult defer_one(const DeferredOp& deferred, const Settings& settings) {
   for (const auto& [name, size] : deferred.sizes) dims[name] = {size};
   const SizeBucket bucket = plan_buckets(deferred.op->signature(), dims).back();
   Builder builder(*deferred.op, settings);
-  if (std::optional<TuneResult> known = committed_at(builder, bucket.sizes)) return std::move(*known);
+  if (std::optional<TuneResult> known = committed_at(builder, bucket.sizes)) {
+    adopt_committed(Store(settings.store), *deferred.op, deferred.op->naming());
+    return std::move(*known);
+  }
 
   Store(settings.store).create();
   ChosenKernel chosen = choose_kernel(builder, bucket.sizes, {.kind = ConfigChoice::Kind::Default});

@@ -77,11 +77,7 @@ class Tuning {
   }
 
   TuneResult under_this_name(const TuneResult& result) const {
-    try {
-      store_.add_name({op_.info().id, op_.info().name, op_.signature()}, op_.info().identifier);
-    } catch (const Error&) {
-      return result;  // a read-only store still answers
-    }
+    adopt_committed(store_, op_, op_.naming());
     return result;
   }
 

@@ -139,7 +139,12 @@ Value GraphBuilder::input(const std::string& name, DType dtype, const Shape& sha
                           const InputOptions& options) {
   check_value_name(name);
   auto& inputs = graph_.signature.inputs;
-  if (inputs.size() == kMaxTensors) bad_input("there are more inputs than the limit of {}", kMaxTensors);
+  // A large model has more weights than any caller would pass.
+  if (inputs.size() == kMaxNodes)
+    bad_input("there are more inputs and weights than the limit of {}", kMaxNodes);
+  if (!options.constant && inputs.size() >= kMaxTensors &&
+      std::ranges::count(inputs, false, &TensorSpec::constant) == std::ptrdiff_t{kMaxTensors})
+    bad_input("there are more inputs than the limit of {}", kMaxTensors);
   if (input_index_.contains(name)) bad_input("two inputs are named {}", quote_name(name));
   check_sizes(shape);
   if (const auto& range = options.range) {

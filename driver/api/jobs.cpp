@@ -93,7 +93,7 @@ std::vector<Result> tune(const Op& op, const Settings& settings, const TuneOptio
     std::vector<Result> results;
     for (const driver::TuneResult& result : driver::tune(Access::unwrap(op), own_settings(settings), own))
       results.push_back(public_result(result));
-    driver::claim_names(Store(settings.store), Access::unwrap(op), naming);
+    driver::adopt_committed(Store(settings.store), Access::unwrap(op), naming);
     return results;
   });
 }

@@ -1,27 +1,78 @@
 #include "driver/bundle/bundle_writer.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
 #include <filesystem>
 #include <random>
+#include <string_view>
 
 #include "driver/bundle/bundle_index.h"
+#include "driver/process/serve.h"
 #include "runtime/base/error.h"
 
 namespace autotune::driver {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+constexpr std::string_view kUnfinishedPrefix = ".tmp-bundle-";
+
+// A writer locks its folder for as long as it lives.
+void remove_abandoned_bundles(const std::string& parent) {
+  for (const std::string& name : list_folder(parent)) {
+    if (!name.starts_with(kUnfinishedPrefix)) continue;
+    const std::string path = parent + "/" + name;
+    const int folder = open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (folder < 0) continue;
+    if (flock(folder, LOCK_EX | LOCK_NB) == 0) remove_folder(path);
+    close(folder);
+  }
+}
+
+void remove_half_written_files(const std::string& folder) {
+  for (const std::string& name : list_folder(folder)) {
+    const std::string path = folder + "/" + name;
+    if (std::error_code error; fs::is_directory(fs::symlink_status(path, error))) {
+      remove_half_written_files(path);
+    } else if (name.starts_with(".tmp-")) {
+      unlink(path.c_str());
+    }
+  }
+}
+
+}  // namespace
+
+void BundleWriter::begin_beside_place() {
+  const std::string parent = fs::path(place_.root()).parent_path();
+  // Another writer may take the folder for abandoned in the moment before it is locked.
+  for (int attempts_left = 3; !only_writer_ || !fs::is_directory(filling_.root()); --attempts_left) {
+    if (attempts_left == 0) fail(ErrorKind::Unavailable, "cannot keep a new folder in {}", parent);
+    filling_ = Store(fmt::format("{}/{}{:08x}", parent, kUnfinishedPrefix, std::random_device()()));
+    if (const std::optional<std::string> program = find_worker(kWorkerProgram))
+      cleaner_.emplace(Worker::Command{*program, "clean", filling_.root()}).start();
+    make_folders(filling_.root(), Access::Umask);
+    only_writer_.emplace(filling_.root());
+    if (std::error_code error; fs::is_regular_file(filling_.root(), error)) unlink(filling_.root().c_str());
+  }
+}
+
 BundleWriter::BundleWriter(const std::string& folder) : place_(folder), filling_(place_) {
   std::error_code error;
+  remove_abandoned_bundles(fs::path(place_.root()).parent_path());
   if (!fs::exists(place_.root(), error)) {
-    const fs::path place = place_.root();
-    filling_ = Store(place.parent_path() / fmt::format(".tmp-bundle-{:08x}", std::random_device()()));
-    make_folders(filling_.root(), Access::Umask);
+    begin_beside_place();
     return;
   }
   if (!fs::is_directory(place_.root(), error)) bad_input("{} is a file, and a bundle is a folder", folder);
   only_writer_.emplace(place_.root());
   require_known_bundle_format(place_.root());
-  if (place_.is_bundle()) return;
+  if (place_.is_bundle()) {
+    for (const char* part : {"/kernels", "/names"}) remove_half_written_files(place_.root() + part);
+    return;
+  }
   for (const std::string& name : list_folder(place_.root())) {
     if (!name.starts_with(".tmp-") && name != "lost+found")
       bad_input("{} is not a bundle, and is not empty: it has {}", folder, name);

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "driver/process/worker.h"
 #include "runtime/store/store.h"
 #include "runtime/system/files.h"
 #include "runtime/system/folder_lock.h"
@@ -12,6 +13,7 @@ namespace autotune::driver {
 
 // A new bundle is made beside its place and moved there at the end, so it appears whole or not at all. An
 // empty folder or an older bundle is written in place, which its readers survive as they do a commit.
+// If this process is killed, a worker removes the unfinished folder; failing that, the next writer does.
 class BundleWriter {
  public:
   // Throws BadInput if something else is there, and Unavailable.
@@ -24,9 +26,12 @@ class BundleWriter {
   void finish();
 
  private:
+  void begin_beside_place();
+
   Store place_;
   Store filling_;
   std::optional<FolderLock> only_writer_;
+  std::optional<Worker> cleaner_;
 };
 
 }  // namespace autotune::driver

@@ -1,5 +1,7 @@
 #include "driver/bundle/copy_build.h"
 
+#include <unistd.h>
+
 #include <set>
 
 #include "runtime/store/layout.h"
@@ -35,8 +37,10 @@ void publish_build(const Store& store, const BuildFiles& files, Access access) {
   for (const std::string& checksum : manifest.op.values)
     publish(store.value_path(manifest.op.id, checksum), checksum);
   for (const Bucket& bucket : manifest.buckets) {
-    for (const RankedKernel& kernel : bucket.ranking)
+    for (const RankedKernel& kernel : bucket.ranking) {
       publish(store.library_path(manifest, kernel), kernel.checksum);
+      unlink(layout::withdrawal_path(store.root(), manifest.op.id, kernel).c_str());
+    }
   }
   layout::publish_manifest(store.root(), manifest, access);
 }

@@ -2,14 +2,17 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <iterator>
 #include <set>
 #include <tuple>
 
 #include "codegen/graph/names.h"
+#include "driver/bundle/bundle_index.h"
 #include "driver/bundle/bundle_writer.h"
 #include "driver/bundle/copy_build.h"
 #include "driver/bundle/retarget.h"
 #include "driver/bundle/screening.h"
+#include "driver/bundle/sources.h"
 #include "driver/result.h"
 #include "driver/target.h"
 #include "runtime/base/error.h"
@@ -54,6 +57,13 @@ std::vector<const Manifest*> patterns_for(const std::vector<Manifest>& builds, c
   return patterns;
 }
 
+std::vector<Manifest> all_builds(const Store& store) {
+  std::vector<Manifest> builds;
+  for (const std::string& op_id : store.op_ids())
+    std::ranges::move(store.builds(op_id), std::back_inserter(builds));
+  return builds;
+}
+
 class Exporter {
  public:
   Exporter(const Settings& settings, const ExportOptions& options)
@@ -64,15 +74,17 @@ class Exporter {
         source_(store_.root()) {}
 
   ExportResult run() {
-    choose_ops();
     std::error_code absent;
     if (std::filesystem::equivalent(options_.to, store_.root(), absent))
       bad_input("{} is the store that is being exported", options_.to);
+    pass_on_withdrawals(Store(options_.to));
+    choose_ops();
     BundleWriter writer(options_.to);
     for (const std::string& op_id : pieces_first(ops_)) {
       throw_if_cancelled(settings_.cancelled);
       export_op(op_id, writer.store());
     }
+    if (!options_.with_source) strip_older_builds(writer.store());
     export_names(writer.store());
     note_shared_names(writer.store());
     result_.skipped.insert(result_.skipped.end(), source_.problems().begin(), source_.problems().end());
@@ -83,6 +95,31 @@ class Exporter {
   }
 
  private:
+  // Or a bundle would keep, among its other builds, one that has proved wrong since.
+  void pass_on_withdrawals(const Store& bundle) const {
+    if (!bundle.is_bundle()) return;
+    require_known_bundle_format(bundle.root());
+    bool any = false;
+    for (const Manifest& manifest : all_builds(bundle)) {
+      for (const Bucket& bucket : manifest.buckets) {
+        for (const RankedKernel& kernel : bucket.ranking) {
+          if (!store_.is_withdrawn(manifest.op.id, kernel)) continue;
+          bundle.withdraw(manifest.op.id, manifest.build.id, kernel.checksum, kernel.config);
+          any = true;
+        }
+      }
+    }
+    if (!any) return;
+    const FileLock only_writer(bundle.root());
+    publish_bundle_index(bundle);
+  }
+
+  static void strip_older_builds(const Store& bundle) {
+    for (Manifest& manifest : all_builds(bundle)) {
+      if (strip_source(manifest)) layout::publish_manifest(bundle.root(), manifest, Access::Umask);
+    }
+  }
+
   void choose_ops() {
     for (const NamedOp& op : options_.ops) {
       if (!choose(op.id)) nothing_committed(" for " + codegen::quote_name(op.name.empty() ? op.id : op.name));
@@ -123,7 +160,7 @@ class Exporter {
     for (const Manifest& manifest : builds) {
       const auto fits = [&](const std::string& target) { return is_for(manifest, target); };
       if (!targets_.empty() && std::ranges::none_of(targets_, fits)) continue;
-      if (auto files = source_.load(manifest, options_.topn)) add_build(*files, bundle);
+      if (auto files = source_.load(manifest, options_.topn)) add_build(std::move(*files), bundle);
     }
     for (const std::string& target : targets_) {
       for (const Manifest* pattern : patterns_for(builds, target)) {
@@ -154,7 +191,8 @@ class Exporter {
     }
   }
 
-  void add_build(const BuildFiles& files, const Store& bundle) {
+  void add_build(BuildFiles files, const Store& bundle) {
+    if (!options_.with_source) strip_source(files.manifest);
     const Manifest& manifest = files.manifest;
     const std::optional<ModelSummary> model = read_result(store_, manifest, manifest.buckets.front()).model;
     if (model && !model->left_out.empty()) {

@@ -14,7 +14,8 @@ struct ExportOptions {
   std::vector<NamedOp> ops;  // none for all. A model brings its pieces
   // None for every build. An op that was not tuned for one of them is compiled for it.
   std::vector<std::string> targets;
-  int topn = 0;  // 0 for every committed rank
+  int topn = 0;              // 0 for every committed rank
+  bool with_source = false;  // of the kernels that the user wrote
 };
 
 struct ExportResult {

@@ -12,6 +12,7 @@
 
 #include "driver/bundle/bundle_index.h"
 #include "driver/bundle/copy_build.h"
+#include "driver/bundle/sources.h"
 #include "driver/result.h"
 #include "runtime/base/error.h"
 #include "runtime/store/layout.h"
@@ -57,8 +58,10 @@ class Importer {
     for (const std::string& op_id : pieces_first(ops)) {
       throw_if_cancelled(settings_.cancelled);
       for (const Manifest& manifest : ops[op_id]) {
-        if (auto files = source.load(manifest); files && has_pieces_of(manifest))
+        auto files = source.load(manifest);
+        if (files && has_pieces_of(manifest) && drop_withdrawn(files->manifest))
           merge_build(std::move(*files));
+        restore_source(store_, op_id, manifest.op.source);
       }
       merge_remarks(op_id, source.remark_files(op_id));
     }
@@ -106,8 +109,29 @@ class Importer {
     return false;
   }
 
+  // A copy from before a kernel proved wrong must not bring it back. False if nothing else is left.
+  bool drop_withdrawn(Manifest& theirs) const {
+    const auto is_withdrawn = [&](const RankedKernel& kernel) {
+      return store_.is_withdrawn(theirs.op.id, kernel);
+    };
+    for (Bucket& bucket : theirs.buckets) {
+      bucket.provisional |= is_withdrawn(bucket.ranking.front());
+      std::erase_if(bucket.ranking, is_withdrawn);
+    }
+    std::erase_if(theirs.buckets, [](const Bucket& bucket) { return bucket.ranking.empty(); });
+    return !theirs.buckets.empty();
+  }
+
+  void lend_source(StoredOp& theirs) const {
+    if (!lacks_source(theirs)) return;
+    for (const Manifest& ours : store_.builds(theirs.id)) {
+      if (!lacks_source(ours.op)) theirs.source = ours.op.source;
+    }
+  }
+
   void merge_build(BuildFiles theirs) {
     Manifest& merged = theirs.manifest;
+    lend_source(merged.op);
     const std::string folder = layout::build_folder(store_.root(), merged.op.id, merged.build.id);
     make_folders(folder);
     const FileLock lock(folder + "/.lock");

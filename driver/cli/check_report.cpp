@@ -10,6 +10,7 @@
 
 #include "codegen/graph/names.h"
 #include "driver/cli/print.h"
+#include "runtime/base/printable.h"
 
 namespace autotune::cli {
 namespace {
@@ -38,7 +39,7 @@ void print_differences(const driver::Differences& found) {
   if (!found.listed.empty())
     print_line(fmt::format("      {:<20} {:>24} {:>24} {:>12}", "index", "actual", "expected", "delta"));
   for (const driver::Mismatch& one : found.listed) {
-    print_line(
+    print_coloured_line(
         fmt::format("      {:<20} {} {} {}", fmt::format("[{}]", fmt::join(one.index, ", ")),
                     inked(Ink::Red, fmt::format("{:>24}", one.actual)),
                     inked(Ink::Green, fmt::format("{:>24}", one.expected)),
@@ -97,10 +98,10 @@ void print_check_text(const CheckSubject& subject, const driver::CheckResult& re
   for (const std::string& part : {subject.dtype, subject.layout, driver::sizes_text(result.sizes)}) {
     if (!part.empty()) title += " " + part;
   }
-  print_line(fmt::format("{} {} on {}: {} of {} config{} {}",
-                         failures > 0 ? inked(Ink::Red, "FAIL") : inked(Ink::Green, "ok  "), title,
-                         result.target, failures > 0 ? failures : total, total, total == 1 ? "" : "s",
-                         failures > 0 ? "failed" : "passed"));
+  print_coloured_line(fmt::format("{} {} on {}: {} of {} config{} {}",
+                                  failures > 0 ? inked(Ink::Red, "FAIL") : inked(Ink::Green, "ok  "),
+                                  printable(title), result.target, failures > 0 ? failures : total, total,
+                                  total == 1 ? "" : "s", failures > 0 ? "failed" : "passed"));
   if (const double share = share_of(result.vague_elements, result.elements); share > 0.01) {
     print_line(fmt::format("  note: for {:.3g}% of the elements, a wide range of answers counts as correct",
                            100 * share));

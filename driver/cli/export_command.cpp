@@ -30,9 +30,8 @@ void print_exported(std::vector<Manifest> builds, const std::string& folder, boo
     nlohmann::ordered_json entry = driver::index_entry(manifest);
     entry["name"] = codegen::snake_case_identifier(manifest.op.name);
     if (json) print_json(entry);
-    rows.push_back({entry["name"], printable(manifest.build.target), entry["threads"].dump(),
-                    entry["buckets"].dump(), entry["ranks"].dump(),
-                    entry["provisional"] ? "provisional" : ""});
+    rows.push_back({entry["name"], manifest.build.target, entry["threads"].dump(), entry["buckets"].dump(),
+                    entry["ranks"].dump(), entry["provisional"] ? "provisional" : ""});
   }
   if (json) return;
   print_line(fmt::format("{}: {}", folder, count_text(std::ssize(builds), "build")));
@@ -44,7 +43,8 @@ int export_ops(const Arguments& arguments) {
   settings.target.clear();
   driver::ExportOptions options{.to = arguments.text("to").value_or(""),
                                 .targets = targets_from(arguments),
-                                .topn = arguments.integer("topn").value_or(0)};
+                                .topn = arguments.integer("topn").value_or(0),
+                                .with_source = arguments.flag("with-source")};
   const Store store(settings.store);
   for (const std::string& word : expand_folders(arguments.operands)) {
     std::optional<NamedOp> op = op_named_by(word, store, arguments);
@@ -56,7 +56,7 @@ int export_ops(const Arguments& arguments) {
   }
   driver::ExportResult result = driver::export_bundle(settings, options);
   print_exported(std::move(result.builds), options.to, arguments.flag("json"));
-  for (const std::string& line : result.skipped) print_note("not exported: " + printable(line));
+  for (const std::string& line : result.skipped) print_note("not exported: " + line);
   return result.skipped.empty() ? 0 : 1;
 }
 
@@ -72,6 +72,7 @@ Command export_command() {
       {{"to", "DIR", "the bundle: a new or empty folder, or a bundle to add to"},
        {"topn", "N", "at most this many kernels for each op (default: all that are committed)"},
        {"target", "TARGET,...", "only these targets; an op that was not tuned for one is compiled for it"},
+       {"with-source", "", "keep the source of the kernels that you wrote"},
        kThreadsFilterOption,
        kShapeInputOption,
        kRangeDimOption},

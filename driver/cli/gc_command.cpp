@@ -56,7 +56,7 @@ void print_collected(const driver::GcResult& result, bool dry_run, bool json) {
                        {"op_id", item.op_id},
                        {"target", item.target},
                        {"last_used", item.last_used}});
-    rows.push_back({item.kind, printable(item.name), printable(item.target),
+    rows.push_back({item.kind, item.name, item.target,
                     fmt::format("{:.1f}", std::max(now.count() - item.last_used, 0.0) / 86400)});
   }
   if (json) {

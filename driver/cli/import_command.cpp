@@ -13,7 +13,7 @@ int import_sources(const Arguments& arguments) {
   int exit_code = 0;
   for (const std::string& source : arguments.operands) {
     const driver::ImportResult result = driver::import_into_store(source, settings);
-    for (const std::string& line : result.skipped) print_note("not imported: " + printable(line));
+    for (const std::string& line : result.skipped) print_note("not imported: " + line);
     if (!result.skipped.empty()) exit_code = 1;
     if (arguments.flag("json")) {
       print_json({{"source", source},

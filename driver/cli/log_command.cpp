@@ -9,6 +9,7 @@
 #include "driver/cli/recordings.h"
 #include "driver/output_file.h"
 #include "runtime/base/error.h"
+#include "runtime/base/printable.h"
 #include "runtime/store/store.h"
 #include "tuner/log.h"
 #include "tuner/recorded/csv_log.h"
@@ -93,7 +94,7 @@ void print_trial_table(const Recording& recording) {
       config += ": " + message.substr(0, std::min(message.find('\n'), kLongestShownMessage));
     rows.push_back({std::to_string(rows.size()), std::string(stage_name(trial.stage)),
                     std::string(status_name(trial.verdict.status)), time_text(trial.time_ns),
-                    std::to_string(trial.samples_ns.size()), printable(config)});
+                    std::to_string(trial.samples_ns.size()), config});
   }
   print_table(rows, "rllrrl");
 }
@@ -155,7 +156,7 @@ int print_log(const Arguments& arguments) {
   } else if (const std::optional<std::string> file = arguments.text("output-file")) {
     driver::write_output_file(*file, log_text(std::move(recordings), format));
   } else if (const std::string text = log_text(std::move(recordings), format); !text.empty()) {
-    print_line(text.substr(0, text.size() - 1));
+    print_document(text);
   }
   return found_all ? 0 : 1;
 }

@@ -11,9 +11,12 @@
 #include "driver/buckets.h"
 #include "driver/cli/print_model.h"
 #include "driver/result.h"
+#include "runtime/base/printable.h"
 
 namespace autotune::cli {
 namespace {
+
+constexpr std::string_view kLayout = "\n\t";
 
 bool status_is_shown = false;
 
@@ -36,7 +39,13 @@ std::string failures_text(const tuner::FailureCounts& failed) {
 
 }  // namespace
 
-void print_line(std::string_view text) { write_to(stdout, std::string(text) + '\n'); }
+void print_line(std::string_view text) { print_coloured_line(printable(text, kLayout)); }
+
+void print_coloured_line(std::string_view text) { write_to(stdout, std::string(text) + '\n'); }
+
+void print_document(std::string_view text) {
+  write_to(stdout, isatty(STDOUT_FILENO) != 0 ? printable(text, kLayout) : std::string(text));
+}
 
 void print_json(const nlohmann::ordered_json& object) {
   print_line(object.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace));
@@ -45,13 +54,14 @@ void print_json(const nlohmann::ordered_json& object) {
 void print_table(const std::vector<std::vector<std::string>>& rows, std::string_view alignment) {
   std::vector<std::size_t> widths(alignment.size());
   for (const auto& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) widths.at(i) = std::max(widths.at(i), row[i].size());
+    for (std::size_t i = 0; i < row.size(); ++i)
+      widths.at(i) = std::max(widths.at(i), printable(row[i]).size());
   }
   for (const auto& row : rows) {
     std::string line;
     for (std::size_t i = 0; i < row.size(); ++i) {
-      const std::string padding(widths[i] - row[i].size(), ' ');
-      line += "  " + (alignment[i] == 'r' ? padding + row[i] : row[i] + padding);
+      const std::string cell = printable(row[i]), padding(widths[i] - cell.size(), ' ');
+      line += "  " + (alignment[i] == 'r' ? padding + cell : cell + padding);
     }
     print_line(line.erase(line.find_last_not_of(' ') + 1));
   }
@@ -91,7 +101,7 @@ void print_result(const driver::TuneResult& result, bool json) {
   }
 }
 
-void print_note(const std::string& text) { write_to(stderr, "autotune: " + text + '\n'); }
+void print_note(const std::string& text) { write_to(stderr, "autotune: " + printable(text, kLayout) + '\n'); }
 
 bool shows_status() {
   const char* terminal = std::getenv("TERM");
@@ -103,7 +113,7 @@ void show_status(std::string_view text) {
   winsize window{};
   const bool known = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 1;
   status_is_shown = false;
-  write_to(stderr, fmt::format("\r{}\033[K", text.substr(0, known ? window.ws_col - 1 : 79)));
+  write_to(stderr, fmt::format("\r{}\033[K", printable(text).substr(0, known ? window.ws_col - 1 : 79)));
   status_is_shown = !text.empty();
 }
 

@@ -1,4 +1,5 @@
-// What commands write: results to standard output, all else to standard error.
+// What commands write: results to standard output, all else to standard error. Names and messages come from
+// others' files, so whatever could drive a terminal is escaped here.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
@@ -15,6 +16,10 @@ struct TuneResult;
 namespace autotune::cli {
 
 void print_line(std::string_view text);
+// For a line with colours of our own, whose other parts the caller has made printable.
+void print_coloured_line(std::string_view text);
+// A file's contents, which are exact unless they go to a terminal.
+void print_document(std::string_view text);
 void print_json(const nlohmann::ordered_json& object);  // on one line
 // `alignment` has an 'l' or an 'r' for each column.
 void print_table(const std::vector<std::vector<std::string>>& rows, std::string_view alignment);

@@ -5,6 +5,7 @@
 #include "codegen/graph/names.h"
 #include "driver/cli/print.h"
 #include "runtime/base/error.h"
+#include "runtime/base/printable.h"
 
 namespace autotune::cli {
 namespace {
@@ -51,12 +52,6 @@ tuner::Recording one_recording(std::vector<tuner::Recording> recordings,
                            recordings.size(), how_to_choose, list_searches(recordings)));
   }
   return std::move(recordings.back());
-}
-
-std::string printable(std::string_view text) {
-  std::string shown(text);
-  std::ranges::replace_if(shown, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
-  return shown;
 }
 
 }  // namespace autotune::cli

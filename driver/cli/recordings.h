@@ -16,7 +16,4 @@ bool names_subject(const std::string& word, const tuner::Subject& subject);
 tuner::Recording one_recording(std::vector<tuner::Recording> recordings,
                                const std::optional<std::string>& word, std::string_view how_to_choose);
 
-// With its control characters replaced, so that a log cannot drive the terminal.
-std::string printable(std::string_view text);
-
 }  // namespace autotune::cli

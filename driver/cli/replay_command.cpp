@@ -38,7 +38,7 @@ void print_replay(const tuner::RecordedProblem& problem, const tuner::ReplayOpti
         fmt::format("{}, seed {}: best {} after {} trials ({} failed); the optimum is {}; score {:.3f}",
                     options.strategy, options.seed, time_text(best_ns), result.trials, result.failed,
                     time_text(problem.optimum_ns()), score));
-    if (!std::isnan(best_ns)) print_line("  " + printable(tuner::to_text(result.config)));
+    if (!std::isnan(best_ns)) print_line("  " + tuner::to_text(result.config));
     return;
   }
   nlohmann::ordered_json object = {

@@ -120,7 +120,7 @@ void print_selection(const std::vector<LogLine>& lines, const std::vector<LogLin
                        {"default_time", fallback.time},
                        {"top", ranks}});
   }
-  for (const LogLine& line : top) print_line(printable(format_log_line(line)));
+  for (const LogLine& line : top) print_line(format_log_line(line));
 }
 
 int select_winner(const Arguments& arguments) {

@@ -8,6 +8,7 @@
 
 #include "driver/cli/command.h"
 #include "runtime/base/error.h"
+#include "runtime/system/environment.h"
 
 namespace autotune::cli {
 namespace {
@@ -38,8 +39,8 @@ void check_values(const Arguments& arguments) {
 
 int hand_over_to_python(const Arguments& arguments) {
   check_values(arguments);
-  const char* variable = std::getenv("AUTOTUNE_PYTHON");
-  const char* python = variable != nullptr && *variable != '\0' ? variable : "python3";
+  const std::string variable = environment_path("AUTOTUNE_PYTHON");
+  const char* python = variable.empty() ? "python3" : variable.c_str();
   std::vector<std::string> words = {python, "-c", kPythonProgram};
   for (const auto& [name, values] : arguments.values) {
     for (const std::string& value : values) {

@@ -10,6 +10,7 @@
 #include "driver/jit/folders.h"
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
+#include "runtime/system/environment.h"
 #include "runtime/system/files.h"
 
 namespace autotune::driver {
@@ -23,14 +24,15 @@ struct Nvrtc {
 };
 
 void* open_nvrtc() {
-  if (const char* path = std::getenv("AUTOTUNE_NVRTC"); path != nullptr && *path != '\0') {
-    void* library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+  if (const std::string path = environment_path("AUTOTUNE_NVRTC"); !path.empty()) {
+    void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
     if (library == nullptr) fail(ErrorKind::Unavailable, "AUTOTUNE_NVRTC does not load: {}", dlerror());
     return library;
   }
   std::vector<std::string> folders;
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
-    if (const char* root = std::getenv(variable)) folders.push_back(std::string(root) + "/lib64/");
+    if (const std::string root = environment_path(variable); !root.empty())
+      folders.push_back(root + "/lib64/");
   }
   folders.insert(folders.end(), {"", "/usr/local/cuda/lib64/"});
   for (const std::string& folder : folders) {

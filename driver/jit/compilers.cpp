@@ -9,6 +9,7 @@
 
 #include "driver/process/message.h"
 #include "runtime/system/cpu.h"
+#include "runtime/system/environment.h"
 #include "tuner/machine_failure.h"
 
 namespace autotune::driver {
@@ -28,7 +29,7 @@ CompilerInfo system_compiler_named(const std::string& name) {
 }  // namespace
 
 CompilerInfo find_compiler() {
-  if (const char* name = std::getenv("AUTOTUNE_CXX"); name != nullptr && *name != '\0') {
+  if (const std::string name = environment_path("AUTOTUNE_CXX"); !name.empty()) {
     return system_compiler_named(name);
   }
   // A build that was copied to a machine with no LLVM has the worker, but cannot start it.

@@ -11,13 +11,14 @@
 #include "codegen/embedded_headers.h"
 #include "driver/process/serve.h"
 #include "runtime/base/error.h"
+#include "runtime/system/environment.h"
 #include "runtime/system/files.h"
 
 namespace autotune::driver {
 
 std::string make_temporary_folder(std::string_view prefix) {
-  const char* variable = std::getenv("TMPDIR");
-  const std::string parent = variable != nullptr && *variable != '\0' ? variable : "/tmp";
+  const std::string variable = environment_path("TMPDIR");
+  const std::string parent = variable.empty() ? "/tmp" : variable;
   // Absolute, since the host program may change its working folder.
   char* resolved = realpath(parent.c_str(), nullptr);
   std::string path = fmt::format("{}/{}XXXXXX", resolved != nullptr ? resolved : parent, prefix);

@@ -1,4 +1,5 @@
 #include "driver/measure/locks.h"
+#include "runtime/system/environment.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -34,7 +35,7 @@ int open_to_lock(const std::string& path, mode_t mode) {
 }
 
 std::string machine_lock_path() {
-  if (std::string path = environment_variable("AUTOTUNE_TIMING_LOCK"); !path.empty()) return path;
+  if (std::string path = environment_path("AUTOTUNE_TIMING_LOCK"); !path.empty()) return path;
   const std::string name = "/autotune-timing.lock", other_folder = environment_variable("TMPDIR");
   const bool is_usable = access(("/tmp" + name).c_str(), R_OK) == 0 || access("/tmp", W_OK) == 0;
   return (is_usable || other_folder.empty() ? "/tmp" : other_folder) + name;

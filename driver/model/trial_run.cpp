@@ -12,18 +12,16 @@
 namespace autotune::driver {
 namespace {
 
-// The tensors of one call, on the kernel's device.
+// The tensors of one call, on the kernel's device and filled with zeros.
 class TrialTensors {
  public:
   TrialTensors(const Program& program, const SymbolValues& sizes) : gpu_(program.gpu.get()), sizes_(sizes) {}
 
-  // It is filled with `contents`, or else with zeros.
-  DLTensor add(const TensorSpec& spec, const Tensor* contents = nullptr) {
+  DLTensor add(const TensorSpec& spec) {
     std::vector<std::int64_t>& shape = shapes_.emplace_back(evaluate(spec.shape, sizes_));
     const std::size_t bytes = element_count(spec.shape).evaluate(sizes_) * byte_size(spec.dtype);
     void* data = on_cpu_.emplace_back(bytes + 1).data();
     std::memset(data, 0, bytes);
-    if (contents != nullptr && bytes > 0) std::memcpy(data, contents->bytes.data(), bytes);
     DLDevice device{kDLCPU, 0};
     if (gpu_ != nullptr) {
       const cuda::Device::Current current(*gpu_);
@@ -43,15 +41,13 @@ class TrialTensors {
   std::deque<cuda::Buffer> on_gpu_;
 };
 
-// With no `samples`, on zeros.
-void call_once(const Kernel& kernel, const SymbolValues& sizes, std::span<const Tensor> samples) {
+void call_on_zeros(const Kernel& kernel, const SymbolValues& sizes) {
   const Signature& signature = kernel.signature();
   TrialTensors tensors(kernel.program(), sizes);
   std::vector<DLTensor> inputs, outputs;
   inputs.reserve(kernel.passed_inputs().size());
   outputs.reserve(signature.outputs.size());
-  for (const int input : kernel.passed_inputs())
-    inputs.push_back(tensors.add(signature.inputs[input], samples.empty() ? nullptr : &samples[input]));
+  for (const int input : kernel.passed_inputs()) inputs.push_back(tensors.add(signature.inputs[input]));
   for (const TensorSpec& output : signature.outputs) outputs.push_back(tensors.add(output));
   const std::vector<std::int64_t> symbols = in_symbol_order(signature, sizes);
   AutotuneRunOptions options = AUTOTUNE_RUN_OPTIONS_INIT;
@@ -64,14 +60,10 @@ void call_once(const Kernel& kernel, const SymbolValues& sizes, std::span<const 
   kernel.check_finished_runs();
 }
 
-// Zeros are valid indices, and need no second copy of the weights. Samples suit a model that divides.
-void call_on_inputs_that_suit(const ModelOp& model, const Kernel& kernel, const SymbolValues& sizes) {
-  try {
-    call_once(kernel, sizes, {});
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::WorkFailed) throw;
-    call_once(kernel, sizes, model.sample_inputs(sizes, 0));
-  }
+// Such a failure is the inputs' own, and a caller may have others that suit the model.
+bool is_due_to_values(std::string_view message) {
+  return message.ends_with(kernel_status_text(AUTOTUNE_KERNEL_BAD_INDEX)) ||
+         message.ends_with(kernel_status_text(AUTOTUNE_KERNEL_DIVISION_BY_ZERO));
 }
 
 }  // namespace
@@ -85,10 +77,11 @@ void open_and_run(const ModelOp& model, const ProgramRequest& build, std::span<c
     for (const SymbolValues& sizes : points) {
       throw_if_cancelled(settings.cancelled);
       where = sizes.empty() ? "" : " at " + sizes_text(sizes);
-      call_on_inputs_that_suit(model, kernel, sizes);
+      call_on_zeros(kernel, sizes);
     }
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Interrupted || error.kind() == ErrorKind::Unavailable) throw;
+    if (is_due_to_values(error.what())) return;
     fail(ErrorKind::WorkFailed, "the model cannot run{}: {}", where, error.what());
   }
 }

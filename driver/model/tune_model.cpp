@@ -84,7 +84,7 @@ class ModelTuning {
       if (handed_out_seconds_) return {};
     }
     for (Job& job : jobs_) report(job);
-    if (answered) claim_names(Store(settings_.store), model_, model_.naming());
+    if (answered) adopt_committed(Store(settings_.store), model_, model_.naming());
     std::vector<TuneResult> totals;
     std::vector<SymbolValues> committed;
     for (const Point& point : points_) {

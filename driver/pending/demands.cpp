@@ -5,6 +5,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "driver/bundle/sources.h"
 #include "driver/op/read_op.h"
 #include "runtime/base/error.h"
 #include "runtime/store/manifest_json.h"
@@ -59,10 +60,10 @@ std::unique_ptr<Op> restore_copy(const OpCopy& copy) {
 
 }  // namespace
 
-Demands::Demands(const Store& store, const std::vector<std::string>& profiles)
-    : store_(store), copy_folders_{spool_folder(store)} {
+Demands::Demands(const Store& store, const PendingSources& sources)
+    : store_(store), sources_(sources), copy_folders_{spool_folder(store)} {
   std::set<fs::path> summaries;
-  for (const std::string& profile : profiles) {
+  for (const std::string& profile : sources.profiles) {
     for (fs::path& path : summaries_in(profile)) summaries.insert(std::move(path));
   }
   std::map<std::string, Demand> by_key;
@@ -85,10 +86,15 @@ Demands::Demands(const Store& store, const std::vector<std::string>& profiles)
 
 std::shared_ptr<const Op> Demands::op(const std::string& op_id) {
   std::shared_ptr<const Op>& known = ops_[op_id];
-  if (!known) {
+  if (known) return known;
+  try {
     std::unique_ptr<Op> op = restore(op_id);
     op->set_naming({.force = Naming::Force::Weak});  // its name may have moved on since it was served
     known = std::move(op);
+  } catch (const Error&) {
+    const std::shared_ptr<const Op> given = sources_.find_op ? sources_.find_op(op_id) : nullptr;
+    if (!given || given->info().id != op_id) throw;
+    known = given;
   }
   return known;
 }
@@ -104,13 +110,20 @@ std::unique_ptr<Op> Demands::restore(const std::string& op_id) const {
     }
     return nullptr;
   };
+  const auto can_compile = [&](const std::string& source) {
+    if (!lacks_source({.source = source})) return true;
+    why = "bundles and profiles do not hold a kernel's source, so give `tune --profile DIR` its spec";
+    return false;
+  };
   for (const Manifest& manifest : store_.builds(op_id)) {
+    if (!can_compile(manifest.op.source)) continue;
     if (auto op = attempt([&] { return restore_op(store_, manifest.op); })) return op;
   }
   for (const std::string& folder : copy_folders_) {
     const std::optional<OpCopy> copy = load_op_copy(folder, op_id);
     if (!copy && has_op_copy(folder, op_id)) why = fmt::format("its copy in {} is cut short", folder);
-    if (auto op = copy ? attempt([&] { return restore_copy(*copy); }) : nullptr) return op;
+    if (!copy || !can_compile(copy->source)) continue;
+    if (auto op = attempt([&] { return restore_copy(*copy); })) return op;
   }
   throw Error(ErrorKind::WorkFailed, why);
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "driver/op/op.h"
+#include "driver/pending/pending.h"
 #include "runtime/pending/demand.h"
 
 namespace autotune::driver {
@@ -15,17 +16,19 @@ namespace autotune::driver {
 class Demands {
  public:
   // Throws BadInput if a profile is missing or damaged.
-  Demands(const Store& store, const std::vector<std::string>& profiles);
+  Demands(const Store& store, const PendingSources& sources);
 
   const std::vector<Demand>& most_called_first() const { return demands_; }
 
-  // From the store's manifests, or else from a copy. Throws WorkFailed, which says why there is none.
+  // From the store's manifests, or else from a copy, or else from `find_op`. Throws WorkFailed, which says
+  // why there is none.
   std::shared_ptr<const Op> op(const std::string& op_id);
 
  private:
   std::unique_ptr<Op> restore(const std::string& op_id) const;
 
   const Store& store_;
+  const PendingSources& sources_;
   std::vector<Demand> demands_;
   std::set<std::string> copy_folders_;
   std::map<std::string, std::shared_ptr<const Op>> ops_;

@@ -45,7 +45,7 @@ Settings settings_to_join(const Op& op, Settings settings, const Manifest& manif
 class Finder {
  public:
   Finder(const Settings& settings, const PendingSources& sources)
-      : settings_(settings), sources_(sources), store_(settings.store), demands_(store_, sources.profiles) {}
+      : settings_(settings), sources_(sources), store_(settings.store), demands_(store_, sources) {}
 
   PendingList find() && {
     for (const std::string& op_id : store_.op_ids()) {

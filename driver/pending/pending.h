@@ -29,7 +29,8 @@ struct PendingOp {
 
 struct PendingSources {
   std::vector<std::string> profiles;  // folders, or single summaries
-  // For a miss that recorded only a name or an id. Null if there is no such op.
+  // For a miss that recorded only a name or an id, and a kernel that came without its source. Null if there
+  // is no such op.
   std::function<std::shared_ptr<const Op>(const std::string& name)> find_op;
   bool keep_met = false;  // also the demands that the store has met since
 };

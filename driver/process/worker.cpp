@@ -20,6 +20,7 @@
 #include "driver/stopwatch.h"
 #include "runtime/profile/profile.h"
 #include "runtime/system/clock.h"
+#include "runtime/system/environment.h"
 
 namespace autotune::driver {
 namespace {
@@ -58,8 +59,7 @@ const std::string kLibraryFolder = folder_of_library();
 
 // All workers come from one installation, or their messages may not match.
 std::string workers_folder() {
-  if (const char* folder = std::getenv("AUTOTUNE_WORKER_DIR"); folder != nullptr && *folder != '\0')
-    return folder;
+  if (std::string folder = environment_path("AUTOTUNE_WORKER_DIR"); !folder.empty()) return folder;
   if (std::string folder = workers_near(kLibraryFolder); !folder.empty()) return folder;
   if (std::string folder = workers_near(real_folder_of("/proc/self/exe")); !folder.empty()) return folder;
   const auto command = find_on_path("autotune");

@@ -164,7 +164,7 @@ Tensor fill_tensor(const BoundKernel& kernel, const Buffer& buffer, const Fill& 
 }
 
 std::string read_pinned_file(const std::string& path, const std::string& checksum) {
-  const std::string folder = environment_variable("AUTOTUNE_DATA_DIR");
+  const std::string folder = environment_path("AUTOTUNE_DATA_DIR");
   std::optional<std::string> bytes;
   if (!folder.empty() && is_hash(checksum)) bytes = try_read_file(folder + "/" + checksum);
   if (!bytes) bytes = read_data_file(path);

@@ -8,6 +8,7 @@
 #include "driver/cuda/nvrtc.h"
 #include "driver/spec/support_headers.h"
 #include "runtime/base/error.h"
+#include "runtime/system/environment.h"
 
 namespace autotune::driver {
 namespace {
@@ -18,8 +19,8 @@ std::string toolkit_headers() {
     return access((root + "/include/crt/host_config.h").c_str(), R_OK) == 0;
   };
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
-    if (const char* root = std::getenv(variable))
-      return has_headers(root) ? std::string(root) + "/include" : "";
+    if (const std::string root = environment_path(variable); !root.empty())
+      return has_headers(root) ? root + "/include" : "";
   }
   std::string root = "/usr/local/cuda";
   try {

@@ -22,7 +22,7 @@ _DRAWING_SECONDS = 60
 
 def _draw(dot: str) -> list[str]:
     """Files are named by their content, so ranks and steps neither overwrite nor repeat one another."""
-    folder = os.environ.get("AUTOTUNE_INFO_DIR") or "."
+    folder = os.path.expanduser(os.environ.get("AUTOTUNE_INFO_DIR") or ".")
     stem = os.path.abspath(
         os.path.join(folder, f"autotune-subgraphs-{hashlib.sha256(dot.encode()).hexdigest()[:8]}")
     )

@@ -180,7 +180,8 @@ class Kernel(_native.Callable):
         def listed(tensors: Sequence[TensorInfo]) -> str:
             return ", ".join(f"{t.name}: {t.dtype}[{', '.join(map(str, t.shape))}]" for t in tensors)
 
-        return f"<autotune.Kernel {self.name}({listed(self.inputs)}) -> ({listed(self.outputs)})>"
+        call = f"{self.name}({listed(self.inputs)}) -> ({listed(self.outputs)})"
+        return f"<autotune.Kernel {_native.printable(call)}>"
 
     # What a kernel computes never changes, so a copy of a model that holds one can share it.
     def __copy__(self) -> "Kernel":

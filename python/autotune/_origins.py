@@ -5,24 +5,25 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from . import _command, _folders, _native
+from . import _folders, _native
 from ._errors import NotFoundError, UnavailableError
 
 
 class Committed:
     """A kernel of a store, with a bundle of its op for a process that cannot see that store."""
 
+    _withdrawals: Sequence[str] = ()
+
     def __init__(self, handle: _native.Handle) -> None:
         self._store, self._rank, self._build_id = handle.origin
         self._op_id = json.loads(handle.manifest)["manifest"]["op"]["id"]
         self._signature, self._threads, self._gpu = handle.signature, handle.threads, handle.gpu
-        with tempfile.TemporaryDirectory(prefix="autotune-") as folder:
-            _command.run("export", self._op_id, {"store": os.fsdecode(self._store), "to": folder})
-            self._bundle = _folders.read(folder)
+        self._bundle, self._withdrawals = handle.files()
+        self._bundle["bundle.json"] = b'{"format": 1}'
 
     def _open_in(self, store: bytes, build_id: str) -> _native.Handle:
         return _native.open_kernel(
@@ -33,12 +34,15 @@ class Committed:
         """The handle needs this object to live as long as it does."""
         with suppress(NotFoundError, UnavailableError):
             return self._open_in(self._store, self._build_id)
+        store = os.fsdecode(self._store)
+        if any(os.path.exists(os.path.join(store, path)) for path in self._withdrawals):
+            raise NotFoundError(f"the kernel was withdrawn from {store} as wrong: tune it again")
         folder = tempfile.mkdtemp(prefix="autotune-")
         weakref.finalize(self, _remove_if_ours, folder, os.getpid())
         _folders.write(folder, self._bundle)
         with suppress(NotFoundError):
             return self._open_in(os.fsencode(folder), self._build_id)
-        return self._open_in(os.fsencode(folder), "")  # this machine may yet run another build
+        return self._open_in(os.fsencode(folder), "")  # a model's pieces may be of other builds
 
 
 def _remove_if_ours(folder: str, owner: int) -> None:

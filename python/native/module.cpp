@@ -9,6 +9,8 @@
 #include "gpu_call.h"
 #include "prepare.h"
 #include "profiler.h"
+#include "runtime/base/printable.h"
+#include "runtime/kernel/loaded_files.h"
 #include "runtime/pending/tally.h"
 #include "runtime/store/manifest_json.h"
 #include "runtime/system/cpu.h"
@@ -99,6 +101,16 @@ nb::tuple serving_now(const KernelHandle& handle) {
   return nb::make_tuple(write_manifest(program->manifest), ranks_of(*program));
 }
 
+nb::tuple files_of(const KernelHandle& handle) {
+  LoadedFiles files = loaded_files(*handle.kernel);
+  const nb::dict contents;
+  for (auto& [path, bytes] : files.contents) {
+    const std::string taken = std::move(bytes);  // so that large weights are not held twice
+    contents[path.c_str()] = nb::bytes(taken.data(), taken.size());
+  }
+  return nb::make_tuple(contents, files.withdrawals);
+}
+
 int gpu_of(const KernelHandle& handle) {
   const Program& program = handle.kernel->program();
   return program.gpu ? program.gpu->ordinal() : -1;
@@ -126,6 +138,7 @@ void define_module(nb::module_& module) {
   nb::class_<KernelHandle>(module, "Handle")
       .def("prepare", prepare_kernel, nb::arg("constants"), nb::arg("sizes").none())
       .def("save_constants", save_constants)
+      .def("files", files_of)
       .def_prop_ro("manifest", [](Self self) { return write_manifest(self.kernel->program().manifest); })
       .def_prop_ro("signature", [](Self self) { return write_signature(self.kernel->signature()); })
       .def_prop_ro("passed_inputs", [](Self self) { return self.kernel->passed_inputs(); })
@@ -142,6 +155,7 @@ void define_module(nb::module_& module) {
           nb::call_guard<nb::gil_scoped_release>())
       .def("check_finished_runs", [](Self self) { self.kernel->check_finished_runs(); })
       .def("synchronize", synchronize, nb::arg("stream").none());
+  module.def("printable", [](const std::string& text) { return printable(text); });
   module.def("note_miss", report_miss);
   define_profiler(module);
   module.def("open_kernel", open_kernel);

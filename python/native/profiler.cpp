@@ -1,6 +1,7 @@
 #include "profiler.h"
 
 #include "runtime/profile/profile.h"
+#include "runtime/profile/saver.h"
 
 namespace autotune::python {
 namespace {
@@ -19,6 +20,7 @@ nb::bytes as_bytes(const std::string& path) { return nb::bytes(path.data(), path
 }  // namespace
 
 void define_profiler(nb::module_& module) {
+  profile::assume_host_cannot_see_handlers();
   module.def("profile_is_on", profile::is_on, "Whether the profiler is recording.");
   module.def("profile_step", [] {
     if (profile::is_on()) without_gil(profile::step);

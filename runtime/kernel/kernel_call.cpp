@@ -101,6 +101,12 @@ void Kernel::check_call(std::span<const DLTensor> inputs, std::span<const DLTens
 
 namespace {
 
+[[noreturn]] void refuse_withdrawn(const Program& program) {
+  throw NotFoundError(
+      fmt::format("the kernel of '{}' was withdrawn as wrong, and {} has no other: tune it again",
+                  program.manifest.op.name, program.origin.store));
+}
+
 // Null if the runtime is to provide it.
 void* callers_workspace(const AutotuneRunOptions& options, std::size_t needed, const Version& version) {
   if (options.workspace == nullptr) return nullptr;
@@ -124,24 +130,22 @@ void Kernel::run_traced(std::span<const DLTensor> inputs, std::span<const DLTens
   check_call(inputs, outputs, options, frame);
   const std::span<const std::int64_t> symbols(frame.symbols.data(), signature_.symbols.size());
 
-  // Only a call that a search could speed up looks at the store. A model leaves that to its steps.
+  // Only a call that a search could speed up looks for a better kernel. A model leaves that to its steps.
   Version* version = &versions_->acquire(frame.hold);
   const Route* route = &version->find_route(symbols);
+  const auto is_pending = [&] { return !version->is_tuned_for(*route, symbols) && !program_->model; };
+  bool pending = is_pending();
+  if (pending || version->is_withdrawn ? versions_->poll() : versions_->poll_withdrawals()) [[unlikely]] {
+    version = &versions_->acquire(frame.hold);
+    route = &version->find_route(symbols);
+    pending = is_pending();
+  }
+  if (version->is_withdrawn) [[unlikely]]
+    refuse_withdrawn(*program_);
   Tally* tally = nullptr;
-  if (version->is_withdrawn || (!version->is_tuned_for(*route, symbols) && !program_->model)) {
-    if (versions_->poll()) {
-      version = &versions_->acquire(frame.hold);
-      route = &version->find_route(symbols);
-    }
-    if (version->is_withdrawn) {
-      throw NotFoundError(
-          fmt::format("the kernel of '{}' was withdrawn as wrong, and {} has no other: tune it again",
-                      program_->manifest.op.name, program_->origin.store));
-    }
+  if (pending) {
     const Extent& result = frame.extents[parameters_.size() - 1];
-    if (result.begin != result.end && !version->is_tuned_for(*route, symbols)) {
-      tally = version->tally(*route, symbols, *program_);
-    }
+    if (result.begin != result.end) tally = version->tally(*route, symbols, *program_);
     if (tally != nullptr) tally->count_call();
   }
   trace.describe({frame.tensors.data(), parameters_.size()}, symbols, *version, *route, tally);

@@ -34,7 +34,7 @@ class Packs {
     AlignedBuffer memory;
     profile::BufferLife life;
   };
-  // The system loads a file once, so the descriptor is the same in each program that has the library.
+  // A library is loaded once, so the descriptor is the same in each program that has the library.
   using Config = std::pair<const AutotuneKernelDescriptor*, std::vector<std::int64_t>>;
 
   const void* pack(const Route& route, const Tiling& tiling, void* const* args,

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "runtime/base/hash.h"
+#include "runtime/kernel/private_library.h"
 #include "runtime/kernel/store_watch.h"
 #include "runtime/model/model.h"
 #include "runtime/store/manifest_json.h"
@@ -24,9 +25,10 @@ std::string read_verified(const std::string& path, const std::string& checksum) 
   return std::move(*bytes);
 }
 
-Route make_route(const std::shared_ptr<const KernelLibrary>& library, const Bucket& bucket, int rank) {
+Route make_route(const PrivateLibrary& loaded, const Bucket& bucket, int rank) {
+  const auto& [library, bytes] = loaded;
   const KnobValues config = integer_knobs(bucket.ranking[rank].config);
-  return {library, library->ordered_knobs(config), library->tiling(bucket.tuned_at, config), rank};
+  return {library, library->ordered_knobs(config), library->tiling(bucket.tuned_at, config), rank, bytes};
 }
 
 // Appends the next of the values that the program's manifest lists.
@@ -78,8 +80,8 @@ bool add_model(Program& program, const Store& store, const ProgramRequest& reque
                std::vector<std::string>& notes) {
   const RankedKernel& plan = program.manifest.buckets.front().ranking.front();
   try {
-    const std::string text = read_verified(store.library_path(program.manifest, plan), plan.checksum);
-    program.model = load_model(store, program, text, request, notes);
+    program.plan = read_verified(store.library_path(program.manifest, plan), plan.checksum);
+    program.model = load_model(store, program, program.plan, request, notes);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::WorkFailed) throw;
     notes.emplace_back(error.what());
@@ -149,18 +151,18 @@ class ProgramLoader {
   Route load_route(const Bucket& bucket, int rank) {
     const RankedKernel& kernel = bucket.ranking[rank];
     if (!manifest_.build.pieces.empty()) return {};
-    auto& library = libraries_[kernel.checksum];
-    if (!library) {
+    PrivateLibrary& loaded = libraries_[kernel.checksum];
+    if (!loaded.library) {
       const std::string path = store_.library_path(manifest_, kernel);
-      library = std::make_shared<KernelLibrary>(path, read_verified(path, kernel.checksum));
+      loaded = load_private_library(path, read_verified(path, kernel.checksum));
     }
-    return make_route(library, bucket, rank);
+    return make_route(loaded, bucket, rank);
   }
 
   const Store& store_;
   const Manifest& manifest_;
   std::vector<std::string>& notes_;
-  std::map<std::string, std::shared_ptr<const KernelLibrary>> libraries_;
+  std::map<std::string, PrivateLibrary> libraries_;
 };
 
 }  // namespace
@@ -229,7 +231,8 @@ std::shared_ptr<const Program> load_lone_library(const std::string& path, Stored
   op.values.clear();
   for (const std::string& bytes : values) op.values.push_back(hash_text(bytes));
   auto program = std::make_shared<Program>(Program{{std::move(op), std::move(build), {bucket}}});
-  program->routes.push_back(make_route(std::make_shared<KernelLibrary>(path), bucket, 0));
+  program->routes.push_back(
+      make_route(load_private_library(path, try_read_file(path).value_or("")), bucket, 0));
   for (const std::string& bytes : values) add_value(*program, bytes);
   open_gpu(*program, device_id);
   return program;

@@ -28,6 +28,7 @@ struct Route {
   std::vector<std::int64_t> knobs;  // in the library's order
   Tiling tiling;                    // at the sizes that the bucket was tuned at
   int rank = 0;                     // its index in the bucket's ranking
+  std::string_view code;            // the library's bytes, if it is from a store
 };
 
 struct ProgramRequest {
@@ -60,6 +61,7 @@ struct Program {
   // Only of a model that was cut. It does all the work, and the routes have no library.
   std::shared_ptr<const Model> model;
   std::vector<std::shared_ptr<void>> holds;  // tell gc that its builds are in use
+  std::string plan;
 };
 
 // Throws WorkFailed unless the status is AUTOTUNE_KERNEL_OK.

@@ -158,6 +158,7 @@ bool Versions::try_update() {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) return false;
   seen_stamp_ = watch_->stamp();
+  seen_withdrawal_stamp_ = watch_->withdrawal_stamp();
   return update();
 }
 
@@ -170,6 +171,8 @@ bool Versions::refresh() {
 // Null if the store has nothing else that loads.
 std::shared_ptr<const Program> Versions::load_successor() {
   const ProgramOrigin& origin = opened_->origin;
+  // A model's steps look after themselves, so all that can change is whether its plan is withdrawn.
+  if (opened_->model) return serves_withdrawn(Store(origin.store), *opened_) ? nullptr : opened_;
   const profile::Span span("update", opened_->manifest.op.name);
   ProgramRequest request = origin.request;
   request.only_routes = true;
@@ -196,7 +199,7 @@ bool Versions::update() {
     if (loaded && !serving.is_withdrawn && is_same_program(loaded->manifest, serving.program->manifest))
       return false;
     auto next = std::make_unique<Version>(loaded ? loaded : serving.program, serving.number + 1, !loaded);
-    if (loaded) next->packs.inherit(owned_current_->packs);
+    if (loaded && !loaded->model) next->packs.inherit(owned_current_->packs);
     retired_.push_back(std::move(owned_current_));
     owned_current_ = std::move(next);
   } catch (const std::exception&) {

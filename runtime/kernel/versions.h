@@ -72,7 +72,13 @@ class Versions {
     return watch_ != nullptr && watch_->stamp() != seen_stamp_.load(std::memory_order_relaxed) &&
            try_update();
   }
-  // The same, but it looks now.
+  // The same, for a call that a final kernel serves, which gives way only if it is withdrawn.
+  bool poll_withdrawals() {
+    return watch_ != nullptr &&
+           watch_->withdrawal_stamp() != seen_withdrawal_stamp_.load(std::memory_order_relaxed) &&
+           try_update();
+  }
+  // As poll(), but it looks now.
   bool refresh();
 
  private:
@@ -89,7 +95,7 @@ class Versions {
   StoreWatch* const watch_;
   std::unique_ptr<Version> owned_current_;
   std::atomic<Version*> current_;
-  std::atomic<std::int64_t> seen_stamp_ = 0;
+  std::atomic<std::int64_t> seen_stamp_ = 0, seen_withdrawal_stamp_ = 0;
   std::atomic<bool> has_retired_ = false;
 
   std::mutex mutex_;

@@ -148,6 +148,13 @@ void Model::run_step(const Step& step, std::span<void* const> places, const std:
   kernel.run(std::span(tensors).first(input_count), std::span(tensors).subspan(input_count), options);
 }
 
+std::vector<const Kernel*> Model::kernels() const {
+  std::vector<const Kernel*> kernels;
+  kernels.reserve(steps_.size());
+  for (const Step& step : steps_) kernels.push_back(step.kernel.get());
+  return kernels;
+}
+
 void Model::check_finished_runs() const {
   for (const Step& step : steps_) step.kernel->check_finished_runs();
 }

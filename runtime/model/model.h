@@ -35,6 +35,8 @@ class Model {
   void run(void* const* args, const std::int64_t* symbols, void* buffers, const AutotuneRunOptions& options,
            const AfterStep& after_step = {}) const;
 
+  std::vector<const Kernel*> kernels() const;  // one for each step
+
   // As Kernel has them, over all the steps.
   void check_finished_runs() const;
   int updates() const;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "runtime/base/error.h"
@@ -48,6 +49,20 @@ Demand read_demand(const nlohmann::json& entry) {
 
 std::string copy_path(const std::string& folder, const std::string& op_id) {
   return fmt::format("{}/ops/{}.op", folder, op_id);
+}
+
+std::string appended_path(const Store& store) { return spool_folder(store) + "/appended.jsonl"; }
+
+std::string list_text(std::span<const Demand> demands) {
+  return fmt::format("{{\"pending\":{}}}\n", write_demands(demands));
+}
+
+std::vector<Demand> demands_unless_damaged(std::string_view text) {
+  try {
+    return text.empty() ? std::vector<Demand>{} : read_demands(text);
+  } catch (const Error&) {
+    return {};
+  }
 }
 
 }  // namespace
@@ -106,13 +121,37 @@ std::vector<Demand> read_demands(std::string_view text) {
 std::string spool_folder(const Store& store) { return store.root() + "/pending"; }
 
 std::vector<Demand> spooled_demands(const Store& store) {
-  const std::optional<std::string> text = try_read_file(spool_folder(store) + "/list.json");
-  try {
-    return text ? read_demands(*text) : std::vector<Demand>{};
-  } catch (const Error&) {
-    return {};
+  // In this order, an edit in between loses nothing.
+  const std::string appended = try_read_file(appended_path(store)).value_or("");
+  std::vector<Demand> demands =
+      demands_unless_damaged(try_read_file(spool_folder(store) + "/list.json").value_or(""));
+  if (appended.empty()) return demands;
+  std::map<std::string, std::size_t> places;
+  for (std::size_t i = 0; i < demands.size(); ++i) places[demands[i].key()] = i;
+  for (std::string_view rest = appended; !rest.empty();) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    for (Demand& demand : demands_unless_damaged(line)) {
+      if (const auto [place, is_new] = places.try_emplace(demand.key(), demands.size()); is_new) {
+        demands.push_back(std::move(demand));
+      } else {
+        demands[place->second].add_counts(demand);
+      }
+    }
   }
+  return demands;
 }
+
+// Each starts a line, so one that was cut short spoils no other.
+void append_spooled_demand(const Store& store, const Demand& demand) {
+  std::string line = list_text({&demand, 1});
+  std::erase(line, '\n');
+  make_folders(spool_folder(store));
+  const BriefLock lock(spool_folder(store) + "/.lock");
+  append_to_file(appended_path(store), "\n" + line);
+}
+
+bool has_appended_demands(const Store& store) { return path_exists(appended_path(store)); }
 
 void edit_spooled_demands(const Store& store, const std::function<void(std::vector<Demand>&)>& edit) {
   const std::string folder = spool_folder(store);
@@ -124,8 +163,8 @@ void edit_spooled_demands(const Store& store, const std::function<void(std::vect
     std::ranges::nth_element(demands, demands.begin() + kMostSpooled, std::greater(), &Demand::calls);
     demands.resize(kMostSpooled);
   }
-  replace_file(folder + "/list.json", fmt::format("{{\"pending\":{}}}\n", write_demands(demands)),
-               Access::Private);
+  replace_file(folder + "/list.json", list_text(demands), Access::Private);
+  unlink(appended_path(store).c_str());
 }
 
 bool is_users_kernel(std::string_view source) {

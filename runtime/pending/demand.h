@@ -56,6 +56,9 @@ std::vector<Demand> read_demands(std::string_view text);
 std::vector<Demand> spooled_demands(const Store& store);
 // Changes the list under its lock. Throws Unavailable.
 void edit_spooled_demands(const Store& store, const std::function<void(std::vector<Demand>&)>& edit);
+// Adds to the list without reading it. The next edit takes it in. Throws Unavailable.
+void append_spooled_demand(const Store& store, const Demand& demand);
+bool has_appended_demands(const Store& store);
 std::string spool_folder(const Store& store);
 
 // An op, for a tuner whose store does not have it. It is kept under `folder`/ops/.

@@ -4,11 +4,9 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <utility>
 
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
@@ -20,7 +18,6 @@
 #include "runtime/system/clock.h"
 #include "runtime/system/cpu.h"
 #include "runtime/system/environment.h"
-#include "runtime/system/saver.h"
 
 namespace autotune {
 namespace {
@@ -28,6 +25,7 @@ namespace {
 constexpr std::int64_t kSpoolingAllowanceNs = 10'000'000;
 constexpr std::int64_t kTimeOverSpoolingTime = 1000;
 constexpr std::size_t kMostMisses = 4096;
+constexpr std::size_t kMostRewritesForNews = 32;
 
 // The caller has its own result to report, and each step is of use without the others.
 template <typename Step>
@@ -97,11 +95,9 @@ class Tallies {
     const std::int64_t calls = tally.calls_.load(std::memory_order_relaxed);
     const bool is_news = tally.due_.exchange(calls + calls / 4 + 1, std::memory_order_relaxed) == 1 &&
                          (tally.demand_.reason == "miss" || tally.demand_.reason == "distant");
-    attempt([&] {
-      if (calls > 1 && takes_demands(Store(tally.store_))) keep_saving(save_counts);
-    });
     std::unique_lock lock(mutex_, std::try_to_lock);
     if (is_news && !lock) lock.lock();
+    if (is_news && count_ > kMostRewritesForNews) return attempt([&] { append(tally); });
     const std::int64_t start = now_ns();
     if (!lock || (!is_news && spent_ns_ > kSpoolingAllowanceNs + (start - born_) / kTimeOverSpoolingTime))
       return;
@@ -117,22 +113,20 @@ class Tallies {
     for (auto& entry : by_store_) attempt([&] { spool(Store(entry.first), entry.second); });
   }
 
-  // Once the calls have stopped, the next one must start this again.
-  static bool save_counts(bool /*is_last*/) noexcept {
-    Tallies& all = instance();
-    const std::lock_guard lock(all.mutex_);
-    all.spool_all();
-    std::int64_t calls = 0;
-    all.for_each([&](const Tally& tally) { calls += tally.calls_; });
-    if (std::exchange(all.calls_when_saved_, calls) != calls) return true;
-    all.for_each([](Tally& tally) { tally.due_ = tally.calls_ + 1; });
-    return false;
+  // Rewriting the list for each new demand would take time in the square of their number.
+  static void append(Tally& tally) {
+    const Store store(tally.store_);
+    if (!takes_demands(store)) return;
+    Demand total = tally.counted();
+    append_spooled_demand(store, not_yet_spooled(tally, total));
+    tally.spooled_ = std::move(total);
   }
 
-  void for_each(const std::function<void(Tally&)>& use) {
-    for (auto& [root, tallies] : by_store_) {
-      for (auto& [key, tally] : tallies) use(*tally);
-    }
+  static Demand not_yet_spooled(const Tally& tally, Demand total) {
+    total.calls -= tally.spooled_.calls;
+    total.timed_calls -= tally.spooled_.timed_calls;
+    total.timed_ns -= tally.spooled_.timed_ns;
+    return total;
   }
 
   static void spool(const Store& store, ByKey& tallies) {
@@ -142,13 +136,10 @@ class Tallies {
       Demand total = tally->counted();
       tally->due_.store(std::max<std::int64_t>(2 * total.calls, 1), std::memory_order_relaxed);
       if (total.calls == tally->spooled_.calls) continue;
-      Demand& since = added[key] = total;
-      since.calls -= tally->spooled_.calls;
-      since.timed_calls -= tally->spooled_.timed_calls;
-      since.timed_ns -= tally->spooled_.timed_ns;
+      added[key] = not_yet_spooled(*tally, total);
       totals.emplace_back(tally.get(), std::move(total));
     }
-    if (added.empty() || !takes_demands(store)) return;
+    if ((added.empty() && !has_appended_demands(store)) || !takes_demands(store)) return;
     edit_spooled_demands(store, [&](std::vector<Demand>& demands) {
       for (Demand& demand : demands) {
         if (const auto same = added.extract(demand.key())) demand.add_counts(same.mapped());
@@ -165,20 +156,21 @@ class Tallies {
 
   // The counts so far are the parent's to report.
   void start_child() {
-    for_each([](Tally& tally) {
-      tally.calls_ = tally.timed_calls_ = tally.timed_ns_ = 0;
-      tally.spooled_.calls = tally.spooled_.timed_calls = tally.spooled_.timed_ns = 0;
-      tally.due_ = 1;
-    });
+    for (auto& [root, tallies] : by_store_) {
+      for (auto& [key, tally] : tallies) {
+        tally->calls_ = tally->timed_calls_ = tally->timed_ns_ = 0;
+        tally->spooled_.calls = tally->spooled_.timed_calls = tally->spooled_.timed_ns = 0;
+        tally->due_ = 1;
+      }
+    }
     mutex_.unlock();
   }
 
-  const SaverMutex mutex_{SaverMutex::Guards::Tallies};
+  std::mutex mutex_;
   std::map<std::string, ByKey> by_store_;
   std::size_t count_ = 0;
   const std::int64_t born_ = now_ns();
   std::int64_t spent_ns_ = 0;
-  std::int64_t calls_when_saved_ = 0;
 };
 
 Tally& Tally::of(const std::string& store, const Demand& demand) {

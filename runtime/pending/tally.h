@@ -19,7 +19,7 @@ class Tally {
   const std::string& store() const { return store_; }
   const Demand& demand() const { return demand_; }  // with no counts
 
-  // The store hears of the count each time that it doubles, every second or so, and when the process ends.
+  // The store hears of the count each time that it doubles, and when the process exits.
   void count_call() {
     if (calls_.fetch_add(1, std::memory_order_relaxed) + 1 >= due_.load(std::memory_order_relaxed)) spool();
   }

@@ -80,10 +80,14 @@ std::string claim_stem(const Options& options) {
   }
 }
 
+void write_recording(Recording& recording) {
+  recording.finish(now_ns());
+  write_files(recording);
+}
+
 std::string export_recording(Recording& recording) {
   try {
-    recording.finish(now_ns());
-    write_files(recording);
+    write_recording(recording);
     return recording.stem;
   } catch (const std::exception& error) {
     const std::string message = fmt::format("the profile was not exported: {}", error.what());

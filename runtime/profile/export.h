@@ -12,8 +12,9 @@ namespace autotune::profile {
 // A path for files to start with that no other profile has, in this process or another.
 std::string claim_stem(const Options& options);
 
-// Finishes the recording, writes its files and returns their stem. A failure leaves an error file, and throws
-// Unavailable.
+// Finishes the recording and writes its files. Throws Unavailable.
+void write_recording(Recording& recording);
+// The same, but a failure also leaves an error file. Returns their stem.
 std::string export_recording(Recording& recording);
 
 // In Chrome's trace event format.

@@ -13,9 +13,9 @@
 #include "runtime/base/error.h"
 #include "runtime/profile/export.h"
 #include "runtime/profile/recording.h"
+#include "runtime/profile/saver.h"
 #include "runtime/system/clock.h"
 #include "runtime/system/environment.h"
-#include "runtime/system/saver.h"
 
 namespace autotune::profile {
 
@@ -26,7 +26,7 @@ namespace {
 // None of these has a destructor, since threads may go on calling while the process exits.
 constexpr SaverMutex kMutex(SaverMutex::Guards::Recording);
 // Taken first, and held while files are written, so that an older state never replaces a newer.
-constexpr SaverMutex kWriting(SaverMutex::Guards::ProfileFiles);
+constexpr SaverMutex kWriting(SaverMutex::Guards::Files);
 bool has_unsaved = false;
 Recording* current = nullptr;
 std::uint64_t recordings_begun = 0;
@@ -67,8 +67,7 @@ void start_in_child() {
   forget_thread_id();
   if (current != nullptr) current = new (std::nothrow) Recording(current->options, ++recordings_begun);
   has_unsaved = false;
-  kWriting.unlock();  // its holder is not here
-  kMutex.unlock();
+  forget_saver();
 }
 
 // Nothing if the profiler is off. The caller holds kWriting.
@@ -77,7 +76,9 @@ std::optional<Recording> snapshot() {
   if (current == nullptr) return std::nullopt;
   if (current->stem.empty()) current->stem = claim_stem(current->options);
   has_unsaved = false;
-  return *current;
+  Recording copy = *current;
+  copy.launches.clear();  // they keep a GPU open
+  return copy;
 }
 
 // Reading a GPU's times waits for it, and would spoil a capture, so that is left to the last.
@@ -90,12 +91,16 @@ bool save_so_far(bool is_last) noexcept {
     lock.unlock();
     std::optional<Recording> copy = is_due ? snapshot() : std::nullopt;
     if (!copy) return has_launches;
-    export_recording(*copy);
+    if (is_last) {
+      export_recording(*copy);
+    } else {
+      write_recording(*copy);
+    }
     writing.unlock();
     if (is_last && has_launches) flush();
     return true;
   } catch (const std::exception&) {
-    return false;  // it has left an error file
+    return false;  // the last export reports it, if it lasts
   }
 }
 

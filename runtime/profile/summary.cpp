@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "runtime/base/printable.h"
 #include "runtime/profile/export.h"
 #include "runtime/profile/text.h"
 
@@ -123,7 +124,7 @@ std::string rows_text(std::span<const Row> rows) {
     text += fmt::format("{:>10} {:>12.3f} {:>12.3f} {:>12.3f} {:>14}  {:<7}  {}{}{}\n", totals.calls,
                         milliseconds(totals.self_ns), milliseconds(totals.total_ns),
                         milliseconds(totals.device_ns), totals.bytes, row.first().kind,
-                        one_line(row.first().name), shapes.empty() ? "" : "  ", shapes);
+                        printable(row.first().name), shapes.empty() ? "" : "  ", shapes);
   }
   return text;
 }
@@ -135,7 +136,7 @@ std::string summary_text(const Recording& recording, std::span<const Row> rows, 
       "Run {}, {}, rank {}, process {}\n"
       "Steps: {}. Failures: {}. Wall time: {:.3f} ms. Busy: {:.3f} ms, or {:.3f} ms with the gaps within "
       "steps.\n",
-      one_line(options.run_id), options.component, options.rank, getpid(), recording.steps,
+      printable(options.run_id), options.component, options.rank, getpid(), recording.steps,
       recording.failures, milliseconds(recording.end - recording.begin), milliseconds(busy.kernels_ns),
       milliseconds(busy.with_gaps_ns));
   if (recording.dropped_events > 0) {
@@ -149,11 +150,11 @@ std::string summary_text(const Recording& recording, std::span<const Row> rows, 
   }
   for (const Buffer& buffer : recording.largest_buffers) {
     text += fmt::format("{:>14} bytes {:>12.3f} ms  {} of {}\n", buffer.bytes,
-                        milliseconds(lifetime_ns(buffer, recording)), buffer.kind, one_line(buffer.op));
+                        milliseconds(lifetime_ns(buffer, recording)), buffer.kind, printable(buffer.op));
   }
   if (!pending.empty()) text += "\nPending, for `autotune tune --profile`\n";
   for (const Demand& demand : pending) {
-    text += fmt::format("{:>10} calls  {:<11}  {}{}\n", demand.calls, demand.reason, one_line(demand.name),
+    text += fmt::format("{:>10} calls  {:<11}  {}{}\n", demand.calls, demand.reason, printable(demand.name),
                         demand.sizes.empty() ? "" : fmt::format(" at {}", fmt::join(demand.sizes, ", ")));
   }
   return text;

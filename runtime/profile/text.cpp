@@ -22,12 +22,4 @@ std::string csv_field(std::string_view text) {
   return field + '"';
 }
 
-std::string one_line(std::string_view text) {
-  std::string line(text);
-  for (char& c : line) {
-    if (static_cast<unsigned char>(c) < ' ' || c == '\x7f') c = ' ';
-  }
-  return line;
-}
-
 }  // namespace autotune::profile

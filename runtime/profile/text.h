@@ -15,7 +15,4 @@ std::string json_list(std::span<const std::string> items);
 // Quoted, and never a formula to a spreadsheet.
 std::string csv_field(std::string_view text);
 
-// With a space for each control character.
-std::string one_line(std::string_view text);
-
 }  // namespace autotune::profile

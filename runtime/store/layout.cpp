@@ -110,7 +110,7 @@ void publish_manifest(const std::string& root, const Manifest& manifest, Access 
   publish_file(folder + "/manifest.json", text, access);
   if (access == Access::Private) usage::start_record(folder);
   mark_store_changed(root);
-  // A process that has one of them loaded keeps its mapping, and one that is about to load it reads the
+  // A process that has one of them loaded has its own copy, and one that is about to load it reads the
   // manifest again.
   for (const std::string& path : unlisted_files(folder, manifest)) unlink(path.c_str());
 }

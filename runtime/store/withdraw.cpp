@@ -30,13 +30,12 @@ bool remove_ranks(Manifest& manifest, const RankedKernel& unwanted) {
 }
 
 // With the manifest gone first, a crash leaves only litter.
-void remove_build(const std::string& root, const std::string& folder, const Manifest& emptied) {
+void remove_build(const std::string& folder, const Manifest& emptied) {
   if (unlink((folder + "/manifest.json").c_str()) != 0) {
     fail(ErrorKind::Unavailable, "cannot remove {}/manifest.json: {}", folder,
          std::generic_category().message(errno));
   }
   sync_folder(folder);
-  mark_store_changed(root);
   for (const std::string& path : layout::unlisted_files(folder, emptied)) unlink(path.c_str());
   rmdir(folder.c_str());  // a store's stays, for its lock
 }
@@ -48,11 +47,14 @@ void withdraw_locked(const Store& store, const std::string& op_id, const std::st
   layout::publish_unless_present(layout::withdrawal_path(root, op_id, unwanted), "", access);
   std::optional<Manifest> manifest = store.build(op_id, build_id);
   if (!manifest || !remove_ranks(*manifest, unwanted)) return;
-  if (manifest->buckets.empty())
-    return remove_build(root, layout::build_folder(root, op_id, build_id), *manifest);
-  // Readers tell by this that the manifest was replaced. Losing a kernel must not make it the latest build.
-  ++manifest->updated;
-  layout::publish_manifest(root, *manifest, access);
+  if (manifest->buckets.empty()) {
+    remove_build(layout::build_folder(root, op_id, build_id), *manifest);
+  } else {
+    // Readers tell by this that the manifest was replaced. Losing a kernel must not make it the latest build.
+    ++manifest->updated;
+    layout::publish_manifest(root, *manifest, access);
+  }
+  mark_withdrawal(root, access);
 }
 
 }  // namespace

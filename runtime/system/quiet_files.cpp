@@ -18,24 +18,36 @@ namespace {
   fail(ErrorKind::Unavailable, "cannot write {}: {}", path, std::generic_category().message(error));
 }
 
-}  // namespace
-
-void replace_file(const std::string& path, std::string_view bytes, Access access) {
-  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes.size() > limit.rlim_cur) {
-    cannot_write(path, EFBIG);
-  }
-  const std::string temporary =
-      fmt::format("{}/.tmp-{}-{:x}", path.substr(0, path.rfind('/')), gettid(), now_ns());
-  const int file = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                        access == Access::Private ? 0600 : 0666);
-  if (file < 0) cannot_write(path, errno);
-  int error = 0;
+// Writes and closes. Returns the error, or 0.
+int write_and_close(int file, std::string_view bytes) {
+  rlimit limit{};
+  const bool is_too_large =
+      getrlimit(RLIMIT_FSIZE, &limit) == 0 && lseek(file, 0, SEEK_END) + bytes.size() > limit.rlim_cur;
+  int error = is_too_large ? EFBIG : 0;
   while (!bytes.empty() && error == 0) {
     const ssize_t written = write(file, bytes.data(), bytes.size());
     if (written >= 0) bytes.remove_prefix(written);
     if (written < 0 && errno != EINTR) error = errno;
   }
-  if (close(file) != 0 && error == 0) error = errno;
+  return close(file) != 0 && error == 0 ? errno : error;
+}
+
+}  // namespace
+
+void append_to_file(const std::string& path, std::string_view bytes) {
+  const int file =
+      open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
+  if (const int error = file < 0 ? errno : write_and_close(file, bytes); error != 0)
+    cannot_write(path, error);
+}
+
+void replace_file(const std::string& path, std::string_view bytes, Access access) {
+  const std::string temporary =
+      fmt::format("{}/.tmp-{}-{:x}", path.substr(0, path.rfind('/')), gettid(), now_ns());
+  const int file = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                        access == Access::Private ? 0600 : 0666);
+  if (file < 0) cannot_write(path, errno);
+  int error = write_and_close(file, bytes);
   if (error == 0 && rename(temporary.c_str(), path.c_str()) != 0) error = errno;
   if (error == 0) return;
   unlink(temporary.c_str());

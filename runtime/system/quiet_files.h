@@ -11,6 +11,9 @@ namespace autotune {
 // As publish_file(), but with no sync, and with an error where the file size limit would send a signal.
 void replace_file(const std::string& path, std::string_view bytes, Access access);
 
+// With the same care. The file is private, and the caller keeps other writers out.
+void append_to_file(const std::string& path, std::string_view bytes);
+
 // As FileLock, but it throws Unavailable rather than wait for long.
 class BriefLock {
  public:

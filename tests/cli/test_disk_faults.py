@@ -8,6 +8,7 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -130,3 +131,23 @@ def test_tune(cli, disk):
             [now] == old and not succeeded
         )
         assert len(logged(store)) >= now["trials"]
+
+
+def test_a_killed_export_leaves_no_temporary_folder(cli, disk):
+    store = copy_of("store", cli.folder / "from")
+    export = ("export", "--store", store, "--to", disk / "bundle")
+    cli.env |= {"FAULT": "kill", "FAULT_AT": "12"}
+    cli(*export, code=-signal.SIGKILL)
+    deadline = time.monotonic() + 60
+    while os.listdir(disk):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+    # As after a power cut, when nothing could clean up.
+    cli.env["AUTOTUNE_WORKER_DIR"] = str(cli.temporary)
+    cli(*export, code=-signal.SIGKILL)
+    assert os.listdir(disk)
+    del cli.env["AUTOTUNE_WORKER_DIR"]
+    cli.env["FAULT_AT"] = "0"
+    cli(*export)
+    assert os.listdir(disk) == ["bundle"]

@@ -22,15 +22,15 @@ def test_a_model_with_a_node_left_out_fails_each_time_and_is_not_exported(cli):
     assert ["pieces" in one for one in cli.json("show", "--store", "bundle")] == [False]
 
 
-def test_a_model_whose_pieces_are_right_and_which_fails_whole_leaves_nothing_serving(cli):
+def test_a_model_that_only_some_inputs_suit_is_tuned(cli):
     d = toy_models.Draft(17)
-    x = d.input("x", TensorProto.FLOAT, [4, 4])
-    # The rows that one piece picks are all beyond the table that the next reads.
-    rows = d.Cast(d.MatMul(d.Add(d.Abs(d.MatMul(x, d.weight(4, 4))), 9.0), np.eye(4) + 1), to=TensorProto.INT64)
-    model = save_cut(cli, d.model(rows=rows, y=d.MatMul(d.Gather(d.weight(8, 4), rows), d.weight(4, 4))))
-    message = cli("tune", model, "--budget", 0, code=1).stderr
-    assert "the model cannot run" in message and "out of range" in message
-    cli("show", model, code=1)
+    x = d.input("x", TensorProto.FLOAT, [1, 2])
+    rows = d.Cast(d.MatMul(d.Add(x, 100.0), np.eye(2)), to=TensorProto.INT64)
+    model = save_cut(cli, d.model(rows=rows, y=d.MatMul(d.Gather(np.arange(16.0).reshape(8, 2), rows), np.eye(2))))
+    cli("tune", model, "--budget", 0, "--threads", 1)
+    save_file({"x": np.float32([[-100, -93]])}, cli.folder / "in")
+    cli("run", model, "--input", "in", "--output", "out.safetensors", "--threads", 1)
+    assert load_file(cli.folder / "out.safetensors")["y"].tolist() == [[[0, 1], [14, 15]]]
 
 
 def test_a_model_may_have_more_weights_than_an_op_may_have_inputs(cli):

@@ -1,7 +1,8 @@
-"""A server's profile and pending counts outlive a signal, and the server dies as it would have."""
+"""A server's profile outlives a signal, and the server dies as it would have."""
 
 import json
 import os
+import re
 import shutil
 import signal
 import stat
@@ -9,9 +10,11 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
+ROOT = Path(__file__).resolve().parents[2]
 SERVER = """
 import ctypes, os, signal, sys, threading, time
 import numpy as np, autotune
@@ -48,6 +51,11 @@ def serve(affine, affine_store, tmp_path):
 def calls_in(folder):
     summaries = [json.loads(path.read_text()) for path in folder.rglob("*.summary.json")]
     return sorted(op["calls"] for summary in summaries for op in summary["ops"])
+
+
+def catches_sigterm(process):
+    [mask] = re.findall(r"SigCgt:\s*(\w+)", Path(f"/proc/{process.pid}/status").read_text())
+    return bool(int(mask, 16) >> (signal.SIGTERM - 1) & 1)
 
 
 def assert_sigterm_ends(server):
@@ -117,15 +125,39 @@ def test_the_profile_is_written_as_it_goes_by_a_thread_that_then_ends(serve, tmp
         while calls_in(tmp_path) != [100] or len(os.listdir(f"/proc/{server.pid}/task")) > 1:
             assert time.monotonic() < deadline
             time.sleep(0.1)
+        assert not catches_sigterm(server)
 
 
-def test_sigterm_keeps_the_counts_of_pending_ops_with_no_profiler(serve, affine_store, tmp_path):
-    store = shutil.copytree(affine_store, tmp_path / "store", ignore=shutil.ignore_patterns("pending"))
+def test_with_no_profiler_there_is_no_thread_and_no_handler(serve):
     distant = "x = np.ones((512, 24), np.float32)"
-    with serve(before=distant, store=store, AUTOTUNE_PROFILE_DIR="") as server:
-        assert_sigterm_ends(server)
-    [pending] = json.loads((store / "pending/list.json").read_text())["pending"]
-    assert (pending["reason"], pending["calls"]) == ("distant", 100)
+    with serve(before=distant, AUTOTUNE_PROFILE_DIR="", OPENBLAS_NUM_THREADS="1") as server:
+        assert len(os.listdir(f"/proc/{server.pid}/task")) == 1 and not catches_sigterm(server)
+
+
+@pytest.mark.parametrize("chains", [False, True])
+def test_a_server_in_c_ends_as_it_would_have(tmp_path, chains):
+    folder = next(Path(os.environ.get("AUTOTUNE_BIN", ROOT / "build/bin/autotune")).parents[1].glob("lib*"))
+    flags = [f"-I{ROOT}/runtime/include", f"-L{folder}", f"-Wl,-rpath,{folder}", "-lautotune_runtime"]
+    source, host = Path(__file__).with_name("signal_host.c"), tmp_path / "host"
+    subprocess.check_call(["cc", source, "-o", host, *flags, *["-DCHAINS"] * chains])
+
+    def scopes():
+        summaries = [json.loads(path.read_text()) for path in tmp_path.glob("*.summary.json")]
+        return [span["calls"] for summary in summaries for span in summary["spans"]]
+
+    with subprocess.Popen([host], env={"AUTOTUNE_PROFILE_DIR": tmp_path}, stdout=subprocess.PIPE) as server:
+        try:
+            assert server.stdout.readline() == b"ready\n"
+            deadline = time.monotonic() + 60
+            while chains and scopes() != [100]:  # the runtime leaves signals to a program that handles them
+                assert time.monotonic() < deadline
+                time.sleep(0.05)
+            server.terminate()
+            assert server.wait(60) == -signal.SIGTERM
+        finally:
+            server.kill()
+        assert server.stdout.read() == b"cleaned up\n" * chains
+    assert scopes() == [100]
 
 
 def test_a_tilde_is_the_home_folder(serve, affine_store, tmp_path):

@@ -1,10 +1,14 @@
 """A kernel that the user wrote, tuned and called from Python."""
 
+import pickle
+import shutil
+
 import numpy as np
 
 import autotune
 
 SOURCE = """
+// a secret
 void axpy(const float* x, float* y, double* last, int n) {
 #pragma unroll UNROLL
   for (int i = 0; i < n; ++i) y[i] += FACTOR * x[i];
@@ -28,7 +32,11 @@ def test_a_spec_is_tuned_loaded_and_called(tmp_path):
     store = tmp_path / "store"
     tuned = autotune.tune(spec, topn=1, threads=1, store=store)
     loaded = [autotune.load(op, threads=1, store=store) for op in (spec, "axpy")]
-    for kernel in [tuned, *loaded, autotune.compile(spec, config={"UNROLL": 4}, store=store)]:
+    compiled = autotune.compile(spec, config={"UNROLL": 4}, store=store)
+    pickled = pickle.dumps([tuned, compiled])
+    assert b"a secret" not in pickled
+    shutil.rmtree(store)
+    for kernel in [tuned, *loaded, compiled, *pickle.loads(pickled)]:
         x, y = np.arange(9, dtype="f4"), np.ones(9, "f4")
         _, last = kernel(x, y)
         np.testing.assert_array_equal(y, 1 + x / 2)

@@ -1,5 +1,6 @@
 """A model that was cut is called like any kernel."""
 
+import pickle
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -42,7 +43,9 @@ def test_tune_load_and_a_bundle(tmp_path):
     subprocess.run([_command.PROGRAM, "export", path, "--store", store, "--to", bundle], check=True)
     shutil.rmtree(store)
     path.unlink()
-    assert_right(autotune.load("deep", store=bundle), 5)
+    for served in (autotune.load("deep", store=bundle), autotune.load("deep.onnx", store=bundle)):
+        assert_right(served, 5)
+    assert_right(pickle.loads(pickle.dumps(kernel)), 5)
 
     piece = kernel.results[0]["op_id"]
     shutil.rmtree(bundle / "kernels" / piece)

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <set>
+#include <sstream>
 #include <thread>
 
 #include "runtime/kernel/dlpack_types.h"
@@ -173,10 +174,12 @@ TEST_CASE_FIXTURE(Serving, "threads go on calling while versions come and are un
   CHECK_FALSE(went_back);
   CHECK(bias_of(*kernel) == kLast + kPacked);
 
-  const std::string maps = try_read_file("/proc/self/maps").value_or("");
+  std::istringstream maps(try_read_file("/proc/self/maps").value_or(""));
   std::set<std::string> libraries;
-  for (std::size_t at = 0; (at = maps.find(toy.store.root(), at)) != std::string::npos; ++at) {
-    libraries.insert(maps.substr(at, maps.find(".so", at) - at));
+  for (std::string line; std::getline(maps, line);) {
+    std::string inode;
+    std::istringstream(line) >> inode >> inode >> inode >> inode >> inode;
+    if (line.find("memfd:autotune-kernel") != std::string::npos) libraries.insert(inode);
   }
   CHECK(libraries.size() == 2);  // the one that was opened, and the last
 }

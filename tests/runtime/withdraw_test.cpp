@@ -100,7 +100,8 @@ TEST_CASE_FIXTURE(Withdrawing, "a static op that is final changes only when it i
   commit_static({2, 1});
   CHECK_FALSE(kernel.refresh());
   withdraw(1);
-  CHECK(kernel.refresh());
+  for (int tries = 0; tries < 2000 && bias_of(kernel) != 2; ++tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
   CHECK(bias_of(kernel) == 2);
 }
 

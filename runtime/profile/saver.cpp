@@ -1,4 +1,4 @@
-#include "runtime/system/saver.h"
+#include "runtime/profile/saver.h"
 
 #include <dlfcn.h>
 #include <poll.h>
@@ -14,20 +14,24 @@
 #include <cstdint>
 #include <ctime>
 
+#include "runtime/profile/recording.h"
 #include "runtime/system/clock.h"
+#include "runtime/system/imports.h"
 
-namespace autotune {
+namespace autotune::profile {
 namespace {
 
 constexpr std::int64_t kSecondNs = 1'000'000'000;
+constexpr std::int64_t kShortestRestNs = kSecondNs / 4;
 constexpr std::int64_t kRestOverSavingTime = 20;
 // The thread that the signal stopped may have a lock that saving needs, such as the allocator's.
 constexpr int kLongestLastSaveSeconds = 5;
 
 // The handler reads these, so they are plain atomics, with nothing to construct or destroy.
-std::array<std::atomic<Save>, 2> saves;
-std::array<std::atomic<int>, 3> mutex_owners;
-std::atomic<bool> is_wanted = false, is_running = false;
+std::atomic<Save> save_profile = nullptr;
+std::array<std::atomic<int>, 2> mutex_owners;
+std::atomic<bool> is_wanted = false, is_running = false, is_hidden_from_host = false,
+                  gave_signal_back = false;
 std::atomic<int> saver_thread = 0;
 std::atomic<pid_t> saving_process = 0;  // whose `wake_up` and `last_resort` these are
 std::atomic<int> last_saves_asked = 0, last_saves_done = 0;
@@ -36,11 +40,8 @@ sem_t wake_up;
 timer_t last_resort;
 bool has_last_resort = false;
 
-// Never 0. A handler may not read a thread-local variable.
-int this_thread_number() { return static_cast<int>(static_cast<std::uintptr_t>(pthread_self()) >> 8 | 1); }
-
-bool holds_a_mutex() {
-  return std::ranges::any_of(mutex_owners, [](const auto& owner) { return owner == this_thread_number(); });
+bool holds_a_mutex(int thread) {
+  return std::ranges::any_of(mutex_owners, [&](const auto& owner) { return owner == thread; });
 }
 
 void wait_for_last_save(std::int64_t until_ns) {
@@ -61,12 +62,17 @@ void end_once_saved() {
   end_by_sigterm();
 }
 
-void on_sigterm(int /*number*/) {
-  const int error = errno;
+sighandler_t sigterm_handler() {
   struct sigaction installed{};
   sigaction(SIGTERM, nullptr, &installed);
-  // Otherwise the host's own handler has passed the signal on, and the host decides what follows.
-  const bool ends = installed.sa_handler == on_sigterm;
+  return installed.sa_handler;
+}
+
+void on_sigterm(int /*number*/) {
+  const int error = errno;
+  // Otherwise another handler has passed the signal on, and that one decides what follows.
+  const sighandler_t installed = sigterm_handler();
+  const bool ends = installed == on_sigterm || (installed == SIG_DFL && gave_signal_back);
   const std::int64_t limit = now_ns() + kLongestLastSaveSeconds * kSecondNs;
   if (saving_process != getpid()) {
     if (ends) end_by_sigterm();
@@ -78,7 +84,7 @@ void on_sigterm(int /*number*/) {
     ++last_saves_asked;
     sem_post(&wake_up);
   }
-  if (!holds_a_mutex() || (ends && now_ns() >= end_by_ns)) {
+  if (!holds_a_mutex(gettid()) || (ends && now_ns() >= end_by_ns)) {
     ends ? end_once_saved() : wait_for_last_save(limit);
   } else if (is_first && has_last_resort) {
     const itimerspec once{.it_value = {kLongestLastSaveSeconds, 0}};
@@ -87,17 +93,23 @@ void on_sigterm(int /*number*/) {
   errno = error;
 }
 
-// A host may go back to the default at any time, so this is done again and again.
-void catch_sigterm_if_default() {
-  struct sigaction action{};
-  // The first process of a container ignores a signal that it has no handler for.
-  if (getpid() == 1 || sigaction(SIGTERM, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) return;
-  action = {};
-  action.sa_handler = on_sigterm;
+void replace_sigterm_handler(sighandler_t expected, sighandler_t wanted) {
+  if (sigterm_handler() != expected) return;
+  struct sigaction action{}, replaced{};
+  action.sa_handler = wanted;
   action.sa_flags = SA_RESTART | SA_ONSTACK;
-  struct sigaction replaced{};
+  gave_signal_back = wanted == SIG_DFL;
   sigaction(SIGTERM, &action, &replaced);
-  if (replaced.sa_handler != SIG_DFL) sigaction(SIGTERM, &replaced, nullptr);  // another thread was quicker
+  if (replaced.sa_handler == expected) return;
+  gave_signal_back = false;
+  sigaction(SIGTERM, &replaced, nullptr);  // another thread was quicker
+}
+
+// A program that installs a handler later may act on the one that it finds, so that must be the default.
+bool may_catch_sigterm() {
+  if (getpid() == 1) return false;  // the first process of a container ignores what it does not handle
+  return is_hidden_from_host || !is_imported_by_others({"sigaction", "signal", "__sysv_signal", "sysv_signal",
+                                                        "bsd_signal", "ssignal", "sigset"});
 }
 
 void rest_until(std::int64_t time_ns) {
@@ -106,41 +118,35 @@ void rest_until(std::int64_t time_ns) {
     sem_clockwait(&wake_up, CLOCK_MONOTONIC, &until);
 }
 
+void catch_sigterm() {
+  if (sigterm_handler() == SIG_DFL && may_catch_sigterm()) replace_sigterm_handler(SIG_DFL, on_sigterm);
+}
+
 void* save_until_idle(void* /*unused*/) {
   pthread_setname_np(pthread_self(), "autotune-saver");
-  for (std::int64_t rest_ns = kSecondNs;;) {
-    saver_thread = this_thread_number();
+  for (std::int64_t rest_ns = kShortestRestNs;;) {
+    saver_thread = thread_id();
     rest_until(now_ns() + rest_ns);
     const int asked = last_saves_asked;
     const std::int64_t start = now_ns();
     is_wanted = false;
-    bool had_news = false;
-    for (const Save save : saves) had_news |= save != nullptr && save(asked != last_saves_done);
+    const bool had_news = save_profile.load()(asked != last_saves_done);
     last_saves_done = asked;
-    rest_ns = std::max(kSecondNs, kRestOverSavingTime * (now_ns() - start));
-    if (end_by_ns == 0) catch_sigterm_if_default();
-    if (had_news || is_wanted) continue;
-    saver_thread = 0;
-    is_running = false;
-    if (!is_wanted || is_running.exchange(true)) return nullptr;
+    rest_ns = std::max(kShortestRestNs, kRestOverSavingTime * (now_ns() - start));
+    if (!had_news && !is_wanted) {
+      replace_sigterm_handler(on_sigterm, SIG_DFL);
+      saver_thread = 0;
+      is_running = false;
+      if (!is_wanted || is_running.exchange(true)) return nullptr;
+    }
+    if (end_by_ns == 0) catch_sigterm();  // a host may go back to the default at any time
   }
-}
-
-void forget_saver_in_child() {
-  is_wanted = is_running = false;
-  end_by_ns = last_saves_asked = last_saves_done = 0;
-  struct sigaction installed{};
-  if (sigaction(SIGTERM, nullptr, &installed) == 0 && installed.sa_handler == on_sigterm)
-    std::signal(SIGTERM, SIG_DFL);
 }
 
 void set_up_process() {
-  if (saving_process == 0) {
-    pthread_atfork(nullptr, nullptr, forget_saver_in_child);
-    // The thread and the handler must outlive a dlclose.
-    if (Dl_info library{}; dladdr(reinterpret_cast<void*>(on_sigterm), &library) != 0)
-      dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-  }
+  // The thread and the handler must outlive a dlclose.
+  if (Dl_info library{}; saving_process == 0 && dladdr(reinterpret_cast<void*>(on_sigterm), &library) != 0)
+    dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
   sem_init(&wake_up, 0, 0);
   sigevent event{};
   event.sigev_notify = SIGEV_SIGNAL;
@@ -163,37 +169,37 @@ void start_saver() {
     return;
   }
   pthread_detach(thread);
-  catch_sigterm_if_default();
+  catch_sigterm();
 }
 
 }  // namespace
 
 void keep_saving(Save save) noexcept {
-  for (std::atomic<Save>& place : saves) {
-    if (Save known = place;
-        known == save || (known == nullptr && (place.compare_exchange_strong(known, save) || known == save)))
-      break;
-  }
-  if (is_wanted || is_wanted.exchange(true)) return;
+  if (is_wanted) return;
+  save_profile = save;
+  is_wanted = true;
   if (!is_running.exchange(true)) start_saver();
 }
 
-bool SaverMutex::try_lock() const noexcept {
-  int nobody = 0;
-  return mutex_owners[index_].compare_exchange_strong(nobody, this_thread_number());
+void assume_host_cannot_see_handlers() { is_hidden_from_host = true; }
+
+void forget_saver() noexcept {
+  is_wanted = is_running = false;
+  end_by_ns = saver_thread = last_saves_asked = last_saves_done = 0;
+  for (std::atomic<int>& owner : mutex_owners) owner = 0;
+  replace_sigterm_handler(on_sigterm, SIG_DFL);
 }
 
+// One step takes the mutex and says who has it, since a signal may come between two.
 void SaverMutex::lock() const noexcept {
-  while (!try_lock()) {
-    if (const int owner = mutex_owners[index_]; owner != 0) mutex_owners[index_].wait(owner);
-  }
+  for (int owner = 0; !mutex_owners[index_].compare_exchange_strong(owner, thread_id()); owner = 0)
+    mutex_owners[index_].wait(owner);
 }
 
 void SaverMutex::unlock() const noexcept {
   mutex_owners[index_] = 0;
   mutex_owners[index_].notify_all();
-  const bool is_ending = end_by_ns != 0 && saving_process == getpid();
-  if (is_ending && this_thread_number() != saver_thread && !holds_a_mutex()) end_once_saved();
+  if (end_by_ns != 0 && thread_id() != saver_thread && !holds_a_mutex(thread_id())) end_once_saved();
 }
 
-}  // namespace autotune
+}  // namespace autotune::profile
