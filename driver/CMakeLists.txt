@@ -13,7 +13,8 @@ list(FILTER generator_files EXCLUDE REGEX "/codegen/(fusion|graph|reference)/")
 list(APPEND generator_files ${CMAKE_CURRENT_SOURCE_DIR}/op/graph_op.cpp ${CMAKE_CURRENT_SOURCE_DIR}/op/op.cpp
      ${CMAKE_CURRENT_SOURCE_DIR}/spec/wrapper.cpp ${CMAKE_CURRENT_SOURCE_DIR}/spec/number_printer.cpp
      ${CMAKE_CURRENT_SOURCE_DIR}/spec/toolchain.cpp ${CMAKE_CURRENT_SOURCE_DIR}/spec/support_headers.cpp
-     ${CMAKE_CURRENT_SOURCE_DIR}/target.cpp
+     ${CMAKE_CURRENT_SOURCE_DIR}/spec/reads.h ${CMAKE_CURRENT_SOURCE_DIR}/workers/clang/headers.cpp
+     ${CMAKE_CURRENT_SOURCE_DIR}/workers/clang/link.cpp ${CMAKE_CURRENT_SOURCE_DIR}/target.cpp
      ${CMAKE_CURRENT_SOURCE_DIR}/cuda/cuda_target.cpp ${PROJECT_SOURCE_DIR}/configs/cuda_devices.json)
 list(JOIN generator_files "|" joined_files)
 add_custom_command(

@@ -9,22 +9,6 @@
 #include "runtime/base/hash.h"
 
 namespace autotune::driver {
-namespace {
-
-// Options can reach beyond the target. All that is known of such code is that this machine runs it.
-std::vector<std::string> features_needed(const Builder& builder) {
-  std::vector<std::string> features = builder.target().features;
-  if (builder.target().is_cuda() ||
-      std::ranges::none_of(builder.settings().compile_options, may_add_cpu_features))
-    return features;
-  const Target host = parse_target("cpu");
-  for (const std::string& feature : host.features) {
-    if (std::ranges::count(features, feature) == 0) features.push_back(feature);
-  }
-  return features;
-}
-
-}  // namespace
 
 std::string bucket_key(const Builder& builder, const SizeBucket& bucket) {
   Hasher hasher;
@@ -49,9 +33,11 @@ TuneResult commit_bucket(const Builder& builder, const SizeBucket& bucket,
   const Op::Info& info = builder.op().info();
   const Target& target = builder.target();
   const std::vector<std::int64_t> tuned_at = in_symbol_order(info.signature, bucket.sizes);
+  std::vector<std::string> paths;
+  std::ranges::transform(ranking, std::back_inserter(paths), &RankedResult::library);
   Commit commit{.op = {info.id, info.name, info.signature, builder.op().stored_source()},
                 .build = {builder.build_id(), target.device, target.name, target.architecture,
-                          features_needed(builder), target.model, builder.settings().threads},
+                          builder.features_needed(paths), target.model, builder.settings().threads},
                 .bucket = {.low = bucket.low,
                            .high = bucket.high,
                            .tuned_at = tuned_at,

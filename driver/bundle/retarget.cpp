@@ -1,5 +1,7 @@
 #include "driver/bundle/retarget.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -74,6 +76,8 @@ class Retargeting {
     bucket.details = with_compile_options(write_details(summary), builder_.settings().compile_options);
   }
 
+  std::vector<std::string> features_needed() const { return builder_.features_needed(kept_); }
+
  private:
   void rank(Bucket& bucket, const TuneResult& tuned, const std::vector<tuner::Point>& points,
             TuneResult& summary) {
@@ -114,6 +118,7 @@ class Retargeting {
   }
 
   std::string keep(const std::string& library) {
+    kept_.push_back(library);
     std::string bytes = read_library(library);
     std::string checksum = hash_text(bytes);
     files_.contents[checksum] = std::move(bytes);
@@ -123,6 +128,7 @@ class Retargeting {
   Builder& builder_;
   BuildFiles& files_;
   bool can_run_;
+  std::vector<std::string> kept_;  // the libraries' paths
 };
 
 void aim_at(const Target& target, StoredBuild& build) {
@@ -159,6 +165,13 @@ BuildFiles retarget(BuildFiles tuned, Settings settings) {
   manifest.build.id = builder.build_id();
   manifest.build.threads = builder.settings().threads;
   aim_at(target, manifest.build);
+  manifest.build.features = retargeting.features_needed();
+  std::vector<std::string> beyond;
+  std::ranges::set_difference(manifest.build.features, target.features, std::back_inserter(beyond));
+  if (!beyond.empty()) {
+    builder.settings().note(fmt::format("{} asks for more than {} has, and serves only where there is {}",
+                                        op->info().identifier, target.name, fmt::join(beyond, ", ")));
+  }
   return tuned;
 }
 

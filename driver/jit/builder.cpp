@@ -144,6 +144,7 @@ std::vector<Library> Builder::build(std::span<const codegen::Sources> sources,
     Library& library = libraries_[new_hashes[i]];
     if (results[i].ok) {
       library.path = jobs[i].library;
+      added_features_[library.path] = added_features(results[i].features, jobs[i]);
       library.resources = read_resources(results[i].diagnostics, new_sources[i]->kernels);
       if (std::string excess = exceeded_limit(library.resources, target_.cuda); !excess.empty())
         library.verdict = {tuner::Status::Compile, std::move(excess)};

@@ -48,6 +48,10 @@ class Builder {
   std::vector<Library> build(std::span<const codegen::Sources> sources,
                              const std::vector<std::string>& flags);
 
+  // The CPU features that a machine needs for these libraries of its own: the target's, and any that options,
+  // attributes or archives have added. Sorted.
+  std::vector<std::string> features_needed(std::span<const std::string> libraries) const;
+
   // One side alone: a shared library that leaves the other side's symbols undefined, or a CUDA kernel's
   // CUBIN.
   Library build_stage(const tuner::Config& config, codegen::TilingMode mode, BuildStage stage);
@@ -76,6 +80,8 @@ class Builder {
   tuner::Verdict failure(const std::string& hash, const std::string& diagnostics);
   // Compiles each job's last unit with NVRTC, and then the job with that unit's image in its place.
   std::vector<CompileResult> compile_for_cuda(std::vector<CompileJob> jobs);
+  std::vector<std::string> added_features(const CompiledFeatures& compiled, const CompileJob& job);
+  std::vector<std::string> own_options() const;
   std::vector<std::string> host_flags(const std::vector<std::string>& own, const std::string& include_folder);
   std::vector<std::string> device_flags(const std::string& include_folder);
   std::vector<std::string> include_flags(const std::string& include_folder);
@@ -90,6 +96,7 @@ class Builder {
   std::unique_ptr<ScratchFolder> scratch_;
   std::unique_ptr<Toolchain> toolchain_;      // after the folder, so that it stops first
   std::map<std::string, Library> libraries_;  // by the hash of their sources
+  std::map<std::string, std::vector<std::string>> added_features_;  // by a library's path
 };
 
 }  // namespace autotune::driver

@@ -5,6 +5,7 @@
 
 #include "codegen/stages_text.h"
 #include "driver/jit/builder.h"
+#include "driver/spec/toolchain.h"
 #include "runtime/base/hash.h"
 
 namespace autotune::driver {
@@ -52,13 +53,19 @@ std::vector<std::string> Builder::include_flags(const std::string& include_folde
   return flags;
 }
 
+// A spec has its own copies of what it reads from the options' folders.
+std::vector<std::string> Builder::own_options() const {
+  if (!op_.info().is_users_kernel()) return settings_.compile_options;
+  return without_header_folders(settings_.compile_options, [](const std::string&) { return true; });
+}
+
 std::vector<std::string> Builder::host_flags(const std::vector<std::string>& own,
                                              const std::string& include_folder) {
   std::vector<std::string> flags = {"-fPIC", "-fvisibility=hidden", "-fno-stack-protector"};
   append(flags, target_.compiler_flags);
   append(flags, include_flags(include_folder));
   append(flags, own);
-  for (const std::string& option : settings_.compile_options) {
+  for (const std::string& option : own_options()) {
     // With a GPU the options are for NVRTC, but both sides must see the same macros and headers.
     if (!target_.is_cuda() || option.starts_with("-D") || option.starts_with("-I")) flags.push_back(option);
   }
@@ -71,7 +78,7 @@ std::vector<std::string> Builder::device_flags(const std::string& include_folder
   append(flags, source().device_flags());
   if (std::ranges::any_of(settings_.compile_options, sets_standard)) std::erase_if(flags, sets_standard);
   // NVRTC always optimises, and refuses to be told so.
-  std::ranges::copy_if(settings_.compile_options, std::back_inserter(flags),
+  std::ranges::copy_if(own_options(), std::back_inserter(flags),
                        [](const std::string& option) { return !option.starts_with("-O"); });
   return flags;
 }
@@ -79,7 +86,7 @@ std::vector<std::string> Builder::device_flags(const std::string& include_folder
 CompileJob Builder::write_job(const std::string& hash, const codegen::Sources& sources,
                               const std::vector<std::string>& flags) {
   const std::string folder = scratch_folder() + "/" + hash;
-  CompileJob job{.library = folder + ".so"};
+  CompileJob job{.library = folder + ".so", .has_all_headers = op_.info().is_users_kernel()};
   for (const std::string& unit : write_sources(folder, op_.info().identifier, sources, target_.is_cuda())) {
     job.units.push_back({unit, unit + ".o", host_flags(flags, toolchain().include_folder)});
   }

@@ -21,15 +21,36 @@ struct CompileJob {
   bool link_cxx_library = false;        // beside libc and libm
   bool is_part = false;                 // of a library, so that it may after all
   std::vector<std::string> link_flags;  // -l, -L and -fopenmp
+  bool has_all_headers = false;         // so the environment, which the op's id does not cover, must add none
 
-  void fields(auto& visit) { visit(units, library, link_cxx_library, is_part, link_flags); }
+  void fields(auto& visit) { visit(units, library, link_cxx_library, is_part, link_flags, has_all_headers); }
+};
+
+// The CPU features of a library, named as Clang names them.
+struct CompiledFeatures {
+  bool are_known = false;            // only the Clang worker tells
+  std::vector<std::string> allowed;  // by the flags, and so anywhere in it
+  // By parts of it: functions with a target of their own, assembly and archives. None if it asks the
+  // processor.
+  std::vector<std::string> used;
+
+  void fields(auto& visit) { visit(are_known, allowed, used); }
 };
 
 struct CompileResult {
   bool ok = false;
   std::string diagnostics;
+  CompiledFeatures features;
 
-  void fields(auto& visit) { visit(ok, diagnostics); }
+  void fields(auto& visit) { visit(ok, diagnostics, features); }
 };
+
+// Unsets CPATH and its like, in a worker.
+void forget_header_variables();
+
+// Every path at which the -l flags could find a library in the -L folders.
+std::vector<std::string> library_candidates(const std::vector<std::string>& link_flags);
+// The -L folders that hold a shared library of theirs. A kernel must name those, and need give away no other.
+std::vector<std::string> folders_to_load_from(const std::vector<std::string>& link_flags);
 
 }  // namespace autotune::driver

@@ -109,10 +109,28 @@ std::string working_folder() {
   return folder;
 }
 
+std::string real_folder(const std::string& folder) {
+  std::error_code error;
+  const fs::path real = fs::weakly_canonical(folder, error);
+  return join_path(error ? folder : real.string(), "");
+}
+
+std::string follow_path(const std::string& folder, const std::string& path) {
+  std::string joined = join_path(folder, path);
+  if (path.find("..") == std::string::npos) return joined;
+  std::string real = real_folder(fs::path(folder) / path);
+  return real == real_folder(joined) ? joined : real;
+}
+
 FileGatherer::FileGatherer(std::vector<std::string> include_folders, std::vector<std::string> last_resorts)
     : include_folders_(std::move(include_folders)), last_resorts_(std::move(last_resorts)) {}
 
 const std::string& FileGatherer::add_file(const std::string& path) {
+  added_by_name_.insert(path);
+  return read(path);
+}
+
+const std::string& FileGatherer::read(const std::string& path) {
   if (const auto known = texts_.find(path); known != texts_.end()) return known->second;
   std::error_code error;
   const std::uintmax_t bytes = fs::file_size(path, error);
@@ -148,7 +166,7 @@ void FileGatherer::add_source(const std::string& path) {
     const std::string file = std::move(waiting.back());
     waiting.pop_back();
     if (file.empty() || !scanned_.insert(file).second) continue;
-    SourceScan scan = scan_source(add_file(file));
+    SourceScan scan = scan_source(file == path ? add_file(file) : read(file));
     // A macro could name any header within reach.
     std::vector<std::string> folders;
     if (scan.has_computed_include) (folders = include_folders_).push_back(parent_folder(file));

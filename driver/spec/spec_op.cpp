@@ -1,5 +1,7 @@
 #include "driver/spec/spec_op.h"
 
+#include <algorithm>
+
 #include "codegen/graph/names.h"
 #include "driver/cuda/nvrtc.h"
 #include "driver/jit/builder.h"
@@ -19,12 +21,20 @@ class SpecSource : public KernelSource {
         spec_(kernel.spec),
         role_(role),
         options_(std::move(options)),
-        files_(lay_out_files(kernel.files, spec_.is_cuda, spec_.options)) {}
+        pinned_(kernel.files.libraries) {
+    std::ranges::copy(kernel.files.read_in_place, std::back_inserter(pinned_));
+    for (const auto& [path, file] : kernel.files.pinned_headers) pinned_.push_back(file);
+  }
 
   tuner::Space space(const SymbolValues&) const override { return kernel_.space; }
 
   codegen::Sources sources(const tuner::Config& config, codegen::TilingMode mode) const override {
     if (!kernel_.files.has_text()) refuse_without_text(spec_.name);
+    for (PinnedFile& file : pinned_) {
+      if (!file.is_unchanged())
+        bad_input("{} has changed or gone since the spec of {} was read", file.path,
+                  codegen::quote_name(spec_.name));
+    }
     return write_wrapper(kernel_, role_, config, mode, options_);
   }
 
@@ -41,14 +51,18 @@ class SpecSource : public KernelSource {
     return flags;
   }
 
-  const UserFiles* user_files() const override { return &files_; }
+  const UserFiles* user_files() const override {
+    if (!files_) files_ = lay_out_files(kernel_.files, spec_.is_cuda, spec_.options);
+    return &*files_;
+  }
 
  private:
   const BoundKernel& kernel_;
   const KernelSpec& spec_;
   Role role_;
   codegen::GeneratorOptions options_;
-  UserFiles files_;
+  mutable std::vector<PinnedFile> pinned_;
+  mutable std::optional<UserFiles> files_;
 };
 
 Op::Info info_of(const BoundKernel& kernel, Role role, const std::string& id) {

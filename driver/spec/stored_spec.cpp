@@ -15,11 +15,13 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(FunctionDeclaration, name, resul
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RecordDeclaration, name, members)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Declarations, entry, reference, host, tiling,
                                                 device_variables, passed_knobs)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(PinnedFile, path, checksum)
 
 namespace {
 
 using Json = nlohmann::ordered_json;
 
+// Version 1 holds the text of every file that its id covers. It is written wherever that is so.
 constexpr int kStoredVersion = 2;
 constexpr std::string_view kStoredFormat = "autotune.kernel";
 
@@ -42,6 +44,24 @@ std::string text_as_bytes(std::string_view text) {
     if (is_pair) ++at;
   }
   return bytes;
+}
+
+// Converts every key and text. `depth` stops at what no stored spec has.
+nlohmann::json recode(const nlohmann::json& value, std::string (*convert)(std::string_view), int depth = 2) {
+  if (!value.is_structured() || depth == 0) return convert(value.get<std::string>());
+  nlohmann::json converted(value.type());
+  for (const auto& [key, part] : value.items())
+    (value.is_array() ? converted.emplace_back() : converted[convert(key)]) =
+        recode(part, convert, depth - 1);
+  return converted;
+}
+
+void for_each_further_part(auto& files, auto visit) {
+  visit("unread", files.unread);
+  visit("pinned_headers", files.pinned_headers);
+  visit("read_in_place", files.read_in_place);
+  visit("libraries", files.libraries);
+  visit("library_folders", files.library_folders);
 }
 
 template <typename Document>
@@ -104,10 +124,15 @@ std::string spec_id(const StoredSpec& stored) {
     if (stored.document.contains(key)) sorted[key] = nlohmann::json::parse(dump(stored.document[key]));
   }
   drop_data_paths(sorted);
-  Hasher hasher;
-  hasher.add(kStoredFormat).add(dump(sorted));
-  for (const auto& [path, text] : stored.files.texts) hasher.add(path).add(text);
-  return hasher.hex();
+  const SourceFiles& files = stored.files;
+  std::map<std::string, std::string> checksums = files.unread;
+  for (const auto& [path, text] : files.texts) checksums[path] = hash_text(text);
+  for (const auto& [path, file] : files.pinned_headers) checksums[path] = file.checksum;
+  // As a Hasher of the paths and the texts would have it.
+  std::string digests = hash_text(kStoredFormat) + hash_text(dump(sorted));
+  for (const auto& [path, checksum] : checksums) digests += hash_text(path) + checksum;
+  for (const PinnedFile& library : files.libraries) digests += library.checksum;
+  return hash_text(digests);
 }
 
 std::map<std::string, std::string> data_files(const StoredSpec& stored) {
@@ -117,8 +142,11 @@ std::map<std::string, std::string> data_files(const StoredSpec& stored) {
 }
 
 std::string write_stored_spec(const StoredSpec& stored) {
+  const SourceFiles& files = stored.files;
+  const bool is_whole =
+      files.has_text() && files.unread.empty() && files.pinned_headers.empty() && files.libraries.empty();
   Json document = {{"format", kStoredFormat},
-                   {"version", kStoredVersion},
+                   {"version", is_whole ? 1 : kStoredVersion},
                    {"id", spec_id(stored)},
                    {"spec", stored.document},
                    {"declarations", Json::parse(dump(nlohmann::json(stored.declarations)))},
@@ -126,6 +154,9 @@ std::string write_stored_spec(const StoredSpec& stored) {
                    {"files", Json::object()}};
   for (const auto& [path, text] : stored.files.texts)
     document["files"][bytes_as_text(path)] = bytes_as_text(text);
+  for_each_further_part(files, [&](const char* key, const auto& part) {
+    if (!part.empty()) document[key] = Json::parse(dump(recode(part, bytes_as_text)));
+  });
   return dump(document);
 }
 
@@ -144,12 +175,17 @@ StoredSpec read_stored_spec(std::string_view text) {
                       document.at("id")};
     for (const auto& [path, bytes] : document.at("files").items())
       stored.files.texts[text_as_bytes(path)] = text_as_bytes(bytes.get<std::string>());
+    for_each_further_part(stored.files, [&](const char* key, auto& part) {
+      if (document.contains(key))
+        recode(nlohmann::json::parse(dump(document[key])), text_as_bytes).get_to(part);
+    });
     // The files are written out to be compiled, and must stay inside their folder.
     const auto is_inside = [](const auto& file) {
       return file.first == join_path("", file.first) && !file.first.starts_with('/') &&
              !file.first.starts_with("../");
     };
-    if (document.at("id") == spec_id(stored) && std::ranges::all_of(stored.files.texts, is_inside))
+    if (document.at("id") == spec_id(stored) && std::ranges::all_of(stored.files.texts, is_inside) &&
+        std::ranges::all_of(stored.files.pinned_headers, is_inside))
       return stored;
   } catch (const Json::exception& error) {
     bad_input("a stored kernel spec cannot be read: {}", error.what());
@@ -162,7 +198,9 @@ std::string without_user_text(std::string_view stored_source) {
   StoredSpec stored = read_stored_spec(stored_source);
   if (!stored.files.has_text()) return std::string(stored_source);
   stored.files = {};
-  if (stored.document["kernel"].is_object()) stored.document["kernel"].erase("options");
+  if (Json& kernel = stored.document["kernel"]; kernel.is_object()) {
+    for (const char* key : {"options", "include_dirs"}) kernel.erase(key);
+  }
   hide_paths(stored.document);
   hide_paths(stored.declarations);
   return write_stored_spec(stored);

@@ -139,7 +139,7 @@ std::map<std::string, std::string> support_headers(bool is_cuda) {
   headers.emplace(kBareCudaHeader, kBareCuda);
   headers.emplace("autotune/standard_names.h", kStandardNames);
   const auto stand_in = [&](const std::string& name, std::string_view for_nvrtc) {
-    headers[fmt::format("{}/{}", kCudaStandInFolder, name)] = fmt::format(
+    headers[fmt::format("{}/{}", kStandInFolder, name)] = fmt::format(
         "#ifdef __CUDACC_RTC__\n{1}#else\n#if __has_include_next(<{0}>)\n#include_next "
         "<{0}>\n#endif\n#endif\n",
         name, for_nvrtc);

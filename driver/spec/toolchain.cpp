@@ -8,10 +8,14 @@
 #include "driver/cuda/nvrtc.h"
 #include "driver/spec/support_headers.h"
 #include "runtime/base/error.h"
+#include "runtime/base/hash.h"
 #include "runtime/system/environment.h"
+#include "runtime/system/files.h"
 
 namespace autotune::driver {
 namespace {
+
+constexpr std::string_view kHeaderFolderFlags[] = {"-I", "-iquote", "-isystem", "-idirafter"};
 
 // Empty if there is no toolkit: NVRTC alone is enough for a kernel that includes none of its headers.
 std::string toolkit_headers() {
@@ -52,7 +56,13 @@ UserFiles lay_out_files(const SourceFiles& files, bool is_cuda, const std::vecto
   for (const auto& [path, text] : files.texts) laid.texts[std::string(kUserFolder) + path] = text;
   for (const std::string& folder : files.include_folders)
     laid.include_folders.push_back(join_path(std::string(kUserFolder), folder));
-  if (is_cuda) laid.include_folders.emplace_back(kCudaStandInFolder);
+  laid.include_folders.emplace_back(kStandInFolder);
+  for (const auto& [path, file] : files.pinned_headers) {
+    std::optional<std::string> text = try_read_file(file.path);
+    if (text && hash_text(*text) == file.checksum)
+      laid.texts[std::string(kUserFolder) + path] = std::move(*text);
+  }
+  for (const std::string& folder : files.library_folders) laid.link_flags.push_back("-L" + folder);
   std::ranges::copy_if(options, std::back_inserter(laid.link_flags), is_link_flag);
   return laid;
 }
@@ -66,14 +76,16 @@ std::vector<std::string> clang_flags(Dialect dialect, const std::string& source,
   if (source.ends_with(".c")) flags.emplace_back("-Drestrict=__restrict");
   if (dialect == Dialect::Cpp) flags.emplace_back("-fopenmp-simd");
   if (dialect == Dialect::CudaHost) add_cuda_host_flags(flags);
-  if (dialect == Dialect::CppBesideCuda) {
+  if (dialect == Dialect::Nvrtc) flags.insert(flags.end(), {"-D__CUDACC__", "-D__CUDACC_RTC__"});
+  if (dialect == Dialect::CppBesideCuda || dialect == Dialect::Nvrtc) {
     flags.insert(flags.end(), {"-D__host__=", "-D__device__="});
     if (const std::string headers = toolkit_headers(); !headers.empty())
-      flags.push_back("-isystem" + headers);
+      flags.insert(flags.end(), {"-isystem" + headers, "-isystem" + headers + "/cccl"});
   }
   std::ranges::copy_if(options, std::back_inserter(flags), [&](const std::string& flag) {
     if (flag.starts_with(kForcedIncludeFlag)) return dialect != Dialect::CppBesideCuda;
-    if (dialect != Dialect::Cpp) return sets_macro(flag) || flag.starts_with("-isystem");
+    if (dialect != Dialect::Cpp)
+      return sets_macro(flag) || flag.starts_with("-isystem") || flag.starts_with("-idirafter");
     // Every source is compiled as C++, so a standard of C's cannot hold.
     return flag == "-fopenmp" ||
            !(is_link_flag(flag) || (flag.starts_with("-std=") && flag.find("++") == std::string::npos));
@@ -119,6 +131,23 @@ std::vector<std::string> join_flag_values(const std::vector<std::string>& words)
                   word == "-isystem" || word == "-iquote" || word == kForcedIncludeFlag;
   }
   return flags;
+}
+
+std::vector<std::string> without_header_folders(const std::vector<std::string>& words,
+                                                const std::function<bool(const std::string&)>& is_dropped) {
+  std::vector<std::string> kept;
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    const auto* flag =
+        std::ranges::find_if(kHeaderFolderFlags, [&](auto name) { return words[i].starts_with(name); });
+    if (flag == std::end(kHeaderFolderFlags)) {
+      kept.push_back(words[i]);
+      continue;
+    }
+    const std::string folder =
+        words[i] == *flag && i + 1 < words.size() ? words[++i] : words[i].substr(flag->size());
+    if (!is_dropped(folder)) kept.push_back(std::string(*flag) + folder);
+  }
+  return kept;
 }
 
 bool is_link_flag(const std::string& flag) {

@@ -43,6 +43,7 @@ bool run_and_capture(std::vector<std::string> command, std::string& output) {
 }  // namespace
 
 CompileResult run_system_compiler(const std::string& program, const CompileJob& job) {
+  if (job.has_all_headers) forget_header_variables();
   CompileResult result;
   std::vector<std::string> link = {program, "-shared", "-Wl,--as-needed", "-o", job.library};
   if (!job.is_part) link.emplace_back("-Wl,-z,defs");
@@ -54,10 +55,9 @@ CompileResult run_system_compiler(const std::string& program, const CompileJob& 
     if (!run_and_capture(compile, result.diagnostics)) return result;
     link.push_back(unit.object);
   }
-  for (const std::string& flag : job.link_flags) {
-    link.push_back(flag);
-    if (flag.starts_with("-L")) link.push_back("-Wl,-rpath," + flag.substr(2));
-  }
+  link.insert(link.end(), job.link_flags.begin(), job.link_flags.end());
+  for (const std::string& folder : folders_to_load_from(job.link_flags))
+    link.push_back("-Wl,-rpath," + folder);
   result.ok = run_and_capture(link, result.diagnostics);
   return result;
 }

@@ -75,6 +75,47 @@ constexpr X86Feature kX86Features[] = {
     {"avx512fp16", 0, 7, 0, kEdx, 23, "avx512bw avx512dq avx512vl"},
 };
 
+// No target has these, but a user's flags or source may add them.
+constexpr X86Feature kFurtherX86Features[] = {
+    {"aes", 0, 1, 0, kEcx, 25, "sse2"},
+    {"pclmul", 0, 1, 0, kEcx, 1, "sse2"},
+    {"rdrnd", 0, 1, 0, kEcx, 30, ""},
+    {"rtm", 0, 7, 0, kEbx, 11, ""},
+    {"rdseed", 0, 7, 0, kEbx, 18, ""},
+    {"adx", 0, 7, 0, kEbx, 19, ""},
+    {"clflushopt", 0, 7, 0, kEbx, 23, ""},
+    {"clwb", 0, 7, 0, kEbx, 24, ""},
+    {"sha", 0, 7, 0, kEbx, 29, "sse2"},
+    {"waitpkg", 0, 7, 0, kEcx, 5, ""},
+    {"gfni", 0, 7, 0, kEcx, 8, "sse2"},
+    {"vaes", 0, 7, 0, kEcx, 9, "avx2 aes"},
+    {"vpclmulqdq", 0, 7, 0, kEcx, 10, "avx pclmul"},
+    {"movdiri", 0, 7, 0, kEcx, 27, ""},
+    {"movdir64b", 0, 7, 0, kEcx, 28, ""},
+    {"serialize", 0, 7, 0, kEdx, 14, ""},
+    {"sse4a", 0, kExtendedLeaf, 0, kEcx, 6, "sse3"},
+    {"fma4", 0, kExtendedLeaf, 0, kEcx, 16, "avx sse4a"},
+    {"xop", 0, kExtendedLeaf, 0, kEcx, 11, "fma4"},
+    {"tbm", 0, kExtendedLeaf, 0, kEcx, 21, ""},
+    {"sha512", 0, 7, 1, kEax, 0, "avx2"},
+    {"sm3", 0, 7, 1, kEax, 1, "avx"},
+    {"sm4", 0, 7, 1, kEax, 2, "avx2"},
+    {"avxifma", 0, 7, 1, kEax, 23, "avx2"},
+    {"avxvnniint8", 0, 7, 1, kEdx, 4, "avx2"},
+    {"avxneconvert", 0, 7, 1, kEdx, 5, "avx2"},
+    {"avxvnniint16", 0, 7, 1, kEdx, 10, "avx2"},
+    {"avx512ifma", 0, 7, 0, kEbx, 21, "avx512f"},
+    {"avx512bitalg", 0, 7, 0, kEcx, 12, "avx512bw"},
+    {"avx512vpopcntdq", 0, 7, 0, kEcx, 14, "avx512f"},
+    {"avx512vp2intersect", 0, 7, 0, kEdx, 8, "avx512f"},
+    {"amx-tile", 0, 7, 0, kEdx, 24, "", 0x60000},
+    {"amx-bf16", 0, 7, 0, kEdx, 22, "amx-tile"},
+    {"amx-int8", 0, 7, 0, kEdx, 25, "amx-tile"},
+    {"amx-fp16", 0, 7, 1, kEax, 21, "amx-tile"},
+    {"amx-complex", 0, 7, 1, kEdx, 8, "amx-tile"},
+    {"egpr", 0, 7, 1, kEdx, 21, "", 0x80000},
+};
+
 #ifdef __x86_64__
 
 // Zeros for a leaf that the processor lacks. Under a hypervisor each query traps, so each is made once.
@@ -101,17 +142,18 @@ class Cpuid {
   std::vector<Answer> answers_;
 };
 
-std::vector<std::string> x86_features(Cpuid& cpuid) {
+// Adds those of the table that the processor has to `found`.
+std::vector<std::string> x86_features(Cpuid& cpuid, std::span<const X86Feature> table,
+                                      std::vector<std::string> found) {
   unsigned saved_state = 0;
   if (((cpuid(1)[kEcx] >> 27) & 1) != 0) asm("xgetbv" : "=a"(saved_state) : "c"(0) : "edx");
   const char* setting = std::getenv("AUTOTUNE_DISABLE_CPU_FEATURES");
   const auto hidden = split_at(setting != nullptr ? setting : "", ',');
 
-  std::vector<std::string> found;
   const auto is_found = [&](std::string_view name) {
     return std::count(found.begin(), found.end(), name) > 0;
   };
-  for (const X86Feature& feature : kX86Features) {
+  for (const X86Feature& feature : table) {
     const auto needs = split_at(feature.needs, ' ');
     if (((cpuid(feature.leaf, feature.subleaf)[feature.reg] >> feature.bit) & 1) != 0 &&
         (saved_state & feature.saved_state) == feature.saved_state &&
@@ -153,12 +195,19 @@ void read_x86_caches(Cpuid& cpuid, CpuInfo& cpu) {
 
 CpuInfo detect_cpu() {
   Cpuid cpuid;
-  CpuInfo cpu{"x86-64", x86_model(cpuid), x86_features(cpuid)};
+  CpuInfo cpu{"x86-64", x86_model(cpuid), x86_features(cpuid, kX86Features, {})};
   read_x86_caches(cpuid, cpu);
   return cpu;
 }
 
+std::vector<std::string> detect_all_features() {
+  Cpuid cpuid;
+  return x86_features(cpuid, kFurtherX86Features, host_cpu().features);
+}
+
 #else
+
+std::vector<std::string> detect_all_features() { return {}; }
 
 CpuInfo detect_cpu() {
 #ifdef __aarch64__
@@ -229,9 +278,17 @@ std::optional<std::vector<std::string>> cpu_level_features(std::string_view leve
 std::vector<std::string> missing_cpu_features(std::span<const std::string> needed) {
   std::vector<std::string> missing;
   for (const std::string& feature : needed) {
-    if (!host_cpu().has(feature)) missing.push_back(feature);
+    if (host_cpu().has(feature)) continue;
+    static const std::vector<std::string> all = detect_all_features();
+    if (!std::binary_search(all.begin(), all.end(), feature)) missing.push_back(feature);
   }
   return missing;
+}
+
+bool can_detect_cpu_feature(std::string_view name) {
+  const auto is_it = [&](const X86Feature& feature) { return feature.name == name; };
+  return host_cpu().architecture == "x86-64" &&
+         (std::ranges::any_of(kX86Features, is_it) || std::ranges::any_of(kFurtherX86Features, is_it));
 }
 
 int quota_cores() {

@@ -31,6 +31,8 @@ std::optional<std::vector<std::string>> cpu_level_features(std::string_view leve
 
 // Those of `needed` that this machine lacks.
 std::vector<std::string> missing_cpu_features(std::span<const std::string> needed);
+// Whether that can tell of the feature, which takes in more than a CpuInfo lists.
+bool can_detect_cpu_feature(std::string_view name);
 
 // The whole cores that its cgroups' CPU quota gives this process: at least 1, and INT_MAX with no quota.
 int quota_cores();

@@ -18,7 +18,7 @@ set(llvm_version ${llvm_version} PARENT_SCOPE)
 file(REAL_PATH ${AUTOTUNE_clang-cpp_LIBRARY} clang_library)
 set(clang_library ${clang_library} PARENT_SCOPE)
 
-autotune_add_worker(autotune-clang-worker main.cpp inspect.cpp)
+autotune_add_worker(autotune-clang-worker main.cpp features.cpp headers.cpp inspect.cpp link.cpp)
 target_include_directories(autotune-clang-worker SYSTEM PRIVATE ${AUTOTUNE_LLVM_ROOT}/include)
 target_link_libraries(autotune-clang-worker PRIVATE ${llvm_libraries} ZLIB::ZLIB ${AUTOTUNE_ZSTD_LIBRARY})
 target_compile_options(autotune-clang-worker PRIVATE $<$<CONFIG:Release>:-O0>)
