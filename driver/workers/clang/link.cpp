@@ -3,6 +3,7 @@
 #include <glob.h>
 #include <link.h>
 #include <lld/Common/Driver.h>
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Object/Archive.h>
 
 #include <algorithm>
