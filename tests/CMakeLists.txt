@@ -20,10 +20,11 @@ add_executable(api_tests api/api_test.cpp)
 target_link_libraries(api_tests PRIVATE autotune::driver Threads::Threads test_main)
 add_test(NAME api COMMAND api_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
-foreach(toy toy_kernel later_toy_kernel)
+foreach(toy toy_kernel later_toy_kernel static_toy_kernel)
   add_library(${toy} MODULE runtime/toy_kernel.c)
   target_include_directories(${toy} PRIVATE ${PROJECT_SOURCE_DIR}/runtime/include)
-  target_compile_definitions(${toy} PRIVATE VERSIONS_AHEAD=$<STREQUAL:${toy},later_toy_kernel>)
+  target_compile_definitions(${toy} PRIVATE VERSIONS_AHEAD=$<STREQUAL:${toy},later_toy_kernel>
+                                            SYMBOLS=$<NOT:$<STREQUAL:${toy},static_toy_kernel>>)
   set_target_properties(${toy} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   add_dependencies(runtime_tests ${toy})
   string(TOUPPER ${toy} macro)

@@ -1,7 +1,5 @@
 #include "driver/bundle/bundle_writer.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -20,15 +18,14 @@ namespace {
 
 constexpr std::string_view kUnfinishedPrefix = ".tmp-bundle-";
 
-// A writer locks its folder for as long as it lives.
+// A writer locks its folder before it puts anything else there, and for as long as it lives.
 void remove_abandoned_bundles(const std::string& parent) {
   for (const std::string& name : list_folder(parent)) {
-    if (!name.starts_with(kUnfinishedPrefix)) continue;
     const std::string path = parent + "/" + name;
-    const int folder = open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (folder < 0) continue;
-    if (flock(folder, LOCK_EX | LOCK_NB) == 0) remove_folder(path);
-    close(folder);
+    std::error_code error;
+    if (name.starts_with(kUnfinishedPrefix) && fs::is_directory(fs::symlink_status(path, error)) &&
+        list_folder(path).size() > 1 && !FolderLock::is_held(path))
+      remove_folder(path);
   }
 }
 
@@ -47,16 +44,11 @@ void remove_half_written_files(const std::string& folder) {
 
 void BundleWriter::begin_beside_place() {
   const std::string parent = fs::path(place_.root()).parent_path();
-  // Another writer may take the folder for abandoned in the moment before it is locked.
-  for (int attempts_left = 3; !only_writer_ || !fs::is_directory(filling_.root()); --attempts_left) {
-    if (attempts_left == 0) fail(ErrorKind::Unavailable, "cannot keep a new folder in {}", parent);
-    filling_ = Store(fmt::format("{}/{}{:08x}", parent, kUnfinishedPrefix, std::random_device()()));
-    if (const std::optional<std::string> program = find_worker(kWorkerProgram))
-      cleaner_.emplace(Worker::Command{*program, "clean", filling_.root()}).start();
-    make_folders(filling_.root(), Access::Umask);
-    only_writer_.emplace(filling_.root());
-    if (std::error_code error; fs::is_regular_file(filling_.root(), error)) unlink(filling_.root().c_str());
-  }
+  filling_ = Store(fmt::format("{}/{}{:08x}", parent, kUnfinishedPrefix, std::random_device()()));
+  if (const std::optional<std::string> program = find_worker(kWorkerProgram))
+    cleaner_.emplace(Worker::Command{*program, "clean", filling_.root()}).start();
+  make_folders(filling_.root(), Access::Umask);
+  only_writer_.emplace(filling_.root());
 }
 
 BundleWriter::BundleWriter(const std::string& folder) : place_(folder), filling_(place_) {

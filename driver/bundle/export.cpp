@@ -216,6 +216,21 @@ class Exporter {
     return names::labels_of(op, codegen::snake_case_identifier(op.name));
   }
 
+  // A project that has moved has other paths. But if the store still has the op that holds the label in the
+  // bundle, and has taken the label from it, then the two are versions of one file.
+  NamedOp as_successor(const NameFile& name, const Store& bundle, const std::vector<NameFile>& stored) const {
+    NamedOp op = name.op;
+    for (const NamedOp& holder : names::claims_to(bundle.root(), name.label)) {
+      const auto is_its_claim = [&](const NameFile& one) {
+        return one.op.id == holder.id && one.label == name.label;
+      };
+      if (!holder.naming.file_id.empty() && holder.id != op.id && std::ranges::none_of(stored, is_its_claim) &&
+          !store_.builds(holder.id).empty())
+        op.naming.file_id = holder.naming.file_id;
+    }
+    return op;
+  }
+
   // What is exported is what is to serve, so its names replace the bundle's even if those are later.
   void export_names(const Store& bundle) {
     const auto claim = [&](const std::string& label, const NamedOp& op) {
@@ -226,7 +241,7 @@ class Exporter {
     const std::vector<NameFile> stored = source_.names();
     for (const NameFile& name : stored) {
       claimed.insert(name.label);
-      claim(name.label, name.op);
+      claim(name.label, as_successor(name, bundle, stored));
     }
     // An op that was asked for by its file keeps its name, even where the store has since given that to
     // another.

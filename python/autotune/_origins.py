@@ -27,7 +27,7 @@ class Committed:
 
     def _open_in(self, store: bytes, build_id: str) -> _native.Handle:
         return _native.open_kernel(
-            store, self._op_id, self._signature, self._threads, self._rank, build_id, self._gpu
+            store, self._op_id, self._signature, self._threads, self._rank, build_id, self._gpu, False
         )
 
     def open(self) -> _native.Handle:

@@ -14,8 +14,11 @@ class FolderLock {
   FolderLock(const FolderLock&) = delete;
   FolderLock& operator=(const FolderLock&) = delete;
 
+  // Waits for nothing.
+  static bool is_held(const std::string& folder);
+
  private:
-  std::string path_;
+  int folder_ = -1;  // it may be renamed while it is locked
   int descriptor_ = -1;
 };
 

@@ -92,7 +92,9 @@ class Oracle:
             [value_info(name, x.dtype, x.shape) for name, x in feeds.items()],
             [helper.make_empty_tensor_value_info(name) for name in outputs],
         )
-        return ReferenceEvaluator(graph, opsets={"": self.opset}).run(None, feeds)
+        # The evaluator lacks the versions before 19, which differ only in taking fewer types.
+        opset = max(self.opset, 19) if self.op == "DequantizeLinear" else self.opset
+        return ReferenceEvaluator(graph, opsets={"": opset}).run(None, feeds)
 
     def __call__(self, operands):
         correction = CORRECTIONS.get(self.op)

@@ -2,7 +2,7 @@
 
 import numpy as np
 from onnx_oracle import FLOATS, HALVES, widened
-from onnx_programs import BOOL, DTYPES, INTEGERS, Program, require, type_number
+from onnx_programs import BOOL, DTYPES, INTEGERS, Program, require, schema_of, type_number
 
 STEPS = []
 # A step that spells sizes out cannot take symbols, and one that makes new sizes of them must come last.
@@ -22,7 +22,8 @@ def step(weight, *kinds):
 
 def random_program(seed, opset, symbolic):
     p = Program(seed, opset, symbolic)
-    dtype = p.choose([F32] * 5 + FLOATS * 2 + DTYPES)
+    known = schema_of("Cast", opset)[1][0]  # no step would suit another
+    dtype = p.choose([one for one in [F32] * 5 + FLOATS * 2 + DTYPES if one in known])
     p.input(p.numbers(dtype, p.shape(p.choose([0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4]))))
     steps_left = p.between(1, 6)
     while steps_left:
@@ -404,8 +405,8 @@ def split(p, x):
 def pad(p, x):
     require(x.ndim > 0 and x.size > 0)
     mode = one_of(p, "constant constant edge reflect" + " wrap" * (p.opset >= 19))
-    require(mode != "reflect" or 1 not in x.shape)
     amounts = np.array([p.choose([0, 0, 1, 2, 5]) for _ in range(2 * x.ndim)])
+    require(mode != "reflect" or (amounts < np.tile(x.shape, 2)).all())
     p.add("Pad", x, amounts, *([p.fresh(x.dtype, [])] if mode == "constant" and p.chance(0.6) else []), mode=mode)
 
 

@@ -4,22 +4,22 @@ import sqlite3
 from contextlib import closing
 
 from kernel_specs import write_kernel
-from stores import TRIALS, copy_of, flip_bit, logged
+from stores import TRIALS, copy_of, logged
 
 ONE = ("--threads", 1, "--topn", 1)
 
 
 def test_a_flipped_bit_does_not_ban_a_config_or_cost_the_other_trials(cli):
-    op = write_kernel(cli, knobs={"UNROLL": [1], "BLOCK": [256, 64, 65]})
+    op = write_kernel(cli, knobs={"UNROLL": [1], "BLOCK": [256, 64]})
     cli("tune", op, *ONE, "--trials", 2, "--strategy", "exhaustive")
     log = cli.store / "search.db"
-    row = b'{"BLOCK":64,"UNROLL":1}ok'
-    flip_bit(log, log.read_bytes().index(b"search" + row) + len(b'search{"BLOCK":6'))  # 64 becomes 65
+    # In the table and in its index, since a query may read either.
+    log.write_bytes(log.read_bytes().replace(b'search{"BLOCK":64', b'search{"BLOCK":65'))
     assert "damaged" in cli("log", code=3).stderr
 
     assert "search.db.damaged" in cli("tune", op, *ONE, "--trials", 3).stderr
     tried = [trial["config"]["BLOCK"] for trial in cli.json("log", "--stage", "search")]
-    assert sorted(tried) == [64, 65, 256]
+    assert sorted(tried) == [64, 256]
 
 
 def test_the_documented_query_gives_the_same_after_a_log_is_upgraded(cli):

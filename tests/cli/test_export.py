@@ -81,7 +81,7 @@ def test_options_that_add_cpu_features_count_as_needing_them(cli):
     cli("defer", ADD_BIAS, "--target", "cpu:x86-64", "--compile-options", "-msse4.2 -DKEPT")
     wider, again = cli.json("export", "--to", "bundle", "--target", "cpu:x86-64,cpu:x86-64-v2")
     assert "sse4.2" in wider["features"]
-    assert set(again["features"]) <= set(wider["features"])
+    assert "avx" not in wider["features"] + again["features"]
     [manifest] = (file for file in again["files"] if file.endswith("manifest.json"))
     [bucket] = json.loads((cli.folder / "bundle" / manifest).read_text())["manifest"]["buckets"]
     assert bucket["details"]["compile_options"] == ["-DKEPT"]
@@ -89,7 +89,7 @@ def test_options_that_add_cpu_features_count_as_needing_them(cli):
 
 def test_a_target_that_cannot_run_here_gets_its_default_and_says_so(cli):
     cli.env["AUTOTUNE_DISABLE_CPU_FEATURES"] = "avx512f"
-    assert "unverified" in cli("export", ADD_BIAS, "--to", "bundle", "--target", "cpu:x86-64-v4").stderr
+    assert "cannot run" in cli("export", ADD_BIAS, "--to", "bundle", "--target", "cpu:x86-64-v4").stderr
     [result] = cli.json("show", "--store", "bundle")
     assert (result["target"], [one["default"] for one in result["top"]]) == ("cpu:x86-64-v4", [True])
     assert "lacks" in cli("compile", ADD_BIAS, "--store", "bundle", "--output-file", "a.so", code=1).stderr

@@ -128,7 +128,7 @@ def test_damage_that_sqlites_own_check_misses_is_set_aside_too(cli):
     flip_bit(copy_of("store", cli.store) / "search.db", free_page_count)
     (cli.folder / "log.txt").write_text("".join(f"KNOB={i} # 10\n" for i in range(200)))
     assert "search.db.damaged" in cli("import", "log.txt").stderr
-    assert len(logged(cli.store)) == 200
+    assert len(logged(cli.store)) == TRIALS + 200
 
 
 @pytest.mark.parametrize(

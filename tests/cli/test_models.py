@@ -139,13 +139,13 @@ def test_sizes_that_are_not_asked_for_are_usual_ones(cli):
 
 def test_nodes_that_are_left_out_are_listed_and_the_rest_is_tuned(cli):
     model = save(cli, toy_models.convolutional())
-    *pieces, whole = cli.json("tune", model, "--trials", 1)
+    *pieces, whole = cli.json("tune", model, "--trials", 1, code=1)
     assert sorted(one["name"] for one in pieces) == ["toy_gemm7", "toy_relu1", "toy_relu4"]
     reasons = {one["node"]: one["reason"] for one in whole["left_out"]}
     assert reasons["conv0"] == reasons["conv2"] == "the op 'Conv' is not supported"
     assert "follows 'det8' (Det)" in reasons["exp9"]
     assert sorted(reasons) == ["conv0", "conv2", "det8", "exp9", "maxpool5", "other"]
-    for text in (cli("tune", model).stdout, cli("show", model).stdout):
+    for text in (cli("tune", model, code=1).stdout, cli("show", model).stdout):
         assert "left out: 6 of 12 nodes" in text
         assert "the op 'Conv' is not supported\n      'conv0', 'conv2'" in text
 
@@ -158,7 +158,7 @@ def test_nodes_that_are_left_out_are_listed_and_the_rest_is_tuned(cli):
 def test_a_large_model_is_read_around_a_refused_node_unless_it_is_malformed(cli):
     model = toy_models.perceptron(rows=2)
     model.graph.node[-1].attribute.append(helper.make_attribute("leak", 1))
-    (left_out,) = cli.json("tune", save(cli, model), "--budget", 0)[-1]["left_out"]
+    (left_out,) = cli.json("tune", save(cli, model), "--budget", 0, code=1)[-1]["left_out"]
     assert left_out == {"node": "y", "op": "Identity", "reason": "the attribute 'leak' is not supported"}
     model.graph.node[-1].input[0] = "missing"
     assert "nothing defines the value 'missing'" in cli("tune", save(cli, model), code=2).stderr
@@ -170,7 +170,7 @@ def test_a_declared_shape_lets_the_nodes_after_a_gap_be_tuned(cli):
     model = d.model(y=d.Exp(gap))
     assert "'com.example.Mystery'" in cli("tune", save(cli, model), code=2).stderr
     model.graph.value_info.append(helper.make_tensor_value_info(gap, TensorProto.FLOAT, ["n", 9]))
-    piece, whole = cli.json("tune", save(cli, model), "--dim", "n=2", "--trials", 1)
+    piece, whole = cli.json("tune", save(cli, model), "--dim", "n=2", "--trials", 1, code=1)
     assert piece["dims"] == {"n": 2}
     assert [one["op"] for one in whole["left_out"]] == ["com.example.Mystery"]
 

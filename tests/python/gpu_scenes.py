@@ -129,13 +129,13 @@ def any_library():
 
 
 def prepared():
-    constant = {"inputs": [PICK["inputs"][0] | {"constant": True}, PICK["inputs"][1]]}
-    x, i = operands()
+    (x,) = autotune.compile(PICK, target="cuda")(*operands())  # the driver copies only memory of its own
+    constant = {"inputs": [PICK["inputs"][0] | {"constant": True, "shape": [8]}, PICK["inputs"][1]]}
     bound = autotune.compile(PICK | constant, target="cuda").prepare(x)
     x.values[:] = -1
     for kernel in (bound, pickle.loads(pickle.dumps(bound))):
-        (y,) = kernel(i)
-        assert (y.values == i.values).all()
+        (y,) = kernel(GpuArray(np.arange(8)))
+        assert (y.values == np.arange(8) * 3).all()
 
 
 def pytorch():

@@ -60,7 +60,8 @@ def test_pytorch_gives_the_stream_and_the_outputs(play):
 
 
 def test_the_torch_backend_launches_on_the_current_stream(play):
-    assert launch_streams(play("torch_compile")) == ["0x77", "0x77"]
+    *verifying, first, second = launch_streams(play("torch_compile"))
+    assert (set(verifying), first, second) == ({"0x0"}, "0x77", "0x77")
 
 
 def test_each_stream_has_a_track_on_the_hosts_clock(play, tmp_path):

@@ -136,7 +136,7 @@ def test_with_no_profiler_there_is_no_thread_and_no_handler(serve):
 
 @pytest.mark.parametrize("chains", [False, True])
 def test_a_server_in_c_ends_as_it_would_have(tmp_path, chains):
-    folder = next(Path(os.environ.get("AUTOTUNE_BIN", ROOT / "build/bin/autotune")).parents[1].glob("lib*"))
+    folder = Path(os.environ.get("AUTOTUNE_BIN", ROOT / "build/bin/autotune")).parents[1] / "lib"
     flags = [f"-I{ROOT}/runtime/include", f"-L{folder}", f"-Wl,-rpath,{folder}", "-lautotune_runtime"]
     source, host = Path(__file__).with_name("signal_host.c"), tmp_path / "host"
     subprocess.check_call(["cc", source, "-o", host, *flags, *["-DCHAINS"] * chains])

@@ -63,4 +63,4 @@ def test_an_openmp_kernel_is_served_on_no_more_threads_than_it_was_tuned_for(tmp
     autotune.tune(spec, threads=3, store=tmp_path / "store")
     for asked, served in [(8, 3), (3, 3), (2, 2)]:
         kernel = autotune.load(spec, threads=asked, store=tmp_path / "store")
-        assert kernel(np.array([-12345], "i4")) == served
+        assert kernel(np.array([-12345], "i4"))[0] == served

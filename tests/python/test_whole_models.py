@@ -68,7 +68,7 @@ def test_a_model_with_a_gap_gives_no_kernel(tmp_path):
     path = save_model(tmp_path / "deep.onnx", "y = Atan (h5)")
     with pytest.raises(autotune.BadInputError, match="'Atan'"):
         autotune.tune(path, store=tmp_path)
-    subprocess.run([_command.PROGRAM, path, "--store", tmp_path, "--dim=n=2", "--budget=0"], check=True)
+    assert subprocess.call([_command.PROGRAM, path, "--store", tmp_path, "--dim=n=2", "--budget=0"]) == 1
     with pytest.raises(autotune.NotFoundError, match=r"only parts of the model.*'Atan'"):
         autotune.load("deep", store=tmp_path)
 

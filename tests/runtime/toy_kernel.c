@@ -17,8 +17,9 @@ typedef struct {
 
 static autotune_i32 fill_tiling(const autotune_i64* symbols, const autotune_i64* knobs, void* memory,
                                 AutotuneKernelNeeds* needs) {
-  *(Tiling*)memory = (Tiling){symbols[0], knobs[0]};
-  needs->workspace_bytes = symbols[0] * kColumns * (autotune_i64)sizeof(float);
+  const autotune_i64 rows = SYMBOLS ? symbols[0] : 1;
+  *(Tiling*)memory = (Tiling){rows, knobs[0]};
+  needs->workspace_bytes = rows * kColumns * (autotune_i64)sizeof(float);
   needs->packed_bytes = kColumns * sizeof(float);
   return AUTOTUNE_KERNEL_OK;
 }
@@ -56,4 +57,4 @@ __attribute__((constructor)) static void must_not_be_loaded(void) { __builtin_tr
 
 static const char* const kKnobs[] = {"BIAS"};
 const AutotuneKernelDescriptor autotune_kernel_v1 = {
-    AUTOTUNE_KERNEL_ABI_VERSION + VERSIONS_AHEAD, sizeof(Tiling), 1, 1, kKnobs, fill_tiling, pack, run};
+    AUTOTUNE_KERNEL_ABI_VERSION + VERSIONS_AHEAD, sizeof(Tiling), SYMBOLS, 1, kKnobs, fill_tiling, pack, run};

@@ -37,13 +37,14 @@ class ToyStore {
     commit.alias = "layers_0_toy";
     for (const int bias : biases) {
       commit.bucket.ranking.push_back({"", fmt::format(R"({{"BIAS":{},"FORM":"rows"}})", bias), 10, 9, 11});
-      libraries_.push_back(std::make_unique<std::string>(*try_read_file(TOY_KERNEL) + std::to_string(bias)));
+      libraries_.push_back(std::make_unique<std::string>(*try_read_file(library) + std::to_string(bias)));
       commit.libraries.emplace_back(*libraries_.back());
     }
     return commit;
   }
 
   const Store store;
+  const char* library = TOY_KERNEL;
 
  private:
   static std::string make_root() {

@@ -95,6 +95,7 @@ TEST_CASE_FIXTURE(Withdrawing, "a static op that is final changes only when it i
     draft.bucket.low = draft.bucket.high = draft.bucket.tuned_at = {};
     toy.store.commit(draft);
   };
+  toy.library = STATIC_TOY_KERNEL;
   commit_static({1});
   const Kernel kernel = open();
   commit_static({2, 1});

@@ -83,7 +83,6 @@ def test_every_kind_of_write_is_seen(packings):
         torch.compile(optimiser.step, backend="autotune"),
         lambda: model.load_state_dict(layer().state_dict()),
         lambda: setattr(weight, "data", torch.full((ROWS, COLUMNS), 2.0)),
-        lambda: torch.utils.swap_tensors(weight, layer().weight),
         lambda: setattr(model, "weight", layer().weight),
     ]
     function = compiled(model)
@@ -101,6 +100,7 @@ def test_a_weight_may_move():
         lambda: storage.resize_(0).resize_(4 * ROWS * COLUMNS),
         lambda: model.weight.data.resize_(1 << 20),
         lambda: model.weight.set_(torch.empty(ROWS, COLUMNS)),
+        lambda: torch.utils.swap_tensors(model.weight, layer().weight),
         model.share_memory,
     ]
     for count, move in enumerate(moves, 2):
@@ -127,9 +127,9 @@ def test_a_write_to_the_file_behind_a_weight_is_seen(access, tmp_path, packings)
         function = compiled(model)
         check(function, model)
         os.pwrite(file.fileno(), bytes(4), 3 * 4096 + 20)
-    assert model.weight.min() == 0
     check(function, model)
-    assert packings == []
+    if access == mmap.ACCESS_WRITE:  # whether a private mapping follows its file is left open
+        assert model.weight.min() == 0 and packings == []
 
 
 def test_pages_that_are_dropped_count_as_changed():

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from torch._functorch._aot_autograd.descriptors import SyntheticBaseAOTInput
+from torch._functorch._aot_autograd.descriptors import SyntheticBaseAOTInput, ViewBaseAOTInput
 from torch.fx import Graph, GraphModule
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
@@ -46,7 +46,7 @@ def written_positions(graph: Graph) -> set[int]:
     for argument, facts in zip(arguments, metadata.input_info, strict=False):
         origin = argument.meta["desc"]
         # It stands for several that overlapped when traced, and no guard holds later calls to the same overlap.
-        if isinstance(origin, SyntheticBaseAOTInput):
+        if isinstance(origin, SyntheticBaseAOTInput | ViewBaseAOTInput):
             raise OrderMatters(_SHARED)
         while hasattr(origin, "base"):  # a part of a subclass of Tensor
             origin = origin.base
