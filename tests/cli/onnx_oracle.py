@@ -29,7 +29,9 @@ TESTING = names(
 # IEEE arithmetic fixes every bit of their results.
 EXACT = PICKING | TESTING | names("Add Sub Mul Div Sqrt Reciprocal Cast PRelu EyeLike DynamicQuantizeLinear")
 # ONNX leaves open which zero they give.
-EITHER_ZERO = names("Max Min Clip Relu ReduceMax ReduceMin GlobalMaxPool Sign PRelu")
+EITHER_ZERO = names("Max Min Clip Relu ReduceMax ReduceMin GlobalMaxPool Sign")
+# ONNX has them compute in f32, whatever their operands are.
+STASHING = names("LayerNormalization RMSNormalization GroupNormalization")
 # They subtract terms of their own, so their error is not relative to a small result.
 CANCELLING = names(
     """Gelu LogSoftmax ReduceLogSumExp HardSigmoid HardSwish SoftmaxCrossEntropyLoss"""
@@ -73,7 +75,46 @@ def slice_(evaluate, x, starts, ends, axes, steps):
     return evaluate(x, np.maximum(starts, -np.array(x.shape)[axes]), ends, axes, steps)
 
 
-CORRECTIONS = {"Clip": clip, "Erf": erf, "Slice": slice_}
+def prelu(evaluate, x, slope):
+    """0 is not below 0."""
+    return [np.where(x == 0, x, evaluate(x, slope)[0])]
+
+
+def hard_swish(evaluate, x):
+    """Its slope is 1/6, and not the nearest f32."""
+    return [(widened(x) * np.clip(widened(x) / 6 + 0.5, 0, 1)).astype(x.dtype)]
+
+
+def power(evaluate, x, y):
+    """NumPy takes a root for one exponent of 0.5, which differs at -0 and -inf."""
+    shape = np.broadcast_shapes(x.shape, y.shape)
+    twice = (np.stack([np.broadcast_to(one, shape)] * 2) for one in (x, y))
+    return [evaluate(*twice)[0][0]]
+
+
+def gelu(evaluate, x):
+    """An f64 result has constants of more than the precision of f32."""
+    wide = widened(x)
+    if evaluate.__self__.attributes.get("approximate") == "tanh":
+        step = np.tanh(math.sqrt(2 / math.pi) * (wide + 0.044715 * wide**3))
+    else:
+        (step,) = erf(None, np.asarray(wide / math.sqrt(2)))
+    return [(wide / 2 * (1 + step)).astype(x.dtype)]
+
+
+def log_softmax(evaluate, x):
+    """It subtracts the maximum, so +inf makes its whole row NaN."""
+    return evaluate(np.where(x == np.inf, np.nan, x).astype(x.dtype))
+
+
+def in_operands_type(evaluate, x, *others):
+    """NumPy widens a sum of integers."""
+    return [evaluate(x, *others)[0].astype(x.dtype)]
+
+
+CORRECTIONS = {"Clip": clip, "Erf": erf, "Slice": slice_, "PRelu": prelu, "HardSwish": hard_swish}
+CORRECTIONS |= {"Pow": power, "Gelu": gelu, "LogSoftmax": log_softmax}
+CORRECTIONS |= dict.fromkeys(["ReduceSumSquare", "ReduceL1"], in_operands_type)
 
 
 class Oracle:
@@ -121,7 +162,7 @@ class Oracle:
         truth, found = widened(self(wide)[index]), widened(actual)
         rounded = widened(truth.astype(actual.dtype))
         stored = ml_dtypes.finfo(actual.dtype)
-        computed = np.finfo(np.float32 if actual.dtype in HALVES else actual.dtype)
+        computed = np.finfo(np.float32 if actual.dtype in HALVES or self.op in STASHING else actual.dtype)
         scale = np.abs(truth) + (self.op in CANCELLING)
         allowed = float(stored.eps) * np.abs(truth) + 16 * float(computed.eps) * scale
         allowed += max(float(stored.smallest_subnormal), 100 * float(computed.tiny))

@@ -62,6 +62,12 @@ def schema_of(op, opset):
     return [one.name for one in schema.inputs], takes
 
 
+@cache
+def float_defaults(op, opset):
+    defaults = {name: one.default_value for name, one in onnx.defs.get_schema(op, opset).attributes.items()}
+    return {name: value.f for name, value in defaults.items() if value.type == onnx.AttributeProto.FLOAT}
+
+
 def type_number(dtype):
     return helper.np_dtype_to_tensor_dtype(dtype)
 
@@ -147,12 +153,16 @@ class Program:
     def add(self, op, *operands, outputs=1, rounds=False, **attributes):
         """A keyword that this opset takes as an input goes there."""
         require(schema_of(op, self.opset))
+        require(operands[0].ndim > 0 or op not in ("Softsign", "ReduceLogSumExp"))  # the evaluator fails
         input_names, takes = schema_of(op, self.opset)
         operands = list(operands)
         for position, name in enumerate(input_names):
             if attributes.get(name) is not None:
                 operands += [None] * (position - len(operands)) + [np.array(attributes.pop(name), np.int64)]
         require(all(x is None or x.dtype in allowed for x, allowed in zip(operands, takes, strict=False)))
+
+        if operands[0].dtype == np.float64:  # ONNX's text gives these in decimal, and its schema in f32
+            attributes = float_defaults(op, self.opset) | attributes
 
         tests = op in TESTING or (op == "Cast" and helper.tensor_dtype_to_np_dtype(attributes["to"]) not in FLOATS)
         operands = [self.operand(x, rounds or tests or op in PICKING) for x in operands]

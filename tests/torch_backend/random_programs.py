@@ -40,7 +40,7 @@ SMOOTH = """{f}.tanh(); {f}.sigmoid(); {f}.clamp(-9, 9).exp(); {f}.abs().sqrt();
     {x}.sum(); {f}.mean({d}, keepdim=True); {f}.var({d}); {x}.cumsum({d}); {f}.softmax({d}); {f}.log_softmax({d})
     {f}.logsumexp({d}); F.layer_norm({f}, {f}.shape[-1:]); F.rms_norm({f}, {f}.shape[-1:], eps=0.01)
     {f} @ {g}.mT; F.scaled_dot_product_attention({f}[None, None], {g}[None, None], {g}[None, None])
-    F.scaled_dot_product_attention({f}[None], {f}[None], {g}[None], is_causal=True); F.elu({f}); {f}.sin()
+    F.scaled_dot_product_attention({f}[None], {g}[None], {g}[None], is_causal=True); F.elu({f}); {f}.sin()
     ({f}.abs() + 1).log2(); {f}.clamp(-9, 9).expm1(); 2 ** {f}.clamp(-9, 9); {x}[:3].prod(0); F.group_norm({f}, 2)
     F.batch_norm({f}, None, None, training=True); F.normalize({f}, dim={d}, eps=0.01); F.mse_loss({f}, {g})
     checkpoint(lambda x: (x * 3).softmax({d}), {f}, use_reentrant=False)"""

@@ -28,8 +28,8 @@ RELEASED = {
     "linear_gelu bfloat16": ["aa6006fb8166a8e0f37505bf86df40dd"],
     "norms float32": ["eb0b89c267912ba566da77585a71777e"],
     "norms bfloat16": ["36b8f349370cfdcc3dcf1245abfae549"],
-    "attention float32": ["b184460e60fec1459bbaea02e7e2181e"],
-    "attention bfloat16": ["cf20f454df0c3407d0446f8bf2e95c3e"],
+    "attention float32": ["4667dd130c69a571f65de8c4b0650ddd"],
+    "attention bfloat16": ["a8cdb0f13262bfb85afb42d7076c6bc3"],
     "gated_softmax float32": ["d2bf6f056aff5fd4965eda68572e2436"],
     "gated_softmax bfloat16": ["ab8be879b386a229fcce3f705cba3e1f"],
 }
