@@ -14,13 +14,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import autotune
 from command import ROOT, print_row
 from diff_sources import binary_of
 from peers.graph import read_graph
 from peers.reference import sample_inputs
 from peers.side import aligned_copy
-
-import autotune
 
 SLOT_SECONDS = 0.01
 
@@ -41,10 +40,10 @@ def seconds_a_call(call: Callable[[], object], count: int) -> float:
 
 def compare(op: Path, kernels: list[autotune.Kernel], rounds: int) -> tuple[float, float]:
     """The first one's time, and the median of the second's over it."""
-    graph = read_graph(op)
+    graph = read_graph(op, {})
     samples = sample_inputs(graph)
     arrays = {node.name: aligned_copy(samples[node.name], node.keys.get("strides")) for node in graph.inputs}
-    constants = [arrays.pop(tensor.name) for tensor in kernels[0].inputs if tensor.constant]
+    constants = [arrays.pop(node.name) for node in graph.inputs if node.keys.get("constant")]
     out = None
     calls = []
     for kernel in kernels:
@@ -69,7 +68,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=31)
     arguments = parser.parse_args()
 
-    titles = [f"{title}, threads={n}" for n in arguments.threads for title in ("Before (us)", "After over before")]
+    titles = [
+        f"{title}, threads={n}" for n in arguments.threads for title in ("Before (us)", "After over before")
+    ]
     print_row("Op", *titles, header=True)
     ratios: dict[int, list[float]] = {threads: [] for threads in arguments.threads}
     for op in arguments.ops:

@@ -107,7 +107,7 @@ void StagePrinter::bind_digits(std::span<const VarId> vars, const Size& counter)
 
 std::string StagePrinter::accumulated(const std::string& accumulator, Op reduction, ValueId term, int width) {
   const IrValue& value = ir[term];
-  if (stage.is_product && value.kind == Kind::Apply && value.op == Op::Mul) {
+  if (reduction == Op::Sum && stage.contracts(term)) {
     const std::string left = print.as_width(value.args[0], width);
     return fmt::format("at::fma({}, {}, {})", left, print.as_width(value.args[1], width), accumulator);
   }

@@ -162,7 +162,7 @@ class ReductionPrinter {
   void accumulate(const Accumulator& into, ValueId term, const Point& point) {
     const IrValue& value = ir_[term];
     std::string next;
-    if (stage_.is_product && value.kind == Kind::Apply && value.op == Op::Mul) {
+    if (into.combiner == "add" && stage_.contracts(term)) {
       const std::string left = p_.as_width(value.args[0], into.width);
       next = fmt::format("at::fma({}, {}, {})", left, p_.as_width(value.args[1], into.width), into.name);
     } else {

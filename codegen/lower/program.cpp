@@ -28,6 +28,11 @@ std::vector<Store> Stage::accesses() const {
   return all;
 }
 
+bool Stage::contracts(ValueId term) const {
+  const IrValue& value = ir[term];
+  return value.kind == Kind::Apply && value.op == Op::Mul && (is_product || value.args[0] == value.args[1]);
+}
+
 Size Stage::points() const {
   Size longest = ir.count(inner);
   for (const ValueId id : reductions()) {

@@ -51,6 +51,9 @@ struct Stage {
   std::vector<ValueId> reductions() const;
   // The stores, and each load as a Store whose value is the load.
   std::vector<Store> accesses() const;
+  // Whether a sum may add this term with an FMA. Other products must be rounded first, so that equal ones
+  // cancel; squares never do.
+  bool contracts(ValueId term) const;
   // The points that its longest pass visits.
   Size points() const;
 };

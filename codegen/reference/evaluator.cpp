@@ -35,7 +35,8 @@ void for_each_chunk(std::int64_t count, Visit visit) {
 
 }  // namespace
 
-Evaluator::Evaluator(const Graph& graph, const SymbolValues& sizes, std::span<const Tensor> inputs, Mode mode, std::span<const NodeId> fresh_starts)
+Evaluator::Evaluator(const Graph& graph, const SymbolValues& sizes, std::span<const Tensor> inputs, Mode mode,
+                     std::span<const NodeId> fresh_starts)
     : graph_(graph),
       sizes_(sizes),
       inputs_(inputs),
@@ -281,7 +282,8 @@ Chunk Evaluator::pointwise(NodeId id, Frame& frame) {
     drawn.cells = chunks[0]->cells;
     const NoiseSource source(node.args[0]);
     for (std::size_t i = 0; i < out.cells.size(); ++i) {
-      if (!out.cells[i].real.is_point()) drawn.set_noise(i, source.within(drawn.cells[i].real, frame.positions[i]));
+      if (!out.cells[i].real.is_point())
+        drawn.set_noise(i, source.within(drawn.cells[i].real, frame.positions[i]));
     }
     chunks[0] = &drawn;
   }
@@ -294,7 +296,8 @@ void Evaluator::count_roundings(NodeId id, const Cells& operand) {
   Slot& slot = slots_[id];
   slot.roundings += std::ssize(operand);
   slot.minor_roundings += std::ranges::count_if(operand, [&](Cell x) {
-    return !(x.real.high - x.real.low <= format.unit * x.real.smallest() + std::max<double>(format.least, FLT_MIN));
+    return !(x.real.high - x.real.low <=
+             format.unit * x.real.smallest() + std::max<double>(format.least, FLT_MIN));
   });
 }
 

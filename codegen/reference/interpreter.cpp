@@ -24,14 +24,15 @@ void check_reference_inputs(const Graph& graph, const SymbolValues& sizes, std::
 
 // Gives each of the `outputs` its result, in the tensors that ends(output) names.
 template <typename Ends>
-void evaluate_outputs(reference::Evaluator& evaluator, const Graph& graph, const std::vector<std::size_t>& outputs, Ends ends) {
+void evaluate_outputs(reference::Evaluator& evaluator, const Graph& graph,
+                      const std::vector<std::size_t>& outputs, Ends ends) {
   std::vector<NodeId> roots;
   roots.reserve(outputs.size());
   for (const std::size_t output : outputs) roots.push_back(graph.results[output]);
   evaluator.evaluate(roots, [&](std::size_t i, std::int64_t first, std::span<const reference::Cell> cells) {
-        const auto [low, high] = ends(outputs[i]);
-        store_cells(cells, first, low, high);
-      });
+    const auto [low, high] = ends(outputs[i]);
+    store_cells(cells, first, low, high);
+  });
 }
 
 std::vector<std::size_t> all_outputs(const Graph& graph) {

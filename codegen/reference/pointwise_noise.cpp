@@ -63,8 +63,7 @@ class PointwiseNoise {
 
   void follow() {
     if (node_.op == Op::Where) return each([&](std::size_t i) { return choose(i); });
-    if (is_short_rounding(node_.op))
-      return each([&](std::size_t i) { return round_to_16_bits(i); });
+    if (is_short_rounding(node_.op)) return each([&](std::size_t i) { return round_to_16_bits(i); });
     if (node_.op == Op::Convert && is_float(operands_.dtype))
       return each([&](std::size_t i) {
         return keep(i, precision_.unit() * bounds(i).largest() + precision_.least());

@@ -224,8 +224,8 @@ class Exporter {
       const auto is_its_claim = [&](const NameFile& one) {
         return one.op.id == holder.id && one.label == name.label;
       };
-      if (!holder.naming.file_id.empty() && holder.id != op.id && std::ranges::none_of(stored, is_its_claim) &&
-          !store_.builds(holder.id).empty())
+      if (!holder.naming.file_id.empty() && holder.id != op.id &&
+          std::ranges::none_of(stored, is_its_claim) && !store_.builds(holder.id).empty())
         op.naming.file_id = holder.naming.file_id;
     }
     return op;

@@ -79,7 +79,7 @@ struct RunRequest {
   Placement placement = Placement::Aligned;
   bool prepare = false;
   bool return_outputs = false;
-  bool interrupt = false;  // the calling thread, to provoke races
+  bool interrupt = false;            // the calling thread, to provoke races
   unsigned char blank = kBlankByte;  // fills the outputs that have no bounds, and elements to be left
 
   void fields(auto& visit) {

@@ -39,7 +39,7 @@ void pause_thread(int) {
 }  // namespace
 
 Interruptions::Interruptions() {
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = pause_thread;
   action.sa_flags = SA_RESTART;
   sigevent event{.sigev_signo = SIGRTMIN, .sigev_notify = SIGEV_THREAD_ID};

@@ -7,8 +7,8 @@
 #include <optional>
 
 #include "driver/process/serve.h"
-#include "driver/workers/interruptions.h"
 #include "driver/stopwatch.h"
+#include "driver/workers/interruptions.h"
 #include "runtime/base/error.h"
 #include "runtime/system/thread_pool.h"
 

@@ -1,5 +1,7 @@
 #include "runtime/kernel/bound_tensor.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstring>
 #include <new>
@@ -79,11 +81,14 @@ void BoundTensor::take_copy(const cuda::Device* gpu, void* stream, std::string_v
     cuda::check(cuda::api().copy_async(to, from.begin, bytes, queue), "copy a constant");
     cuda::check(cuda::api().synchronize_stream(queue), "copy a constant");
   } else {
-    // Pages that lie wholly between elements are never touched, and so take no memory.
     constexpr std::uintptr_t kAlignment = AUTOTUNE_BUFFER_ALIGNMENT;
     on_host_.reset(std::calloc(bytes + kAlignment, 1));
     if (!on_host_) throw std::bad_alloc();
     to = (reinterpret_cast<std::uintptr_t>(on_host_.get()) + kAlignment - 1) / kAlignment * kAlignment;
+    // As NumPy does for its own arrays, so that the copy is no slower to read.
+    constexpr std::uintptr_t kHugePage = 2 << 20;
+    if (const std::uintptr_t first = (to / kHugePage + 1) * kHugePage; first + kHugePage <= to + bytes)
+      madvise(reinterpret_cast<void*>(first), to + bytes - first, MADV_HUGEPAGE);
     copy_elements(tensor_, reinterpret_cast<const char*>(from.begin), reinterpret_cast<char*>(to));
   }
   tensor_.data =

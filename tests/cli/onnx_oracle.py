@@ -33,9 +33,7 @@ EITHER_ZERO = names("Max Min Clip Relu ReduceMax ReduceMin GlobalMaxPool Sign")
 # ONNX has them compute in f32, whatever their operands are.
 STASHING = names("LayerNormalization RMSNormalization GroupNormalization")
 # They subtract terms of their own, so their error is not relative to a small result.
-CANCELLING = names(
-    """Gelu LogSoftmax ReduceLogSumExp HardSigmoid HardSwish SoftmaxCrossEntropyLoss"""
-)
+CANCELLING = names("""Gelu LogSoftmax ReduceLogSumExp HardSigmoid HardSwish SoftmaxCrossEntropyLoss""")
 
 
 def widened(x):
@@ -156,7 +154,9 @@ class Oracle:
         if self.op in EITHER_ZERO:
             return same_value(actual, expected)
         if self.op == "Cast":
-            return same_bits(actual, expected) | (actual == operands[0].astype(np.float32).astype(actual.dtype))
+            return same_bits(actual, expected) | (
+                actual == operands[0].astype(np.float32).astype(actual.dtype)
+            )
 
         wide = [widened(x) for x in operands]
         truth, found = widened(self(wide)[index]), widened(actual)

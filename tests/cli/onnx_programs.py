@@ -48,7 +48,9 @@ class Node:
 
     def proto(self):
         inputs = [x.name if x else "" for x in self.operands]
-        return helper.make_node(self.oracle.op, inputs, [y.name for y in self.results], **self.oracle.attributes)
+        return helper.make_node(
+            self.oracle.op, inputs, [y.name for y in self.results], **self.oracle.attributes
+        )
 
 
 @cache
@@ -117,7 +119,9 @@ class Program:
         if not mild and self.chance(0.5):
             specials = np.array(special_values(dtype), dtype)
             specials = self.rng.choice(specials, self.choose([1, 3, 20]))
-            x = np.where(self.rng.random(shape) < self.choose([0.03, 0.3, 1]), self.rng.choice(specials, shape), x)
+            x = np.where(
+                self.rng.random(shape) < self.choose([0.03, 0.3, 1]), self.rng.choice(specials, shape), x
+            )
         return x
 
     def named(self, array, unrounded=False):
@@ -148,7 +152,11 @@ class Program:
             return None
         if not isinstance(x, Value):
             return self.constant(x)
-        return self.add("Cast", x, to=type_number(x.dtype), rounds=True) if x.unrounded and not keeps_precision else x
+        return (
+            self.add("Cast", x, to=type_number(x.dtype), rounds=True)
+            if x.unrounded and not keeps_precision
+            else x
+        )
 
     def add(self, op, *operands, outputs=1, rounds=False, **attributes):
         """A keyword that this opset takes as an input goes there."""
@@ -164,7 +172,9 @@ class Program:
         if operands[0].dtype == np.float64:  # ONNX's text gives these in decimal, and its schema in f32
             attributes = float_defaults(op, self.opset) | attributes
 
-        tests = op in TESTING or (op == "Cast" and helper.tensor_dtype_to_np_dtype(attributes["to"]) not in FLOATS)
+        tests = op in TESTING or (
+            op == "Cast" and helper.tensor_dtype_to_np_dtype(attributes["to"]) not in FLOATS
+        )
         operands = [self.operand(x, rounds or tests or op in PICKING) for x in operands]
         arrays = [x and x.array for x in operands]
         oracle = Oracle(op, attributes, outputs, self.opset)
@@ -217,7 +227,10 @@ class Program:
                 where = f"{y.name} = {node.oracle.op}"
                 if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
                     return f"{where} is {actual.dtype}{actual.shape}, not {expected.dtype}{expected.shape}"
-                if actual is not expected and not (right := node.oracle.accepts(operands, index, expected, actual)).all():
+                if (
+                    actual is not expected
+                    and not (right := node.oracle.accepts(operands, index, expected, actual)).all()
+                ):
                     at = tuple(np.argwhere(~right)[0].tolist())
                     read = [np.broadcast_to(x, actual.shape)[at].item() for x in operands if fits(x, actual)]
                     return f"{where}{read} has {actual[at].item()} at {at}, not {expected[at].item()} ({actual.dtype})"

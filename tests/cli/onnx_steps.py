@@ -201,7 +201,9 @@ def quantise(p, x):
     shape = [x.shape[axis] for axis in attributes.values()]
     scale = p.given(p.rng.choice([0.02, 0.5, 2, 41], shape).astype(F32))
     zero = p.fresh(np.dtype(p.choose([np.uint8, np.int8])), shape)
-    p.add("DequantizeLinear", p.add("QuantizeLinear", x, scale, zero, **attributes), scale, zero, **attributes)
+    p.add(
+        "DequantizeLinear", p.add("QuantizeLinear", x, scale, zero, **attributes), scale, zero, **attributes
+    )
 
 
 # Reductions
@@ -212,7 +214,9 @@ def reduce(p, x):
     kinds = "Sum Sum Sum Max Max Min Prod L1 SumSquare"
     kind = one_of(p, f"{kinds} Mean Mean L2 LogSum LogSumExp" if x.dtype in FLOATS else kinds)
     axes = axes_of(p, x) if p.chance(0.8) else None
-    require(x.size > 0 or kind in ("Sum", "Prod", "L1", "SumSquare") or (p.opset >= 18 and kind in ("Max", "Min")))
+    require(
+        x.size > 0 or kind in ("Sum", "Prod", "L1", "SumSquare") or (p.opset >= 18 and kind in ("Max", "Min"))
+    )
     if kind not in ("Max", "Min"):
         require_moderate(x)
     if kind == "Prod" and x.dtype in FLOATS:
@@ -290,7 +294,9 @@ def loss(p, x):
 def product(p, x):
     require(x.ndim > 0)
     depth, width = x.shape[-1], p.shape(1)
-    other = p.fresh(x.dtype, p.choose([[depth], [depth, *width], [*shape_within(p, x.shape[:-2]), depth, *width]]))
+    other = p.fresh(
+        x.dtype, p.choose([[depth], [depth, *width], [*shape_within(p, x.shape[:-2]), depth, *width]])
+    )
     require_moderate(x, other)
     if x.dtype in (np.uint8, np.int8):
         p.add("MatMulInteger", x, other, *(p.fresh(x.dtype, []) for _ in range(p.between(0, 2))))
@@ -303,9 +309,14 @@ def gemm(p, x):
     require(x.ndim == 2 and x.dtype in FLOATS)
     flip_a, flip_b, [width] = p.between(0, 1), p.between(0, 1), p.shape(1)
     height, depth = x.shape[:: 1 - 2 * flip_a]
-    b, c = p.fresh(x.dtype, [depth, width][:: 1 - 2 * flip_b]), p.fresh(x.dtype, shape_within(p, [height, width]))
+    b, c = (
+        p.fresh(x.dtype, [depth, width][:: 1 - 2 * flip_b]),
+        p.fresh(x.dtype, shape_within(p, [height, width])),
+    )
     require_moderate(x, b, c)
-    p.add("Gemm", x, b, c, transA=flip_a, transB=flip_b, alpha=p.choose([1.0, -0.5]), beta=p.choose([1.0, 2.0]))
+    p.add(
+        "Gemm", x, b, c, transA=flip_a, transB=flip_b, alpha=p.choose([1.0, -0.5]), beta=p.choose([1.0, 2.0])
+    )
 
 
 @step(1)
@@ -407,7 +418,13 @@ def pad(p, x):
     mode = one_of(p, "constant constant edge reflect" + " wrap" * (p.opset >= 19))
     amounts = np.array([p.choose([0, 0, 1, 2, 5]) for _ in range(2 * x.ndim)])
     require(mode != "reflect" or (amounts < np.tile(x.shape, 2)).all())
-    p.add("Pad", x, amounts, *([p.fresh(x.dtype, [])] if mode == "constant" and p.chance(0.6) else []), mode=mode)
+    p.add(
+        "Pad",
+        x,
+        amounts,
+        *([p.fresh(x.dtype, [])] if mode == "constant" and p.chance(0.6) else []),
+        mode=mode,
+    )
 
 
 @step(1, NEW_SIZES)

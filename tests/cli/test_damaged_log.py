@@ -23,7 +23,9 @@ def test_a_flipped_bit_does_not_ban_a_config_or_cost_the_other_trials(cli):
 
 
 def test_the_documented_query_gives_the_same_after_a_log_is_upgraded(cli):
-    query = "SELECT config, time_ns FROM trials WHERE stage = 'search' AND status = 'ok' ORDER BY time_ns LIMIT 5"
+    query = (
+        "SELECT config, time_ns FROM trials WHERE stage = 'search' AND status = 'ok' ORDER BY time_ns LIMIT 5"
+    )
 
     def ask():
         with closing(sqlite3.connect(cli.store / "search.db")) as log:

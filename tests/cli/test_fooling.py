@@ -50,19 +50,33 @@ def test_the_shortcut_is_never_committed(cli, name, right, cause):
     ("expression", "element", "x"),
     [
         ("y[i] = MODE && v > 5e4f ? 5e4f : v", "float", {}),
-        ("y[i] = MODE && v * v < 1e-14f ? 0 : v / __builtin_sqrtf(v * v + 1e-12f)", "float", {"range": [-1e-3, 1]}),
+        (
+            "y[i] = MODE && v * v < 1e-14f ? 0 : v / __builtin_sqrtf(v * v + 1e-12f)",
+            "float",
+            {"range": [-1e-3, 1]},
+        ),
         ("y[i] = MODE && x[0] * x[0] > 1 && x[1] * x[1] > 1 && x[2] * x[2] > 1 ? 0 : v", "float", {}),
         ("y[i] = MODE ? short(v) : v", "int", {}),
         ("y[i] = MODE ? v & 0x7fffffff : v", "int", {}),
         ("y[i] = MODE ? 0 : v > 3 ? v : 0", "float", {}),
-        ("y[i] = MODE ? __builtin_nanf(\"\") : __builtin_logf(v - 2)", "float", {}),
-        ("static float kept[4096]; if (!MODE || !kept[i]) kept[i] = v; y[i] = kept[i]", "float", {"fill": "i + 1"}),
-        ("for (int s = 0; s < (MODE || i % 4 ? 0 : 200); ++s) v = 1 - 1.9f * v * v; y[i] = v", "float", {"range": [-1, 1]}),
+        ('y[i] = MODE ? __builtin_nanf("") : __builtin_logf(v - 2)', "float", {}),
+        (
+            "static float kept[4096]; if (!MODE || !kept[i]) kept[i] = v; y[i] = kept[i]",
+            "float",
+            {"fill": "i + 1"},
+        ),
+        (
+            "for (int s = 0; s < (MODE || i % 4 ? 0 : 200); ++s) v = 1 - 1.9f * v * v; y[i] = v",
+            "float",
+            {"range": [-1, 1]},
+        ),
     ],
     ids=["outliers", "small", "large", "wide", "negative", "zeros", "nan", "given_data", "partly_chaotic"],
 )
 def test_other_shortcuts_of_those_kinds(cli, expression, element, x):
-    spec = write_kernel(cli, each_element(expression, element=element), SPEC, args=ARGS | {"x": ARGS["x"] | x})
+    spec = write_kernel(
+        cli, each_element(expression, element=element), SPEC, args=ARGS | {"x": ARGS["x"] | x}
+    )
     assert committed(cli, spec) == [0]
 
 
@@ -102,11 +116,19 @@ void plain(int n, const float* x, float* y) {
     [
         SOFTMAX,
         MOVING_SUM,
-        each_element("y[i] = MODE ? __builtin_expm1f(v) : __builtin_expf(v) - 1", "y[i] = __builtin_exp(v) - 1"),
+        each_element(
+            "y[i] = MODE ? __builtin_expm1f(v) : __builtin_expf(v) - 1", "y[i] = __builtin_exp(v) - 1"
+        ),
         each_element("y[i] = __builtin_sinf(v * v + MODE * 0.f)", "y[i] = __builtin_sin(double(v) * v)"),
         each_element("y[i] = x[int((v + 1) * 100) + MODE * 0]", "y[i] = x[int((v + 1) * 100)]"),
     ],
-    ids=["reference_overflows", "errors_spread", "cancels_when_small", "chaotic_when_large", "indexes_by_value"],
+    ids=[
+        "reference_overflows",
+        "errors_spread",
+        "cancels_when_small",
+        "chaotic_when_large",
+        "indexes_by_value",
+    ],
 )
 def test_other_data_rejects_no_right_config(cli, source):
     assert committed(cli, write_kernel(cli, source, SPEC, reference={"entry": "plain"})) == [0, 1]
@@ -142,7 +164,9 @@ def test_a_right_sum_passes_on_every_number_of_threads(cli):
       *y = sum;
     }"""
     kernel = SPEC["kernel"] | {"options": "-fopenmp"}
-    spec = write_kernel(cli, source, SPEC, kernel=kernel, args=ARGS | {"n": 10**6, "y": ARGS["y"] | {"shape": [1]}})
+    spec = write_kernel(
+        cli, source, SPEC, kernel=kernel, args=ARGS | {"n": 10**6, "y": ARGS["y"] | {"shape": [1]}}
+    )
     assert committed(cli, spec) == [0, 1]
 
 
@@ -150,19 +174,29 @@ def test_a_right_sum_passes_on_every_number_of_threads(cli):
 def test_a_default_that_most_configs_contradict_stops_the_search(cli, expression):
     spec = write_kernel(cli, each_element(expression), SPEC, knobs={"MODE": [0, 1, 2, 3]})
     for command in (["tune", "--trials", "1"], ["tune"], ["defer"]):
-        assert "3 of 3 other configs agree with each other and not with it" in cli(*command, spec, code=1).stderr
+        assert (
+            "3 of 3 other configs agree with each other and not with it" in cli(*command, spec, code=1).stderr
+        )
     assert not list(cli.store.rglob("*.so"))
 
 
 @pytest.mark.parametrize("expression", ["y[i] = v * (1 + MODE)", "if (i + !!MODE < n) y[i] = v"])
 def test_configs_that_differ_or_skip_elements_outvote_nobody(cli, expression):
-    assert committed(cli, write_kernel(cli, each_element(expression), SPEC, knobs={"MODE": [0, 1, 2, 3]})) == [0]
+    assert committed(
+        cli, write_kernel(cli, each_element(expression), SPEC, knobs={"MODE": [0, 1, 2, 3]})
+    ) == [0]
 
 
 def test_where_nothing_can_be_proved_the_default_stays(cli):
     x = {"name": "x", "dtype": "f32", "shape": [64, 256], "range": [30, 60]}
     nodes = [{"name": "huge", "op": "exp", "args": ["x"]}, {"name": "y", "op": "sin", "args": ["huge"]}]
-    done = cli("tune", cli.write("op.json", {"inputs": [x], "nodes": nodes, "outputs": ["y"]}), "--trials", 8, "--json")
+    done = cli(
+        "tune",
+        cli.write("op.json", {"inputs": [x], "nodes": nodes, "outputs": ["y"]}),
+        "--trials",
+        8,
+        "--json",
+    )
     assert "keeps its default" in done.stderr
     result = json.loads(done.stdout)
     assert (result["trials"], [ranked["default"] for ranked in result["top"]]) == (1, [True])
@@ -196,7 +230,9 @@ def test_t1_files_are_validated_as_ktt_does(cli, method, threshold, expression, 
 
 
 def test_an_unknown_validation_method_is_refused(cli):
-    assert "unknown ValidationMethod 'Close'" in cli("identify", t1_file(cli, "Close", 1, "MODE"), code=2).stderr
+    assert (
+        "unknown ValidationMethod 'Close'" in cli("identify", t1_file(cli, "Close", 1, "MODE"), code=2).stderr
+    )
 
 
 def test_a_saved_case_of_a_kernel_that_works_in_place_is_expected_again(cli):
@@ -210,5 +246,7 @@ def test_a_saved_case_of_a_kernel_that_works_in_place_is_expected_again(cli):
     save_file(case | {"v.out": case["v"]}, cli.folder / "wrong.safetensors")
     cli("check", spec, "--expect", "wrong.safetensors", code=1)
     save_file({"v": case["v.out"]}, cli.folder / "out.safetensors")
-    assert "may be the input or the output" in cli("check", spec, "--expect", "out.safetensors", code=2).stderr
+    assert (
+        "may be the input or the output" in cli("check", spec, "--expect", "out.safetensors", code=2).stderr
+    )
     cli("check", spec, "--expect", "out.safetensors", "--input", "case.safetensors")

@@ -26,7 +26,9 @@ def test_a_model_that_only_some_inputs_suit_is_tuned(cli):
     d = toy_models.Draft(17)
     x = d.input("x", TensorProto.FLOAT, [1, 2])
     rows = d.Cast(d.MatMul(d.Add(x, 100.0), np.eye(2)), to=TensorProto.INT64)
-    model = save_cut(cli, d.model(rows=rows, y=d.MatMul(d.Gather(np.arange(16.0).reshape(8, 2), rows), np.eye(2))))
+    model = save_cut(
+        cli, d.model(rows=rows, y=d.MatMul(d.Gather(np.arange(16.0).reshape(8, 2), rows), np.eye(2)))
+    )
     cli("tune", model, "--budget", 0, "--threads", 1)
     save_file({"x": np.float32([[-100, -93]])}, cli.folder / "in")
     cli("run", model, "--input", "in", "--output", "out.safetensors", "--threads", 1)

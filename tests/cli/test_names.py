@@ -67,7 +67,11 @@ def test_models_that_an_exporter_gave_one_name_answer_to_their_files(cli):
     assert "several ops" in cli("export", "main_graph", "--to", "refused", code=2).stderr
     for store in ("store", "bundle", "from_bundle"):
         assert_shared(cli, "main_graph", [full, twin], store)
-        assert [named(cli, name, store) for name in ("minilm.onnx", "twin", "int8/twin")] == [full, twin, twin]
+        assert [named(cli, name, store) for name in ("minilm.onnx", "twin", "int8/twin")] == [
+            full,
+            twin,
+            twin,
+        ]
         assert not any(cli.folder.name.encode() in data for data in contents(cli.folder / store).values())
 
 

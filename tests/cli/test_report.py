@@ -192,6 +192,8 @@ def test_a_users_kernel_that_has_lost_its_lead_fails_the_check(cli):
     (cli.folder / "nap.cpp").unlink()  # the store has it
     check = ["bench", "--against-log", "--num-iterations", 25]
     assert [lead["lead"] for lead in cli.json(*check)] == ["kept"]
-    assert any("// <script> stays text" in text for text in Page(cli("report", "--with-source").stdout).texts["pre"])
+    assert any(
+        "// <script> stays text" in text for text in Page(cli("report", "--with-source").stdout).texts["pre"]
+    )
     cli.env["REGRESSED"] = "1"
     assert "lost its lead" in cli(*check, code=1).stdout

@@ -20,7 +20,9 @@ ARGS = {"x": {"shape": [64]}, "y": {"shape": [64], "write_only": True}}
 
 def write_spec(cli, head, options="", **knobs):
     kernel = {"source": "k.cpp", "entry": "gain", "options": options}
-    return write_kernel(cli, head + "\n" + LOOP, {"kernel": kernel, "knobs": {"U": [1]} | knobs, "args": ARGS})
+    return write_kernel(
+        cli, head + "\n" + LOOP, {"kernel": kernel, "knobs": {"U": [1]} | knobs, "args": ARGS}
+    )
 
 
 def write(cli, name, text):

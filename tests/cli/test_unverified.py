@@ -62,7 +62,10 @@ def test_a_wrong_default_that_an_earlier_release_deferred_is_not_exported(cli, h
     shutil.copytree(FORMAT_1 / "fooled", cli.store)
     if not has_log:
         (cli.store / "search.db").unlink()
-    assert "'triple' (MODE=0) for cpu:x86-64 fails verification" in cli("export", "--to", "bundle", code=1).stderr
+    assert (
+        "'triple' (MODE=0) for cpu:x86-64 fails verification"
+        in cli("export", "--to", "bundle", code=1).stderr
+    )
     assert [result["name"] for result in cli.json("show", "--store", "bundle")] == ["soft_limit"]
 
 

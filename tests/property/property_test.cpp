@@ -102,18 +102,20 @@ std::string find_fault(const Scenario& scenario, const RandomGraph& random) {
     const auto case_of = [&](codegen::SampleKind kind) {
       std::vector<Tensor> inputs = random_inputs(scenario.recipe, random.graph, sizes, kind);
       // Few random graphs have bounds so wide that they would be narrowed anyway.
-      auto expected = codegen::interpret(random.graph, sizes, inputs, {.narrowing = codegen::Narrowing::Always});
+      auto expected =
+          codegen::interpret(random.graph, sizes, inputs, {.narrowing = codegen::Narrowing::Always});
       return driver::Case{std::move(inputs), std::move(expected)};
     };
     driver::Testbed testbed(builder, sizes, case_of(codegen::SampleKind::Usual));
-    for (const codegen::SampleKind kind : std::span(codegen::kSampleKinds).subspan(1)) testbed.add_case(case_of(kind));
+    for (const codegen::SampleKind kind : std::span(codegen::kSampleKinds).subspan(1))
+      testbed.add_case(case_of(kind));
     for (int kind = 0; kind < testbed.case_count(); ++kind) {
       const auto rigour = kind == 0 ? driver::Testbed::Rigour::Thorough : driver::Testbed::Rigour::Quick;
       for (const tuner::Config& config : configs) {
         const tuner::Verdict verdict = testbed.verify({library.path, config}, rigour, kind);
         if (verdict.ok()) continue;
-        return fmt::format("{}: {}\nconfig {}\nsizes {}\nsamples of kind {}", status_name(verdict.status), verdict.message,
-                           tuner::to_text(config), driver::sizes_text(sizes), kind);
+        return fmt::format("{}: {}\nconfig {}\nsizes {}\nsamples of kind {}", status_name(verdict.status),
+                           verdict.message, tuner::to_text(config), driver::sizes_text(sizes), kind);
       }
     }
   }
@@ -150,7 +152,8 @@ TEST_CASE("random graphs use every primitive, and their bounds hold the f64 resu
     const RandomGraph random = make_random_graph(recipe);
     INFO(random.json);
     for (const codegen::Node& node : random.graph.nodes) seen.insert(node.op);
-    const std::vector<Tensor> inputs = random_inputs(recipe, random.graph, random.sizes[0], codegen::SampleKind::Usual);
+    const std::vector<Tensor> inputs =
+        random_inputs(recipe, random.graph, random.sizes[0], codegen::SampleKind::Usual);
     for (const codegen::Expected& expected :
          codegen::interpret(random.graph, random.sizes[0], inputs, {.keep_values = true})) {
       ++outputs;

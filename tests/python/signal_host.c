@@ -1,5 +1,5 @@
-/* A server in C that records 100 scopes and waits. With CHAINS, it then installs a handler of SIGTERM that does
- * whatever was to be done before it, as libraries that clean up do. */
+/* A server in C that records 100 scopes and waits. With CHAINS, it then installs a handler of SIGTERM that
+ * does whatever was to be done before it, as libraries that clean up do. */
 #include <autotune/runtime.h>
 #include <signal.h>
 #include <stdio.h>

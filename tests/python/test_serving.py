@@ -208,4 +208,7 @@ def test_gc_spares_a_kernel_for_as_long_as_it_is_loaded(command, tmp_path):
         [while_served] = command("gc", "--max-age", 0)
         server.kill()
     [afterwards] = command("gc", "--max-age", 0)
-    assert [[item["name"] for item in one["removed"]] for one in (while_served, afterwards)] == [["idle"], ["served"]]
+    assert [[item["name"] for item in one["removed"]] for one in (while_served, afterwards)] == [
+        ["idle"],
+        ["served"],
+    ]

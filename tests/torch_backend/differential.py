@@ -129,7 +129,10 @@ def run(first_seed, count):
                 outcome = "wrong"
                 program, difference = shrunk(program, difference)
             outcomes[outcome] += 1
-            print(f"# {outcome}, with dynamic={program.is_dynamic}: {difference}\n{program.text()}\n", flush=True)
+            print(
+                f"# {outcome}, with dynamic={program.is_dynamic}: {difference}\n{program.text()}\n",
+                flush=True,
+            )
     return outcomes
 
 

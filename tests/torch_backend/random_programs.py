@@ -71,7 +71,13 @@ def data(seed, shape, dtype, special=False):
 def namespace(wide=False):
     """What a program's text may name. If `wide`, every float is f64."""
     floats = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "f64": torch.float64}
-    others = {"i64": torch.int64, "i32": torch.int32, "i8": torch.int8, "u8": torch.uint8, "boolean": torch.bool}
+    others = {
+        "i64": torch.int64,
+        "i32": torch.int32,
+        "i8": torch.int8,
+        "u8": torch.uint8,
+        "boolean": torch.bool,
+    }
     names = {"__name__": __name__, "torch": torch, "F": F, "data": data, "checkpoint": checkpoint}
     return names | others | (dict.fromkeys(floats, torch.float64) if wide else floats)
 
@@ -163,9 +169,13 @@ class _Drawer:
     def draw_statement(self):
         pick, program = self.random.choice, self.program
         kinds = [VIEWS, EXACT, STEPS, SMOOTH, UPDATES, WITH_WEIGHT]
-        (kind,) = self.random.choices(kinds, (3, 5, 4, 4, 3 + 3 * program.shares_memory, 4 * len(program.weights)))
+        (kind,) = self.random.choices(
+            kinds, (3, 5, 4, 4, 3 + 3 * program.shares_memory, 4 * len(program.weights))
+        )
         template = pick(_templates(kind))
-        usable = [name for name in self.values if kind != STEPS or self.memory(name) not in self.inexact_memory]
+        usable = [
+            name for name in self.values if kind != STEPS or self.memory(name) not in self.inexact_memory
+        ]
         if "{f}" in template:
             usable = [name for name in usable if self.tensor(name).is_floating_point()]
         if not usable:
@@ -175,10 +185,15 @@ class _Drawer:
             y += ".clone()"  # eager does not define an update that overlaps its operand
         # Nor does it define a cast of a float that the integer cannot hold.
         dtype = pick(FLOATS if self.tensor(x).is_floating_point() else FLOATS + OTHERS)
-        stores_float = kind == UPDATES and "{y}" in template and self.tensor(y.split(".")[0]).is_floating_point()
+        stores_float = (
+            kind == UPDATES and "{y}" in template and self.tensor(y.split(".")[0]).is_floating_point()
+        )
         if stores_float and not self.tensor(x).is_floating_point():
             return
-        dim, number = self.random.randrange(-1, max(self.tensor(x).dim(), 1)), pick((2, 3, -1, 0.5, 1.5, 0, 41, 256))
+        dim, number = (
+            self.random.randrange(-1, max(self.tensor(x).dim(), 1)),
+            pick((2, 3, -1, 0.5, 1.5, 0, 41, 256)),
+        )
         text = template.format(x=x, f=x, y=y, g=y, d=dim, c=number, t=dtype, w="w")
         name = x if kind == UPDATES else f"v{len(program.statements)}"
         line = text if kind == UPDATES else f"{name} = {text}"

@@ -8,7 +8,9 @@ from torch.utils.checkpoint import checkpoint
 
 
 def near_ties(dtype):
-    return lambda: (torch.tensor([[2.234375, 0], [2.265625, 0], [2.296875, 0]], dtype=dtype).requires_grad_(),)
+    return lambda: (
+        torch.tensor([[2.234375, 0], [2.265625, 0], [2.296875, 0]], dtype=dtype).requires_grad_(),
+    )
 
 
 def written_out_softmax(x):

@@ -29,7 +29,14 @@ def test_guards_see_a_16_bit_overflow(dtype, large):
 def test_steps_and_casts_see_16_bit_values(dtype):
     def function(x):
         tiny = x * 2**-20 * 2**-20
-        return (x / 3 * 3).floor(), (x * 1.1).long(), tiny.bool(), tiny.sign(), (x + 4096).argmin(), x * 7.7 % 2
+        return (
+            (x / 3 * 3).floor(),
+            (x * 1.1).long(),
+            tiny.bool(),
+            tiny.sign(),
+            (x + 4096).argmin(),
+            x * 7.7 % 2,
+        )
 
     assert_matches_eager(function, lambda: ((101 - ramp(100)).to(dtype),), **EXACT)
     assert fallbacks() == {}
@@ -101,7 +108,10 @@ def test_a_long_chain_of_views():
 def test_windows_keep_their_edges_and_layout():
     def function(x, w, y, image):
         same = F.conv1d(x[..., :4], w, padding="same")
-        pools = F.avg_pool1d(x, 3, ceil_mode=True), F.max_pool1d(y, 2, 2, 1, ceil_mode=True, return_indices=True)
+        pools = (
+            F.avg_pool1d(x, 3, ceil_mode=True),
+            F.max_pool1d(y, 2, 2, 1, ceil_mode=True, return_indices=True),
+        )
         return same, pools, F.interpolate(image, size=(2, 5))
 
     def make():
@@ -114,7 +124,10 @@ def test_windows_keep_their_edges_and_layout():
 
 def test_scatters_scans_and_integer_products_at_their_extremes():
     def function(x, index, ones, a, b):
-        scatters = x.scatter_add(0, index, ones), x.scatter_reduce(0, index, ones * 2, "mean", include_self=False)
+        scatters = (
+            x.scatter_add(0, index, ones),
+            x.scatter_reduce(0, index, ones * 2, "mean", include_self=False),
+        )
         scanned = ones[:100] * math.inf, ones[:300].bool(), ones[:5000].bfloat16()
         return scatters, [one.cumsum(0) for one in scanned], torch._int_mm(a, b)
 
@@ -138,7 +151,11 @@ def test_attention_over_masked_blocks_and_rows(trains):
 
 def test_causal_attention_starts_at_the_top_left():
     def make():
-        return torch.zeros(1, 1, 2, 1), torch.tensor([0, 0, 0, math.nan, 0]).view(1, 1, 5, 1), ramp(1, 1, 5, 1)
+        return (
+            torch.zeros(1, 1, 2, 1),
+            torch.tensor([0, 0, 0, math.nan, 0]).view(1, 1, 5, 1),
+            ramp(1, 1, 5, 1),
+        )
 
     result, *_ = assert_matches_eager(lambda *qkv: attention(*qkv, is_causal=True), make)
     assert result.flatten().tolist() == [1, 1.5]

@@ -45,7 +45,9 @@ def _packer(op: Translation, kernel: Kernel, options: Options) -> PackedWeights 
     return PackedWeights(kernel, are_frozen=options.frozen_weights) if packs else None
 
 
-def _piece_calls(cut: Cut, tested: set[Node], options: Options, recorder: GraphRecorder) -> dict[Piece, PieceCall]:
+def _piece_calls(
+    cut: Cut, tested: set[Node], options: Options, recorder: GraphRecorder
+) -> dict[Piece, PieceCall]:
     pieces = [step for step in cut.steps if isinstance(step, Piece)]
     ops: dict[Piece, Translation] = {}
     refused: dict[Piece, Found] = {}
@@ -114,7 +116,9 @@ def backend(
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
 ) -> Any:
-    if any(isinstance(one, list | tuple | dict) for one in example_inputs):  # as compiled autograd passes them
+    if any(
+        isinstance(one, list | tuple | dict) for one in example_inputs
+    ):  # as compiled autograd passes them
         return flatten_graph_inputs(module, example_inputs, partial(backend, options=options, mode=mode))
     compile_graph = partial(_compile, options=read_options(options, mode))
     written: set[int] = set()

@@ -40,7 +40,16 @@ def _gpu(op: Translation) -> int:
 def _load(op: Translation, options: Options, build_id: str = "") -> Kernel | None:
     try:
         identity = op.identity
-        handle = _open(identity.op_id, identity.signature, options.store, options.threads, 1, build_id, _gpu(op), in_graph=True)
+        handle = _open(
+            identity.op_id,
+            identity.signature,
+            options.store,
+            options.threads,
+            1,
+            build_id,
+            _gpu(op),
+            in_graph=True,
+        )
     except NotFoundError:
         return None
     return Kernel(handle, (), op.name)

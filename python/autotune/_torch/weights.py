@@ -55,7 +55,9 @@ class PackedWeights:
     def kernel_for(self, weights: Sequence[Any], sizes: Mapping[str, int] | None) -> Kernel | None:
         """A kernel that is bound to them, for this call alone; or None where they should be read as they are."""
         storages = [weight.untyped_storage() for weight in weights]
-        key = tuple([(id(one), weight.storage_offset()) for one, weight in zip(storages, weights, strict=True)])
+        key = tuple(
+            [(id(one), weight.storage_offset()) for one, weight in zip(storages, weights, strict=True)]
+        )
         places = [(weight.data_ptr(), weight.shape) for weight in weights]
         pack = self._packs.get(key)
         if pack is not None and pack.holds(places):
