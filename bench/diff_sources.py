@@ -54,7 +54,7 @@ def graphs() -> Iterator[tuple[str, str]]:
 
 
 def generated(binary: Path, graph: str, target: str, config: str) -> Texts:
-    """The files of the build folder. It is written before the compiler starts, so one that fails saves time."""
+    """The files of the build folder. They are written first, so a compiler that fails saves time."""
     with tempfile.TemporaryDirectory() as scratch:
         options = ["--target", target, "--config", config, "--threads", "4", "--store", "store"]
         done = subprocess.run(

@@ -17,14 +17,14 @@ def names(text):
 
 # These only choose among their operands' elements, or change a sign.
 PICKING = names(
-    """Abs Neg Identity Where Max Min Clip Relu ReduceMax ReduceMin GlobalMaxPool Reshape Flatten Squeeze Unsqueeze
-    Transpose Concat Split Slice Expand Tile Pad DepthToSpace SpaceToDepth Gather GatherElements GatherND Trilu
-    OneHot"""
+    """Abs Neg Identity Where Max Min Clip Relu ReduceMax ReduceMin GlobalMaxPool Reshape Flatten Squeeze
+    Unsqueeze Transpose Concat Split Slice Expand Tile Pad DepthToSpace SpaceToDepth Gather GatherElements
+    GatherND Trilu OneHot"""
 )
 # Their results jump, so they see a 16-bit value as it would be stored.
 TESTING = names(
-    """Equal Less LessOrEqual Greater GreaterOrEqual IsInf IsNaN Sign Floor Ceil Round Mod ArgMax ArgMin Hardmax
-    ThresholdedRelu"""
+    """Equal Less LessOrEqual Greater GreaterOrEqual IsInf IsNaN Sign Floor Ceil Round Mod ArgMax ArgMin
+    Hardmax ThresholdedRelu"""
 )
 # IEEE arithmetic fixes every bit of their results.
 EXACT = PICKING | TESTING | names("Add Sub Mul Div Sqrt Reciprocal Cast PRelu EyeLike DynamicQuantizeLinear")

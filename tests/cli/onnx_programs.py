@@ -1,7 +1,8 @@
 """A random ONNX program, and the check of what a kernel gave for it.
 
-A result that has more than one right answer, such as a float sum, is made an output. It is held to a tolerance, and
-the nodes after it are judged from the value that the kernel gave. So all others must match bit for bit.
+A result that has more than one right answer, such as a float sum, is made an output. It is held to a
+tolerance, and the nodes after it are judged from the value that the kernel gave. So all others must match
+bit for bit.
 """
 
 from dataclasses import dataclass
@@ -233,7 +234,8 @@ class Program:
                 ):
                     at = tuple(np.argwhere(~right)[0].tolist())
                     read = [np.broadcast_to(x, actual.shape)[at].item() for x in operands if fits(x, actual)]
-                    return f"{where}{read} has {actual[at].item()} at {at}, not {expected[at].item()} ({actual.dtype})"
+                    found, wanted = actual[at].item(), expected[at].item()
+                    return f"{where}{read} has {found} at {at}, not {wanted} ({actual.dtype})"
         return None
 
 

@@ -1,4 +1,4 @@
-"""Configs of users' kernels that are fast because they are wrong, in ways that one mild set of samples hides."""
+"""Configs of users' kernels that are fast because they are wrong, in ways that mild samples hide."""
 
 import json
 from pathlib import Path

@@ -22,7 +22,8 @@ static void maybe_die() {
 """ + SCALE_SOURCE.replace("{\n", "{\n  if (BLOCK == 64) maybe_die();\n", 1)
 KILLED_COMPILER = """#!/bin/sh
 for word; do
-  case $word in *.cpp) grep -qrs 'define BLOCK 64' "${word%/*/*}" && for kill in KILLS/*; do rm "$kill" && kill -9 $$; done;; esac
+  case $word in *.cpp) grep -qrs 'define BLOCK 64' "${word%/*/*}" &&
+    for kill in KILLS/*; do rm "$kill" && kill -9 $$; done;; esac
 done 2>/dev/null
 exec COMPILER "$@"
 """

@@ -5,7 +5,14 @@ import pytest
 from kernel_specs import QUICKLY, SCALE, SCALE_SOURCE, write_kernel
 from stores import contents
 
-SECRET = '#if UNROLL == 8\n#error secret_in_a_message\n#endif\n#if 0\n#include "unused.h"\n#endif\n// secret_remark\n'
+SECRET = """#if UNROLL == 8
+#error secret_in_a_message
+#endif
+#if 0
+#include "unused.h"
+#endif
+// secret_remark
+"""
 OPTIONS = [*QUICKLY, "--compile-options=-DKEY=secret_option"]
 
 

@@ -27,7 +27,8 @@ for length, elements in [(3, [1]), (4, [1]), (6, [3, 2, 1])]:
         f"slice_backwards_from_before_first_of_{length}",
         19,
         """g (float[n] x) => (float[m] y)
-        <int64[1] start = {-4}, int64[1] end = {-9223372036854775807}, int64[1] axis = {0}, int64[1] step = {-1}>
+        <int64[1] start = {-4}, int64[1] end = {-9223372036854775807},
+         int64[1] axis = {0}, int64[1] step = {-1}>
         { y = Slice (x, start, end, axis, step) }""",
         {"x": ramp(length)},
         y=elements,
@@ -36,7 +37,8 @@ for length, elements in [(3, [1]), (4, [1]), (6, [3, 2, 1])]:
 case(
     "u8s8_no_saturation",
     19,
-    """g (uint8[1,64] a, int8[64,2] w) => (int32[1,2] plain, int32[1,2] shifted) <uint8 za = {5}, int8 zw = {-30}> {
+    """g (uint8[1,64] a, int8[64,2] w) => (int32[1,2] plain, int32[1,2] shifted)
+        <uint8 za = {5}, int8 zw = {-30}> {
         plain = MatMulInteger (a, w)
         shifted = MatMulInteger (a, w, za, zw)
     }""",
@@ -49,7 +51,8 @@ case(
 case(
     "attention_causal_alignment",
     23,
-    """g (float[1,1,2,1] q, float[1,1,5,1] k, float[1,1,5,1] v, float[1,1,3,1] pk, float[1,1,3,1] pv, float[1,1,2,1] nv)
+    """g (float[1,1,2,1] q, float[1,1,5,1] k, float[1,1,5,1] v,
+          float[1,1,3,1] pk, float[1,1,3,1] pv, float[1,1,2,1] nv)
       => (float[1,1,2,1] plain, float[1,1,2,1] cached, float[1,1,5,1] values) {
         plain = Attention <is_causal = 1> (q, k, v)
         cached, keys, values = Attention <is_causal = 1> (q, q, nv, , pk, pv)

@@ -1,4 +1,4 @@
-"""Random ONNX programs against ONNX's reference evaluator. AUTOTUNE_ONNX_SEEDS=FIRST:END runs other models."""
+"""Random ONNX programs against ONNX's reference evaluator. AUTOTUNE_ONNX_SEEDS=FIRST:END runs others."""
 
 import os
 import platform

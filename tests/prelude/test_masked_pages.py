@@ -1,4 +1,4 @@
-"""A masked instruction is very slow if it touches an absent page, so each page that it spans must hold a live lane.
+"""A masked instruction is very slow on an absent page, so each page that it spans must hold a live lane.
 
 The instructions are replaced by functions that record their addresses, which also lets any x86 CPU run this.
 """
@@ -52,7 +52,8 @@ def library(request, tmp_path_factory):
     paths = AS_AVX512 if request.param == "AVX-512" else ""
     header.write_text(f'{RECORDER}{paths}#include "autotune/cpu/rearrange.h"\n')
     bodies = {
-        f"{name}_{t}_{n}": f"constexpr int N = {n}; {t} *p = ({t}*)memory, *v = ({t}*)vectors; next_span = spans; {body}"
+        f"{name}_{t}_{n}": f"constexpr int N = {n}; {t} *p = ({t}*)memory, *v = ({t}*)vectors;"
+        f"next_span = spans; {body}"
         for name, body in BODIES.items()
         for t, n in SHAPES
     }

@@ -64,7 +64,7 @@ def _difference(program, got, eager, wide):
     epsilon = torch.finfo(namespace()[[*used, "f32"][0]]).eps
     for name, wanted in eager.items():
         if (got[name].dtype, got[name].shape) != (wanted.dtype, wanted.shape):
-            return f"{name} is {got[name].dtype} {list(got[name].shape)}, not {wanted.dtype} {list(wanted.shape)}"
+            return f"{name} is {got[name].dtype} {got[name].shape}, not {wanted.dtype} {wanted.shape}"
         wrong = _wrong_elements(got[name], wanted, wide[name], epsilon)
         if wrong.any():
             ours, theirs, exact = (one[wrong][:4].tolist() for one in (got[name], wanted, wide[name]))

@@ -16,39 +16,43 @@ SPECIALS = (math.inf, -math.inf, math.nan, -0.0, 0.0, 300.0, -300.0, 60000.0, 41
 
 # In a template, x is any value and y one that broadcasts with it; f and g are such values that are floats.
 # c is a number, d a dimension of x, t a dtype and w a weight.
-VIEWS = """{x}.transpose(0, -1); {x}[1:]; {x}[..., ::2]; {x}[-1]; {x}[..., 0]; {x}.unsqueeze({d}); {x}.flatten()
-    {x}.view(-1, {x}.shape[-1]); {x}.chunk(2, {d})[1]; {x}[:1].expand_as({x}); {x}.detach(); {x}.diagonal()
-    {x}.narrow({d}, 1, 2); {x}.unfold({d}, 2, 2); {x}.squeeze(); {x}.movedim({d}, 0)"""
+VIEWS = """{x}.transpose(0, -1); {x}[1:]; {x}[..., ::2]; {x}[-1]; {x}[..., 0]; {x}.unsqueeze({d})
+    {x}.flatten(); {x}.view(-1, {x}.shape[-1]); {x}.chunk(2, {d})[1]; {x}[:1].expand_as({x}); {x}.detach()
+    {x}.diagonal(); {x}.narrow({d}, 1, 2); {x}.unfold({d}, 2, 2); {x}.squeeze(); {x}.movedim({d}, 0)"""
 # These are rounded correctly, and so give eager's very bits.
 EXACT = """{x} + {y}; {x} - {y}; {x} * {y}; {x} * {x}; {x} / {y}; {x} + {c}; {c} - {x}; {x} * {c}; {x} / {c}
-    -{x}; {f}.reciprocal(); {x}.to({t}); {x}.clone(); {x}.contiguous(); {x}.flip({d}); {x}.roll(1, {d}); {x}.tril()
-    torch.cat([{x}, {y}], {d}); torch.stack([{x}, {y}], {d}); F.pad({x}, (1, 2), value={c})
+    -{x}; {f}.reciprocal(); {x}.to({t}); {x}.clone(); {x}.contiguous(); {x}.flip({d}); {x}.roll(1, {d})
+    {x}.tril(); torch.cat([{x}, {y}], {d}); torch.stack([{x}, {y}], {d}); F.pad({x}, (1, 2), value={c})
     {x}.repeat_interleave(2, {d}); {x}.index_select({d}, torch.arange(3) % 2); {x}[torch.arange(-2, 1)]
     {x} + torch.arange({x}.shape[-1]); {x} * {x}.shape[0]; torch.full_like({x}, {c}); {x}.sort({d})[0]
-    F.pad({x}, (-1, 1)); {x}.repeat(2, 1, 1); F.embedding(torch.arange(3) % 2, {x}); {x}.select_scatter({y}[0], 0, -1)"""
+    F.pad({x}, (-1, 1)); {x}.repeat(2, 1, 1); F.embedding(torch.arange(3) % 2, {x})
+    {x}.select_scatter({y}[0], 0, -1)"""
 # These jump or have a kink, so they are given only values that have eager's very bits.
-STEPS = """{x} > {y}; {x} == {y}; {x} <= {c}; {x} != {c}; {f}.isinf(); {f}.isnan(); {f}.isfinite(); {f}.nan_to_num(1, 2, 3)
-    {f}.floor(); {f}.round(); {f}.trunc(); {x}.sign(); {x}.abs(); {x}.relu(); {x}.bool(); {x}.logical_xor({y})
-    {x}.clamp(min={c}); {x}.clamp(-1, 2); torch.maximum({x}, {y}); torch.where({x} > {c}, {x}, {y})
-    {x}.masked_fill({y} < 0, {c}); {x}.amax({d}, keepdim=True); {x}.min({d})[0]; {x}.argmax({d}); {x}.any({d})
-    {f}.nan_to_num().clamp(-99, 99).long(); {x} % 3; {x} // 2; {x}.fmod(-2); {x} - {x}.amax({d}, keepdim=True)
-    {x}.gather({d}, ({y} > 0).long()); F.leaky_relu({f}, 0.25); F.hardtanh({f}); {f} % {g}; {f} // {g}
-    {x}.clamp({y}, -{y}); {x}.div({c}, rounding_mode="trunc"); {x}.max({d})[1]; {x}.all(); torch.where({x} < {y}, {c}, 1)"""
-SMOOTH = """{f}.tanh(); {f}.sigmoid(); {f}.clamp(-9, 9).exp(); {f}.abs().sqrt(); ({f} * {f} + 1).log(); F.gelu({f})
-    ({f} * {f} + 1).rsqrt(); F.silu({f}); F.softplus({f}); {f}.erf(); {x} ** 2; {f} ** 3; torch.add({x}, {y}, alpha=2)
-    torch.addcmul({f}, {g}, {f}, value=0.5); torch.lerp({f}, {g}, 0.25); torch.logaddexp({f}, {g}); {x}.sum({d})
-    {x}.sum(); {f}.mean({d}, keepdim=True); {f}.var({d}); {x}.cumsum({d}); {f}.softmax({d}); {f}.log_softmax({d})
-    {f}.logsumexp({d}); F.layer_norm({f}, {f}.shape[-1:]); F.rms_norm({f}, {f}.shape[-1:], eps=0.01)
-    {f} @ {g}.mT; F.scaled_dot_product_attention({f}[None, None], {g}[None, None], {g}[None, None])
+STEPS = """{x} > {y}; {x} == {y}; {x} <= {c}; {x} != {c}; {f}.isinf(); {f}.isnan(); {f}.isfinite()
+    {f}.nan_to_num(1, 2, 3); {f}.floor(); {f}.round(); {f}.trunc(); {x}.sign(); {x}.abs(); {x}.relu()
+    {x}.bool(); {x}.logical_xor({y}); {x}.clamp(min={c}); {x}.clamp(-1, 2); torch.maximum({x}, {y})
+    torch.where({x} > {c}, {x}, {y}); {x}.masked_fill({y} < 0, {c}); {x}.amax({d}, keepdim=True)
+    {x}.min({d})[0]; {x}.argmax({d}); {x}.any({d}); {f}.nan_to_num().clamp(-99, 99).long(); {x} % 3; {x} // 2
+    {x}.fmod(-2); {x} - {x}.amax({d}, keepdim=True); {x}.gather({d}, ({y} > 0).long())
+    F.leaky_relu({f}, 0.25); F.hardtanh({f}); {f} % {g}; {f} // {g}; {x}.clamp({y}, -{y})
+    {x}.div({c}, rounding_mode="trunc"); {x}.max({d})[1]; {x}.all(); torch.where({x} < {y}, {c}, 1)"""
+SMOOTH = """{f}.tanh(); {f}.sigmoid(); {f}.clamp(-9, 9).exp(); {f}.abs().sqrt(); ({f} * {f} + 1).log()
+    F.gelu({f}); ({f} * {f} + 1).rsqrt(); F.silu({f}); F.softplus({f}); {f}.erf(); {x} ** 2; {f} ** 3
+    torch.add({x}, {y}, alpha=2); torch.addcmul({f}, {g}, {f}, value=0.5); torch.lerp({f}, {g}, 0.25)
+    torch.logaddexp({f}, {g}); {x}.sum({d}); {x}.sum(); {f}.mean({d}, keepdim=True); {f}.var({d})
+    {x}.cumsum({d}); {f}.softmax({d}); {f}.log_softmax({d}); {f}.logsumexp({d})
+    F.layer_norm({f}, {f}.shape[-1:]); F.rms_norm({f}, {f}.shape[-1:], eps=0.01); {f} @ {g}.mT
+    F.scaled_dot_product_attention({f}[None, None], {g}[None, None], {g}[None, None])
     F.scaled_dot_product_attention({f}[None], {g}[None], {g}[None], is_causal=True); F.elu({f}); {f}.sin()
-    ({f}.abs() + 1).log2(); {f}.clamp(-9, 9).expm1(); 2 ** {f}.clamp(-9, 9); {x}[:3].prod(0); F.group_norm({f}, 2)
-    F.batch_norm({f}, None, None, training=True); F.normalize({f}, dim={d}, eps=0.01); F.mse_loss({f}, {g})
-    checkpoint(lambda x: (x * 3).softmax({d}), {f}, use_reentrant=False)"""
+    ({f}.abs() + 1).log2(); {f}.clamp(-9, 9).expm1(); 2 ** {f}.clamp(-9, 9); {x}[:3].prod(0)
+    F.group_norm({f}, 2); F.batch_norm({f}, None, None, training=True); F.normalize({f}, dim={d}, eps=0.01)
+    F.mse_loss({f}, {g}); checkpoint(lambda x: (x * 3).softmax({d}), {f}, use_reentrant=False)"""
 WITH_WEIGHT = "F.linear({f}.to({w}.dtype), {w}); F.linear({f}.to({w}.dtype), {w}, {w}[:, 0]); {f} * {w}[1]"
-UPDATES = """{x}.add_({y}); {x}.mul_({c}); {x}.sub_({c}); {x}.copy_({y}); {x}.neg_(); {x}.zero_(); {x}[0] = {c}
-    {x}[1:] += {y}[:-1].clone(); {x}[..., 1] = {y}[..., 0]; {x}[torch.arange(2)] = {y}[:2].clone(); {x}.mul_({y})
-    {x}.copy_({x}.flip({d})); {x}.index_add_(0, torch.arange(2), {y}[:2].clone()); {x}[::2].mul_(2)
-    {x}.unsqueeze(0).mT.add_({c}); {x}.diagonal().fill_({c}); {x}.div_({c}); {x}.split(2, {d})[-1].zero_()"""
+UPDATES = """{x}.add_({y}); {x}.mul_({c}); {x}.sub_({c}); {x}.copy_({y}); {x}.neg_(); {x}.zero_()
+    {x}[0] = {c}; {x}[1:] += {y}[:-1].clone(); {x}[..., 1] = {y}[..., 0]
+    {x}[torch.arange(2)] = {y}[:2].clone(); {x}.mul_({y}); {x}.copy_({x}.flip({d}))
+    {x}.index_add_(0, torch.arange(2), {y}[:2].clone()); {x}[::2].mul_(2); {x}.unsqueeze(0).mT.add_({c})
+    {x}.diagonal().fill_({c}); {x}.div_({c}); {x}.split(2, {d})[-1].zero_()"""
 EDITS = """{w}.data[1].zero_(); {w}.data[{w}.shape[0] // 2, 1] += 8; {w}.data = {w}.data * 2; {w}.data.neg_()
     {w}.detach()[-1, -1] = 4; {w}.share_memory_().data[2] = 1"""
 

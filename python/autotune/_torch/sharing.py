@@ -1,4 +1,4 @@
-"""AOTAutograd moves a graph's updates to its end. Where that could show, PyTorch runs the graph as written."""
+"""AOTAutograd moves a graph's updates to its end. Where that could show, the graph runs as written."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -45,7 +45,7 @@ def written_positions(graph: Graph) -> set[int]:
     positions = set()
     for argument, facts in zip(arguments, metadata.input_info, strict=False):
         origin = argument.meta["desc"]
-        # It stands for several that overlapped when traced, and no guard holds later calls to the same overlap.
+        # It stands for several that overlapped when traced, and no guard holds later calls to that.
         if isinstance(origin, SyntheticBaseAOTInput | ViewBaseAOTInput):
             raise OrderMatters(_SHARED)
         while hasattr(origin, "base"):  # a part of a subclass of Tensor

@@ -53,7 +53,7 @@ class PackedWeights:
         self._calls_to_skip = 0
 
     def kernel_for(self, weights: Sequence[Any], sizes: Mapping[str, int] | None) -> Kernel | None:
-        """A kernel that is bound to them, for this call alone; or None where they should be read as they are."""
+        """A kernel that is bound to them, for this call alone; or None to read them as they are."""
         storages = [weight.untyped_storage() for weight in weights]
         key = tuple(
             [(id(one), weight.storage_offset()) for one, weight in zip(storages, weights, strict=True)]
