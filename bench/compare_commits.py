@@ -25,7 +25,7 @@ SLOT_SECONDS = 0.01
 
 
 def default_kernel(binary: Path, op: Path, threads: int, store: Path) -> autotune.Kernel:
-    command = [binary, "defer", op, "--threads", str(threads), "--store", store]
+    command = [str(word) for word in (binary, "defer", op, "--threads", threads, "--store", store)]
     subprocess.run(command, check=True, capture_output=True)
     return autotune.load(op, threads=threads, store=store)
 

@@ -206,7 +206,13 @@ class Tuning {
                          problem.library(ranked.candidate.build)});
     }
     const profile::Span committing("tuner", "commit");
-    return commit_bucket(builder_, bucket, ranking, write_details(summary), false);
+    if (found.lost_cores) {
+      settings_.note(
+          fmt::format("other work took the cores while {} was timed, so this search is not final: "
+                      "tune again when the machine is idle, or with fewer --threads",
+                      op_.info().identifier));
+    }
+    return commit_bucket(builder_, bucket, ranking, write_details(summary), found.lost_cores);
   }
 
   const Op& op_;

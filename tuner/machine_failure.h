@@ -12,4 +12,8 @@ inline constexpr int kAttemptsOnFailingMachine = 3;
 // since that is what a log keeps.
 bool is_machines_failure(const Verdict& verdict);
 
+// The message of a correct trial, most of whose timings lost their cores. Its time must steer nothing.
+inline constexpr std::string_view kStarvedMessage = "it lost its cores to other work while it was timed";
+inline bool was_starved(const Verdict& verdict) { return verdict.ok() && verdict.message == kStarvedMessage; }
+
 }  // namespace autotune::tuner

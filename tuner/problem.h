@@ -56,6 +56,7 @@ struct TimingPlan {
 struct Timing {
   Verdict verdict;
   std::vector<double> samples_ns;  // for each sample, its time over its calls
+  bool lost_cores = false;         // other work kept its threads waiting, so the samples say little
 };
 
 class Problem {

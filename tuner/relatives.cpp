@@ -4,6 +4,8 @@
 #include <functional>
 #include <numeric>
 
+#include "tuner/machine_failure.h"
+
 namespace autotune::tuner {
 namespace {
 
@@ -57,6 +59,7 @@ std::vector<Prior> find_relatives(const Log& log, const Subject& subject, int li
   for (const auto& [distance, other] : nearest) {
     if (priors.size() >= limit) break;
     Prior prior{log.trials(other->key)};
+    std::erase_if(prior.trials, [](const Trial& trial) { return was_starved(trial.verdict); });
     const bool is_predecessor = priors.empty() && !subject.op_id.empty() && other->op_id == subject.op_id &&
                                 other->sizes == subject.sizes;
     if (!is_predecessor)

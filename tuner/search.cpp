@@ -5,6 +5,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/profile/profile.h"
+#include "tuner/machine_failure.h"
 #include "tuner/measure/final_round.h"
 #include "tuner/measure/pace.h"
 #include "tuner/measure/race.h"
@@ -20,6 +21,9 @@ constexpr double kIdleCorePrice = 1e-12;
 // Trials in a group share the incumbent's visits, but are chosen without each other's results.
 constexpr std::size_t kGroupSize = 2;
 constexpr std::size_t kHurriedGroupSize = 5;
+constexpr double kMostStarvedShare = 0.2;
+// Waking a team takes about this long, so no config that lost its cores would have beaten such a time.
+constexpr double kTooShortToShareNs = 3e3;
 
 class Search {
  public:
@@ -181,12 +185,20 @@ class Search {
            ledger_.trials(), failed.compile, failed.crash, failed.timeout, failed.wrong,
            first.empty() ? "" : "\nfirst failure: ", first);
     }
+    const bool lost_cores = ranking.top.front().time_ns > kTooShortToShareNs &&
+                            (ranking.has_starved || starved_trials() > kMostStarvedShare * ledger_.trials());
     return {.top = std::move(ranking.top),
             .default_ns = ranking.default_ns,
             .trials = ledger_.trials(),
             .resumed = ledger_.resumed(),
             .failed = failed,
-            .exhausted = strategy_->is_exhausted(ledger_.trials())};
+            .exhausted = strategy_->is_exhausted(ledger_.trials()),
+            .lost_cores = lost_cores};
+  }
+
+  double starved_trials() {
+    return static_cast<double>(std::ranges::count_if(
+        ledger_.searched(), [](const Entry& entry) { return was_starved(entry.trial.verdict); }));
   }
 
   const Space& space_;

@@ -65,7 +65,8 @@ struct SearchResult {
   int trials = 0;           // distinct configs, resumed ones included
   int resumed = 0;
   FailureCounts failed;
-  bool exhausted = false;  // every config was tried, so a larger budget would add none
+  bool exhausted = false;   // every config was tried, so a larger budget would add none
+  bool lost_cores = false;  // so often that an idle machine might rank the configs otherwise
   double seconds = 0;
   TimeSpent spent;
 };

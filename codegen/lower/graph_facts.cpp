@@ -7,6 +7,8 @@ namespace {
 
 // Bounds a stage's size, and with it the compiler's time and our recursion.
 constexpr int kDeepestStage = 96;
+// A reshape of a view divides each index of the last, so their text grows exponentially with such reshapes.
+constexpr int kMostNestedReshapes = 4;
 // A broadcast value that costs this much is computed once instead of in every row.
 constexpr int kCostlyToRepeat = 8;
 
@@ -113,11 +115,23 @@ bool GraphFacts::repeats_across_rows(const Node& expand) const {
   return false;
 }
 
+bool GraphFacts::regroups_a_view(const Node& reshape) const {
+  if (reshape.op != Op::Reshape) return false;
+  const auto without_ones = [](Shape shape) {
+    std::erase(shape, Size(1));
+    return shape;
+  };
+  const Node& source = node(reshape.args[0]);
+  const bool is_dense = is_reduction(source.op) || source.op == Op::Matmul || source.op == Op::Input;
+  return !is_dense && without_ones(source.shape) != without_ones(reshape.shape);
+}
+
 std::vector<bool> GraphFacts::nodes_worth_storing() const {
   const std::size_t count = graph_.nodes.size();
   std::vector<bool> stored(count);
   std::vector<int> depth(count);
   std::vector<int> cost(count);  // of the dearest path back to memory or to a reduction
+  std::vector<int> reshapes(count);
   std::vector<bool> follows_reduction(count);
   std::vector<bool> is_normalised(count);  // by a reduction that is broadcast back
   for (NodeId id = 0; id < count; ++id) {
@@ -140,6 +154,7 @@ std::vector<bool> GraphFacts::nodes_worth_storing() const {
           (is_normalised[arg] || (current.op == Op::Expand && follows_reduction[arg])))
         is_normalised[id] = true;
       depth[id] = std::max(depth[id], depth[arg] + 1);
+      if (current.op != Op::Matmul) reshapes[id] = std::max(reshapes[id], reshapes[arg]);
       if (current.op != Op::Expand) {
         cost[id] = std::max(cost[id], cost[arg]);
         if (follows_reduction[arg]) follows_reduction[id] = true;
@@ -147,6 +162,7 @@ std::vector<bool> GraphFacts::nodes_worth_storing() const {
     }
     cost[id] += op_cost(current.op, current.dtype);
     if (is_reduction(current.op)) follows_reduction[id] = true;
+    if (regroups_a_view(current) && ++reshapes[id] > kMostNestedReshapes) stored[id] = true;
     // A stored broadcast would waste memory.
     if (depth[id] > kDeepestStage && current.op != Op::Expand) stored[id] = true;
   }

@@ -31,6 +31,7 @@ class GraphFacts {
   const Node& node(NodeId id) const { return graph_.nodes[id]; }
   NodeId unexpanded(NodeId id) const;
   bool is_nan_with_row_of(NodeId id, NodeId maximum) const;
+  bool regroups_a_view(const Node& reshape) const;
   bool repeats_across_rows(const Node& expand) const;
   void store_reduced_products(std::vector<bool>& stored) const;
 

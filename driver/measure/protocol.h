@@ -100,8 +100,9 @@ struct RunReply {
   std::string message;
   std::vector<double> samples_ns;  // of a checked run: its one call
   bool can_prepare = false;
+  bool lost_cores = false;
 
-  void fields(auto& visit) { visit(status, message, samples_ns, can_prepare); }
+  void fields(auto& visit) { visit(status, message, samples_ns, can_prepare, lost_cores); }
 };
 
 }  // namespace autotune::driver

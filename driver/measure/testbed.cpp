@@ -279,7 +279,7 @@ tuner::Timing Testbed::time(const Kernel& kernel, const tuner::TimingPlan& plan)
   const auto known = slowest_call_seconds_.find(kernel.library);
   const double one_call = known != slowest_call_seconds_.end() ? 10 * known->second : call_timeout();
   RunReply reply = ask(kernel, request, call_timeout() + calls * (one_call + restore_seconds_));
-  return {{reply.status, std::move(reply.message)}, std::move(reply.samples_ns)};
+  return {{reply.status, std::move(reply.message)}, std::move(reply.samples_ns), reply.lost_cores};
 }
 
 Execution Testbed::execute(const Kernel& kernel, const Conditions& conditions) {

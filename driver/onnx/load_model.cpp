@@ -1,4 +1,5 @@
 // The only file that sees protobuf.
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <onnx_schema.pb.h>
 
 #include <algorithm>
@@ -49,8 +50,42 @@ constexpr ElementType kElementTypes[] = {{"undefined"},
                                          {"int4"},
                                          {"float4e2m1"}};
 
-bool parse_message(google::protobuf::MessageLite& message, std::string_view bytes) {
-  return bytes.size() <= INT_MAX && message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
+// Two bytes of a file can ask for a message of hundreds, so this ends early if they take too much memory.
+class BoundedInput final : public google::protobuf::io::ZeroCopyInputStream {
+ public:
+  BoundedInput(std::string_view bytes, const google::protobuf::Arena& arena)
+      : input_(bytes.data(), static_cast<int>(bytes.size()), kBlockBytes), arena_(arena) {}
+
+  // Numbers grow too as they are read: a byte may be an int64.
+  bool is_over_limit() const {
+    return static_cast<std::int64_t>(arena_.SpaceAllocated()) > kMostStructureBytes + 16 * ByteCount();
+  }
+  bool Next(const void** data, int* size) override { return !is_over_limit() && input_.Next(data, size); }
+  void BackUp(int count) override { input_.BackUp(count); }
+  bool Skip(int count) override { return input_.Skip(count); }
+  std::int64_t ByteCount() const override { return input_.ByteCount(); }
+
+  static constexpr std::int64_t kMostStructureBytes = 256 << 20;
+
+ private:
+  static constexpr int kBlockBytes = 1 << 16;
+
+  google::protobuf::io::ArrayInputStream input_;
+  const google::protobuf::Arena& arena_;
+};
+
+// Null if the bytes are no such message.
+template <typename Message>
+Message* parse_message(std::string_view bytes, google::protobuf::Arena& arena) {
+  if (bytes.size() > INT_MAX) return nullptr;
+  auto* message = google::protobuf::Arena::CreateMessage<Message>(&arena);
+  BoundedInput input(bytes, arena);
+  const bool is_parsed = message->ParseFromZeroCopyStream(&input);
+  if (input.is_over_limit()) {
+    bad_input("its nodes, names and attributes take more memory than the limit of {} MiB",
+              BoundedInput::kMostStructureBytes >> 20);
+  }
+  return is_parsed ? message : nullptr;
 }
 
 // A narrow type is stored in the low bytes of a wider field.
@@ -168,9 +203,10 @@ int element_type_named(std::string_view name) {
 }
 
 Model load_model(std::string_view bytes, const std::optional<std::string>& path) {
-  schema::ModelProto proto;
-  if (!parse_message(proto, bytes))
-    bad_input("this starts like an ONNX model, but it is damaged or cut short");
+  google::protobuf::Arena arena;
+  auto* parsed = parse_message<schema::ModelProto>(bytes, arena);
+  if (parsed == nullptr) bad_input("this starts like an ONNX model, but it is damaged or cut short");
+  schema::ModelProto& proto = *parsed;
   if (!proto.has_graph()) bad_input("this is protobuf, but not an ONNX model: it has no graph");
   schema::GraphProto& graph = *proto.mutable_graph();
   if (graph.node_size() > codegen::kMaxNodes)
@@ -205,11 +241,12 @@ bool looks_like_onnx(std::string_view bytes) {
 
 std::optional<std::pair<std::string, Tensor>> read_tensor_proto(std::string_view bytes,
                                                                 std::string_view origin) {
-  onnx_schema::TensorProto proto;
-  if (!onnx::parse_message(proto, bytes) || proto.data_type() == 0) return std::nullopt;
+  google::protobuf::Arena arena;
+  const auto* proto = onnx::parse_message<onnx_schema::TensorProto>(bytes, arena);
+  if (proto == nullptr || proto->data_type() == 0) return std::nullopt;
   return std::pair(
-      proto.name(),
-      codegen::with_context([&] { return origin; }, [&] { return onnx::load_tensor(proto, std::nullopt); }));
+      proto->name(),
+      codegen::with_context([&] { return origin; }, [&] { return onnx::load_tensor(*proto, std::nullopt); }));
 }
 
 }  // namespace autotune::driver

@@ -8,6 +8,7 @@
 
 #include "driver/process/serve.h"
 #include "driver/stopwatch.h"
+#include "driver/workers/core_watch.h"
 #include "driver/workers/interruptions.h"
 #include "runtime/base/error.h"
 #include "runtime/system/thread_pool.h"
@@ -43,7 +44,7 @@ RunReply wrong(std::string message) { return {tuner::Status::Wrong, std::move(me
 }  // namespace
 
 Runner::Runner(RunSetup setup)
-    : setup_(std::move(setup)), operands_(setup_), context_(cpu_context(setup_.threads)) {
+    : setup_(std::move(setup)), operands_(setup_), context_(cpu_context(setup_.threads, TeamSize::Fixed)) {
   GuardedBuffer::explain_faults();
   // The threads start now, and not within the first candidate's time.
   context_.parallel_for(context_.pool, setup_.threads, [](void*, autotune_i32) {}, nullptr);
@@ -68,7 +69,7 @@ RunReply Runner::answer(const RunRequest& request) {
     const bool timed = request.samples > 0;
     lift_memory_limit();
     operands_.place(request.data, request.placement);
-    context_ = cpu_context(request.threads);
+    context_ = cpu_context(request.threads, TeamSize::Fixed);
     fit(workspace_, "the workspace", call.tiling.needs.workspace_bytes, request.placement);
     if (call.prepared) {
       const std::int64_t more = timed ? (packed_copies(call) - 1) * packed_pitch(call.tiling) : 0;
@@ -163,10 +164,12 @@ RunReply Runner::run_timed(const Call& call, const RunRequest& request) {
   };
 
   RunReply reply;
+  const CoreWatch cores;
   time_calls(request.warmup_calls);
   for (int sample = 0; sample < request.samples; ++sample) {
     reply.samples_ns.push_back(time_calls(request.calls_per_sample) / request.calls_per_sample);
   }
+  reply.lost_cores = cores.were_lost();
   // In place, one call's results may well be invalid indices or divisors for the next.
   if (status != AUTOTUNE_KERNEL_OK && !in_place)
     return wrong("a repeated call failed, though the first did not");

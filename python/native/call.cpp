@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "arrays.h"
+#include "gil.h"
 #include "gpu_call.h"
 
 namespace autotune::python {
@@ -43,7 +44,7 @@ class Call {
     options.stream = stream_;
     place_outputs(options);
     try {
-      const nb::gil_scoped_release released;
+      const GilReleased released;
       const std::span<const DLTensor> all = tensors_;
       kernel_.run(all.first(inputs_.size()), all.subspan(inputs_.size()), options);
     } catch (const Error& error) {

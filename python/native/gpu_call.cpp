@@ -1,4 +1,5 @@
 #include "gpu_call.h"
+#include "gil.h"
 
 namespace autotune::python {
 namespace {
@@ -38,7 +39,7 @@ nb::object adopt_gpu_output(const std::shared_ptr<const Kernel>& kernel, nb::obj
 }
 
 void wait_for_stream(const Kernel& kernel, void* stream) {
-  const nb::gil_scoped_release released;
+  const GilReleased released;
   const cuda::Device::Current current(*kernel.program().gpu);
   cuda::check(cuda::api().synchronize_stream(static_cast<cuda::Stream>(stream)), "wait for the stream");
 }

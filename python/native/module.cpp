@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "call.h"
+#include "gil.h"
 #include "gpu_call.h"
 #include "prepare.h"
 #include "profiler.h"
@@ -34,7 +35,7 @@ std::vector<std::string> from_each_bytes(const std::vector<nb::bytes>& list) {
 KernelHandle open_kernel(const nb::bytes& store, const std::string& op, const std::string& signature,
                          int threads, int rank, const std::string& build_id, int gpu, bool is_in_graph) {
   const std::string root = from_bytes(store);
-  const nb::gil_scoped_release released;
+  const GilReleased released;
   if (threads == 0) threads = usable_cores();
   const Signature names = signature.empty() ? Signature{} : read_signature(signature);
   profile::start_from_environment();
@@ -62,7 +63,7 @@ void report_miss(const nb::bytes& store, const std::string& name, const std::str
                  int gpu, const std::vector<nb::bytes>& parts) {
   const Store missed_in(from_bytes(store));
   std::vector<std::string> contents = from_each_bytes(parts);
-  const nb::gil_scoped_release released;
+  const GilReleased released;
   std::optional<OpCopy> op;
   if (contents.size() >= 2) op = OpCopy{contents[0], contents[1], {contents.begin() + 2, contents.end()}};
   note_miss(missed_in, {name, op_id, device_name(gpu), std::max(gpu, 0),
@@ -151,8 +152,7 @@ void define_module(nb::module_& module) {
       .def_prop_ro("provisional", [](Self self) { return self.kernel->serving().provisional; })
       .def_prop_ro("updates", [](Self self) { return self.kernel->serving().updates; })
       .def(
-          "refresh", [](Self self) { return self.kernel->refresh(); },
-          nb::call_guard<nb::gil_scoped_release>())
+          "refresh", [](Self self) { return self.kernel->refresh(); }, nb::call_guard<GilReleased>())
       .def("check_finished_runs", [](Self self) { self.kernel->check_finished_runs(); })
       .def("synchronize", synchronize, nb::arg("stream").none());
   module.def("printable", [](const std::string& text) { return printable(text); });

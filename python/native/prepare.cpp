@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "arrays.h"
+#include "gil.h"
 #include "gpu_call.h"
 #include "numpy_arrays.h"
 #include "runtime/kernel/bound_tensor.h"
@@ -87,7 +88,7 @@ KernelHandle prepare_kernel(const KernelHandle& handle, const nb::tuple& constan
   options.stream = stream;
   KernelHandle prepared = handle;
   {
-    const nb::gil_scoped_release released;
+    const GilReleased released;
     prepared.kernel = kernel.prepare(tensors, options,
                                      handle.is_in_graph ? Kernel::Binding::Borrow : Kernel::Binding::Copy);
   }

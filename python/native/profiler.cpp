@@ -1,5 +1,6 @@
 #include "profiler.h"
 
+#include "gil.h"
 #include "runtime/profile/profile.h"
 #include "runtime/profile/saver.h"
 
@@ -11,7 +12,7 @@ namespace nb = nanobind;
 // Writing the files may take seconds.
 template <typename Work>
 auto without_gil(const Work& work) {
-  const nb::gil_scoped_release released;
+  const GilReleased released;
   return work();
 }
 

@@ -7,7 +7,10 @@
 #include <atomic>
 #include <cstdint>
 
+#include "runtime/system/clock.h"
+#include "runtime/system/core_wait.h"
 #include "runtime/system/cpu.h"
+#include "runtime/system/team_limit.h"
 
 namespace autotune {
 namespace {
@@ -78,16 +81,17 @@ struct alignas(64) ParallelJob {
   void* closure;
   int count;
   int threads;
+  std::atomic<float>* lacking;  // null unless the threads are polled
 };
 
 void run_share(void* data) {
   const ParallelJob job = *static_cast<const ParallelJob*>(data);
   const int step = std::min(job.threads, job.team_size());  // a nested or limited team is smaller than asked
   const int first = job.thread_number();
-  if (first >= step) return;
-  for (std::int64_t index = first; index < job.count; index += step) {
+  for (std::int64_t index = first; first < step && index < job.count; index += step) {
     job.task(job.closure, static_cast<autotune_i32>(index));
   }
+  if (job.lacking != nullptr) job.lacking->fetch_add(waiting_share_since_last_asked());
 }
 
 // A thread with no core of its own runs only once a spinning one is preempted, milliseconds later. OpenMP
@@ -109,10 +113,15 @@ void start_full_team(const OpenMp& omp, int team) {
   omp.parallel([](void*) {}, nullptr, team + 1, 0);
 }
 
+template <TeamSize kSize>
 void parallel_for(void* pool, autotune_i32 count, AutotuneTask task, void* closure) {
+  thread_local TeamLimit limit;
+  thread_local int team_of_caller = 0;
   const int threads = static_cast<int>(reinterpret_cast<std::intptr_t>(pool));
   const bool is_shared = count > 1 && threads > 1 && open_mp().parallel != nullptr;
-  const int cores = is_shared ? cores_for_team(open_mp()) : 1;
+  const bool may_shrink = is_shared && kSize == TeamSize::Adaptive;
+  const std::int64_t now = may_shrink ? coarse_now_ns() : 0;
+  const int cores = is_shared ? std::min(cores_for_team(open_mp()), limit.at(now)) : 1;
   if (cores == 1) {
     for (autotune_i32 index = 0; index < count; ++index) task(closure, index);
     return;
@@ -120,18 +129,23 @@ void parallel_for(void* pool, autotune_i32 count, AutotuneTask task, void* closu
   // libgomp ends the threads that a smaller team leaves out, and would start them again for the next larger
   // one. So the team keeps its size, and the threads that have no task return at once.
   const OpenMp& omp = open_mp();
-  thread_local int team = 0;
-  const bool is_first = team == 0;
-  team = std::min(cores, std::max(threads, omp.from_host ? omp.default_team_size() : team));
+  const bool is_first = team_of_caller == 0;
+  const int team = team_of_caller =
+      std::min(cores, std::max(threads, omp.from_host ? omp.default_team_size() : team_of_caller));
   if (is_first && !omp.from_host && team == omp.processors()) start_full_team(omp, team);
-  ParallelJob job{omp.thread_number, omp.team_size, task, closure, count, threads};
+  std::atomic<float> lacking = 0;
+  const bool polls = may_shrink && limit.wants_poll(now);
+  ParallelJob job{omp.thread_number,         omp.team_size, task, closure, count, threads,
+                  polls ? &lacking : nullptr};
   omp.parallel(run_share, &job, team, 0);
+  if (polls) limit.note_poll(coarse_now_ns(), team, lacking);
 }
 
 }  // namespace
 
-AutotuneKernelContext cpu_context(int threads) {
-  return {parallel_for, reinterpret_cast<void*>(static_cast<std::intptr_t>(threads)), nullptr, nullptr};
+AutotuneKernelContext cpu_context(int threads, TeamSize size) {
+  return {size == TeamSize::Fixed ? parallel_for<TeamSize::Fixed> : parallel_for<TeamSize::Adaptive>,
+          reinterpret_cast<void*>(static_cast<std::intptr_t>(threads)), nullptr, nullptr};
 }
 
 const char* thread_runtime_path() {

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import subprocess
 from pathlib import Path
 
@@ -39,6 +40,16 @@ class Cli:
                 process.kill()
         assert process.returncode == code, f"exit {process.returncode}\n{stdout}\n{stderr}"
         return subprocess.CompletedProcess(process.args, code, stdout, stderr)
+
+    def in_500_mb(self, *arguments):
+        """The exit code, and all that it printed."""
+
+        def limit():
+            resource.setrlimit(resource.RLIMIT_DATA, (500_000_000,) * 2)
+
+        with self.start(*arguments, preexec_fn=limit) as process:
+            printed = "".join(process.communicate())
+        return process.returncode, printed
 
     def json(self, *arguments, **options):
         """The objects that the command prints with --json."""

@@ -2,22 +2,12 @@
 
 import gzip
 import json
-import resource
 import struct
 
 import pytest
 from stores import logged
 
 DEEP = "[" * 100_000 + "]" * 100_000
-
-
-def in_500_mb(cli, *arguments):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_DATA, (500_000_000,) * 2)
-
-    with cli.start(*arguments, preexec_fn=limit) as process:
-        printed = "".join(process.communicate())
-    return process.returncode, printed
 
 
 @pytest.mark.parametrize(
@@ -48,7 +38,7 @@ def test_a_config_that_nests_too_deep(cli, text):
 )
 def test_lines_and_cells_with_little_in_them(cli, start, filler, end, code, says):
     (cli.folder / "log").write_text(start + filler * (24_000_000 // len(filler)) + end)
-    returned, printed = in_500_mb(cli, "select", "log")
+    returned, printed = cli.in_500_mb("select", "log")
     assert returned == code and says in printed
 
 
@@ -59,11 +49,11 @@ def test_a_log_that_is_too_large_however_it_is_zipped(cli):
     with open(cli.folder / "plain", "wb") as plain:
         plain.truncate(3 << 30)
     for name in ("members", "stated", "plain"):
-        code, printed = in_500_mb(cli, "select", name)
+        code, printed = cli.in_500_mb("select", name)
         assert code == 2 and "limit for a log, 2 GiB" in printed
 
     (cli.folder / "within").write_bytes(member * 5 + gzip.compress(b"a=7 # 1\n"))
-    assert in_500_mb(cli, "select", "within") == (0, "a=7 # 1\n")
+    assert cli.in_500_mb("select", "within") == (0, "a=7 # 1\n")
 
 
 def test_a_log_of_many_ops_is_imported_once(cli):

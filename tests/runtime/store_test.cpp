@@ -225,7 +225,7 @@ TEST_CASE("the CPU's levels nest, and this machine has the first") {
 
 std::vector<pid_t> threads_of_tasks(int threads, int count) {
   std::vector<pid_t> ids(count);
-  const AutotuneKernelContext context = cpu_context(threads);
+  const AutotuneKernelContext context = cpu_context(threads, TeamSize::Fixed);
   context.parallel_for(
       context.pool, count,
       [](void* list, autotune_i32 index) { static_cast<pid_t*>(list)[index] = gettid(); }, ids.data());

@@ -4,6 +4,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/profile/profile.h"
+#include "tuner/machine_failure.h"
 #include "tuner/statistics.h"
 
 namespace autotune::tuner {
@@ -131,6 +132,10 @@ double Bench::sample(Entry& entry, const TimingPlan& plan) {
   // A config that has run in time before was more likely stalled by the machine than hung.
   if (timing.verdict.status == Status::Timeout && !entry.trial.samples_ns.empty())
     timing = problem_.time(entry.candidate(), plan);
+  // A passing disturbance is worth another attempt, and a lasting one is not.
+  for (int attempt = 1; timing.lost_cores && entry.starved_lead <= 0 && attempt < kAttemptsOnFailingMachine;
+       ++attempt)
+    timing = problem_.time(entry.candidate(), plan);
   const double took = ledger_.seconds() - start;
   entry.trial.timing_seconds += took;
   if (entry.trial.stage == Stage::Search) ledger_.spent().timing += took;
@@ -142,6 +147,8 @@ double Bench::sample(Entry& entry, const TimingPlan& plan) {
     note_failure(entry, std::move(timing.verdict));
     return NAN;
   }
+  entry.starved_lead += timing.lost_cores ? 1 : -1;
+  entry.trial.verdict.message = entry.starved_lead > 0 ? kStarvedMessage : "";
   entry.trial.samples_ns.insert(entry.trial.samples_ns.end(), timing.samples_ns.begin(),
                                 timing.samples_ns.end());
   entry.is_saved = false;

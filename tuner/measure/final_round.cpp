@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tuner/machine_failure.h"
 #include "tuner/measure/rounds.h"
 #include "tuner/statistics.h"
 
@@ -33,6 +34,7 @@ void admit_finalists(Bench& bench, Ledger& ledger, std::vector<Entry*>& leaders,
 }
 
 bool really_beats(const Lane& challenger, const Lane& holder, std::size_t challengers) {
+  if (was_starved(holder.entry->trial.verdict)) return false;
   std::vector<double> ratios(holder.rounds_ns.size());
   for (std::size_t round = 0; round < ratios.size(); ++round)
     ratios[round] = challenger.rounds_ns[round] / holder.rounds_ns[round];
@@ -79,6 +81,7 @@ FinalRanking run_final_round(Bench& bench, Ledger& ledger, std::vector<Entry*> l
   for (const Lane& lane : lanes) {
     const Trial& trial = lane.entry->trial;
     if (trial.is_default) ranking.default_ns = trial.time_ns;
+    ranking.has_starved |= was_starved(trial.verdict);
     if (ranking.top.size() == wanted) continue;
     const Interval interval = median_interval(lane.rounds_ns);
     ranking.top.push_back({lane.entry->candidate(), trial.is_default, trial.time_ns, interval.low,

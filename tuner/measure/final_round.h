@@ -14,6 +14,7 @@ inline constexpr int kMostFinalRounds = 41;
 struct FinalRanking {
   std::vector<Ranked> top;  // empty if every finalist failed
   double default_ns = NAN;
+  bool has_starved = false;
 };
 
 // `leaders` are the correct trials, best first; one that fails here gives its place to the next.

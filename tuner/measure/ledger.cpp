@@ -57,7 +57,7 @@ void Ledger::resume(bool retry_timeouts) {
   if (fastest() == nullptr) searched_.clear();
   const auto is_owed = [&](const Entry& entry) {
     const Trial& trial = entry.trial;
-    return is_machines_failure(trial.verdict) ||
+    return is_machines_failure(trial.verdict) || was_starved(trial.verdict) ||
            (trial.verdict.status == Status::Timeout && (trial.is_default || retry_timeouts));
   };
   for (const Entry& entry : searched_) {

@@ -15,6 +15,7 @@ struct Entry {
   BuildId build = -1;    // set once it has been verified in this run
   double call_ns = NAN;  // the last time measured, drift included
   bool is_saved = false;
+  int starved_lead = 0;  // the timings that lost their cores, less those that did not
 
   Candidate candidate() const { return {build, trial.config}; }
 };
