@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "codegen/lower/nest_cats.h"
+
 namespace autotune::codegen {
 namespace {
 
@@ -163,6 +165,7 @@ std::vector<bool> GraphFacts::nodes_worth_storing() const {
     cost[id] += op_cost(current.op, current.dtype);
     if (is_reduction(current.op)) follows_reduction[id] = true;
     if (regroups_a_view(current) && ++reshapes[id] > kMostNestedReshapes) stored[id] = true;
+    if (current.op == Op::Cat && current.args.size() >= kMostCatParts) stored[id] = true;
     // A stored broadcast would waste memory.
     if (depth[id] > kDeepestStage && current.op != Op::Expand) stored[id] = true;
   }

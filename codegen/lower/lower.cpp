@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "codegen/lower/nest_cats.h"
 #include "codegen/lower/stage_builder.h"
 #include "codegen/lower/stage_passes.h"
 
@@ -188,7 +189,8 @@ class Planner {
 }  // namespace
 
 Program lower(const Graph& graph, const LoweringOptions& options) {
-  Program planned = Planner(graph, options).plan();
+  const Graph nested = nest_long_cats(graph);
+  Program planned = Planner(nested, options).plan();
   Program program{std::move(planned.buffers)};
   for (Stage& stage : planned.stages) {
     merge_axes(stage);

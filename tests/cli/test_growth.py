@@ -21,6 +21,21 @@ def test_a_long_chain_of_permutes_and_reshapes(cli):
     assert source.stat().st_size < 500_000
 
 
+def test_a_cat_of_many_parts(cli):
+    ends = [1 + i % 5 for i in range(70)]
+    nodes = [{"name": f"s{end}", "op": "slice", "args": ["x"], "dim": 1, "end": end} for end in set(ends)]
+    nodes += [{"name": f"p{i}", "op": "add", "args": [f"s{end}", i]} for i, end in enumerate(ends)]
+    nodes.append({"name": "y", "op": "cat", "args": [f"p{i}" for i in range(len(ends))], "dim": 1})
+    inputs = [{"name": "x", "dtype": "f32", "shape": [3, 5]}]
+    op = cli.write("cat.json", {"inputs": inputs, "nodes": nodes, "outputs": ["y"]})
+    np.save(cli.folder / "x.npy", x := np.arange(15, dtype=np.float32).reshape(3, 5))
+    cli("run", op, "--config", "default", "--input", "x.npy", "--output", "y.npy", "--output-path", "built")
+    expected = np.hstack([x[:, :end] + i for i, end in enumerate(ends)])
+    np.testing.assert_array_equal(np.load(cli.folder / "y.npy"), expected)
+    (stages,) = cli.folder.glob("built/*/stages.txt")
+    assert stages.read_text().count("\nstage ") == 3
+
+
 def test_an_onnx_file_of_empty_nodes(cli):
     empty_node, graph_of_40_mb = b"\x0a\x00", b"\x3a\x80\xb4\x89\x13"
     (cli.folder / "empty.onnx").write_bytes(b"\x08\x08" + graph_of_40_mb + empty_node * 20_000_000)

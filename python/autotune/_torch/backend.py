@@ -75,7 +75,8 @@ def _piece_calls(
         else:
             verdict = verdicts[op.identity.op_id]
             packer = _packer(op, found.kernel, options)
-            calls[piece] = (FusedOp(op, symbols, found.kernel, verdict, packer, eager, on_fallback), symbols)
+            fused = FusedOp(op, symbols, found.kernel, verdict, packer, eager, on_fallback)
+            calls[piece] = (fused.quickest_call(), symbols)
     return calls
 
 
@@ -116,9 +117,8 @@ def backend(
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
 ) -> Any:
-    if any(
-        isinstance(one, list | tuple | dict) for one in example_inputs
-    ):  # as compiled autograd passes them
+    # As compiled autograd passes them.
+    if any(isinstance(one, list | tuple | dict) for one in example_inputs):
         return flatten_graph_inputs(module, example_inputs, partial(backend, options=options, mode=mode))
     compile_graph = partial(_compile, options=read_options(options, mode))
     written: set[int] = set()
