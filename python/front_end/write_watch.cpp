@@ -133,9 +133,13 @@ class WriteWatch::PageTracker {
                   .runs = reinterpret_cast<std::uintptr_t>(&found),
                   .run_count = 1,
                   .most_pages = 1,
-                  .inverted = kPageIsPresent,
-                  .any_of = kPageIsWritten | kPageIsPresent | (watch.maps_file_ ? kPageIsOfFile : 0),
                   .reported = kPageIsWritten};
+    if (watch.maps_file_) {
+      scan.inverted = kPageIsPresent;
+      scan.any_of = kPageIsWritten | kPageIsPresent | kPageIsOfFile;
+    } else {
+      scan.all_of = kPageIsWritten;  // Linux has a quicker walk for this, and such a page loses its protection
+    }
     return !is_inherited() && ioctl(page_map_, kScanPages, &scan) == 0 && scan.walk_end == watch.pages_.end;
   }
 
