@@ -17,7 +17,7 @@ from command import print_row, workload_path
 
 def seconds_a_call(store: str, op: str, threads: int, start: float, seconds: float) -> float:
     kernel = autotune.load(workload_path(op), store=store, threads=threads)
-    inputs = [np.ones(tensor.shape, np.float32) for tensor in kernel.inputs]
+    inputs = [np.ones([int(size) for size in tensor.shape], np.float32) for tensor in kernel.inputs]
     out = kernel(*inputs)
     time.sleep(max(0, start - time.monotonic()))
     calls, begun = 0, time.monotonic()

@@ -64,6 +64,7 @@ std::vector<Tensor> compute_in_f64(const Graph& graph, const SymbolValues& sizes
                                    std::span<const Tensor> inputs) {
   check_reference_inputs(graph, sizes, inputs);
   std::vector<Tensor> values;
+  values.reserve(graph.results.size());
   for (const TensorSpec& spec : graph.signature.outputs) values.push_back(blank_output(spec, sizes));
   reference::Evaluator exact(graph, sizes, inputs, reference::Mode::Exact);
   evaluate_outputs(exact, graph, all_outputs(graph),
@@ -76,6 +77,7 @@ std::vector<Expected> interpret(const Graph& graph, const SymbolValues& sizes, s
   constexpr double kWideShare = 0.05;
   check_reference_inputs(graph, sizes, inputs);
   std::vector<Expected> outputs;
+  outputs.reserve(graph.results.size());
   for (const TensorSpec& spec : graph.signature.outputs)
     outputs.push_back({blank_output(spec, sizes), blank_output(spec, sizes)});
   const auto bounds = [&](std::size_t i) { return std::tie(outputs[i].low, outputs[i].high); };

@@ -41,7 +41,7 @@ class TrialTensors {
   std::deque<cuda::Buffer> on_gpu_;
 };
 
-void call_on_zeros(const Kernel& kernel, const SymbolValues& sizes) {
+void call_on_zeros(const autotune::Kernel& kernel, const SymbolValues& sizes) {
   const Signature& signature = kernel.signature();
   TrialTensors tensors(kernel.program(), sizes);
   std::vector<DLTensor> inputs, outputs;
@@ -72,8 +72,8 @@ void open_and_run(const ModelOp& model, const ProgramRequest& build, std::span<c
                   const Settings& settings) {
   std::string where;
   try {
-    const Kernel kernel(load_program(Store(settings.store), model.info().id, build), build.threads,
-                        &model.signature());
+    const autotune::Kernel kernel(load_program(Store(settings.store), model.info().id, build), build.threads,
+                                  &model.signature());
     for (const SymbolValues& sizes : points) {
       throw_if_cancelled(settings.cancelled);
       where = sizes.empty() ? "" : " at " + sizes_text(sizes);

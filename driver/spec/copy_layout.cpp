@@ -20,7 +20,7 @@ bool is_within(const std::string& path, const std::string& folder) {
   return folder == "/" || path == folder || path.starts_with(folder + "/");
 }
 
-void widen(std::string& folder, const std::string& to_hold) {
+void widen_to_hold(std::string& folder, const std::string& to_hold) {
   if (folder.empty()) folder = to_hold;
   while (!is_within(to_hold, folder)) folder = parent_folder(folder);
 }
@@ -86,7 +86,7 @@ CopyLayout::CopyLayout(Reads reads, const std::vector<std::string>& roots,
                        std::vector<std::string> own_folders)
     : reads_(std::move(reads)), own_folders_(std::move(own_folders)) {
   for (const std::string& root : roots) {
-    widen(project_, parent_folder(home_of(root)));
+    widen_to_hold(project_, parent_folder(home_of(root)));
     reads_.inclusions.push_back(
         {.folder = parent_folder(root), .name = fs::path(root).filename(), .file = {root}});
   }
@@ -103,8 +103,8 @@ CopyLayout::CopyLayout(Reads reads, const std::vector<std::string>& roots,
   }
   const auto span_of = [](const Route& route) {
     std::string span = route.folder;
-    widen(span, parent_folder(route.asked));
-    for (const std::string& turn : route.turns) widen(span, parent_folder(turn));
+    widen_to_hold(span, parent_folder(route.asked));
+    for (const std::string& turn : route.turns) widen_to_hold(span, parent_folder(turn));
     return span;
   };
   // A name that leads into the project or out of it makes the project larger.
@@ -112,12 +112,12 @@ CopyLayout::CopyLayout(Reads reads, const std::vector<std::string>& roots,
     before = project_;
     for (const Route& route : routes_) {
       if (is_within(route.folder, project_) || is_within(route.asked, project_))
-        widen(project_, span_of(route));
+        widen_to_hold(project_, span_of(route));
     }
   }
   for (const Route& route : routes_) {
-    if (!is_within(route.folder, project_)) widen(elsewhere_, span_of(route));
-    if (!is_within(route.home, project_)) widen(elsewhere_, parent_folder(route.home));
+    if (!is_within(route.folder, project_)) widen_to_hold(elsewhere_, span_of(route));
+    if (!is_within(route.home, project_)) widen_to_hold(elsewhere_, parent_folder(route.home));
   }
 }
 

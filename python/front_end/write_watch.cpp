@@ -138,7 +138,8 @@ class WriteWatch::PageTracker {
       scan.inverted = kPageIsPresent;
       scan.any_of = kPageIsWritten | kPageIsPresent | kPageIsOfFile;
     } else {
-      scan.all_of = kPageIsWritten;  // Linux has a quicker walk for this, and such a page loses its protection
+      // Linux has a quicker walk for this alone. An anonymous page that is dropped loses its protection.
+      scan.all_of = kPageIsWritten;
     }
     return !is_inherited() && ioctl(page_map_, kScanPages, &scan) == 0 && scan.walk_end == watch.pages_.end;
   }

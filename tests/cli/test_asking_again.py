@@ -88,7 +88,7 @@ def test_a_config_file_that_names_no_op_must_prove_right_to_spare_a_search(cli, 
     text = '1\n{"BLOCK":64,"UNROLL":1} # 950.5\n# tuned for speed\n'
     (cli.folder / "config").write_text(text)
     assert build("--search")["config"] == {"BLOCK": 64, "UNROLL": 1}
-    assert (cli.folder / "config").read_text() == text and not cli.store.exists()
+    assert (cli.folder / "config").read_text() == text and not cli.json("show")
 
     write_kernel(cli, WRONG_AT_64)
     assert build("--search", "--trials", 1)["config"]["BLOCK"] == 256

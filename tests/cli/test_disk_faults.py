@@ -40,7 +40,7 @@ def after_each_fault(cli, disk, *command):
     saved = shutil.copytree(disk, cli.folder / "saved")
 
     def attempt(**variables):
-        shutil.rmtree(disk)
+        subprocess.check_call(["rm", "-rf", disk])  # a killed command's cleaner may be removing some of it
         shutil.copytree(saved, disk)
         return subprocess.run([cli.binary, *map(str, command)], env=cli.env | variables, capture_output=True)
 

@@ -190,7 +190,8 @@ def test_a_stopped_search_leaves_nothing_final(cli, stop, code):
 
     [result] = cli.json("tune", op, "--trials", len(kept) + 1, "--topn", 1)
     assert (result["cached"], result["trials"]) == (False, len(kept) + 1)
-    assert len(logged(cli, "stage = 'search'")) == len(kept) + 1
+    searched = logged(cli, "stage = 'search'")
+    assert searched[: len(kept)] == kept and len(set(searched)) == len(kept) + 1
 
 
 def test_of_racing_processes_one_searches(cli):
