@@ -45,13 +45,15 @@ class Planner {
         context_{graph, facts_, options, facts_.nodes_worth_storing()},
         deferred_(graph.results.size()) {}
 
-  // A stage may find that a node must be stored after others have computed it for themselves. That is right
-  // but wasteful, so the plan is made again with what was learnt.
+  // A stage may find that a node must be stored after others have computed it for themselves. So the plan
+  // is made again with what was learnt: a few times to save work, and for as long as a sum is computed twice.
   Program plan() {
     for (int round = 0;; ++round) {
       const std::vector<bool> stored_before = context_.stored;
       std::vector<Stage> stages = build_stages();
-      const bool settled = context_.stored == stored_before || round >= kMostRefinements;
+      const auto is_stored = [&](NodeId id) -> bool { return context_.stored[id]; };
+      const bool settled = context_.stored == stored_before ||
+                           (round >= kMostRefinements && std::ranges::none_of(context_.summed, is_stored));
       if (!defer_unsafe_overwrites(stages) && settled) return {context_.buffers, std::move(stages)};
     }
   }
@@ -109,6 +111,7 @@ class Planner {
         continue;
       }
       for (const NodeId id : builder.newly_stored()) context_.stored[id] = true;
+      context_.summed.insert(builder.summed().begin(), builder.summed().end());
       others = std::move(left);
       return std::move(builder).finish();
     }
@@ -117,6 +120,7 @@ class Planner {
   // Builds from the outputs back, and returns the stages in the order that they run.
   std::vector<Stage> build_stages() {
     assign_buffers();
+    context_.summed.clear();
     std::set<BufferId> wanted;
     std::vector<Placement> copies;
     std::vector<Placement> outputs;

@@ -106,7 +106,13 @@ ValueId StageBuilder::pull(NodeId id, const Position& position, ValueId guard) {
 bool StageBuilder::must_store(NodeId id, const Position& position, ValueId guard) {
   const Node& current = node(id);
   if (context_->stored[id] || newly_stored_.contains(id)) return true;
-  if (is_reduction(current.op) || current.op == Op::Matmul) return !admit_reduction(current, position, guard);
+  if (is_reduction(current.op) || current.op == Op::Matmul) {
+    if (!admit_reduction(current, position, guard)) return true;
+    // Another loop may take the terms in another order, and the node must have one value.
+    const bool rounds = is_float(current.dtype) &&
+                        (current.op == Op::Sum || current.op == Op::Prod || current.op == Op::Matmul);
+    return rounds && (context_->summed.contains(id) || !summed_.insert(id).second);
+  }
   return current.args.size() > 1 && ++instances_[id] > kMostInstances;
 }
 

@@ -27,6 +27,8 @@ struct PlanContext {
   // Where each node lies, or would lie, if it is stored.
   std::vector<BufferId> home;
   std::vector<Buffer> buffers;
+  // The float sums and products that the stages so far compute.
+  std::set<NodeId> summed;
 };
 
 class StageBuilder {
@@ -45,6 +47,7 @@ class StageBuilder {
   const std::optional<SplitWish>& split_wish() const { return stage_.ir.split_wish; }
   // Nodes that turned out not to fit in this stage.
   const std::set<NodeId>& newly_stored() const { return newly_stored_; }
+  const std::set<NodeId>& summed() const { return summed_; }
   Stage finish() &&;
 
  private:
@@ -84,6 +87,7 @@ class StageBuilder {
   std::map<std::tuple<NodeId, Position, ValueId>, ValueId> pulled_;
   std::map<NodeId, int> instances_;
   std::set<NodeId> newly_stored_;
+  std::set<NodeId> summed_;
 };
 
 }  // namespace autotune::codegen

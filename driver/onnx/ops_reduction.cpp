@@ -23,7 +23,9 @@ class Reducer {
   Value operator()(Op op, const Value& x) const { return over(op, x, keep_); }
 
   Value over(Op op, Value x, bool keep) const {
-    if (axes_.empty()) return x;
+    // Of rank 0 it is a sum of one term, which starts from +0.
+    const bool sums = op == Op::Sum && is_float(x.dtype()) && !c_.flag("noop_with_empty_axes");
+    if (axes_.empty() && !sums) return x;
     if ((op == Op::Amax || op == Op::Amin) && x.dtype() != DType::Bool) {
       for (const std::int64_t axis : axes_) x = never_empty(op, x, axis);
     }

@@ -100,9 +100,9 @@ def gelu(evaluate, x):
     return [(wide / 2 * (1 + step)).astype(x.dtype)]
 
 
-def log_softmax(evaluate, x):
+def log_softmax(evaluate, x, *others):
     """It subtracts the maximum, so +inf makes its whole row NaN."""
-    return evaluate(np.where(x == np.inf, np.nan, x).astype(x.dtype))
+    return evaluate(np.where(x == np.inf, np.nan, x).astype(x.dtype), *others)
 
 
 def in_operands_type(evaluate, x, *others):
@@ -111,7 +111,7 @@ def in_operands_type(evaluate, x, *others):
 
 
 CORRECTIONS = {"Clip": clip, "Erf": erf, "Slice": slice_, "PRelu": prelu, "HardSwish": hard_swish}
-CORRECTIONS |= {"Pow": power, "Gelu": gelu, "LogSoftmax": log_softmax}
+CORRECTIONS |= {"Pow": power, "Gelu": gelu, "LogSoftmax": log_softmax, "SoftmaxCrossEntropyLoss": log_softmax}
 CORRECTIONS |= dict.fromkeys(["ReduceSumSquare", "ReduceL1"], in_operands_type)
 
 

@@ -194,7 +194,7 @@ def cast(p, x):
 @step(2)
 def quantise(p, x):
     require(x.dtype == F32 and x.size > 0)
-    require_moderate(x, finite=True)
+    require((np.abs(x.array) < 1e7).all())  # the evaluator goes through int32
     if p.chance(0.3):
         return p.add("DynamicQuantizeLinear", x, outputs=3)
     attributes = {"axis": axis_of(p, x)} if p.opset >= 13 and p.chance(0.5) else {}
@@ -274,6 +274,7 @@ def normalisation(p, x):
         case "lp":
             p.add("LpNormalization", x, axis=axis, p=p.between(1, 2))
         case "lrn":
+            require(x.dtype != np.float64)  # the evaluator sums in f32
             p.add("LRN", x, size=p.between(1, 4), alpha=0.5)
 
 

@@ -177,6 +177,26 @@ def guards_on_16_bit_values():
     return Case({"x": x, "stored": y.astype(np.float32)}, nodes, expected)
 
 
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_sum_has_one_value_for_all_its_readers(cli, target):
+    nodes = [
+        node("sums", "sum", "x", dim=1),
+        node("turned", "permute", "sums", dims=[1, 0]),
+        node("row", "slice", "sums", dim=0, start=1, end=2),
+        node("total", "sum", "x"),
+        node("spread", "expand", "total", shape=[3, 5]),
+    ]
+    op = cli.write("op.json", graph([tensor("x", [9, 33, 19])], nodes, [one["name"] for one in nodes]))
+    save_file({"x": noise(9, 33, 19)}, cli.folder / "in")
+    if target == "cuda":
+        emulate(cli)
+    cli("run", op, "--input", "in", "--output", "out", "--target", target)
+    y = load_file(cli.folder / "out")
+    np.testing.assert_array_equal(y["turned"], y["sums"].T)
+    np.testing.assert_array_equal(y["row"], y["sums"][1:2])
+    np.testing.assert_array_equal(y["spread"], np.full((3, 5), y["total"]))
+
+
 CASES = [
     quotients,
     softmax_of_equal_values,

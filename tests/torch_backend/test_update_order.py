@@ -78,3 +78,23 @@ def test_overwriting_what_a_gradient_needs_is_the_error_that_it_is_in_eager():
 
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         compiled(function)(torch.ones(3, requires_grad=True), torch.ones(3)).sum().backward()
+
+
+def test_an_update_of_an_expanded_tensor_reaches_all_its_rows():
+    def function(x):
+        y = x * 2
+        return y[:1].expand_as(y).zero_()
+
+    assert compiled(function)(ramp(3, 2)).tolist() == [[0, 0]] * 3
+
+
+def test_a_view_of_an_updated_argument_keeps_its_offset():
+    def function(x):
+        x.add_(x.clone())
+        half = x.chunk(2, -1)[1]
+        x.unsqueeze(0).mT.add_(0)
+        return half[..., ::2][..., 0]
+
+    ours = torch.compile(function, backend="autotune", dynamic=True)
+    for rows in (6, 11):
+        assert ours(ramp(2, rows, 34)[..., ::2]).equal(function(ramp(2, rows, 34)[..., ::2]))

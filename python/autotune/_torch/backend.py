@@ -23,7 +23,13 @@ from .record import GraphRecorder
 from .rounding import tested_values
 from .rules import aten
 from .saved import split_passes
-from .sharing import AsWritten, OrderMatters, unless_memory_is_shared, written_positions
+from .sharing import (
+    AsWritten,
+    OrderMatters,
+    require_no_update_of_a_broadcast,
+    unless_memory_is_shared,
+    written_positions,
+)
 from .sizes import Unsupported
 from .symbols import SymbolSources, unify_attention_lengths
 from .translate import Translation, eager_graph, symbols_in, translate
@@ -128,6 +134,7 @@ def backend(
         return compile_graph(graph, inputs, kind=kind)
 
     try:
+        require_no_update_of_a_broadcast(module.graph)
         compiled = aot_autograd(
             inference_compiler=partial(compile_first, kind="inference"),
             fw_compiler=partial(compile_first, kind="forward"),

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch._functorch._aot_autograd.descriptors import SyntheticBaseAOTInput, ViewBaseAOTInput
+from torch._functorch._aot_autograd.schemas import OutputType
 from torch.fx import Graph, GraphModule
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
@@ -38,10 +39,27 @@ class AsWritten:
         return self._module.forward(*args)
 
 
+def require_no_update_of_a_broadcast(traced: Graph) -> None:
+    """Takes Dynamo's graph. AOTAutograd would update only the first of the elements that share an address."""
+    for node in traced.nodes:
+        name = node.target if isinstance(node.target, str) else getattr(node.target, "__name__", "")
+        if node.op.startswith("call") and node.args and (name.endswith("_") or name == "setitem"):
+            tensor = getattr(node.args[0], "meta", {}).get("example_value")
+            if isinstance(tensor, torch.Tensor) and tensor.layout == torch.strided and not tensor.is_nested:
+                steps = zip(tensor.shape, tensor.stride(), strict=True)
+                if any(isinstance(step, int) and step == 0 and size > 1 for size, step in steps):
+                    raise OrderMatters("it updates an expanded tensor")
+
+
 def written_positions(graph: Graph) -> set[int]:
     """Of the arguments of Dynamo's graph that this one, which AOTAutograd made of it, updates."""
     metadata = torch._guards.TracingContext.get().fw_metadata
     arguments = graph.find_nodes(op="placeholder")[len(metadata.tokens) :]
+    # With symbolic sizes, AOTAutograd may make such a view again at the wrong offset.
+    for result in metadata.output_info:
+        is_view = result.output_type == OutputType.alias_of_input
+        if is_view and result.dynamic_dims and metadata.input_info[result.base_idx].mutates_data:
+            raise OrderMatters("it returns a view of an argument that it updates")
     positions = set()
     for argument, facts in zip(arguments, metadata.input_info, strict=False):
         origin = argument.meta["desc"]
