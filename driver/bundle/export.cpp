@@ -110,7 +110,7 @@ class Exporter {
       }
     }
     if (!any) return;
-    const FileLock only_writer(bundle.root());
+    const FolderLock only_writer(bundle.root());
     publish_bundle_index(bundle);
   }
 

@@ -106,6 +106,15 @@ def test_it_stops_serving_from_a_bundle_too(cli, needle):
     assert run(cli, needle, np.full(N, 42, "f4"), "--store", "bundle")[0] == 84
 
 
+def test_a_withdrawal_reaches_an_older_bundle_and_no_import_undoes_it(cli, needle):
+    cli("export", "--to", "bundle")
+    cli("check", needle, "--input", "x.npy", "--config", "MODE=1", "--threads", "1", code=1)
+    cli("import", "bundle")
+    assert ranked_modes(cli) == [0]
+    cli("export", "--to", "bundle")
+    assert ranked_modes(cli, "--store", "bundle") == [0]
+
+
 def test_a_mistake_in_the_expected_outputs_withdraws_nothing(cli, needle):
     np.save(cli.folder / "y.npy", np.zeros(N, "f4"))
     cli("check", needle, "--expect", "y.npy", code=1)
