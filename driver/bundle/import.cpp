@@ -111,14 +111,8 @@ class Importer {
 
   // A copy from before a kernel proved wrong must not bring it back. False if nothing else is left.
   bool drop_withdrawn(Manifest& theirs) const {
-    const auto is_withdrawn = [&](const RankedKernel& kernel) {
-      return store_.is_withdrawn(theirs.op.id, kernel);
-    };
-    for (Bucket& bucket : theirs.buckets) {
-      bucket.provisional |= is_withdrawn(bucket.ranking.front());
-      std::erase_if(bucket.ranking, is_withdrawn);
-    }
-    std::erase_if(theirs.buckets, [](const Bucket& bucket) { return bucket.ranking.empty(); });
+    layout::remove_ranks(
+        theirs, [&](const RankedKernel& kernel) { return store_.is_withdrawn(theirs.op.id, kernel); });
     return !theirs.buckets.empty();
   }
 

@@ -2,6 +2,7 @@
 // one.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -33,6 +34,9 @@ std::optional<NamedOp> parse_name_file(std::string_view file);
 bool publish_unless_present(const std::string& path, std::string_view bytes, Access access = Access::Private);
 // The libraries that it lists must be in place. Those that it does not are removed afterwards.
 void publish_manifest(const std::string& root, const Manifest& manifest, Access access = Access::Private);
+
+// A bucket that loses its best becomes provisional, and one that loses all goes. False if none matched.
+bool remove_ranks(Manifest& manifest, const std::function<bool(const RankedKernel&)>& matches);
 
 // Whether what only reads the store may leave notes in it: not in a bundle, a read-only store or another
 // user's.

@@ -15,20 +15,6 @@
 namespace autotune {
 namespace {
 
-// False if no bucket has it.
-bool remove_ranks(Manifest& manifest, const RankedKernel& unwanted) {
-  const auto matches = [&](const RankedKernel& kernel) {
-    return kernel.checksum == unwanted.checksum && kernel.config == unwanted.config;
-  };
-  bool found = false;
-  for (Bucket& bucket : manifest.buckets) {
-    bucket.provisional |= matches(bucket.ranking.front());
-    found |= std::erase_if(bucket.ranking, matches) > 0;
-  }
-  std::erase_if(manifest.buckets, [](const Bucket& bucket) { return bucket.ranking.empty(); });
-  return found;
-}
-
 // With the manifest gone first, a crash leaves only litter.
 void remove_build(const std::string& folder, const Manifest& emptied) {
   if (unlink((folder + "/manifest.json").c_str()) != 0) {
@@ -46,7 +32,10 @@ void withdraw_locked(const Store& store, const std::string& op_id, const std::st
   // First, so that a server which sees the kernel go can tell that from damage.
   layout::publish_unless_present(layout::withdrawal_path(root, op_id, unwanted), "", access);
   std::optional<Manifest> manifest = store.build(op_id, build_id);
-  if (!manifest || !remove_ranks(*manifest, unwanted)) return;
+  const auto matches = [&](const RankedKernel& kernel) {
+    return kernel.checksum == unwanted.checksum && kernel.config == unwanted.config;
+  };
+  if (!manifest || !layout::remove_ranks(*manifest, matches)) return;
   if (manifest->buckets.empty()) {
     remove_build(layout::build_folder(root, op_id, build_id), *manifest);
   } else {
@@ -58,6 +47,16 @@ void withdraw_locked(const Store& store, const std::string& op_id, const std::st
 }
 
 }  // namespace
+
+bool layout::remove_ranks(Manifest& manifest, const std::function<bool(const RankedKernel&)>& matches) {
+  bool found = false;
+  for (Bucket& bucket : manifest.buckets) {
+    bucket.provisional |= matches(bucket.ranking.front());
+    found |= std::erase_if(bucket.ranking, matches) > 0;
+  }
+  std::erase_if(manifest.buckets, [](const Bucket& bucket) { return bucket.ranking.empty(); });
+  return found;
+}
 
 void Store::withdraw(const std::string& op_id, const std::string& build_id,
                      const std::string& library_checksum, std::string_view config_text) const {
