@@ -4,7 +4,7 @@ project(autotune VERSION 0.1.0 LANGUAGES C CXX)
 option(AUTOTUNE_BUILD_TESTS "Build the tests" ON)
 option(AUTOTUNE_BUILD_PYTHON "Build the Python package; needs nanobind and NumPy" OFF)
 option(AUTOTUNE_WERROR "Treat compiler warnings as errors" OFF)
-option(AUTOTUNE_SANITIZE "Build with ASan and UBSan, and add the fuzzers; needs Clang" OFF)
+set(AUTOTUNE_SANITIZE "" CACHE STRING "address for ASan, UBSan and the fuzzers, or thread for TSan; needs Clang")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -23,7 +23,11 @@ add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializ
 # Clang 19 reports a deprecated call inside libstdc++ 12's own stable_sort.
 add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 
-if(AUTOTUNE_SANITIZE)
+if(AUTOTUNE_SANITIZE STREQUAL thread)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O0")
+  add_compile_options(-fsanitize=thread -gline-tables-only)
+  add_link_options(-fsanitize=thread)
+elseif(AUTOTUNE_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O1")
   add_compile_options(-fsanitize=address,undefined,float-cast-overflow,fuzzer-no-link -fno-sanitize=vptr
                       -fno-sanitize-recover=all -gline-tables-only)

@@ -2,10 +2,10 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -33,26 +33,26 @@ def compile_flags(entry: dict[str, str]) -> tuple[str, ...]:
     return tuple(words[1 : words.index("-o")])
 
 
-def tidy_jobs(files: list[Path]) -> list[Job]:
-    """One job for each folder and target: most of clang-tidy's time goes on the headers that files share."""
-    units: dict[tuple[Path, str, tuple[str, ...]], list[Path]] = defaultdict(list)
-    seen: set[Path] = set()
-    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
-        source = Path(entry["file"])
-        if source in files and source not in seen:
-            seen.add(source)
-            target = entry["command"].split("CMakeFiles/")[-1].split(".dir/")[0]
-            units[source.parent, target + source.suffix, compile_flags(entry)].append(source)
+def sources_of(unit: Path) -> list[Path]:
+    """The build compiles most folders as one unit, which only includes their sources."""
+    if unit.parent.name != "Unity":
+        return [unit]
+    return [Path(name) for name in re.findall(r'#include "(.*)"', unit.read_text())]
 
-    (BUILD / "lint").mkdir(exist_ok=True)
+
+def tidy_jobs(files: list[Path]) -> list[Job]:
+    units: dict[tuple[Path, ...], tuple[str, tuple[str, ...]]] = {}
+    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        sources = tuple(sources_of(Path(entry["file"])))
+        if any(source in files for source in sources):
+            units.setdefault(sources, (entry["file"], compile_flags(entry)))
+
     jobs = []
-    largest_first = sorted(units.items(), key=lambda unit: -sum(path.stat().st_size for path in unit[1]))
-    for number, ((folder, target, flags), sources) in enumerate(largest_first):
-        unit = BUILD / "lint" / f"{number}_{target}"
-        unit.write_text("".join(f'#include "{source}"\n' for source in sources))
-        command = ["clang-tidy-19", "--quiet", f"--config-file={ROOT}/.clang-tidy", str(unit), "--", *flags]
+    for sources in sorted(units, key=lambda unit: -sum(path.stat().st_size for path in unit)):
+        unit, flags = units[sources]
+        command = ["clang-tidy-19", "--quiet", f"--config-file={ROOT}/.clang-tidy", unit, "--", *flags]
         # Warnings are the compiler's job, and some depend on a file being the main one.
-        jobs.append((f"clang-tidy {folder.relative_to(ROOT)}", [*command, "-w"]))
+        jobs.append((f"clang-tidy {sources[0].parent.relative_to(ROOT)}", [*command, "-w"]))
     return jobs
 
 

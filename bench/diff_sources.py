@@ -46,10 +46,10 @@ def binary_of(side: str) -> Path:
 
 def graphs() -> Iterator[tuple[str, str]]:
     """Each one's name and text."""
-    for folder in ("configs/ops", "configs/held_out", "configs/products", "tests/cli/regressions"):
+    for folder in ("configs/ops", "configs/held_out", "configs/products", "tests/driver/cli/regressions"):
         for path in sorted((ROOT / folder).glob("*.json")):
             yield f"{path.parent.name}/{path.stem}", path.read_text()
-    for case in map(json.loads, (ROOT / "tests/cli/hard_cases.jsonl").read_text().splitlines()):
+    for case in map(json.loads, (ROOT / "tests/driver/cli/hard_cases.jsonl").read_text().splitlines()):
         yield f"hard/{case['name']}", json.dumps(case["op"])
 
 

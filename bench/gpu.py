@@ -19,7 +19,7 @@ from command import BINARY, ROOT, Json, autotune, print_row, workload, workload_
 from gpu_kernel import GpuKernel
 
 BUILD = Path(BINARY).resolve().parents[1]
-HARD_CASES = "tests/cli/hard_cases.jsonl"
+HARD_CASES = "tests/driver/cli/hard_cases.jsonl"
 PARTS = ["check", "tune", "time"]
 # Every host has its own of these.
 SYSTEM_LIBRARIES = ("libc.so", "libm.so", "libstdc++.so", "libgcc_s.so")

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <functional>
 
+#include "runtime/base/aligned_buffer.h"
 #include "runtime/kernel/kernel.h"
 #include "runtime/system/thread_pool.h"
 
@@ -37,7 +38,7 @@ std::vector<double> median_ns(const std::vector<std::function<void()>>& bodies, 
 // Zeroed tensors for every input and output, at the sizes of the first bucket.
 struct Operands {
   explicit Operands(const autotune::Kernel& kernel) {
-    const std::int64_t* symbols = kernel.program().manifest.buckets[0].tuned_at.data();
+    const std::int64_t* symbols = kernel.build().manifest.buckets[0].tuned_at.data();
     const std::size_t inputs = kernel.passed_inputs().size();
     for (std::size_t i = 0; i < inputs + kernel.signature().outputs.size(); ++i) {
       const autotune::Parameter& parameter = i < inputs ? kernel.input(i) : kernel.output(i - inputs);
@@ -72,10 +73,10 @@ void measure(const char* store, const char* op) {
   };
   fmt::print("open and close: {:.0f} us\n", median_ns({open}, 5)[0] / 1e3);
 
-  const autotune::Kernel kernel(autotune::load_program(autotune::Store(store), op, {}), 1);
-  if (!kernel.program().values.empty()) autotune::bad_input("take an op that ships no values");
+  const autotune::Kernel kernel(autotune::load_build(autotune::Store(store), op, {}), 1);
+  if (!kernel.build().values.empty()) autotune::bad_input("take an op that ships no values");
   const Operands operands(kernel);
-  const autotune::Route& route = kernel.program().routes[0];
+  const autotune::Route& route = kernel.build().routes[0];
   const autotune::AlignedBuffer workspace(route.tiling.needs.workspace_bytes);
   const AutotuneKernelContext alone = autotune::cpu_context(1), pair = autotune::cpu_context(2);
   const std::size_t inputs = kernel.passed_inputs().size(), outputs = operands.tensors.size() - inputs;

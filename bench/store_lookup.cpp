@@ -7,7 +7,7 @@
 #include <random>
 
 #include "runtime/base/hash.h"
-#include "runtime/kernel/program.h"
+#include "runtime/load/loaded_build.h"
 #include "runtime/store/layout.h"
 #include "runtime/store/manifest_json.h"
 
@@ -44,7 +44,7 @@ void fill(const Store& store, int ops, const Store& source, const Manifest& orig
 
 void measure(const Store& source, const std::string& op, const std::vector<Store>& stores) {
   constexpr int kRounds = 41, kOpens = 50;
-  const Manifest original = load_program(source, op, {})->manifest;
+  const Manifest original = load_build(source, op, {})->manifest;
   if (!original.op.values.empty()) bad_input("take an op that ships no values");
   for (int i = 0; i < 2; ++i) {
     if (!fs::exists(stores[i].root())) fill(stores[i], kOps[i], source, original);
@@ -55,7 +55,7 @@ void measure(const Store& source, const std::string& op, const std::vector<Store
     const int i = round % 2;
     const auto start = std::chrono::steady_clock::now();
     for (int open = 0; open < kOpens; ++open)
-      load_program(stores[i], fmt::format("op_{}", 1 + random() % (kOps[i] - 1)), {});
+      load_build(stores[i], fmt::format("op_{}", 1 + random() % (kOps[i] - 1)), {});
     times[i].push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() /
                        kOpens);
   }

@@ -6,7 +6,7 @@ foreach(entry IN LISTS files)
   file(READ "${CMAKE_MATCH_2}" text)
   string(APPEND entries "{\"${CMAKE_MATCH_1}\", R\"embedded(${text})embedded\"},\n")
 endforeach()
-file(WRITE "${OUTPUT}" "#include \"codegen/embedded_headers.h\"
+file(WRITE "${OUTPUT}" "#include \"codegen/emit/embedded_headers.h\"
 namespace autotune::codegen {
 std::span<const EmbeddedHeader> embedded_headers() {
 static constexpr EmbeddedHeader kHeaders[] = {

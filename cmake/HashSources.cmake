@@ -6,6 +6,6 @@ foreach(file IN LISTS files)
   string(APPEND hashes ${hash})
 endforeach()
 string(SHA256 identity "${hashes}")
-file(WRITE "${OUTPUT}" "#include \"driver/jit/generator_identity.h\"
+file(WRITE "${OUTPUT}" "#include \"driver/toolchain/generator_identity.h\"
 const char* autotune::driver::generator_identity() { return \"${identity}\"; }
 ")

@@ -1,5 +1,4 @@
-autotune_add_room(codegen)
-target_link_libraries(autotune_codegen PUBLIC autotune_runtime)
+autotune_add_room(codegen LAYERS graph reference,fusion,lower emit cpu,cuda USES autotune_runtime)
 
 # The headers that generated code includes are ordinary source, carried inside the tool.
 file(GLOB_RECURSE prelude CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/prelude prelude/*.h)
@@ -22,4 +21,4 @@ set(device_limits_file ${PROJECT_SOURCE_DIR}/configs/cuda_devices.json)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${device_limits_file})
 file(READ ${device_limits_file} device_limits)
 file(CONFIGURE OUTPUT cuda_devices.inc CONTENT "R\"json(@device_limits@)json\"\n" @ONLY)
-set_source_files_properties(cuda/device_limits.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(codegen_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,21 +1,22 @@
 option(AUTOTUNE_CLANG_WORKER "Build the Clang worker; without it, kernels go to the system's compiler" ON)
 set(AUTOTUNE_LLVM_ROOT /usr/lib/llvm-19 CACHE PATH "Where LLVM, Clang and LLD 19 are installed")
 
-autotune_add_room(driver EXCLUDE "^(api|cli|workers)/")
-target_link_libraries(autotune_driver PUBLIC autotune_codegen autotune_tuner)
+autotune_add_room(
+  driver
+  LAYERS core toolchain,onnx,expression op,tensor_files measure spec workload results jobs bundle,pending,report
+  USES autotune_codegen autotune_tuner)
 
 include(onnx/OnnxProto.cmake)
-autotune_add_onnx_proto(autotune_driver)
+autotune_add_onnx_proto(autotune_driver driver_onnx)
 
 # Committed kernels go stale when any file that shapes their code changes.
 file(GLOB_RECURSE generator_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/codegen/*.cpp ${PROJECT_SOURCE_DIR}/codegen/*.h)
 list(FILTER generator_files EXCLUDE REGEX "/codegen/(fusion|graph|reference)/")
-list(APPEND generator_files ${CMAKE_CURRENT_SOURCE_DIR}/op/graph_op.cpp ${CMAKE_CURRENT_SOURCE_DIR}/op/op.cpp
-     ${CMAKE_CURRENT_SOURCE_DIR}/spec/wrapper.cpp ${CMAKE_CURRENT_SOURCE_DIR}/spec/number_printer.cpp
-     ${CMAKE_CURRENT_SOURCE_DIR}/spec/toolchain.cpp ${CMAKE_CURRENT_SOURCE_DIR}/spec/support_headers.cpp
-     ${CMAKE_CURRENT_SOURCE_DIR}/spec/reads.h ${CMAKE_CURRENT_SOURCE_DIR}/workers/clang/headers.cpp
-     ${CMAKE_CURRENT_SOURCE_DIR}/workers/clang/link.cpp ${CMAKE_CURRENT_SOURCE_DIR}/target.cpp
-     ${CMAKE_CURRENT_SOURCE_DIR}/cuda/cuda_target.cpp ${PROJECT_SOURCE_DIR}/configs/cuda_devices.json)
+foreach(file op/graph_op.cpp spec/wrapper.cpp spec/number_printer.cpp spec/dialects.cpp spec/support_headers.cpp
+             spec/reads.h workers/clang/headers.cpp workers/clang/link.cpp toolchain/cpu/cpu_toolchain.cpp
+             toolchain/cuda/cuda_toolchain.cpp ../configs/cuda_devices.json)
+  list(APPEND generator_files ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+endforeach()
 list(JOIN generator_files "|" joined_files)
 add_custom_command(
   OUTPUT generator_identity.cpp
@@ -26,19 +27,18 @@ add_custom_command(
 target_sources(autotune_driver PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generator_identity.cpp)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
-find_package(CLI11 REQUIRED)
 add_executable(autotune ${cli_sources})
-target_link_libraries(autotune PRIVATE autotune_driver CLI11::CLI11)
+autotune_use_room(autotune driver cli)
 target_compile_definitions(autotune PRIVATE AUTOTUNE_VERSION="${PROJECT_VERSION}")
-# Nothing in the commands is hot, and their JSON and option parsing are slow to optimise.
+# Nothing in the commands is hot, and their JSON is slow to optimise.
 target_compile_options(autotune PRIVATE $<$<CONFIG:Release>:-O0>)
 install(TARGETS autotune RUNTIME DESTINATION bin)
 
-add_subdirectory(api)
+include(api/DriverLibrary.cmake)
 
 function(autotune_add_worker name)
   add_executable(${name} ${ARGN})
-  target_link_libraries(${name} PRIVATE autotune_driver)
+  autotune_use_room(${name} driver workers)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/autotune
                                            INSTALL_RPATH_USE_LINK_PATH ON)
   add_dependencies(autotune ${name})
@@ -46,13 +46,13 @@ function(autotune_add_worker name)
   install(TARGETS ${name} RUNTIME DESTINATION libexec/autotune)
 endfunction()
 
-file(GLOB worker_sources CONFIGURE_DEPENDS workers/*.cpp)
+file(GLOB worker_sources CONFIGURE_DEPENDS workers/*.cpp workers/cuda/*.cpp)
 autotune_add_worker(autotune-worker ${worker_sources})
 
 set(llvm_version "")
 set(clang_library "")
 if(AUTOTUNE_CLANG_WORKER)
-  add_subdirectory(workers/clang)
+  include(workers/clang/ClangWorker.cmake)
 endif()
-target_compile_definitions(autotune_driver PRIVATE AUTOTUNE_LLVM_VERSION="${llvm_version}"
-                                                   AUTOTUNE_CLANG_LIBRARY="${clang_library}")
+target_compile_definitions(driver_toolchain PRIVATE AUTOTUNE_LLVM_VERSION="${llvm_version}"
+                                                    AUTOTUNE_CLANG_LIBRARY="${clang_library}")

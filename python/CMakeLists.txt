@@ -5,6 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN autotune ${sources})
+autotune_compile_as_one_unit(_native)
 target_link_libraries(_native PRIVATE autotune_runtime Python::NumPy)
 target_compile_definitions(_native PRIVATE AUTOTUNE_VERSION_TEXT="${PROJECT_VERSION}")
 file(GLOB sources CONFIGURE_DEPENDS front_end/*.cpp)

@@ -38,7 +38,7 @@ class ColumnPrinter {
     tile_ = {first, p_.define("end", p_.sizes(min(first + tile, columns)))};
     in_tile_ = Index::of(axis_) - Index::of(p_.bound_var(first, {0, columns}));
 
-    RowPlan plan = plan_columns(p_, {axis_, in_tile_, tile, keeps});
+    RowLayout plan = plan_columns(p_, {axis_, in_tile_, tile, keeps});
     is_only_pass_ = plan.passes.size() == 1;
     for (RowPass& pass : plan.passes) {
       pass.vars.pop_back();
@@ -121,8 +121,8 @@ class ColumnPrinter {
     for (std::size_t at = 0; at < pass.reductions.size(); ++at) {
       const ValueId id = pass.reductions[at];
       const IrValue& whole = ir_[id];
-      const bool widens =
-          whole.op == Op::Sum && whole.dtype == DType::F32 && ir_.count(pass.vars).upper() > kLongestF32Sum;
+      const bool widens = whole.op == Primitive::Sum && whole.dtype == DType::F32 &&
+                          ir_.count(pass.vars).upper() > kLongestF32Sum;
       const DType dtype = widens ? DType::F64 : whole.dtype;
       const BufferId buffer = p_.add_scratch(ir_.label(id), dtype, p_.knob(kColumns, 1));
       const ValueId so_far = ir_.load(buffer, dtype, in_tile_, ir_.truth(true));
@@ -130,11 +130,11 @@ class ColumnPrinter {
       ValueId total = ir_.reduce(whole.op, terms.accumulations[at].term, whole.over, whole.vars);
       if (is_blocked(pass)) {
         start.stores.push_back({buffer, in_tile_, ir_.identity(whole.op, dtype)});
-        total =
-            ir_.apply(Ir::combiner(whole.op, dtype), dtype, {so_far, ir_.apply(Op::Convert, dtype, {total})});
+        total = ir_.apply(Ir::combiner(whole.op, dtype), dtype,
+                          {so_far, ir_.apply(Primitive::Convert, dtype, {total})});
       }
       body.stores.push_back({buffer, in_tile_, total});
-      known_.replace_value(id, ir_.apply(Op::Convert, whole.dtype, {so_far}));
+      known_.replace_value(id, ir_.apply(Primitive::Convert, whole.dtype, {so_far}));
     }
     body.append({.stores = terms.stores, .prefetches = terms.prefetches});
     if (is_only_pass_) body.append({.prefetches = next_block(pass, terms.roots())});
@@ -145,7 +145,7 @@ class ColumnPrinter {
   void print_block(const RowPass& pass, const std::vector<Body>& vectors) {
     const int width = p_.print.lanes().width;
     std::vector<Body> terms(vectors.size());
-    std::vector<Store> stores;
+    std::vector<ElementAccess> stores;
     for (std::size_t vector = 0; vector < vectors.size(); ++vector) {
       terms[vector].stores.assign(vectors[vector].stores.begin() + std::ssize(pass.reductions),
                                   vectors[vector].stores.end());
@@ -155,7 +155,7 @@ class ColumnPrinter {
       const std::string name = p_.print.fresh_name("partial");
       std::vector<std::string> starts;
       for (std::size_t vector = 0; vector < vectors.size(); ++vector) {
-        const Store& store = stores.emplace_back(vectors[vector].stores[at]);
+        const ElementAccess& store = stores.emplace_back(vectors[vector].stores[at]);
         const std::vector<ValueId> values = ir_.cone({&store.value, 1}, false);
         const ValueId id =
             *std::ranges::find(values, Kind::Reduce, [&](ValueId value) { return ir_[value].kind; });

@@ -1,8 +1,8 @@
 // The knobs of matrix products, and their analytic defaults.
 #pragma once
 
+#include "codegen/cpu/cpu_generator.h"
 #include "codegen/cpu/product_shape.h"
-#include "codegen/generator.h"
 
 namespace autotune::codegen::cpu {
 

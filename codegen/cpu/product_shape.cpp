@@ -32,8 +32,8 @@ bool is_constant_value(const Ir& ir, ValueId root, const std::vector<Buffer>& bu
 DType exact_type_of(const Ir& ir, ValueId id, const std::vector<Buffer>& buffers) {
   const auto& value = ir[id];
   if (value.kind == Kind::Load) return buffers[value.buffer].dtype;
-  if (value.kind == Kind::Apply && value.op == Op::RoundToF16) return DType::F16;
-  if (value.kind == Kind::Apply && value.op == Op::RoundToBf16) return DType::BF16;
+  if (value.kind == Kind::Apply && value.op == Primitive::RoundToF16) return DType::F16;
+  if (value.kind == Kind::Apply && value.op == Primitive::RoundToBf16) return DType::BF16;
   return value.dtype;
 }
 
@@ -102,7 +102,7 @@ std::optional<ProductShape> find_product(const Stage& stage, const std::vector<B
   if (reductions.size() != 1) return std::nullopt;
   const auto& sum = ir[reductions[0]];
   const auto& term = ir[sum.args[0]];
-  if (term.kind != Kind::Apply || term.op != Op::Mul || sum.over.empty() || byte_size(sum.dtype) < 4)
+  if (term.kind != Kind::Apply || term.op != Primitive::Mul || sum.over.empty() || byte_size(sum.dtype) < 4)
     return std::nullopt;
 
   ProductShape shape{

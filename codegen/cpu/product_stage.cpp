@@ -32,7 +32,8 @@ class ProductPrinter {
     }
   }
 
-  ProductSource print(int product, const std::string& name, const std::string& most_tasks, HostPlan& host) {
+  ProductSource print(int product, const std::string& name, const std::string& most_tasks,
+                      HostFunction& host) {
     const std::string layout = name + "_layout";
     const std::string sizes = fmt::format("at::ProductSizes{{{}, {}, {}, {}}}", extent(shape_.batch),
                                           extent(shape_.rows), extent(shape_.columns), extent(shape_.depth));
@@ -89,7 +90,7 @@ class ProductPrinter {
 
   bool outgrows_l2() const {
     double bytes = 0;
-    for (const Store& access : printer_.stage.accesses()) {
+    for (const ElementAccess& access : printer_.stage.accesses()) {
       const Buffer& buffer = printer_.buffers[access.buffer];
       if (!buffer.constant) bytes += static_cast<double>(buffer.span.upper()) * byte_size(buffer.dtype);
     }
@@ -132,16 +133,16 @@ class ProductPrinter {
 
   void close_lambda() { print_.close("};"); }
 
-  bool all_walk_as_one(const std::vector<Store>& stores, const Axis& axis) const {
+  bool all_walk_as_one(const std::vector<ElementAccess>& stores, const Axis& axis) const {
     const auto walks = [&](const Index& index) { return walks_as_one(ir_, index, axis); };
-    return std::ranges::all_of(stores, [&](const Store& store) {
+    return std::ranges::all_of(stores, [&](const ElementAccess& store) {
       const std::vector<ValueId> cone = ir_.cone({&store.value, 1}, false);
       return walks(store.index) &&
              std::ranges::all_of(cone, [&](ValueId id) { return walks(ir_[id].index); });
     });
   }
 
-  void bind(const Position& position, const std::vector<Store>& stores) {
+  void bind(const Position& position, const std::vector<ElementAccess>& stores) {
     const Axis& axis = position.axis;
     const bool as_one = all_walk_as_one(stores, axis);
     for (std::size_t at = 0; at < axis.size(); ++at) {
@@ -161,7 +162,8 @@ class ProductPrinter {
 
   // Lays the lanes along `position`. Where a vector could run past the end of the axis's last variable, the
   // stores are rewritten in one variable for the whole axis, and each lane finds its own place.
-  void bind_lanes(const Position& position, std::vector<Store>& stores, bool starts_at_whole_vectors) {
+  void bind_lanes(const Position& position, std::vector<ElementAccess>& stores,
+                  bool starts_at_whole_vectors) {
     const Axis& axis = position.axis;
     const bool never_wraps =
         starts_at_whole_vectors && ir_.end(axis.back()).constant().value_or(1) % lanes_ == 0;
@@ -184,7 +186,7 @@ class ProductPrinter {
   void print_loader(std::string_view name, const ProductOperand& operand, const Position& side,
                     bool along_depth) {
     const Position depth{shape_.depth, "k"};
-    std::vector<Store> result{{.value = operand.value}};
+    std::vector<ElementAccess> result{{.value = operand.value}};
     open_lambda(name, fmt::format("i64 {}, i64 k, i64 count", side.parameter));
     bind({shape_.batch, "batch"}, result);
     bind(along_depth ? side : depth, result);
@@ -193,7 +195,7 @@ class ProductPrinter {
     close_lambda();
   }
 
-  void print_address(std::string_view name, std::optional<Store> access,
+  void print_address(std::string_view name, std::optional<ElementAccess> access,
                      const std::vector<Position>& positions) {
     std::vector<std::string> parameters;
     parameters.reserve(positions.size());
@@ -211,9 +213,9 @@ class ProductPrinter {
     close_lambda();
   }
 
-  std::optional<Store> main_access(const ProductOperand& operand) const {
+  std::optional<ElementAccess> main_access(const ProductOperand& operand) const {
     if (!operand.main_load) return std::nullopt;
-    return Store{ir_[*operand.main_load].buffer, ir_[*operand.main_load].index};
+    return ElementAccess{ir_[*operand.main_load].buffer, ir_[*operand.main_load].index};
   }
 
   void print_a() {
@@ -238,7 +240,7 @@ class ProductPrinter {
       for (const VarId var : *axis) everywhere = everywhere * ir_.end(var) + Index::of(var);
     }
     const auto stand_in = static_cast<BufferId>(printer_.buffers.size());
-    std::vector<Store> stores = printer_.stage.row_stores;
+    std::vector<ElementAccess> stores = printer_.stage.row_stores;
     Rewriter(ir_)
         .replace_value(shape_.sum, ir_.load(stand_in, shape_.dtype, everywhere, ir_.truth(true)))
         .rewrite(stores);
@@ -268,7 +270,7 @@ class ProductPrinter {
 
 ProductSource print_product(StagePrinter& printer, const ProductShape& shape, const ProductVariant& variant,
                             int product, const std::string& name, const std::string& most_tasks,
-                            HostPlan& host) {
+                            HostFunction& host) {
   return ProductPrinter(printer, shape, variant).print(product, name, most_tasks, host);
 }
 

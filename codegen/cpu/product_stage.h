@@ -21,6 +21,6 @@ struct ProductSource {
 // Adds the product's layout and plan to `host`, under names that start with `name`.
 ProductSource print_product(StagePrinter& printer, const ProductShape& shape, const ProductVariant& variant,
                             int product, const std::string& name, const std::string& most_tasks,
-                            HostPlan& host);
+                            HostFunction& host);
 
 }  // namespace autotune::codegen::cpu

@@ -19,7 +19,7 @@ class BlockPrinter {
         size_(printer.schedule.native_lanes()) {}
 
   void print() {
-    const RowPlan plan = plan_row(p_, size_, false);
+    const RowLayout plan = plan_row(p_, size_, false);
     std::vector<VarId> vars = p_.stage.outer;
     vars.back() = ir_.new_var(floor_div(ir_.end(axis_) + (size_ - 1), size_));
     p_.bind_digits(vars, p_.open_task_loop(ir_.count(vars)));
@@ -46,7 +46,7 @@ class BlockPrinter {
     for (const ValueId id : row_results_in(pass)) {
       const BufferId buffer = p_.add_scratch(ir_.label(id), ir_[id].dtype, size_);
       p_.buffers[buffer].padded = true;
-      const Store store{buffer, Index::of(axis_) - Index::of(first_), id};
+      const ElementAccess store{buffer, Index::of(axis_) - Index::of(first_), id};
       p_.print.store({&store, 1}, false);
       at_row.replace_value(id, ir_.load(buffer, ir_[id].dtype, in_block, ir_.truth(true)));
     }

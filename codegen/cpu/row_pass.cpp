@@ -24,11 +24,11 @@ class PassPrinter {
     std::vector<const Accumulation*> blocked;
     for (std::size_t at = 0; at < pass.reductions.size(); ++at) {
       Accumulation& accumulation = pass.body.accumulations[at];
-      accumulation.name = p_.print.fresh_name(op_name(accumulation.reduction));
+      accumulation.name = p_.print.fresh_name(primitive_name(accumulation.reduction));
       const DType dtype = ir_[accumulation.term].dtype;
       p_.out.line("at::vec<{}, {}> {}[{}];", lane_type(dtype), loop.width, accumulation.name, loop.unroll);
       reset(accumulation, loop);
-      if (is_long && accumulation.reduction == Op::Sum && dtype == DType::F32) {
+      if (is_long && accumulation.reduction == Primitive::Sum && dtype == DType::F32) {
         p_.out.line("auto {}total = at::splat<{}>(0.0);", accumulation.name, loop.width);
         blocked.push_back(&accumulation);
       }
@@ -75,7 +75,7 @@ class PassPrinter {
   std::string folded(const Accumulation& accumulation, int first, int count) const {
     if (count == 1) return fmt::format("{}[{}]", accumulation.name, first);
     return fmt::format(
-        "at::{}({}, {})", op_name(Ir::combiner(accumulation.reduction, ir_[accumulation.term].dtype)),
+        "at::{}({}, {})", primitive_name(Ir::combiner(accumulation.reduction, ir_[accumulation.term].dtype)),
         folded(accumulation, first, count / 2), folded(accumulation, first + count / 2, count - count / 2));
   }
 
@@ -93,9 +93,9 @@ std::vector<std::string> print_pass_loops(StagePrinter& printer, const RowPass& 
 // A true lane is -1, so the least lane says whether any is true.
 std::string_view lane_reduction(const Ir& ir, const Accumulation& accumulation) {
   const IrValue& term = ir[accumulation.term];
-  if (accumulation.reduction == Op::Amax && term.function == "maximum_number") return term.function;
-  if (term.dtype != DType::Bool) return op_name(accumulation.reduction);
-  return op_name(accumulation.reduction == Op::Amax ? Op::Amin : Op::Amax);
+  if (accumulation.reduction == Primitive::Amax && term.function == "maximum_number") return term.function;
+  if (term.dtype != DType::Bool) return primitive_name(accumulation.reduction);
+  return primitive_name(accumulation.reduction == Primitive::Amax ? Primitive::Amin : Primitive::Amax);
 }
 
 void print_pass(StagePrinter& printer, const RowPass& pass, const std::optional<Range>& share) {

@@ -61,7 +61,7 @@ class PipelinePrinter {
   void bind_row(int pass, const Size& row) {
     const VarId slot =
         p_.bound_var(p_.define("slot", fmt::format("u64({}) % {}", p_.sizes(row), depth_)), {0, depth_});
-    const RowPlan& own = rows_.emplace_back(at_row(p_, plan_, row, Index::of(slot)));
+    const RowLayout& own = rows_.emplace_back(at_row(p_, plan_, row, Index::of(slot)));
     for (int earlier = 0; earlier < pass; ++earlier) {
       for (std::size_t at = 0; at < results_[earlier].size(); ++at) {
         p_.print.bind_value(own.passes[earlier].reductions[at],
@@ -86,9 +86,9 @@ class PipelinePrinter {
   }
 
   StagePrinter& p_;
-  RowPlan plan_;
+  RowLayout plan_;
   int depth_;
-  std::vector<RowPlan> rows_;                      // the row in each pass
+  std::vector<RowLayout> rows_;                    // the row in each pass
   std::vector<std::vector<std::string>> results_;  // of each pass's reductions
 };
 

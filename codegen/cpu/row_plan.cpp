@@ -17,7 +17,7 @@ class RowPlanner {
   RowPlanner(StagePrinter& printer, int rows_in_hand, bool pipelined, const ColumnTile* tile = nullptr)
       : p_(printer), ir_(printer.ir), slot_(ir_.new_var(rows_in_hand)), pipelined_(pipelined), tile_(tile) {}
 
-  RowPlan plan() {
+  RowLayout plan() {
     for (const Pass& pass : list_passes(p_.stage)) add(pass);
     add_prefetches();
     return {std::move(passes_), p_.stage.row_stores, slot_};
@@ -36,7 +36,7 @@ class RowPlanner {
     RowPass planned{ordered_vars(pass), pass.reductions};
     for (const ValueId id : pass.reductions)
       planned.body.accumulations.push_back({"", ir_[id].op, ir_[id].args[0]});
-    for (const Store& store : pass.stores) {
+    for (const ElementAccess& store : pass.stores) {
       // An output is written by the first pass that has it, unless that would spoil an input.
       const auto earlier =
           p_.buffers[store.buffer].in_place ? std::nullopt : computed_in(store.value, planned);
@@ -126,8 +126,8 @@ class RowPlanner {
     std::set<BufferId> fetched;
     for (RowPass& pass : passes_) {
       const VarId axis = pass.vars.back();
-      std::vector<Store> loads = p_.loads_of(pass.body.roots());
-      std::erase_if(loads, [&](const Store& load) { return !fetched.insert(load.buffer).second; });
+      std::vector<ElementAccess> loads = p_.loads_of(pass.body.roots());
+      std::erase_if(loads, [&](const ElementAccess& load) { return !fetched.insert(load.buffer).second; });
       pass.body.append({.prefetches = p_.prefetches_for(kPrefetch, loads, axis)});
 
       const bool writes_last = !pipelined_ && &pass == &passes_.back() && dearest.vars == pass.vars;
@@ -159,8 +159,8 @@ class RowPlanner {
 
 }  // namespace
 
-RowPlan RowPlan::rewritten(Rewriter& rewriter) const {
-  RowPlan copy = *this;
+RowLayout RowLayout::rewritten(Rewriter& rewriter) const {
+  RowLayout copy = *this;
   for (RowPass& pass : copy.passes) {
     pass.body = pass.body.rewritten(rewriter);
     for (ValueId& id : pass.reductions) id = rewriter.value(id);
@@ -175,15 +175,15 @@ void RowPass::append(const RowPass& other) {
   body.append(other.body);
 }
 
-RowPlan plan_columns(StagePrinter& printer, const ColumnTile& tile) {
+RowLayout plan_columns(StagePrinter& printer, const ColumnTile& tile) {
   return RowPlanner(printer, 1, false, &tile).plan();
 }
 
-RowPlan plan_row(StagePrinter& printer, int rows_in_hand, bool pipelined) {
+RowLayout plan_row(StagePrinter& printer, int rows_in_hand, bool pipelined) {
   return RowPlanner(printer, rows_in_hand, pipelined).plan();
 }
 
-RowPlan at_row(StagePrinter& printer, const RowPlan& plan, const Size& row, const Index& slot) {
+RowLayout at_row(StagePrinter& printer, const RowLayout& plan, const Size& row, const Index& slot) {
   Rewriter rewriter(printer.ir);
   rewriter.replace_var(plan.slot, slot);
   std::vector<VarId> own_vars;

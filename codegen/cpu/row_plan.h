@@ -14,12 +14,12 @@ struct RowPass {
   void append(const RowPass& other);
 };
 
-struct RowPlan {
+struct RowLayout {
   std::vector<RowPass> passes;
-  std::vector<Store> row_stores;
+  std::vector<ElementAccess> row_stores;
   VarId slot = -1;  // which of the rows in hand this is, and so which scratch is its own
 
-  RowPlan rewritten(Rewriter& rewriter) const;
+  RowLayout rewritten(Rewriter& rewriter) const;
 };
 
 // A tile of rows that lie across the lanes, along `axis`.
@@ -31,10 +31,10 @@ struct ColumnTile {
 };
 
 // Each pass's last variable is the tile's axis.
-RowPlan plan_columns(StagePrinter& printer, const ColumnTile& tile);
-RowPlan plan_row(StagePrinter& printer, int rows_in_hand, bool pipelined);
+RowLayout plan_columns(StagePrinter& printer, const ColumnTile& tile);
+RowLayout plan_row(StagePrinter& printer, int rows_in_hand, bool pipelined);
 // The plan for the row of this number.
-RowPlan at_row(StagePrinter& printer, const RowPlan& plan, const Size& row, const Index& slot);
+RowLayout at_row(StagePrinter& printer, const RowLayout& plan, const Size& row, const Index& slot);
 
 // Leaves the pass's reductions bound. With `share`, only that part of the row is visited.
 void print_pass(StagePrinter& printer, const RowPass& pass, const std::optional<Range>& share = std::nullopt);

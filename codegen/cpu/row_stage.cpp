@@ -21,7 +21,7 @@ class RowPrinter {
     if (p_.schedule.value(kPipeline) && can_pipeline(stage_)) return print_pipelined_rows(p_);
     const int rows = rows_side_by_side();
     const bool in_groups = rows > 1 && !shares_out_row() && group_rows_that_share_loads(rows);
-    const RowPlan plan = plan_row(p_, rows, false);
+    const RowLayout plan = plan_row(p_, rows, false);
 
     if (in_groups) return print_groups(plan, rows);
 
@@ -32,7 +32,7 @@ class RowPrinter {
       print_branches(plan, stage_.outer, kMostBranches);
     } else {
       // Past the last row, the last is done again.
-      std::vector<RowPlan> copies;
+      std::vector<RowLayout> copies;
       copies.reserve(rows);
       for (int copy = 0; copy < rows; ++copy)
         copies.push_back(at_row(p_, plan, min(row + copy, end - 1), Index(copy)));
@@ -56,9 +56,9 @@ class RowPrinter {
   // Rows that differ only in an axis that a load ignores share that load, so such an axis gives the rows that
   // are worked on together. It is split, and its inner part put last.
   bool group_rows_that_share_loads(int rows) {
-    const std::vector<Store> accesses = stage_.accesses();
+    const std::vector<ElementAccess> accesses = stage_.accesses();
     const auto shared_loads = [&](VarId var) {
-      return std::ranges::count_if(accesses, [&](const Store& access) {
+      return std::ranges::count_if(accesses, [&](const ElementAccess& access) {
         const VarSet vars = ir_.vars(access.index);
         return !contains(vars, var) && !std::ranges::includes(as_set(stage_.outer), vars);
       });
@@ -78,10 +78,10 @@ class RowPrinter {
     return true;
   }
 
-  void print_groups(const RowPlan& plan, int rows) {
+  void print_groups(const RowLayout& plan, int rows) {
     const std::span<const VarId> group_vars(stage_.outer.begin(), stage_.outer.end() - 1);
     p_.bind_digits(group_vars, p_.open_task_loop(ir_.count(group_vars)));
-    std::vector<RowPlan> copies;
+    std::vector<RowLayout> copies;
     copies.reserve(rows);
     for (int copy = 0; copy < rows; ++copy) {
       copies.push_back(plan.rewritten(
@@ -112,7 +112,7 @@ class RowPrinter {
   }
 
   // Where a condition depends on one outer variable alone, each side gets its own code.
-  void print_branches(const RowPlan& plan, const std::vector<VarId>& vars, int budget) {
+  void print_branches(const RowLayout& plan, const std::vector<VarId>& vars, int budget) {
     std::vector<ValueId> roots;
     for (const RowPass& pass : plan.passes) std::ranges::copy(pass.body.roots(), std::back_inserter(roots));
     const std::vector<ValueId> values = ir_.cone(roots, false);
@@ -135,14 +135,14 @@ class RowPrinter {
     print_rows({plan});
   }
 
-  void print_rows(const std::vector<RowPlan>& rows) {
+  void print_rows(const std::vector<RowLayout>& rows) {
     for (std::size_t pass = 0; pass < rows[0].passes.size(); ++pass) {
       RowPass together;
-      for (const RowPlan& row : rows) together.append(row.passes[pass]);
+      for (const RowLayout& row : rows) together.append(row.passes[pass]);
       print_pass(p_, together, share_);
     }
     Body last;
-    for (const RowPlan& row : rows) last.append({.stores = row.row_stores});
+    for (const RowLayout& row : rows) last.append({.stores = row.row_stores});
     p_.step({last});
   }
 

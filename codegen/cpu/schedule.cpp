@@ -50,7 +50,7 @@ struct Traits {
           widest_value_bytes = std::max(widest_value_bytes, byte_size(value.dtype));
         has_moving_mask |= value.kind == Kind::IsNegative && value.vars.size() > 1;
       }
-      for (const Store& access : stage.accesses()) {
+      for (const ElementAccess& access : stage.accesses()) {
         const Buffer& buffer = program.buffers[access.buffer];
         has_narrow_data |= byte_size(buffer.dtype) < 4;
         has_16_bit_output |= byte_size(buffer.dtype) == 2 && buffer.role == BufferRole::Output;
@@ -59,7 +59,7 @@ struct Traits {
         if (passes.empty() && stage.ir.vars(access.index).size() < stage.outer.size())
           largest_table_bytes = std::max(largest_table_bytes, bytes);
       }
-      for (const Store& store : passes.empty() ? stage.row_stores : stage.inner_stores) {
+      for (const ElementAccess& store : passes.empty() ? stage.row_stores : stage.inner_stores) {
         has_output_vectors |= program.buffers[store.buffer].role == BufferRole::Output;
       }
     }
@@ -67,7 +67,7 @@ struct Traits {
 };
 
 // The figures that the defaults follow, at the sizes being tuned.
-struct Workload {
+struct OpCost {
   double cost = 0;
   double bytes = 0;
   std::int64_t row_length = 1;     // of the dearest stage
@@ -76,7 +76,7 @@ struct Workload {
   std::int64_t column_groups = 1;
   bool is_pointwise = false;
 
-  Workload(const Program& program, int lanes, const SymbolValues& sizes) {
+  OpCost(const Program& program, int lanes, const SymbolValues& sizes) {
     const auto at_sizes = [&](const Size& size) {
       return std::max<std::int64_t>(size.substitute(sizes).upper(), 1);
     };
@@ -88,7 +88,7 @@ struct Workload {
       const double share = static_cast<double>(at_sizes(stage.points())) /
                            static_cast<double>(std::max<std::int64_t>(stage.points().upper(), 1));
       cost += form.cost * share;
-      for (const Store& access : stage.accesses()) {
+      for (const ElementAccess& access : stage.accesses()) {
         const std::int64_t count =
             std::min(at_sizes(program.buffers[access.buffer].span), at_sizes(stage.points()));
         touched[access.buffer] = std::max(touched[access.buffer], count);
@@ -153,11 +153,11 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
   Traits traits;
   traits.add(programs.split, native);
   if (programs.unsplit) traits.add(*programs.unsplit, native);
-  Workload work(programs.split, native, sizes);
+  OpCost work(programs.split, native, sizes);
   bool splits_columns = true;
   if (programs.unsplit) {
     // Splitting reads memory better, but not if it costs the stage its other outputs, and so repeats work.
-    const Workload unsplit(*programs.unsplit, native, sizes);
+    const OpCost unsplit(*programs.unsplit, native, sizes);
     splits_columns = unsplit.cost > kClearlyCheaper * work.cost;
     if (!splits_columns) work = unsplit;
   }

@@ -1,8 +1,8 @@
 // The CPU back end's knobs.
 #pragma once
 
+#include "codegen/cpu/cpu_generator.h"
 #include "codegen/cpu/slices.h"
-#include "codegen/generator.h"
 #include "codegen/lower/lower.h"
 
 namespace autotune::codegen::cpu {

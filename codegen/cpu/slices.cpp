@@ -22,7 +22,7 @@ constexpr double kLeastBusyShare = 0.75;
 std::set<BufferId> links_of(const Program& program) {
   std::set<BufferId> links;
   for (const Stage& stage : program.stages) {
-    for (const Store& store : stage.stores()) {
+    for (const ElementAccess& store : stage.stores()) {
       if (program.buffers[store.buffer].role == BufferRole::Temporary) links.insert(store.buffer);
     }
     for (const ValueId id : stage.values()) {
@@ -43,8 +43,8 @@ class StageSlicer {
   // The stage is spoilt if this gives nothing.
   std::optional<std::vector<SliceDigit>> slice() {
     ir_.records_split_wish = false;
-    const std::vector<Store> accesses = stage_.accesses();
-    const auto is_link = [&](const Store& access) { return links_.contains(access.buffer); };
+    const std::vector<ElementAccess> accesses = stage_.accesses();
+    const auto is_link = [&](const ElementAccess& access) { return links_.contains(access.buffer); };
     const auto link = std::ranges::find_if(accesses, is_link);
     if (link == accesses.end() || !fix_leading_axes(*link) || !rebase_links()) return std::nullopt;
     return digits_;
@@ -54,7 +54,7 @@ class StageSlicer {
   Size slice_span(BufferId buffer) const { return *buffers_[buffer].span.divide_exactly(count_); }
 
   // The outer variables that pick the access's slice become digits of the slice's number.
-  bool fix_leading_axes(const Store& access) {
+  bool fix_leading_axes(const ElementAccess& access) {
     Rewriter rewriter(ir_);
     for (Size left = count_; left != 1;) {
       const auto leads = [&](VarId var) {
@@ -89,10 +89,10 @@ class StageSlicer {
 
   // Proves that the stage keeps to its own slice of each link. A temporary then holds only that slice.
   bool rebase_links() {
-    const auto within_slice = [&](const Store& access) {
+    const auto within_slice = [&](const ElementAccess& access) {
       return access.index - slice_ * slice_span(access.buffer);
     };
-    for (const Store& access : stage_.accesses()) {
+    for (const ElementAccess& access : stage_.accesses()) {
       if (links_.contains(access.buffer) &&
           !ir_.always_within(within_slice(access), slice_span(access.buffer)))
         return false;
@@ -108,7 +108,7 @@ class StageSlicer {
     }
     rewrite(rewriter);
     for (auto* stores : {&stage_.inner_stores, &stage_.row_stores}) {
-      for (Store& store : *stores) {
+      for (ElementAccess& store : *stores) {
         if (is_temporary(store.buffer)) store.index = within_slice(store);
       }
     }

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/generator.h"
+#include "codegen/cpu/cpu_generator.h"
 #include "codegen/lower/program.h"
 
 namespace autotune::codegen::cpu {

@@ -79,31 +79,6 @@ StageForm best_pointwise_form(const Stage& stage, const std::vector<Buffer>& buf
 
 }  // namespace
 
-std::vector<ValueId> Pass::roots(const Ir& ir) const {
-  std::vector<ValueId> all;
-  all.reserve(reductions.size() + stores.size());
-  for (const ValueId id : reductions) all.push_back(ir[id].args[0]);
-  for (const Store& store : stores) all.push_back(store.value);
-  return all;
-}
-
-std::vector<Pass> list_passes(const Stage& stage) {
-  const Ir& ir = stage.ir;
-  std::map<ValueId, int> depth;  // the passes that must come before a value is known
-  std::map<std::pair<int, VarSet>, std::vector<ValueId>> groups;
-  for (const ValueId id : stage.values()) {
-    int deepest = 0;
-    for (const ValueId operand : ir.operands(id)) deepest = std::max(deepest, depth[operand]);
-    if (ir[id].kind == Kind::Reduce) groups[{deepest++, ir[id].over}].push_back(id);
-    depth[id] = deepest;
-  }
-  std::vector<Pass> passes;
-  passes.reserve(groups.size() + 1);
-  for (const auto& [key, reductions] : groups) passes.push_back({key.second, reductions});
-  if (!stage.inner.empty()) passes.push_back({as_set(stage.inner), {}, stage.inner_stores});
-  return passes;
-}
-
 int value_cost(const Ir& ir, ValueId id, VarId axis, int lanes) {
   const IrValue& value = ir[id];
   switch (value.kind) {
@@ -115,7 +90,7 @@ int value_cost(const Ir& ir, ValueId id, VarId axis, int lanes) {
     case Kind::Apply:
       return op_cost(value.op, value.dtype);
     case Kind::Call:
-      return value.function == "exp_nonpositive" ? op_cost(Op::Exp, value.dtype) : 1;
+      return value.function == "exp_nonpositive" ? op_cost(Primitive::Exp, value.dtype) : 1;
     default:
       return 2;
   }
@@ -128,20 +103,8 @@ int pass_cost(const Ir& ir, const Pass& pass, VarId axis, int lanes) {
     if (intersects(ir[id].vars, moving)) cost += value_cost(ir, id, axis, lanes);
   }
   // A scattered store is worse than a scattered load.
-  for (const Store& store : pass.stores) cost += access_cost(ir, store.index, axis, lanes) * 3 / 2;
+  for (const ElementAccess& store : pass.stores) cost += access_cost(ir, store.index, axis, lanes) * 3 / 2;
   return cost;
-}
-
-void sort_by_stride(const Stage& stage, std::vector<VarId>& vars) {
-  const std::vector<Store> accesses = stage.accesses();
-  const auto key = [&](VarId var) {
-    for (const Store& access : accesses) {
-      const Size scale = access.index.scale_of(var);
-      if (scale != 0) return std::pair(-std::max(scale.upper(), -scale.lower()), var);
-    }
-    return std::pair(std::int64_t{0}, var);
-  };
-  std::ranges::sort(vars, {}, key);
 }
 
 std::vector<VarId> loop_order(const Stage& stage, const Pass& pass, int lanes) {

@@ -1,21 +1,9 @@
 // Which axis a stage's vectors lie along, from a model of what each access would cost.
 #pragma once
 
-#include "codegen/lower/program.h"
+#include "codegen/lower/passes.h"
 
 namespace autotune::codegen::cpu {
-
-// Reductions that share a loop nest, or the stores that end a row.
-struct Pass {
-  std::vector<VarId> vars;
-  std::vector<ValueId> reductions;
-  std::vector<Store> stores;
-
-  std::vector<ValueId> roots(const Ir& ir) const;
-};
-
-// A row's passes, each after those that it needs.
-std::vector<Pass> list_passes(const Stage& stage);
 
 enum class Form : std::uint8_t {
   Rows,        // each pass has vectors along one of its own axes
@@ -42,8 +30,6 @@ bool revisits_rows(const Stage& stage);
 bool can_block_rows(const Stage& stage);
 // Whether there are enough rows, and few enough passes, to have a different row in each pass.
 bool can_pipeline(const Stage& stage);
-// Puts the variables that move furthest in memory first.
-void sort_by_stride(const Stage& stage, std::vector<VarId>& vars);
 
 bool is_transposable(const Ir& ir, const IrValue& value, const StageForm& form,
                      const std::vector<Buffer>& buffers);

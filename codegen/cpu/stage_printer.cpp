@@ -14,7 +14,7 @@ constexpr int kCacheLineBytes = 64;
 std::vector<ValueId> Body::roots() const {
   std::vector<ValueId> all;
   all.reserve(stores.size() + accumulations.size());
-  for (const Store& store : stores) all.push_back(store.value);
+  for (const ElementAccess& store : stores) all.push_back(store.value);
   for (const Accumulation& accumulation : accumulations) all.push_back(accumulation.term);
   return all;
 }
@@ -105,16 +105,17 @@ void StagePrinter::bind_digits(std::span<const VarId> vars, const Size& counter)
   }
 }
 
-std::string StagePrinter::accumulated(const std::string& accumulator, Op reduction, ValueId term, int width) {
+std::string StagePrinter::accumulated(const std::string& accumulator, Primitive reduction, ValueId term,
+                                      int width) {
   const IrValue& value = ir[term];
-  if (reduction == Op::Sum && stage.contracts(term)) {
+  if (reduction == Primitive::Sum && stage.contracts(term)) {
     const std::string left = print.as_width(value.args[0], width);
     return fmt::format("at::fma({}, {}, {})", left, print.as_width(value.args[1], width), accumulator);
   }
-  if (reduction == Op::Amax && value.function == "maximum_number") {
+  if (reduction == Primitive::Amax && value.function == "maximum_number") {
     return fmt::format("at::maximum_number({}, {})", accumulator, print.as_width(value.args[1], width));
   }
-  return fmt::format("at::{}({}, {})", op_name(Ir::combiner(reduction, value.dtype)), accumulator,
+  return fmt::format("at::{}({}, {})", primitive_name(Ir::combiner(reduction, value.dtype)), accumulator,
                      print.as_width(term, width));
 }
 
@@ -122,7 +123,7 @@ void StagePrinter::step(const std::vector<Body>& vectors) {
   const Lanes lanes = print.lanes();
   if (lanes.active.empty()) print_prefetches(vectors);
   std::vector<std::vector<ValueId>> groups;
-  std::vector<Store> stores;
+  std::vector<ElementAccess> stores;
   for (const Body& body : vectors) {
     groups.push_back(body.roots());
     stores.insert(stores.end(), body.stores.begin(), body.stores.end());
@@ -142,19 +143,20 @@ void StagePrinter::step(const std::vector<Body>& vectors) {
   print.store(stores, schedule.value(kStream) != 0);
 }
 
-std::vector<Store> StagePrinter::loads_of(std::span<const ValueId> roots) const {
-  std::vector<Store> loads;
+std::vector<ElementAccess> StagePrinter::loads_of(std::span<const ValueId> roots) const {
+  std::vector<ElementAccess> loads;
   for (const ValueId id : ir.cone(roots, false)) {
     if (ir[id].kind == Kind::Load) loads.push_back({ir[id].buffer, ir[id].index, id});
   }
   return loads;
 }
 
-std::vector<Prefetch> StagePrinter::prefetches_for(std::string_view knob, std::span<const Store> accesses,
+std::vector<Prefetch> StagePrinter::prefetches_for(std::string_view knob,
+                                                   std::span<const ElementAccess> accesses,
                                                    VarId axis) const {
   std::vector<Prefetch> prefetches;
   if (!schedule.has(knob)) return prefetches;
-  for (const Store& access : accesses) {
+  for (const ElementAccess& access : accesses) {
     const Buffer& buffer = buffers[access.buffer];
     const bool is_streamed =
         knob == kPrefetchOut && schedule.value(kStream) && buffer.role == BufferRole::Output;

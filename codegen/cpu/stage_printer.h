@@ -12,7 +12,7 @@ namespace autotune::codegen::cpu {
 
 struct Accumulation {
   std::string name;  // of the accumulators, less the number of the vector within a step
-  Op reduction = Op::Sum;
+  Primitive reduction = Primitive::Sum;
   ValueId term = 0;
 };
 
@@ -24,7 +24,7 @@ struct Prefetch {
 
 // What a loop does at each point.
 struct Body {
-  std::vector<Store> stores;
+  std::vector<ElementAccess> stores;
   std::vector<Accumulation> accumulations;
   std::vector<Prefetch> prefetches;
 
@@ -82,11 +82,11 @@ class StagePrinter {
   VectorLoop plan_vector_loop(VarId axis, const Body& body) const;
   void vector_loop(const VectorLoop& loop, const Range& range, const Body& body);
   void step(const std::vector<Body>& vectors);
-  std::string accumulated(const std::string& accumulator, Op reduction, ValueId term, int width);
+  std::string accumulated(const std::string& accumulator, Primitive reduction, ValueId term, int width);
   // Prefetches for the contiguous accesses along `axis` that are likely to miss the caches.
-  std::vector<Prefetch> prefetches_for(std::string_view knob, std::span<const Store> accesses,
+  std::vector<Prefetch> prefetches_for(std::string_view knob, std::span<const ElementAccess> accesses,
                                        VarId axis) const;
-  std::vector<Store> loads_of(std::span<const ValueId> roots) const;
+  std::vector<ElementAccess> loads_of(std::span<const ValueId> roots) const;
 
   Stage stage;
   Ir& ir;

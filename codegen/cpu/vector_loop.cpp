@@ -90,7 +90,7 @@ class LoopPrinter {
     const std::int64_t longest =
         std::min((range.end - range.begin).upper(), (ir_.end(axis) - ir_.begin(axis)).upper());
     const std::int64_t unroll = std::clamp<std::int64_t>(longest / width, 1, loop_.unroll);
-    if (const Store* store = store_to_align(axis, body, longest))
+    if (const ElementAccess* store = store_to_align(axis, body, longest))
       return print_aligned(axis, range, body, *store, unroll);
 
     const std::int64_t step = width * unroll;
@@ -124,17 +124,17 @@ class LoopPrinter {
   }
 
   // Never in a loop that sums, whose order would then depend on an address.
-  const Store* store_to_align(VarId axis, const Body& body, std::int64_t length) const {
+  const ElementAccess* store_to_align(VarId axis, const Body& body, std::int64_t length) const {
     const std::int64_t shortest = p_.schedule.value(kStream) ? kShortestAlignedStream : kShortestAlignedLoop;
     if (loop_.step || !body.accumulations.empty() || length < shortest) return nullptr;
-    const auto found = std::ranges::find_if(body.stores, [&](const Store& store) {
+    const auto found = std::ranges::find_if(body.stores, [&](const ElementAccess& store) {
       return p_.buffers[store.buffer].role != BufferRole::Scratch && ir_.stride(store.index, axis) == Size(1);
     });
     return found == body.stores.end() ? nullptr : &*found;
   }
 
   // One masked step serves for both the lanes before the first aligned address and the tail.
-  void print_aligned(VarId axis, const Range& range, const Body& body, const Store& store,
+  void print_aligned(VarId axis, const Range& range, const Body& body, const ElementAccess& store,
                      std::int64_t unroll) {
     const std::string name = p_.print.fresh_name("j");
     const std::string end = p_.sizes(range.end);

@@ -4,7 +4,6 @@
 #include "codegen/cuda/thread_printer.h"
 #include "codegen/emit/host_printer.h"
 #include "codegen/emit/print_program.h"
-#include "codegen/stages_text.h"
 #include "runtime/base/error.h"
 
 namespace autotune::codegen {
@@ -13,7 +12,7 @@ namespace {
 
 class OpPrinter {
  public:
-  OpPrinter(const Plan& plan, const Schedule& schedule, SizeSpelling& sizes, HostPlan& host)
+  OpPrinter(const GridLayout& plan, const Schedule& schedule, SizeSpelling& sizes, HostFunction& host)
       : plan_(plan),
         schedule_(schedule),
         sizes_(sizes),
@@ -57,7 +56,7 @@ class OpPrinter {
         print_reduction(printer, layout);
     }
     std::set<BufferId> used;
-    for (const Store& access : layout.stage.accesses()) used.insert(access.buffer);
+    for (const ElementAccess& access : layout.stage.accesses()) used.insert(access.buffer);
     const std::string name = fmt::format("{}_stage_{}", host_.name, number);
     const std::string condition = wide_condition(kernel);
     print_kernels(name, kernel, used, !condition.empty());
@@ -80,7 +79,7 @@ class OpPrinter {
   void print_kernels(const std::string& name, const KernelParts& kernel, const std::set<BufferId>& used,
                      bool has_fallback) {
     std::set<BufferId> written;
-    for (const Store& store : kernel.stage.stores()) written.insert(store.buffer);
+    for (const ElementAccess& store : kernel.stage.stores()) written.insert(store.buffer);
     std::vector<std::string> parameters{"const Tiling tiling"};
     std::vector<std::string> arguments{"tiling"};
     for (const BufferId id : used) {
@@ -133,10 +132,10 @@ class OpPrinter {
     launcher_.close();
   }
 
-  const Plan& plan_;
+  const GridLayout& plan_;
   const Schedule& schedule_;
   SizeSpelling& sizes_;
-  HostPlan& host_;
+  HostFunction& host_;
   std::map<BufferId, std::string> temporaries_;
   std::vector<DeviceKernel> kernels_;
   SourceWriter device_;
@@ -158,14 +157,18 @@ class CudaGenerator final : public Generator {
   }
 
   Sources generate(const Config& config, TilingMode mode) const override {
-    HostPlan host = start_host_plan(options_, knobs_, config, mode);
-    const Plan& chosen = plan(pieces(config, kSplits), pieces(config, kSplitK));
+    HostFunction host = start_host_function(options_, knobs_, config, mode);
+    const GridLayout& chosen = plan(pieces(config, kSplits), pieces(config, kSplitK));
     SizeSpelling sizes(graph_.signature.symbols, options_.force_unknown);
     return OpPrinter(chosen, Schedule(config, target_, chosen), sizes, host).print();
   }
 
+  std::string stages_text(const Config& config) const override {
+    return print_program(plan(pieces(config, kSplits), pieces(config, kSplitK)).program);
+  }
+
  private:
-  const Plan& plan(int splits, int depth_splits) const {
+  const GridLayout& plan(int splits, int depth_splits) const {
     const std::lock_guard lock(mutex_);
     const std::pair key(splits, depth_splits);
     if (!plans_.contains(key)) plans_.emplace(key, plan_stages(graph_, target_, splits, depth_splits));
@@ -174,15 +177,15 @@ class CudaGenerator final : public Generator {
 
   std::vector<Knob> list(const SymbolValues& sizes) const {
     return list_knobs(
-        [this](int splits, int depth_splits) -> const Plan& { return plan(splits, depth_splits); }, target_,
-        sizes);
+        [this](int splits, int depth_splits) -> const GridLayout& { return plan(splits, depth_splits); },
+        target_, sizes);
   }
 
   Graph graph_;
   CudaTarget target_;
   GeneratorOptions options_;
   mutable std::mutex mutex_;
-  mutable std::map<std::pair<int, int>, Plan> plans_;
+  mutable std::map<std::pair<int, int>, GridLayout> plans_;
   std::vector<Knob> knobs_;
 };
 
@@ -192,11 +195,6 @@ class CudaGenerator final : public Generator {
 std::unique_ptr<Generator> make_cuda_generator(Graph graph, const CudaTarget& target,
                                                GeneratorOptions options) {
   return std::make_unique<cuda::CudaGenerator>(std::move(graph), target, std::move(options));
-}
-
-std::string stages_text(const Graph& graph, const CudaTarget& target, const Config& config) {
-  const int splits = cuda::pieces(config, cuda::kSplits), depth_splits = cuda::pieces(config, cuda::kSplitK);
-  return print_program(cuda::plan_stages(graph, target, splits, depth_splits).program);
 }
 
 }  // namespace autotune::codegen

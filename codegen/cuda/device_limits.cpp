@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "codegen/generator.h"
+#include "codegen/cuda/cuda_generator.h"
 
 namespace autotune::codegen {
 

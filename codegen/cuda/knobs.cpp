@@ -26,8 +26,8 @@ class KnobLister {
     add_splits();
     if (const Layout* product = main_stage(whole_, Form::Product)) add_product_knobs(*product);
     add_depth_splits();
-    const Plan& plan = planner_(chosen(kSplits), chosen(kSplitK));
-    const Plan& finest = planner_(config_.contains(std::string(kSplits)) ? kProbeSplits : 1, 1);
+    const GridLayout& plan = planner_(chosen(kSplits), chosen(kSplitK));
+    const GridLayout& finest = planner_(config_.contains(std::string(kSplits)) ? kProbeSplits : 1, 1);
     const auto has = [&](Form form) { return main_stage(whole_, form) || main_stage(finest, form); };
     const bool reduces = has(Form::Rows) || has(Form::Columns);
     if (!reduces && !has(Form::Pointwise) && !has(Form::Transposed)) return knobs_;
@@ -97,7 +97,7 @@ class KnobLister {
     return longest / members * width * (members > 512 ? 2 : 1);
   }
 
-  int pointwise_items(const Plan& plan, const Schedule& schedule) const {
+  int pointwise_items(const GridLayout& plan, const Schedule& schedule) const {
     const Layout* layout = main_stage(plan, Form::Pointwise);
     if (!layout) return 1;
     const Walk walk = schedule.outer_walk(layout->stage);
@@ -187,7 +187,7 @@ class KnobLister {
   const Planner& planner_;
   const CudaTarget& target_;
   const SymbolValues& sizes_;
-  const Plan& whole_;
+  const GridLayout& whole_;
   Config config_;  // the defaults so far
   std::vector<Knob> knobs_;
 };

@@ -16,7 +16,7 @@ constexpr std::int64_t kShortestTiledAxis = 8;
 constexpr std::size_t kMostTiledLoads = 4;
 constexpr std::int64_t kShortestSplitDepth = 64;
 
-double footprint(const Ir& ir, const std::vector<Buffer>& buffers, const Store& access) {
+double footprint(const Ir& ir, const std::vector<Buffer>& buffers, const ElementAccess& access) {
   double bytes = byte_size(buffers[access.buffer].dtype);
   for (const VarId var : ir.vars(access.index)) bytes *= static_cast<double>(ir.end(var).upper());
   return bytes;
@@ -40,8 +40,8 @@ void put_last(std::vector<VarId>& vars, VarId var) {
 }
 
 std::vector<VarId> in_memory_order(const Stage& stage, const std::vector<Buffer>& buffers,
-                                   std::vector<VarId> vars, std::span<const Store> accesses) {
-  cpu::sort_by_stride(stage, vars);
+                                   std::vector<VarId> vars, std::span<const ElementAccess> accesses) {
+  sort_by_stride(stage, vars);
   if (vars.empty()) return vars;
   const auto score = [&](VarId var) { return contiguity(stage.ir, buffers, var, accesses); };
   put_last(vars, *std::ranges::max_element(vars.rbegin(), vars.rend(), {}, score));
@@ -55,14 +55,15 @@ bool fits_half(const Program& program, const Ir& ir, ValueId id, DType half) {
   if (value.kind == Kind::Constant) return value.real() == 0;
   if (value.kind == Kind::Require) return fits_half(program, ir, value.args[0], half);
   if (value.kind == Kind::Apply) {
-    if (value.op != Op::Where) return value.op == (half == DType::F16 ? Op::RoundToF16 : Op::RoundToBf16);
+    if (value.op != Primitive::Where)
+      return value.op == (half == DType::F16 ? Primitive::RoundToF16 : Primitive::RoundToBf16);
     return fits_half(program, ir, value.args[1], half) && fits_half(program, ir, value.args[2], half);
   }
   if (value.kind != Kind::Load) return false;
   const Buffer& buffer = program.buffers[value.buffer];
   if (buffer.dtype == half || buffer.role == BufferRole::Input) return buffer.dtype == half;
   for (const Stage& stage : program.stages) {
-    for (const Store& store : stage.stores()) {
+    for (const ElementAccess& store : stage.stores()) {
       if (store.buffer == value.buffer && !fits_half(program, stage.ir, store.value, half)) return false;
     }
   }
@@ -74,7 +75,7 @@ std::optional<ProductAxes> find_product(const Stage& stage, const std::vector<Bu
   const std::vector<ValueId> reductions = stage.reductions();
   if (!stage.is_product || reductions.size() != 1) return std::nullopt;
   const IrValue& term = ir[ir[reductions[0]].args[0]];
-  if (term.kind != Kind::Apply || term.op != Op::Mul) return std::nullopt;
+  if (term.kind != Kind::Apply || term.op != Primitive::Mul) return std::nullopt;
   ProductAxes axes{.depth = ir[reductions[0]].over,
                    .reduction = reductions[0],
                    .left = term.args[0],
@@ -96,7 +97,7 @@ std::optional<ProductAxes> find_product(const Stage& stage, const std::vector<Bu
     std::swap(axes.rows, axes.columns);
     std::swap(axes.left, axes.right);
   }
-  for (std::vector<VarId>* side : {&axes.rows, &axes.columns, &axes.depth}) cpu::sort_by_stride(stage, *side);
+  for (std::vector<VarId>* side : {&axes.rows, &axes.columns, &axes.depth}) sort_by_stride(stage, *side);
   return axes;
 }
 
@@ -106,11 +107,11 @@ void write_out(Stage& stage, const std::vector<VarId>& side) {
   for (const VarId var : side) {
     const auto extent = stage.ir.end(var).constant();
     if (!extent) continue;
-    std::vector<Store> stores;
+    std::vector<ElementAccess> stores;
     for (std::int64_t point = 0; point < *extent; ++point) {
       Rewriter rewriter(stage.ir);
       rewriter.replace_var(var, Index(point));
-      for (const Store& store : stage.row_stores) stores.push_back(rewriter.store(store));
+      for (const ElementAccess& store : stage.row_stores) stores.push_back(rewriter.store(store));
     }
     stage.row_stores = std::move(stores);
     std::erase(stage.outer, var);
@@ -157,7 +158,7 @@ Layout choose_layout(const Program& program, const Stage& original, const CudaTa
     choose_pointwise_form(layout, program.buffers);
     return layout;
   }
-  const std::vector<Store> accesses = stage.accesses();
+  const std::vector<ElementAccess> accesses = stage.accesses();
   double along_rows = 0;
   for (const Pass& pass : passes) {
     for (const VarId var : pass.vars)
@@ -188,10 +189,10 @@ void split_products(Program& program, int parts) {
 
 }  // namespace
 
-Plan plan_stages(const Graph& graph, const CudaTarget& target, int splits, int depth_splits) {
-  Plan plan{lower(graph, {.splits = splits,
-                          .fewest_unsplit_rows = target.multiprocessors,
-                          .longest_unrolled_axis = kLongestUnrolledAxis})};
+GridLayout plan_stages(const Graph& graph, const CudaTarget& target, int splits, int depth_splits) {
+  GridLayout plan{lower(graph, {.splits = splits,
+                                .fewest_unsplit_rows = target.multiprocessors,
+                                .longest_unrolled_axis = kLongestUnrolledAxis})};
   if (depth_splits > 1) split_products(plan.program, depth_splits);
   for (const Stage& stage : plan.program.stages)
     plan.layouts.push_back(choose_layout(plan.program, stage, target));
@@ -199,10 +200,10 @@ Plan plan_stages(const Graph& graph, const CudaTarget& target, int splits, int d
 }
 
 double contiguity(const Ir& ir, const std::vector<Buffer>& buffers, VarId var,
-                  std::span<const Store> accesses) {
+                  std::span<const ElementAccess> accesses) {
   double near = 0;
   double all = 1;
-  for (const Store& access : accesses) {
+  for (const ElementAccess& access : accesses) {
     const double bytes = footprint(ir, buffers, access);
     near += bytes * nearness(ir, access.index, var);
     all += bytes;
@@ -211,11 +212,11 @@ double contiguity(const Ir& ir, const std::vector<Buffer>& buffers, VarId var,
 }
 
 int choose_width(const Ir& ir, const std::vector<Buffer>& buffers, VarId axis,
-                 std::span<const Store> accesses, int bytes) {
-  const Store* largest = nullptr;
+                 std::span<const ElementAccess> accesses, int bytes) {
+  const ElementAccess* largest = nullptr;
   int narrowest = kWidestAccess;
   int widest = 1;
-  for (const Store& access : accesses) {
+  for (const ElementAccess& access : accesses) {
     if (nearness(ir, access.index, axis) == 0) continue;
     if (!largest || footprint(ir, buffers, access) > footprint(ir, buffers, *largest)) largest = &access;
     narrowest = std::min(narrowest, byte_size(buffers[access.buffer].dtype));
@@ -235,7 +236,7 @@ int choose_width(const Ir& ir, const std::vector<Buffer>& buffers, VarId axis,
 }
 
 Walk choose_walk(const Stage& stage, const std::vector<Buffer>& buffers, std::vector<VarId> vars,
-                 std::span<const Store> accesses, int bytes) {
+                 std::span<const ElementAccess> accesses, int bytes) {
   Walk walk{in_memory_order(stage, buffers, std::move(vars), accesses)};
   if (!walk.vars.empty()) walk.width = choose_width(stage.ir, buffers, walk.vars.back(), accesses, bytes);
   return walk;
@@ -247,9 +248,10 @@ Size vector_count(const Ir& ir, const Walk& walk) {
          divide_up(ir.end(walk.vars.back()), walk.width);
 }
 
-std::vector<Store> accesses_of(const Ir& ir, std::vector<ValueId> roots, std::span<const Store> stores) {
-  std::vector<Store> accesses(stores.begin(), stores.end());
-  for (const Store& store : stores) roots.push_back(store.value);
+std::vector<ElementAccess> accesses_of(const Ir& ir, std::vector<ValueId> roots,
+                                       std::span<const ElementAccess> stores) {
+  std::vector<ElementAccess> accesses(stores.begin(), stores.end());
+  for (const ElementAccess& store : stores) roots.push_back(store.value);
   for (const ValueId id : ir.cone(roots, false)) {
     if (ir[id].kind == Kind::Load) accesses.push_back({ir[id].buffer, ir[id].index, id});
   }

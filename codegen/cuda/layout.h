@@ -4,13 +4,10 @@
 #include <algorithm>
 #include <bit>
 
-#include "codegen/cpu/stage_form.h"
-#include "codegen/generator.h"
+#include "codegen/cuda/cuda_generator.h"
+#include "codegen/lower/passes.h"
 
 namespace autotune::codegen::cuda {
-
-using cpu::list_passes;
-using cpu::Pass;
 
 constexpr int kWarp = 32;
 constexpr int kWidestAccess = 16;  // bytes
@@ -36,13 +33,13 @@ struct Layout {
   std::optional<DType> half;  // the 16-bit type that holds both operands of a Product exactly
 };
 
-struct Plan {
+struct GridLayout {
   Program program;
   std::vector<Layout> layouts;  // one for each stage
 };
 
 // Long reductions with few rows are cut into `splits` pieces, and the depth of products into `depth_splits`.
-Plan plan_stages(const Graph& graph, const CudaTarget& target, int splits, int depth_splits);
+GridLayout plan_stages(const Graph& graph, const CudaTarget& target, int splits, int depth_splits);
 
 // The points of some axes in row-major order, the last axis in vectors of `width`.
 struct Walk {
@@ -52,17 +49,18 @@ struct Walk {
 
 // A walk over `vars` that keeps these accesses as contiguous as can be, in pieces of up to `bytes`.
 Walk choose_walk(const Stage& stage, const std::vector<Buffer>& buffers, std::vector<VarId> vars,
-                 std::span<const Store> accesses, int bytes);
+                 std::span<const ElementAccess> accesses, int bytes);
 // The same with the order given.
 int choose_width(const Ir& ir, const std::vector<Buffer>& buffers, VarId axis,
-                 std::span<const Store> accesses, int bytes);
+                 std::span<const ElementAccess> accesses, int bytes);
 Size vector_count(const Ir& ir, const Walk& walk);
 
 // The stores, and the loads that they or the roots need outside any reduction.
-std::vector<Store> accesses_of(const Ir& ir, std::vector<ValueId> roots, std::span<const Store> stores = {});
+std::vector<ElementAccess> accesses_of(const Ir& ir, std::vector<ValueId> roots,
+                                       std::span<const ElementAccess> stores = {});
 // The share of the accessed bytes that neighbouring steps of `var` read or write side by side.
 double contiguity(const Ir& ir, const std::vector<Buffer>& buffers, VarId var,
-                  std::span<const Store> accesses);
+                  std::span<const ElementAccess> accesses);
 
 // The loads that go through a tile when the stores are contiguous along `axis` and they along `source_axis`.
 std::vector<ValueId> tiled_loads(const Stage& stage, VarId axis, VarId source_axis);

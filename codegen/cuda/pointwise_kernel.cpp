@@ -7,8 +7,9 @@ namespace {
 constexpr int kSmallestTile = 16;
 
 // Loads for every point first, and only then computes and stores.
-void print_points(ThreadPrinter& p, const std::vector<Point>& points, const std::vector<Store>& stores) {
-  std::vector<std::vector<Store>> copies;
+void print_points(ThreadPrinter& p, const std::vector<Point>& points,
+                  const std::vector<ElementAccess>& stores) {
+  std::vector<std::vector<ElementAccess>> copies;
   for (const Point& point : points) p.start_loads(values_of(copies.emplace_back(p.at(point, stores))));
   for (std::size_t i = 0; i < points.size(); ++i) p.store_at(points[i], copies[i]);
 }
@@ -105,7 +106,7 @@ void print_transposed(ThreadPrinter& p, const Layout& layout) {
   const VarId cell_row = ir.new_var(side);
   const VarId cell_column = ir.new_var(side);
   const Index cell = Index::of(cell_row) * (side + 1) + Index::of(cell_column);
-  std::vector<Store> fills;
+  std::vector<ElementAccess> fills;
   Rewriter staged(ir);
   for (const ValueId id : loads) {
     const auto tile = static_cast<BufferId>(p.kernel.buffers.size());
@@ -117,13 +118,14 @@ void print_transposed(ThreadPrinter& p, const Layout& layout) {
     fills.push_back({tile, cell, id});
     staged.replace_value(id, ir.load(tile, dtype, cell, ir.truth(true)));
   }
-  std::vector<Store> stores = p.stage.row_stores;
+  std::vector<ElementAccess> stores = p.stage.row_stores;
   staged.rewrite(stores);
 
-  const auto width_along = [&](VarId var, const std::vector<Store>& accesses) {
-    std::vector<Store> global = accesses_of(ir, {}, accesses);
-    std::erase_if(global,
-                  [&](const Store& at) { return p.kernel.buffers[at.buffer].role == BufferRole::Scratch; });
+  const auto width_along = [&](VarId var, const std::vector<ElementAccess>& accesses) {
+    std::vector<ElementAccess> global = accesses_of(ir, {}, accesses);
+    std::erase_if(global, [&](const ElementAccess& at) {
+      return p.kernel.buffers[at.buffer].role == BufferRole::Scratch;
+    });
     return std::min(choose_width(ir, p.kernel.buffers, var, global, p.schedule[kVectorBytes]), side / 2);
   };
   const int read_width = width_along(source_axis, fills);

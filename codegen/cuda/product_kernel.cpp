@@ -2,6 +2,7 @@
 // lambdas.
 #include "codegen/cuda/thread_printer.h"
 #include "codegen/emit/host_printer.h"
+#include "runtime/text/words.h"
 
 namespace autotune::codegen::cuda {
 namespace {
@@ -65,7 +66,7 @@ class ProductPrinter {
 
  private:
   // A tile's vectors have no tails.
-  int whole_width(VarId axis, const std::vector<Store>& accesses, int most) const {
+  int whole_width(VarId axis, const std::vector<ElementAccess>& accesses, int most) const {
     const auto& limit = ir_.atom(axis).limit;
     int width = std::min(most, choose_width(ir_, p_.kernel.buffers, axis, accesses, kWidestAccess));
     while (!ir_.end(axis).divide_exactly(width) || (limit && !limit->offset.divide_exactly(width)))
@@ -74,7 +75,7 @@ class ProductPrinter {
   }
 
   Operand plan_operand(ValueId value, const std::vector<VarId>& lines) const {
-    const std::vector<Store> loads = accesses_of(ir_, {value});
+    const std::vector<ElementAccess> loads = accesses_of(ir_, {value});
     const auto score = [&](VarId var) { return contiguity(ir_, p_.kernel.buffers, var, loads); };
     Operand operand{value, {lines}, {axes_.depth}, score(axes_.depth.back()) >= score(lines.back())};
     Walk& along = operand.along_depth ? operand.depth : operand.lines;

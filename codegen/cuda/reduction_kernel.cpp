@@ -1,6 +1,7 @@
 // Stages with reductions. A team of threads shares each row: neighbours in the Rows form, and threads a fixed
 // distance apart in the Columns form, where neighbours have neighbouring rows instead.
 #include "codegen/cuda/thread_printer.h"
+#include "runtime/text/words.h"
 
 namespace autotune::codegen::cuda {
 namespace {
@@ -33,7 +34,9 @@ class ReductionPrinter {
     locate_row();
     for (const Pass& pass : list_passes(stage_)) print_pass(pass, walks.at(pass.vars));
 
-    const auto in_place = [&](const Store& store) { return p_.kernel.buffers[store.buffer].in_place; };
+    const auto in_place = [&](const ElementAccess& store) {
+      return p_.kernel.buffers[store.buffer].in_place;
+    };
     if (members_ > 1 && std::ranges::any_of(stage_.row_stores, in_place)) {
       p_.out.write("at::barrier();");  // the team may still be reading what is about to be replaced
     }
@@ -76,10 +79,11 @@ class ReductionPrinter {
       const int width = is_rows_                                   ? walk.width
                         : contains(reduction.vars, row_.lanes.var) ? row_.lanes.width
                                                                    : 1;
-      const bool is_long = reduction.op == Op::Sum && reduction.dtype == DType::F32 && steps > kLongestChain;
+      const bool is_long =
+          reduction.op == Primitive::Sum && reduction.dtype == DType::F32 && steps > kLongestChain;
       const Accumulator& added = accumulators.emplace_back(
-          Accumulator{p_.fresh_name(op_name(reduction.op)), width,
-                      std::string(op_name(Ir::combiner(reduction.op, reduction.dtype))), is_long});
+          Accumulator{p_.fresh_name(primitive_name(reduction.op)), width,
+                      std::string(primitive_name(Ir::combiner(reduction.op, reduction.dtype))), is_long});
       p_.out.line("auto {} = {};", added.name,
                   p_.as_width(ir_.identity(reduction.op, reduction.dtype), width));
       if (is_long) p_.out.line("auto {}total = at::splat<{}>(0.0);", added.name, width);

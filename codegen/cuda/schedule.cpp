@@ -21,7 +21,7 @@ int accumulator_limit(const Stage& stage) {
 
 }  // namespace
 
-const Layout* main_stage(const Plan& plan, Form form) {
+const Layout* main_stage(const GridLayout& plan, Form form) {
   const Layout* best = nullptr;
   for (const Layout& layout : plan.layouts) {
     if (layout.form == form && (!best || layout.stage.points().upper() > best->stage.points().upper()))

@@ -40,7 +40,7 @@ struct ProductTiles {
 
 class Schedule {
  public:
-  Schedule(const Config& config, const CudaTarget& target, const Plan& plan)
+  Schedule(const Config& config, const CudaTarget& target, const GridLayout& plan)
       : config_(config), target_(target), plan_(plan) {}
 
   // A knob that the op does not offer has a value that is fine for a minor stage.
@@ -65,13 +65,13 @@ class Schedule {
  private:
   const Config& config_;
   const CudaTarget& target_;
-  const Plan& plan_;
+  const GridLayout& plan_;
 };
 
 // The stage of this form with the most points, which the form's own knobs are for. Null if there is none.
-const Layout* main_stage(const Plan& plan, Form form);
+const Layout* main_stage(const GridLayout& plan, Form form);
 
-using Planner = std::function<const Plan&(int splits, int depth_splits)>;
+using Planner = std::function<const GridLayout&(int splits, int depth_splits)>;
 // `sizes` may lack symbols, which then count as large as they can be.
 std::vector<Knob> list_knobs(const Planner& planner, const CudaTarget& target, const SymbolValues& sizes);
 

@@ -71,13 +71,13 @@ std::string ThreadPrinter::load(const IrValue& load, int width) {
 }
 
 // Stores that fill one another's gaps are written together.
-bool ThreadPrinter::store_group(std::span<const Store> stores, const Store& leader,
-                                std::set<const Store*>& done) {
+bool ThreadPrinter::store_group(std::span<const ElementAccess> stores, const ElementAccess& leader,
+                                std::set<const ElementAccess*>& done) {
   const std::int64_t step = ir.stride(leader.index, lanes().var).value_or(0).constant().value_or(0);
   if (step < 2 || step > kWidestGroup) return false;
-  std::vector<const Store*> members;
+  std::vector<const ElementAccess*> members;
   for (std::int64_t phase = 0; phase < step; ++phase) {
-    const auto member = std::ranges::find_if(stores, [&](const Store& store) {
+    const auto member = std::ranges::find_if(stores, [&](const ElementAccess& store) {
       return store.buffer == leader.buffer && store.index == leader.index + Index(phase);
     });
     if (member == stores.end()) return false;
@@ -85,7 +85,7 @@ bool ThreadPrinter::store_group(std::span<const Store> stores, const Store& lead
   }
   std::vector<std::string> vectors;
   vectors.reserve(members.size());
-  for (const Store* member : members) vectors.push_back(as_width(member->value, lanes().width));
+  for (const ElementAccess* member : members) vectors.push_back(as_width(member->value, lanes().width));
   done.insert(members.begin(), members.end());
   out.line("at::store<{}>({}, at::interleave({}){});",
            alignment_text(leader.buffer, leader.index, lanes().width * static_cast<int>(step)),
@@ -93,7 +93,7 @@ bool ThreadPrinter::store_group(std::span<const Store> stores, const Store& lead
   return true;
 }
 
-void ThreadPrinter::store_one(const Store& store) {
+void ThreadPrinter::store_one(const ElementAccess& store) {
   const int width = lanes().width;
   const std::string vector = as_width(store.value, width);
   const std::optional<Size> stride = width == 1 ? Size(1) : ir.stride(store.index, lanes().var);
@@ -109,15 +109,17 @@ void ThreadPrinter::store_one(const Store& store) {
   }
 }
 
-void ThreadPrinter::store_at(const Point& point, std::span<const Store> stores, std::string condition) {
+void ThreadPrinter::store_at(const Point& point, std::span<const ElementAccess> stores,
+                             std::string condition) {
   if (stores.empty()) return;
   set_lanes(point.lanes);
-  for (const Store& store : stores) value(store.value);  // in place, every load comes before any store
+  for (const ElementAccess& store : stores)
+    value(store.value);  // in place, every load comes before any store
   if (ir.known_truth(point.live) != true)
     condition += (condition.empty() ? "" : " && ") + value(point.live) + "[0]";
   if (!condition.empty()) open(fmt::format("if ({})", condition));
-  std::set<const Store*> done;
-  for (const Store& store : stores) {
+  std::set<const ElementAccess*> done;
+  for (const ElementAccess& store : stores) {
     if (!done.contains(&store) && (lanes().width == 1 || !store_group(stores, store, done))) store_one(store);
   }
   if (!condition.empty()) close();

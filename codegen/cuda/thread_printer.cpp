@@ -4,11 +4,13 @@
 // same in every lane, and an access's alignment can be read off its index.
 #include "codegen/cuda/thread_printer.h"
 
+#include "runtime/text/words.h"
+
 namespace autotune::codegen::cuda {
 
-std::vector<ValueId> values_of(std::span<const Store> stores) {
+std::vector<ValueId> values_of(std::span<const ElementAccess> stores) {
   std::vector<ValueId> values;
-  for (const Store& store : stores) values.push_back(store.value);
+  for (const ElementAccess& store : stores) values.push_back(store.value);
   return values;
 }
 
@@ -67,7 +69,7 @@ std::string ThreadPrinter::active_lanes(const Walk& walk, const std::string& vec
   std::string lanes =
       fmt::format("at::min({0} - {1} * {2}, {2})", extent_text(axis, row), vector, walk.width);
   // If rows of this length follow one another, the wide kernel needs a whole number of vectors anyway.
-  const auto has_rows = [&](const Store& access) {
+  const auto has_rows = [&](const ElementAccess& access) {
     return std::ranges::any_of(access.index.terms,
                                [&](const Term& term) { return term.scale == ir.end(axis); });
   };
@@ -87,7 +89,7 @@ Point ThreadPrinter::locate(const Walk& walk, const std::string& counter, bool m
     const std::string count = fmt::format("{}({})", type, count_text(walk, row));
     const ValueId inside = ir.is_negative(Index::of(ir.new_var(-1, 1)));
     bind_value(inside, define("auto", "live", fmt::format("at::truth({} < {})", counter, count)));
-    point.live = ir.apply(Op::And, DType::Bool, {row.live, inside});
+    point.live = ir.apply(Primitive::And, DType::Bool, {row.live, inside});
     rest = define(type, "at", fmt::format("at::lesser<{}>({}, {} - 1)", type, counter, count));
   } else if (walk.vars.size() > 1) {
     rest = define(type, "at", counter);
@@ -135,7 +137,8 @@ std::vector<ValueId> ThreadPrinter::at(const Point& point, std::vector<ValueId> 
       mended.replace_value(id, same_in_all_lanes(mended.value(id)));
     } else if (value.kind == Kind::Require) {
       // A thread past the end may read what another has just written in place.
-      const ValueId violated = ir.apply(Op::And, DType::Bool, {mended.value(value.args[1]), point.live});
+      const ValueId violated =
+          ir.apply(Primitive::And, DType::Bool, {mended.value(value.args[1]), point.live});
       mended.replace_value(
           id, ir.require(mended.value(value.args[0]), violated, static_cast<int>(value.integer)));
     }
@@ -144,7 +147,7 @@ std::vector<ValueId> ThreadPrinter::at(const Point& point, std::vector<ValueId> 
   return roots;
 }
 
-std::vector<Store> ThreadPrinter::at(const Point& point, std::vector<Store> stores) {
+std::vector<ElementAccess> ThreadPrinter::at(const Point& point, std::vector<ElementAccess> stores) {
   const std::vector<ValueId> values = at(point, values_of(stores));
   Rewriter moved = substitution(point);
   for (std::size_t i = 0; i < stores.size(); ++i)
@@ -153,7 +156,7 @@ std::vector<Store> ThreadPrinter::at(const Point& point, std::vector<Store> stor
 }
 
 void ThreadPrinter::start_loads(std::span<const ValueId> roots) {
-  for (const Store& access : accesses_of(ir, {roots.begin(), roots.end()})) value(access.value);
+  for (const ElementAccess& access : accesses_of(ir, {roots.begin(), roots.end()})) value(access.value);
 }
 
 }  // namespace autotune::codegen::cuda

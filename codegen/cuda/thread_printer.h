@@ -7,6 +7,7 @@
 #include "codegen/cuda/schedule.h"
 #include "codegen/emit/value_printer.h"
 #include "codegen/lower/rewrite.h"
+#include "runtime/text/words.h"
 
 namespace autotune::codegen::cuda {
 
@@ -68,12 +69,12 @@ class ThreadPrinter : public ValuePrinter {
   Rewriter substitution(const Point& point);
   // These set the point's lanes, and return the values or stores as they are there.
   std::vector<ValueId> at(const Point& point, std::vector<ValueId> roots);
-  std::vector<Store> at(const Point& point, std::vector<Store> stores);
+  std::vector<ElementAccess> at(const Point& point, std::vector<ElementAccess> stores);
 
   // Prints the loads that the roots need, so that those of several points are in flight together.
   void start_loads(std::span<const ValueId> roots);
   // Computes the values and stores them, if the point is live and `condition`, unless empty, holds.
-  void store_at(const Point& point, std::span<const Store> stores, std::string condition = "");
+  void store_at(const Point& point, std::span<const ElementAccess> stores, std::string condition = "");
   // How many of `count` elements at this index can move as one in the wide kernel.
   int alignment(BufferId buffer, const Index& index, int count);
 
@@ -81,8 +82,9 @@ class ThreadPrinter : public ValuePrinter {
   std::string load(const IrValue& load, int width) override;
   std::string alignment_text(BufferId buffer, const Index& index, int count);
   std::string count_argument(std::int64_t scale = 1) const;
-  bool store_group(std::span<const Store> stores, const Store& leader, std::set<const Store*>& done);
-  void store_one(const Store& store);
+  bool store_group(std::span<const ElementAccess> stores, const ElementAccess& leader,
+                   std::set<const ElementAccess*>& done);
+  void store_one(const ElementAccess& store);
   std::string extent_text(VarId var, const Point& row);
   std::string active_lanes(const Walk& walk, const std::string& vector, const Point& row);
   ValueId same_in_all_lanes(ValueId condition);
@@ -90,7 +92,7 @@ class ThreadPrinter : public ValuePrinter {
   std::map<int, VarId> lane_variables_;
 };
 
-std::vector<ValueId> values_of(std::span<const Store> stores);
+std::vector<ValueId> values_of(std::span<const ElementAccess> stores);
 
 void print_pointwise(ThreadPrinter& printer);
 void print_transposed(ThreadPrinter& printer, const Layout& layout);

@@ -49,14 +49,14 @@ std::optional<std::string> ValuePrinter::load_by_shuffles(const IrValue& load, s
 }
 
 // Stores that fill one another's gaps are written together, as whole vectors.
-bool ValuePrinter::store_interleaved(std::span<const Store> stores, std::size_t first,
+bool ValuePrinter::store_interleaved(std::span<const ElementAccess> stores, std::size_t first,
                                      std::vector<bool>& done) {
-  const Store& leader = stores[first];
+  const ElementAccess& leader = stores[first];
   const auto stride = ir_.stride(leader.index, lanes().var).value_or(0).constant();
   if (!stride || *stride < 2 || *stride > kWidestShuffledStride) return false;
   std::vector<std::size_t> members;
   for (std::int64_t phase = 0; phase < *stride; ++phase) {
-    const auto member = std::ranges::find_if(stores, [&](const Store& store) {
+    const auto member = std::ranges::find_if(stores, [&](const ElementAccess& store) {
       return store.buffer == leader.buffer && store.index == leader.index + Index(phase);
     });
     if (member == stores.end()) return false;
@@ -72,13 +72,14 @@ bool ValuePrinter::store_interleaved(std::span<const Store> stores, std::size_t 
   return true;
 }
 
-void ValuePrinter::store(std::span<const Store> stores, bool streaming) {
-  for (const Store& entry : stores) value(entry.value);  // in place, every load comes before any store
+void ValuePrinter::store(std::span<const ElementAccess> stores, bool streaming) {
+  for (const ElementAccess& entry : stores)
+    value(entry.value);  // in place, every load comes before any store
   const int width = lanes().width;
   std::vector<bool> done(stores.size());
   for (std::size_t at = 0; at < stores.size(); ++at) {
     if (done[at] || (width > 1 && store_interleaved(stores, at, done))) continue;
-    const Store& entry = stores[at];
+    const ElementAccess& entry = stores[at];
     const std::string vector = as_width(entry.value, width);
     const std::optional<Size> stride = width == 1 ? Size(1) : ir_.stride(entry.index, lanes().var);
     if (!stride) {

@@ -32,13 +32,13 @@ class StageText {
     if (!stage_.outer.empty()) text_ += " for " + loops(stage_.outer);
     text_ += ":\n";
     const std::string inner = stage_.inner.empty() ? "" : " for " + loops(stage_.inner);
-    for (const Store& store : stage_.inner_stores) print_store(store, inner);
-    for (const Store& store : stage_.row_stores) print_store(store, "");
+    for (const ElementAccess& store : stage_.inner_stores) print_store(store, inner);
+    for (const ElementAccess& store : stage_.row_stores) print_store(store, "");
     return std::move(text_);
   }
 
  private:
-  void print_store(const Store& store, const std::string& inner) {
+  void print_store(const ElementAccess& store, const std::string& inner) {
     const std::string stored = value(store.value), target = element(store.buffer, store.index);
     text_ += fmt::format("  {} = {}{}\n", target, stored, inner);
   }
@@ -106,11 +106,11 @@ class StageText {
       case Kind::Load:
         return element(entry.buffer, entry.index) + (ir_.known_truth(entry.args[0]) ? "" : " if " + args[0]);
       case Kind::Reduce:
-        return fmt::format("{}({} for {})", op_name(entry.op), args[0], loops(entry.over));
+        return fmt::format("{}({} for {})", primitive_name(entry.op), args[0], loops(entry.over));
       case Kind::Require:
         return fmt::format("{}, failing with {} if {}", args[0], entry.integer, args[1]);
       default:
-        return fmt::format("{}({})", entry.kind == Kind::Call ? entry.function : op_name(entry.op),
+        return fmt::format("{}({})", entry.kind == Kind::Call ? entry.function : primitive_name(entry.op),
                            fmt::join(args, ", "));
     }
   }
@@ -129,7 +129,7 @@ std::string print_program(const Program& program) {
   std::set<BufferId> used;
   std::string stages;
   for (int number = 0; const Stage& stage : program.stages) {
-    for (const Store& access : stage.accesses()) used.insert(access.buffer);
+    for (const ElementAccess& access : stage.accesses()) used.insert(access.buffer);
     stages += StageText(stage, program.buffers).print(number++);
   }
   std::string text;

@@ -89,8 +89,8 @@ std::string ValuePrinter::expression(ValueId id) {
 }
 
 std::string ValuePrinter::applied(const IrValue& value, int width) {
-  std::string function(value.kind == Kind::Call ? value.function : op_name(value.op));
-  if (value.kind == Kind::Apply && value.op == Op::Convert) {
+  std::string function(value.kind == Kind::Call ? value.function : primitive_name(value.op));
+  if (value.kind == Kind::Apply && value.op == Primitive::Convert) {
     const IrValue& from = ir_[value.args[0]];
     const std::string_view to = lane_type(value.dtype);
     if (value.dtype == DType::Bool) {

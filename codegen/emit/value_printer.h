@@ -44,7 +44,7 @@ class ValuePrinter {
   // Prints independent groups of roots a step at a time, which puts their chains of latency side by side.
   void interleave(const std::vector<std::vector<ValueId>>& groups);
   // `streaming` lets whole vectors of outputs bypass the caches.
-  void store(std::span<const Store> stores, bool streaming);
+  void store(std::span<const ElementAccess> stores, bool streaming);
 
  protected:
   // A back end with other rules for memory overrides this.
@@ -70,7 +70,7 @@ class ValuePrinter {
   std::string divisor(const Atom& division);
 
   std::optional<std::string> load_by_shuffles(const IrValue& load, std::int64_t stride);
-  bool store_interleaved(std::span<const Store> stores, std::size_t first, std::vector<bool>& done);
+  bool store_interleaved(std::span<const ElementAccess> stores, std::size_t first, std::vector<bool>& done);
 
   Ir& ir_;
   const std::vector<Buffer>& buffers_;

@@ -14,28 +14,28 @@ namespace {
 
 // A value that was just rounded loses nothing in 16 bits.
 DType storage_type(const Node& node) {
-  if (node.op == Op::RoundToF16) return DType::F16;
-  return node.op == Op::RoundToBf16 ? DType::BF16 : node.dtype;
+  if (node.op == Primitive::RoundToF16) return DType::F16;
+  return node.op == Primitive::RoundToBf16 ? DType::BF16 : node.dtype;
 }
 
 bool is_foreign(const Node& node, const std::set<int>& foreign_inputs) {
-  return node.op == Op::Input && foreign_inputs.contains(node.input);
+  return node.op == Primitive::Input && foreign_inputs.contains(node.input);
 }
 
 FusionRole role_of(const Graph& graph, const Node& node) {
   switch (node.op) {
-    case Op::Input:
+    case Primitive::Input:
       return graph.signature.inputs[node.input].constant ? FusionRole::Constant : FusionRole::Input;
-    case Op::Constant:
-    case Op::SizeValue:
-    case Op::Iota:
+    case Primitive::Constant:
+    case Primitive::SizeValue:
+    case Primitive::Iota:
       return FusionRole::Source;
-    case Op::Convert:
-    case Op::RoundToF16:
-    case Op::RoundToBf16:
-    case Op::Cat:
+    case Primitive::Convert:
+    case Primitive::RoundToF16:
+    case Primitive::RoundToBf16:
+    case Primitive::Cat:
       return FusionRole::Move;
-    case Op::Matmul:
+    case Primitive::Matmul:
       return FusionRole::Product;
     default:
       if (is_layout(node.op)) return FusionRole::View;
@@ -77,7 +77,7 @@ Graph with_early_nodes_first(Graph graph, const std::set<int>& foreign_inputs) {
   std::vector<bool> is_early;
   is_early.reserve(graph.nodes.size());
   for (const Node& node : graph.nodes) {
-    is_early.push_back(node.op != Op::Matmul && !is_foreign(node, foreign_inputs) &&
+    is_early.push_back(node.op != Primitive::Matmul && !is_foreign(node, foreign_inputs) &&
                        std::ranges::all_of(node.args, [&](NodeId arg) { return is_early[arg]; }));
   }
   std::vector<Node> nodes;
@@ -125,7 +125,7 @@ class Cutter {
   int value_of(int id) {
     if (id >= node_count_) return static_cast<int>(whole_.signature.inputs.size()) + id - node_count_;
     const Node& node = whole_.nodes[id];
-    if (node.op == Op::Input) return node.input;
+    if (node.op == Primitive::Input) return node.input;
     const auto [entry, is_new] = temporaries_.try_emplace(id, static_cast<int>(cut_.values.size()));
     if (is_new) {
       // One label covers all the primitives of an op, so it is not a name yet.
@@ -145,7 +145,7 @@ class Cutter {
       const TensorSpec& spec = graph.signature.inputs.emplace_back(cut_.values[value]);
       graph.input_data.push_back(
           {value < whole_.input_data.size() ? whole_.input_data[value].range : std::optional<SampleRange>()});
-      moved[id] = table.add({.op = Op::Input,
+      moved[id] = table.add({.op = Primitive::Input,
                              .dtype = compute_type(spec.dtype),
                              .shape = spec.shape,
                              .input = static_cast<int>(result.inputs.size()) - 1,
@@ -159,7 +159,7 @@ class Cutter {
       }
       Node node = whole_.nodes[id];
       for (NodeId& arg : node.args) arg = moved.at(arg);
-      const bool leads = node.op == Op::Matmul || (graph.name.empty() && is_reduction(node.op));
+      const bool leads = node.op == Primitive::Matmul || (graph.name.empty() && is_reduction(node.op));
       if (leads) graph.name = node.label;
       moved[id] = table.add(std::move(node));
     }

@@ -15,7 +15,7 @@ class AttentionFinder {
  public:
   explicit AttentionFinder(const Graph& graph) : graph_(graph), readers_(graph.nodes.size()) {
     for (NodeId id = 0; const Node& node : graph.nodes) {
-      const bool is_given = node.op == Op::Input && !graph.signature.inputs[node.input].constant;
+      const bool is_given = node.op == Primitive::Input && !graph.signature.inputs[node.input].constant;
       varies_.push_back(is_given || std::ranges::any_of(node.args, [&](NodeId arg) { return varies_[arg]; }));
       for (const NodeId arg : node.args) readers_[arg].push_back(id);
       ++id;
@@ -32,7 +32,7 @@ class AttentionFinder {
  private:
   bool has_no_weight(NodeId id) const {
     const Node& node = graph_.nodes[id];
-    return node.op == Op::Matmul && varies_[node.args[0]] && varies_[node.args[1]];
+    return node.op == Primitive::Matmul && varies_[node.args[0]] && varies_[node.args[1]];
   }
 
   void follow(NodeId scores) {
@@ -42,7 +42,7 @@ class AttentionFinder {
       open.pop_back();
       if (inner.size() > kMostNodesBetween || std::ranges::count(graph_.results, id) > 0) return;
       for (const NodeId reader : readers_[id]) {
-        if (graph_.nodes[reader].op == Op::Matmul) {
+        if (graph_.nodes[reader].op == Primitive::Matmul) {
           products.insert(reader);
         } else if (inner.insert(reader).second) {
           open.push_back(reader);

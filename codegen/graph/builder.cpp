@@ -11,6 +11,7 @@
 #include "codegen/graph/size_facts.h"
 #include "codegen/graph/specialize.h"
 #include "runtime/base/error.h"
+#include "runtime/text/words.h"
 
 namespace autotune::codegen {
 namespace {
@@ -162,7 +163,7 @@ Value GraphBuilder::input(const std::string& name, DType dtype, const Shape& sha
   graph_.input_data.push_back({.range = options.range});
   input_index_[name] = index;
   const NodeId node = nodes_.add(
-      {.op = Op::Input, .dtype = compute_type(dtype), .shape = shape, .input = index, .label = name});
+      {.op = Primitive::Input, .dtype = compute_type(dtype), .shape = shape, .input = index, .label = name});
   if (compute_type(dtype) != dtype) nodes_.mark_exact(node, dtype);
   return Value(node, dtype, shape).named(name);
 }
@@ -230,8 +231,8 @@ void GraphBuilder::output(const std::string& name, const Value& value, const Out
   }
   // Storing rounds anyway.
   const Node& node = nodes_[result.node_];
-  const bool rounds_as_stored = (node.op == Op::RoundToF16 && spec.dtype == DType::F16) ||
-                                (node.op == Op::RoundToBf16 && spec.dtype == DType::BF16);
+  const bool rounds_as_stored = (node.op == Primitive::RoundToF16 && spec.dtype == DType::F16) ||
+                                (node.op == Primitive::RoundToBf16 && spec.dtype == DType::BF16);
   results_.push_back(rounds_as_stored ? node.args[0] : result.node_);
   output_names_.insert(name);
   graph_.signature.outputs.push_back(std::move(spec));
@@ -252,7 +253,7 @@ void GraphBuilder::settle_inputs() {
     if (!graph_.input_data[input].value) place(input);
   }
   for (Node& node : graph_.nodes) {
-    if (node.op == Op::Input) node.input = place(node.input);
+    if (node.op == Primitive::Input) node.input = place(node.input);
   }
   for (TensorSpec& output : graph_.signature.outputs) {
     if (output.into) output.into = place(*output.into);

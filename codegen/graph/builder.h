@@ -58,7 +58,7 @@ struct OutputOptions {
 };
 
 // Dimensions, which may count from the end; none at all stands for every one.
-using Dims = std::optional<std::vector<std::int64_t>>;
+using ReducedAxes = std::optional<std::vector<std::int64_t>>;
 
 enum class GeluForm { Erf, Tanh };
 
@@ -95,19 +95,19 @@ class GraphBuilder {
   Value full(const Shape& shape, const Value& number, std::optional<DType> dtype = {});
 
   // `op` is Neg, Abs, Sign, Sqrt to Trunc, IsNan or Not.
-  Value unary(Op op, const Value& x);
+  Value unary(Primitive op, const Value& x);
   // `op` is Add to Xor. Div is true division. Its comparisons are for the insides of composites, and see all
   // the precision that a value has.
-  Value binary(Op op, const Value& a, const Value& b);
-  Value add(const Value& a, const Value& b) { return binary(Op::Add, a, b); }
-  Value sub(const Value& a, const Value& b) { return binary(Op::Sub, a, b); }
-  Value mul(const Value& a, const Value& b) { return binary(Op::Mul, a, b); }
-  Value div(const Value& a, const Value& b) { return binary(Op::Div, a, b); }
-  Value lt(const Value& a, const Value& b) { return binary(Op::Lt, a, b); }
-  Value gt(const Value& a, const Value& b) { return binary(Op::Lt, b, a); }
-  Value ge(const Value& a, const Value& b) { return binary(Op::Le, b, a); }
+  Value binary(Primitive op, const Value& a, const Value& b);
+  Value add(const Value& a, const Value& b) { return binary(Primitive::Add, a, b); }
+  Value sub(const Value& a, const Value& b) { return binary(Primitive::Sub, a, b); }
+  Value mul(const Value& a, const Value& b) { return binary(Primitive::Mul, a, b); }
+  Value div(const Value& a, const Value& b) { return binary(Primitive::Div, a, b); }
+  Value lt(const Value& a, const Value& b) { return binary(Primitive::Lt, a, b); }
+  Value gt(const Value& a, const Value& b) { return binary(Primitive::Lt, b, a); }
+  Value ge(const Value& a, const Value& b) { return binary(Primitive::Le, b, a); }
   // `op` is Eq to Le, as a user means it: 16-bit operands are compared as they would be stored.
-  Value compare(Op op, const Value& a, const Value& b);
+  Value compare(Primitive op, const Value& a, const Value& b);
   Value trunc_divide(const Value& a, const Value& b);
   Value reciprocal(const Value& x);
   Value where(const Value& condition, const Value& a, const Value& b);
@@ -119,13 +119,13 @@ class GraphBuilder {
   Value as_stored(const Value& x);
 
   // `op` is Sum, Prod, Amax or Amin.
-  Value reduce(Op op, const Value& x, const Dims& dims = {}, bool keepdim = false);
-  Value any(const Value& x, const Dims& dims = {}, bool keepdim = false);
-  Value all(const Value& x, const Dims& dims = {}, bool keepdim = false);
-  Value mean(const Value& x, const Dims& dims = {}, bool keepdim = false);
-  Value var(const Value& x, const Dims& dims = {}, bool keepdim = false, double correction = 1);
+  Value reduce(Primitive op, const Value& x, const ReducedAxes& dims = {}, bool keepdim = false);
+  Value any(const Value& x, const ReducedAxes& dims = {}, bool keepdim = false);
+  Value all(const Value& x, const ReducedAxes& dims = {}, bool keepdim = false);
+  Value mean(const Value& x, const ReducedAxes& dims = {}, bool keepdim = false);
+  Value var(const Value& x, const ReducedAxes& dims = {}, bool keepdim = false, double correction = 1);
   // `op` is Argmax or Argmin.
-  Value arg_reduce(Op op, const Value& x, std::optional<std::int64_t> dim = {}, bool keepdim = false);
+  Value arg_reduce(Primitive op, const Value& x, std::optional<std::int64_t> dim = {}, bool keepdim = false);
 
   Value reshape(const Value& x, Shape shape);
   Value expand(const Value& x, Shape shape);
@@ -164,11 +164,11 @@ class GraphBuilder {
   Value tensor(const Value& x);  // a number becomes a tensor of rank 0
   Value fitting(const Value& x, DType dtype);
   Value rounded(const Value& x);
-  Value pointwise(Op op, DType dtype, std::vector<Value> operands);
-  Value on_bools(Op op, const Value& a, const Value& b);
+  Value pointwise(Primitive op, DType dtype, std::vector<Value> operands);
+  Value on_bools(Primitive op, const Value& a, const Value& b);
   Value power(const Value& base, const Value& exponent);
-  Value reduce_over(Op op, const Value& x, const std::vector<int>& dims, bool keepdim);
-  Value reduce_truth(Op op, const Value& x, const Dims& dims, bool keepdim);
+  Value reduce_over(Primitive op, const Value& x, const std::vector<int>& dims, bool keepdim);
+  Value reduce_truth(Primitive op, const Value& x, const ReducedAxes& dims, bool keepdim);
   Value narrow(const Value& x, int dim, const Size& start, const Size& length, std::int64_t step);
   Value shift_by_maximum(const Value& x, std::int64_t dim);
   Value norm_parameter(const Value& x, const Value& parameter);

@@ -61,7 +61,7 @@ Value GraphBuilder::reshape(const Value& x, Shape shape) {
               shape_text(shape), wanted.str());
   }
   const Value from = tensor(x);
-  return emit({.op = Op::Reshape, .shape = std::move(shape), .args = {from.node_}}, from.dtype());
+  return emit({.op = Primitive::Reshape, .shape = std::move(shape), .args = {from.node_}}, from.dtype());
 }
 
 Value GraphBuilder::expand(const Value& x, Shape shape) {
@@ -79,7 +79,7 @@ Value GraphBuilder::expand(const Value& x, Shape shape) {
   }
   check_sizes(shape);
   const Value from = reshape(x, std::move(aligned));
-  return emit({.op = Op::Expand, .shape = std::move(shape), .args = {from.node_}}, from.dtype());
+  return emit({.op = Primitive::Expand, .shape = std::move(shape), .args = {from.node_}}, from.dtype());
 }
 
 Value GraphBuilder::permute(const Value& x, const std::vector<std::int64_t>& dims) {
@@ -87,7 +87,7 @@ Value GraphBuilder::permute(const Value& x, const std::vector<std::int64_t>& dim
     bad_input("{} has {} dimensions, but the permutation lists {}", x.describe(), x.rank(), dims.size());
   }
   const Value from = tensor(x);
-  Node node{.op = Op::Permute, .args = {from.node_}};
+  Node node{.op = Primitive::Permute, .args = {from.node_}};
   for (const std::int64_t given : dims) {
     const int dim = resolve_dim(x, given);
     if (std::ranges::count(node.dims, dim) > 0) bad_input("dim {} of {} is listed twice", dim, x.describe());
@@ -107,7 +107,7 @@ Value GraphBuilder::transpose(const Value& x, std::int64_t first, std::int64_t s
 
 Value GraphBuilder::narrow(const Value& x, int dim, const Size& start, const Size& length,
                            std::int64_t step) {
-  return emit({.op = Op::Slice,
+  return emit({.op = Primitive::Slice,
                .shape = with_size(x.shape(), dim, length),
                .args = {x.node_},
                .size = start,
@@ -148,7 +148,7 @@ Value GraphBuilder::cat(std::vector<Value> parts, std::int64_t dim) {
 
   const Value& first = parts[0];
   const int axis = resolve_dim(first, dim);
-  Node node{.op = Op::Cat, .shape = with_size(first.shape(), axis, 0), .dims = {axis}};
+  Node node{.op = Primitive::Cat, .shape = with_size(first.shape(), axis, 0), .dims = {axis}};
   Size total = 0;
   for (const Value& part : parts) {
     if (part.rank() != first.rank() || with_size(part.shape(), axis, 0) != node.shape) {
@@ -199,7 +199,8 @@ Value GraphBuilder::gather(const Value& x, std::int64_t dim, const Value& index)
   }
   const Value values = x.rank() == 0 ? reshape(x, {1}) : x;
   const Value picks = promote(index.rank() == 0 ? reshape(index, {1}) : index, DType::I64);
-  Node node{.op = Op::Gather, .shape = picks.shape(), .args = {values.node_, picks.node_}, .dims = {axis}};
+  Node node{
+      .op = Primitive::Gather, .shape = picks.shape(), .args = {values.node_, picks.node_}, .dims = {axis}};
   return reshape(emit(std::move(node), values.dtype()), index.shape());
 }
 
@@ -239,9 +240,9 @@ Value GraphBuilder::matmul(const Value& a, const Value& b) {
   }
   const Value lhs = expand(reshape(rounded(a), left), with_matrix(batch, rows, inner));
   const Value rhs = expand(reshape(rounded(b), right), with_matrix(batch, inner, columns));
-  const Value product =
-      emit({.op = Op::Matmul, .shape = with_matrix(batch, rows, columns), .args = {lhs.node_, rhs.node_}},
-           a.dtype());
+  const Value product = emit(
+      {.op = Primitive::Matmul, .shape = with_matrix(batch, rows, columns), .args = {lhs.node_, rhs.node_}},
+      a.dtype());
   if (a.rank() > 1) batch.push_back(rows);
   if (b.rank() > 1) batch.push_back(columns);
   return reshape(product, batch);

@@ -65,24 +65,25 @@ Value GraphBuilder::tensor(const Value& x) { return x.is_number() ? promote(x, d
 Value GraphBuilder::promote(const Value& x, DType dtype) {
   NodeId node = x.node_;
   if (x.is_number()) {
-    node = is_float(x.dtype()) ? emit({.op = Op::Constant, .real = x.real_}, DType::F64).node_
-                               : emit({.op = Op::SizeValue, .size = x.integer_}, DType::I64).node_;
+    node = is_float(x.dtype()) ? emit({.op = Primitive::Constant, .real = x.real_}, DType::F64).node_
+                               : emit({.op = Primitive::SizeValue, .size = x.integer_}, DType::I64).node_;
   } else if (x.dtype() == dtype) {
     return x;
   } else if (!is_float(dtype)) {
     node = as_stored(x).node_;
   }
-  return emit({.op = Op::Convert, .shape = x.shape(), .args = {node}}, dtype);
+  return emit({.op = Primitive::Convert, .shape = x.shape(), .args = {node}}, dtype);
 }
 
 Value GraphBuilder::rounded(const Value& x) {
   if (compute_type(x.dtype()) == x.dtype()) return x;
-  const Op rounding = x.dtype() == DType::F16 ? Op::RoundToF16 : Op::RoundToBf16;
+  const Primitive rounding = x.dtype() == DType::F16 ? Primitive::RoundToF16 : Primitive::RoundToBf16;
   return emit({.op = rounding, .shape = x.shape(), .args = {x.node_}}, x.dtype());
 }
 
 Value GraphBuilder::as_stored(const Value& x) {
-  const bool is_whole = !x.is_number() && nodes_[x.node_].op >= Op::Floor && nodes_[x.node_].op <= Op::Trunc;
+  const bool is_whole =
+      !x.is_number() && nodes_[x.node_].op >= Primitive::Floor && nodes_[x.node_].op <= Primitive::Trunc;
   return is_whole || !has_mends() ? x : rounded(x);
 }
 
@@ -103,7 +104,7 @@ Value GraphBuilder::fitting(const Value& x, DType dtype) {
 
 Value GraphBuilder::arange(const Size& end) {
   check_sizes({end});
-  return emit({.op = Op::Iota, .shape = {end}}, DType::I64);
+  return emit({.op = Primitive::Iota, .shape = {end}}, DType::I64);
 }
 
 Value GraphBuilder::full(const Shape& shape, const Value& number, std::optional<DType> dtype) {
@@ -113,7 +114,7 @@ Value GraphBuilder::full(const Shape& shape, const Value& number, std::optional<
 }
 
 // The operands have their final types already.
-Value GraphBuilder::pointwise(Op op, DType dtype, std::vector<Value> operands) {
+Value GraphBuilder::pointwise(Primitive op, DType dtype, std::vector<Value> operands) {
   Node node{.op = op, .shape = common_shape(operands)};
   for (Value& operand : operands) {
     if (operand.shape() != node.shape) operand = expand(operand, node.shape);
@@ -122,67 +123,68 @@ Value GraphBuilder::pointwise(Op op, DType dtype, std::vector<Value> operands) {
   return emit(std::move(node), dtype);
 }
 
-Value GraphBuilder::unary(Op op, const Value& x) {
+Value GraphBuilder::unary(Primitive op, const Value& x) {
   const DType dtype = default_type(x);
   switch (op) {
-    case Op::Neg:
+    case Primitive::Neg:
       if (dtype == DType::Bool) bad_input("{} cannot be negated; use logical_not", x.describe());
       return pointwise(op, dtype, {tensor(x)});
-    case Op::Abs:
+    case Primitive::Abs:
       return dtype == DType::Bool ? tensor(x) : pointwise(op, dtype, {tensor(x)});
-    case Op::Sign:
+    case Primitive::Sign:
       return dtype == DType::Bool ? tensor(x) : pointwise(op, dtype, {as_stored(tensor(x))});
-    case Op::Floor:
-    case Op::Ceil:
-    case Op::Round:
-    case Op::Trunc:
+    case Primitive::Floor:
+    case Primitive::Ceil:
+    case Primitive::Round:
+    case Primitive::Trunc:
       return is_float(dtype) ? pointwise(op, dtype, {as_stored(tensor(x))}) : tensor(x);
-    case Op::IsNan:
+    case Primitive::IsNan:
       return is_float(dtype) ? pointwise(op, DType::Bool, {tensor(x)}) : full(x.shape(), false);
-    case Op::Not:
+    case Primitive::Not:
       return pointwise(op, DType::Bool, {promote(x, DType::Bool)});
     default:
-      if (op < Op::Sqrt || op > Op::Sigmoid) bad_input("{} is not a unary op", op_name(op));
+      if (op < Primitive::Sqrt || op > Primitive::Sigmoid)
+        bad_input("{} is not a unary op", primitive_name(op));
       return pointwise(op, float_type(dtype), {promote(x, float_type(dtype))});
   }
 }
 
-Value GraphBuilder::on_bools(Op op, const Value& a, const Value& b) {
+Value GraphBuilder::on_bools(Primitive op, const Value& a, const Value& b) {
   switch (op) {
-    case Op::Add:
-    case Op::Maximum:
-      return binary(Op::Or, a, b);
-    case Op::Mul:
-    case Op::Minimum:
-      return binary(Op::And, a, b);
-    case Op::Eq:
-      return unary(Op::Not, binary(Op::Xor, a, b));
-    case Op::Ne:
-      return binary(Op::Xor, a, b);
-    case Op::Lt:
-      return binary(Op::And, unary(Op::Not, a), b);
-    case Op::Le:
-      return binary(Op::Or, unary(Op::Not, a), b);
+    case Primitive::Add:
+    case Primitive::Maximum:
+      return binary(Primitive::Or, a, b);
+    case Primitive::Mul:
+    case Primitive::Minimum:
+      return binary(Primitive::And, a, b);
+    case Primitive::Eq:
+      return unary(Primitive::Not, binary(Primitive::Xor, a, b));
+    case Primitive::Ne:
+      return binary(Primitive::Xor, a, b);
+    case Primitive::Lt:
+      return binary(Primitive::And, unary(Primitive::Not, a), b);
+    case Primitive::Le:
+      return binary(Primitive::Or, unary(Primitive::Not, a), b);
     default:
       bad_input("{} and {} are both bool, which this op does not take; cast one of them{}", a.describe(),
-                b.describe(), op == Op::Sub ? ", or use logical_xor" : "");
+                b.describe(), op == Primitive::Sub ? ", or use logical_xor" : "");
   }
 }
 
-Value GraphBuilder::binary(Op op, const Value& a, const Value& b) {
-  if (op < Op::Add || op > Op::Xor) bad_input("{} is not a binary op", op_name(op));
+Value GraphBuilder::binary(Primitive op, const Value& a, const Value& b) {
+  if (op < Primitive::Add || op > Primitive::Xor) bad_input("{} is not a binary op", primitive_name(op));
   const std::vector operands{a, b};
   common_shape(operands);  // a clash is reported while the operands still have their names and types
-  DType dtype = op >= Op::And ? DType::Bool : result_type(operands);
-  if (op == Op::Div) dtype = float_type(dtype);
-  if (dtype == DType::Bool && op < Op::And) return on_bools(op, a, b);
-  if (op == Op::Pow) return power(a, b);
-  if (op >= Op::FloorDiv && op <= Op::Fmod)
+  DType dtype = op >= Primitive::And ? DType::Bool : result_type(operands);
+  if (op == Primitive::Div) dtype = float_type(dtype);
+  if (dtype == DType::Bool && op < Primitive::And) return on_bools(op, a, b);
+  if (op == Primitive::Pow) return power(a, b);
+  if (op >= Primitive::FloorDiv && op <= Primitive::Fmod)
     return pointwise(op, dtype, {promote(as_stored(a), dtype), promote(as_stored(b), dtype)});
-  return pointwise(op, op >= Op::Eq ? DType::Bool : dtype, {promote(a, dtype), promote(b, dtype)});
+  return pointwise(op, op >= Primitive::Eq ? DType::Bool : dtype, {promote(a, dtype), promote(b, dtype)});
 }
 
-Value GraphBuilder::compare(Op op, const Value& a, const Value& b) {
+Value GraphBuilder::compare(Primitive op, const Value& a, const Value& b) {
   common_shape(std::vector{a, b});
   const DType dtype = pair_type(a, b);
   const auto seen = [&](const Value& x) { return as_stored(promote(as_stored(x), dtype)); };
@@ -204,22 +206,22 @@ Value GraphBuilder::power(const Value& base, const Value& exponent) {
     if (number == 2) return mul(x, x);
     if (number == 3) return mul(mul(x, x), x);
     // These differ from pow at -0 and -inf, so PyTorch takes them only for a plain number.
-    if (number == 0.5 && exponent.is_number()) return unary(Op::Sqrt, x);
-    if (number == -0.5 && exponent.is_number()) return unary(Op::Rsqrt, x);
+    if (number == 0.5 && exponent.is_number()) return unary(Primitive::Sqrt, x);
+    if (number == -0.5 && exponent.is_number()) return unary(Primitive::Rsqrt, x);
     if (number == -1 && is_float(dtype)) return reciprocal(x);
     if (number == -2 && is_float(dtype) && exponent.is_number()) return reciprocal(mul(x, x));
   }
-  return pointwise(Op::Pow, dtype, {x, y});
+  return pointwise(Primitive::Pow, dtype, {x, y});
 }
 
 Value GraphBuilder::trunc_divide(const Value& a, const Value& b) {
   if (is_float(pair_type(a, b))) {
     const Value quotient = div(as_stored(a), as_stored(b));
-    return pointwise(Op::Trunc, quotient.dtype(), {quotient});
+    return pointwise(Primitive::Trunc, quotient.dtype(), {quotient});
   }
-  const Value remainder = binary(Op::Fmod, a, b);
+  const Value remainder = binary(Primitive::Fmod, a, b);
   const DType dtype = remainder.dtype();
-  return binary(Op::FloorDiv, sub(promote(a, dtype), remainder), promote(b, dtype));
+  return binary(Primitive::FloorDiv, sub(promote(a, dtype), remainder), promote(b, dtype));
 }
 
 Value GraphBuilder::reciprocal(const Value& x) { return div(1, x); }
@@ -230,7 +232,8 @@ Value GraphBuilder::where(const Value& condition, const Value& a, const Value& b
   }
   common_shape(std::vector{condition, a, b});
   const DType dtype = pair_type(a, b);
-  return pointwise(Op::Where, dtype, {promote(condition, DType::Bool), fitting(a, dtype), fitting(b, dtype)});
+  return pointwise(Primitive::Where, dtype,
+                   {promote(condition, DType::Bool), fitting(a, dtype), fitting(b, dtype)});
 }
 
 Value GraphBuilder::clamp(const Value& x, const std::optional<Value>& low, const std::optional<Value>& high) {
@@ -248,8 +251,8 @@ Value GraphBuilder::clamp(const Value& x, const std::optional<Value>& low, const
     return promote(min(kept, static_cast<std::int64_t>(highest)), dtype);
   };
   Value result = promote(x, dtype);
-  if (low) result = binary(Op::Maximum, result, bound(*low));
-  if (high) result = binary(Op::Minimum, result, bound(*high));
+  if (low) result = binary(Primitive::Maximum, result, bound(*low));
+  if (high) result = binary(Primitive::Minimum, result, bound(*high));
   return result;
 }
 

@@ -12,7 +12,7 @@ namespace autotune::codegen {
 namespace {
 
 // Ascending. As in PyTorch, an empty list stands for every dimension too.
-std::vector<int> reduced_dims(const Value& x, const Dims& dims) {
+std::vector<int> reduced_dims(const Value& x, const ReducedAxes& dims) {
   std::vector<int> result;
   if (!dims || dims->empty()) {
     result.resize(x.rank());
@@ -29,7 +29,7 @@ std::vector<int> reduced_dims(const Value& x, const Dims& dims) {
   return result;
 }
 
-Size reduced_count(const Value& x, const Dims& dims) {
+Size reduced_count(const Value& x, const ReducedAxes& dims) {
   Size count = 1;
   for (const int dim : reduced_dims(x, dims)) count = count * x.shape()[dim];
   return count;
@@ -46,8 +46,8 @@ void require_rows(const Value& x) {
 
 }  // namespace
 
-Value GraphBuilder::reduce_over(Op op, const Value& x, const std::vector<int>& dims, bool keepdim) {
-  const bool has_identity = op == Op::Sum || op == Op::Prod || x.dtype() == DType::Bool;
+Value GraphBuilder::reduce_over(Primitive op, const Value& x, const std::vector<int>& dims, bool keepdim) {
+  const bool has_identity = op == Primitive::Sum || op == Primitive::Prod || x.dtype() == DType::Bool;
   Shape kept = x.shape(), dropped;
   for (int dim = 0; dim < x.rank(); ++dim) {
     if (std::ranges::count(dims, dim) == 0) {
@@ -57,44 +57,44 @@ Value GraphBuilder::reduce_over(Op op, const Value& x, const std::vector<int>& d
     if (!has_identity && !always_at_most(1, kept[dim])) {
       bad_input("dim {} of {} {} empty, and nothing has no {}", dim, x.describe(),
                 kept[dim].constant() ? "is" : "can be",
-                op == Op::Amax || op == Op::Argmax ? "maximum" : "minimum");
+                op == Primitive::Amax || op == Primitive::Argmax ? "maximum" : "minimum");
     }
     kept[dim] = 1;
   }
-  const DType dtype = op == Op::Argmax || op == Op::Argmin ? DType::I64 : x.dtype();
+  const DType dtype = op == Primitive::Argmax || op == Primitive::Argmin ? DType::I64 : x.dtype();
   const Value result = emit({.op = op, .shape = kept, .args = {x.node_}, .dims = dims}, dtype);
   return keepdim ? result : reshape(result, dropped);
 }
 
-Value GraphBuilder::reduce(Op op, const Value& x, const Dims& dims, bool keepdim) {
-  if (op < Op::Sum || op > Op::Amin) bad_input("{} is not a reduction", op_name(op));
-  const bool widens = (op == Op::Sum || op == Op::Prod) && !is_float(x.dtype());
+Value GraphBuilder::reduce(Primitive op, const Value& x, const ReducedAxes& dims, bool keepdim) {
+  if (op < Primitive::Sum || op > Primitive::Amin) bad_input("{} is not a reduction", primitive_name(op));
+  const bool widens = (op == Primitive::Sum || op == Primitive::Prod) && !is_float(x.dtype());
   return reduce_over(op, widens ? promote(x, DType::I64) : tensor(x), reduced_dims(x, dims), keepdim);
 }
 
 // PyTorch's any and all reduce nothing for an empty list, and keep u8.
-Value GraphBuilder::reduce_truth(Op op, const Value& x, const Dims& dims, bool keepdim) {
+Value GraphBuilder::reduce_truth(Primitive op, const Value& x, const ReducedAxes& dims, bool keepdim) {
   Value truth = promote(x, DType::Bool);
   if (!dims || !dims->empty()) truth = reduce_over(op, truth, reduced_dims(x, dims), keepdim);
   return x.dtype() == DType::U8 ? promote(truth, DType::U8) : truth;
 }
 
-Value GraphBuilder::any(const Value& x, const Dims& dims, bool keepdim) {
-  return reduce_truth(Op::Amax, x, dims, keepdim);
+Value GraphBuilder::any(const Value& x, const ReducedAxes& dims, bool keepdim) {
+  return reduce_truth(Primitive::Amax, x, dims, keepdim);
 }
 
-Value GraphBuilder::all(const Value& x, const Dims& dims, bool keepdim) {
-  return reduce_truth(Op::Amin, x, dims, keepdim);
+Value GraphBuilder::all(const Value& x, const ReducedAxes& dims, bool keepdim) {
+  return reduce_truth(Primitive::Amin, x, dims, keepdim);
 }
 
-Value GraphBuilder::mean(const Value& x, const Dims& dims, bool keepdim) {
+Value GraphBuilder::mean(const Value& x, const ReducedAxes& dims, bool keepdim) {
   require_float(x);
-  return div(reduce(Op::Sum, x, dims, keepdim), reduced_count(x, dims));
+  return div(reduce(Primitive::Sum, x, dims, keepdim), reduced_count(x, dims));
 }
 
-Value GraphBuilder::var(const Value& x, const Dims& dims, bool keepdim, double correction) {
+Value GraphBuilder::var(const Value& x, const ReducedAxes& dims, bool keepdim, double correction) {
   const Value centred = sub(x, mean(x, dims, true));
-  const Value squares = reduce(Op::Sum, mul(centred, centred), dims, keepdim);
+  const Value squares = reduce(Primitive::Sum, mul(centred, centred), dims, keepdim);
   const Size count = reduced_count(x, dims);
   if (correction == std::trunc(correction) && std::abs(correction) < 0x1p53) {
     return div(squares, max(count - static_cast<std::int64_t>(correction), 0));
@@ -102,8 +102,9 @@ Value GraphBuilder::var(const Value& x, const Dims& dims, bool keepdim, double c
   return div(squares, relu(sub(promote(count, squares.dtype()), correction)));
 }
 
-Value GraphBuilder::arg_reduce(Op op, const Value& x, std::optional<std::int64_t> dim, bool keepdim) {
-  if (op != Op::Argmax && op != Op::Argmin) bad_input("{} is neither argmax nor argmin", op_name(op));
+Value GraphBuilder::arg_reduce(Primitive op, const Value& x, std::optional<std::int64_t> dim, bool keepdim) {
+  if (op != Primitive::Argmax && op != Primitive::Argmin)
+    bad_input("{} is neither argmax nor argmin", primitive_name(op));
   const Value values = x.dtype() == DType::Bool ? promote(x, DType::U8) : as_stored(tensor(x));
   if (dim) return reduce_over(op, values, reduced_dims(x, std::vector{*dim}), keepdim);
   const Value best = reduce_over(op, reshape(values, {element_count(x.shape())}), {0}, true);
@@ -111,18 +112,18 @@ Value GraphBuilder::arg_reduce(Op op, const Value& x, std::optional<std::int64_t
 }
 
 Value GraphBuilder::relu(const Value& x) {
-  return x.dtype() == DType::Bool ? tensor(x) : binary(Op::Maximum, x, 0);
+  return x.dtype() == DType::Bool ? tensor(x) : binary(Primitive::Maximum, x, 0);
 }
 
 Value GraphBuilder::silu(const Value& x) {
   require_float(x);
-  return mul(x, unary(Op::Sigmoid, x));
+  return mul(x, unary(Primitive::Sigmoid, x));
 }
 
 Value GraphBuilder::softplus(const Value& x, double beta, double threshold) {
   require_float(x);
   const Value scaled = beta == 1 ? x : mul(x, beta);
-  const Value soft = unary(Op::Log1p, unary(Op::Exp, scaled));
+  const Value soft = unary(Primitive::Log1p, unary(Primitive::Exp, scaled));
   return where(gt(scaled, threshold), x, beta == 1 ? soft : div(soft, beta));
 }
 
@@ -130,12 +131,12 @@ Value GraphBuilder::gelu(const Value& x, GeluForm form) {
   require_float(x);
   if (form == GeluForm::Erf) {
     const Value half = mul(x, 0.5);
-    return mul(half, add(1, unary(Op::Erf, mul(x, std::numbers::sqrt2 / 2))));
+    return mul(half, add(1, unary(Primitive::Erf, mul(x, std::numbers::sqrt2 / 2))));
   }
   // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative x.
   constexpr double kScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   const Value twice_u = mul(x, add(mul(mul(x, x), kScale * 0.044715), kScale));
-  return mul(x, unary(Op::Sigmoid, twice_u));
+  return mul(x, unary(Primitive::Sigmoid, twice_u));
 }
 
 Value GraphBuilder::shift_by_maximum(const Value& x, std::int64_t dim) {
@@ -148,17 +149,18 @@ Value GraphBuilder::shift_by_maximum(const Value& x, std::int64_t dim) {
     column[axis] = 1;
     candidates = cat({x, full(column, -HUGE_VAL, x.dtype())}, axis);
   }
-  return sub(x, reduce(Op::Amax, candidates, std::vector{dim}, true));
+  return sub(x, reduce(Primitive::Amax, candidates, std::vector{dim}, true));
 }
 
 Value GraphBuilder::softmax(const Value& x, std::int64_t dim) {
-  const Value powers = unary(Op::Exp, shift_by_maximum(x, dim));
-  return div(powers, reduce(Op::Sum, powers, std::vector{dim}, true));
+  const Value powers = unary(Primitive::Exp, shift_by_maximum(x, dim));
+  return div(powers, reduce(Primitive::Sum, powers, std::vector{dim}, true));
 }
 
 Value GraphBuilder::log_softmax(const Value& x, std::int64_t dim) {
   const Value shifted = shift_by_maximum(x, dim);
-  return sub(shifted, unary(Op::Log, reduce(Op::Sum, unary(Op::Exp, shifted), std::vector{dim}, true)));
+  return sub(shifted, unary(Primitive::Log,
+                            reduce(Primitive::Sum, unary(Primitive::Exp, shifted), std::vector{dim}, true)));
 }
 
 Value GraphBuilder::norm_parameter(const Value& x, const Value& parameter) {
@@ -172,9 +174,9 @@ Value GraphBuilder::norm_parameter(const Value& x, const Value& parameter) {
 Value GraphBuilder::layer_norm(const Value& x, const std::optional<Value>& weight,
                                const std::optional<Value>& bias, double eps) {
   require_rows(x);
-  const Dims last = std::vector<std::int64_t>{-1};
+  const ReducedAxes last = std::vector<std::int64_t>{-1};
   const Value centred = sub(x, mean(x, last, true));
-  Value result = mul(centred, unary(Op::Rsqrt, add(mean(mul(centred, centred), last, true), eps)));
+  Value result = mul(centred, unary(Primitive::Rsqrt, add(mean(mul(centred, centred), last, true), eps)));
   if (weight) result = mul(result, norm_parameter(x, *weight));
   return bias ? add(result, norm_parameter(x, *bias)) : result;
 }
@@ -183,7 +185,7 @@ Value GraphBuilder::rms_norm(const Value& x, const std::optional<Value>& weight,
   require_rows(x);
   const Value mean_square = mean(mul(x, x), std::vector<std::int64_t>{-1}, true);
   const double default_eps = x.dtype() == DType::F64 ? DBL_EPSILON : FLT_EPSILON;
-  const Value result = mul(x, unary(Op::Rsqrt, add(mean_square, eps.value_or(default_eps))));
+  const Value result = mul(x, unary(Primitive::Rsqrt, add(mean_square, eps.value_or(default_eps))));
   return weight ? mul(result, norm_parameter(x, *weight)) : result;
 }
 

@@ -14,7 +14,7 @@
 namespace autotune::codegen {
 
 // clang-format off
-enum class Op : std::uint8_t {
+enum class Primitive : std::uint8_t {
   // Sources.
   Input,      // signature.inputs[input], widened to its compute type
   Constant,   // a scalar: `real` for a float type (already rounded to it), else `integer`
@@ -57,17 +57,17 @@ enum class Op : std::uint8_t {
 };
 // clang-format on
 
-constexpr bool is_pointwise(Op op) { return op >= Op::Neg && op <= Op::Where; }
-constexpr bool is_reduction(Op op) { return op >= Op::Sum && op <= Op::Argmin; }
-constexpr bool is_layout(Op op) { return op >= Op::Reshape && op <= Op::Cat; }
+constexpr bool is_pointwise(Primitive op) { return op >= Primitive::Neg && op <= Primitive::Where; }
+constexpr bool is_reduction(Primitive op) { return op >= Primitive::Sum && op <= Primitive::Argmin; }
+constexpr bool is_layout(Primitive op) { return op >= Primitive::Reshape && op <= Primitive::Cat; }
 
 // The enumerator in snake_case: "floor_div", "round_to_bf16", "is_nan".
-std::string_view op_name(Op op);
+std::string_view primitive_name(Primitive op);
 
 using NodeId = int;
 
 struct Node {
-  Op op = Op::Constant;
+  Primitive op = Primitive::Constant;
   DType dtype = DType::F32;  // a compute type: never f16 or bf16
   Shape shape;
   std::vector<NodeId> args;

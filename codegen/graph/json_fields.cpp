@@ -6,7 +6,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "codegen/graph/names.h"
+#include "runtime/text/words.h"
 
 namespace autotune::codegen {
 namespace {

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "codegen/graph/limits.h"
-#include "codegen/graph/names.h"
+#include "runtime/text/words.h"
 
 namespace autotune::codegen {
 namespace {
@@ -13,7 +13,7 @@ struct JsonCall {
   GraphBuilder& builder;
   const JsonOperands& operands;
   const JsonFields& keys;
-  Op primitive;
+  Primitive primitive;
 
   const Value& operator[](std::size_t i) const {
     if (!operands[i]) bad_input("operand {} must not be null", i + 1);
@@ -22,7 +22,7 @@ struct JsonCall {
   std::optional<Value> optional(std::size_t i) const {
     return i < operands.size() ? operands[i] : std::nullopt;
   }
-  Dims dims() const { return keys.has("dim") ? Dims(keys.integers("dim")) : std::nullopt; }
+  ReducedAxes dims() const { return keys.has("dim") ? ReducedAxes(keys.integers("dim")) : std::nullopt; }
   bool keepdim() const { return keys.flag("keepdim"); }
   std::optional<Size> size(std::string_view key) const {
     return keys.has(key) ? std::optional(keys.size(key)) : std::nullopt;
@@ -70,7 +70,7 @@ Value json_add_or_sub(const JsonCall& c) {
 Value json_div(const JsonCall& c) {
   if (!c.keys.has("rounding_mode")) return c.builder.div(c[0], c[1]);
   if (c.choice("rounding_mode", {"floor", "trunc"}) == "trunc") return c.builder.trunc_divide(c[0], c[1]);
-  return c.builder.binary(Op::FloorDiv, c[0], c[1]);
+  return c.builder.binary(Primitive::FloorDiv, c[0], c[1]);
 }
 
 Value json_clamp(const JsonCall& c) {
@@ -108,7 +108,7 @@ Value json_var(const JsonCall& c) {
 }
 
 Value json_arg_reduce(const JsonCall& c) {
-  const Dims dims = c.dims();
+  const ReducedAxes dims = c.dims();
   if (dims && dims->size() != 1) bad_input("'dim' takes one integer, not a list of {}", dims->size());
   return c.builder.arg_reduce(c.primitive, c[0], dims ? std::optional(dims->front()) : std::nullopt,
                               c.keepdim());
@@ -147,70 +147,70 @@ struct JsonOp {
   std::size_t fewest_operands, most_operands;
   std::string_view keys;
   Value (*build)(const JsonCall&);
-  Op primitive = Op::Constant;
+  Primitive primitive = Primitive::Constant;
 };
 
 // clang-format off
 constexpr JsonOp kJsonOps[] = {
-    {"neg", 1, 1, "", json_unary, Op::Neg},
-    {"abs", 1, 1, "", json_unary, Op::Abs},
-    {"sign", 1, 1, "", json_unary, Op::Sign},
-    {"sqrt", 1, 1, "", json_unary, Op::Sqrt},
-    {"rsqrt", 1, 1, "", json_unary, Op::Rsqrt},
+    {"neg", 1, 1, "", json_unary, Primitive::Neg},
+    {"abs", 1, 1, "", json_unary, Primitive::Abs},
+    {"sign", 1, 1, "", json_unary, Primitive::Sign},
+    {"sqrt", 1, 1, "", json_unary, Primitive::Sqrt},
+    {"rsqrt", 1, 1, "", json_unary, Primitive::Rsqrt},
     {"reciprocal", 1, 1, "", [](const JsonCall& c) { return c.builder.reciprocal(c[0]); }},
-    {"exp", 1, 1, "", json_unary, Op::Exp},
-    {"expm1", 1, 1, "", json_unary, Op::Expm1},
-    {"log", 1, 1, "", json_unary, Op::Log},
-    {"log1p", 1, 1, "", json_unary, Op::Log1p},
-    {"sin", 1, 1, "", json_unary, Op::Sin},
-    {"cos", 1, 1, "", json_unary, Op::Cos},
-    {"tanh", 1, 1, "", json_unary, Op::Tanh},
-    {"erf", 1, 1, "", json_unary, Op::Erf},
-    {"sigmoid", 1, 1, "", json_unary, Op::Sigmoid},
-    {"floor", 1, 1, "", json_unary, Op::Floor},
-    {"ceil", 1, 1, "", json_unary, Op::Ceil},
-    {"round", 1, 1, "", json_unary, Op::Round},
-    {"trunc", 1, 1, "", json_unary, Op::Trunc},
-    {"isnan", 1, 1, "", json_unary, Op::IsNan},
-    {"logical_not", 1, 1, "", json_unary, Op::Not},
+    {"exp", 1, 1, "", json_unary, Primitive::Exp},
+    {"expm1", 1, 1, "", json_unary, Primitive::Expm1},
+    {"log", 1, 1, "", json_unary, Primitive::Log},
+    {"log1p", 1, 1, "", json_unary, Primitive::Log1p},
+    {"sin", 1, 1, "", json_unary, Primitive::Sin},
+    {"cos", 1, 1, "", json_unary, Primitive::Cos},
+    {"tanh", 1, 1, "", json_unary, Primitive::Tanh},
+    {"erf", 1, 1, "", json_unary, Primitive::Erf},
+    {"sigmoid", 1, 1, "", json_unary, Primitive::Sigmoid},
+    {"floor", 1, 1, "", json_unary, Primitive::Floor},
+    {"ceil", 1, 1, "", json_unary, Primitive::Ceil},
+    {"round", 1, 1, "", json_unary, Primitive::Round},
+    {"trunc", 1, 1, "", json_unary, Primitive::Trunc},
+    {"isnan", 1, 1, "", json_unary, Primitive::IsNan},
+    {"logical_not", 1, 1, "", json_unary, Primitive::Not},
     {"cast", 1, 1, "dtype", [](const JsonCall& c) { return c.builder.cast(c[0], c.keys.dtype("dtype")); }},
 
-    {"add", 2, 2, "alpha", json_add_or_sub, Op::Add},
-    {"sub", 2, 2, "alpha", json_add_or_sub, Op::Sub},
-    {"mul", 2, 2, "", json_binary, Op::Mul},
+    {"add", 2, 2, "alpha", json_add_or_sub, Primitive::Add},
+    {"sub", 2, 2, "alpha", json_add_or_sub, Primitive::Sub},
+    {"mul", 2, 2, "", json_binary, Primitive::Mul},
     {"div", 2, 2, "rounding_mode", json_div},
-    {"floor_divide", 2, 2, "", json_binary, Op::FloorDiv},
-    {"remainder", 2, 2, "", json_binary, Op::Remainder},
-    {"fmod", 2, 2, "", json_binary, Op::Fmod},
-    {"pow", 2, 2, "", json_binary, Op::Pow},
-    {"maximum", 2, 2, "", json_binary, Op::Maximum},
-    {"minimum", 2, 2, "", json_binary, Op::Minimum},
-    {"eq", 2, 2, "", json_compare, Op::Eq},
-    {"ne", 2, 2, "", json_compare, Op::Ne},
-    {"lt", 2, 2, "", json_compare, Op::Lt},
-    {"le", 2, 2, "", json_compare, Op::Le},
-    {"gt", 2, 2, "", json_swapped, Op::Lt},
-    {"ge", 2, 2, "", json_swapped, Op::Le},
-    {"logical_and", 2, 2, "", json_binary, Op::And},
-    {"logical_or", 2, 2, "", json_binary, Op::Or},
-    {"logical_xor", 2, 2, "", json_binary, Op::Xor},
+    {"floor_divide", 2, 2, "", json_binary, Primitive::FloorDiv},
+    {"remainder", 2, 2, "", json_binary, Primitive::Remainder},
+    {"fmod", 2, 2, "", json_binary, Primitive::Fmod},
+    {"pow", 2, 2, "", json_binary, Primitive::Pow},
+    {"maximum", 2, 2, "", json_binary, Primitive::Maximum},
+    {"minimum", 2, 2, "", json_binary, Primitive::Minimum},
+    {"eq", 2, 2, "", json_compare, Primitive::Eq},
+    {"ne", 2, 2, "", json_compare, Primitive::Ne},
+    {"lt", 2, 2, "", json_compare, Primitive::Lt},
+    {"le", 2, 2, "", json_compare, Primitive::Le},
+    {"gt", 2, 2, "", json_swapped, Primitive::Lt},
+    {"ge", 2, 2, "", json_swapped, Primitive::Le},
+    {"logical_and", 2, 2, "", json_binary, Primitive::And},
+    {"logical_or", 2, 2, "", json_binary, Primitive::Or},
+    {"logical_xor", 2, 2, "", json_binary, Primitive::Xor},
 
     {"where", 3, 3, "", [](const JsonCall& c) { return c.builder.where(c[0], c[1], c[2]); }},
     {"clamp", 1, 3, "min max", json_clamp},
     {"arange", 0, 0, "end start step dtype", json_arange},
     {"full", 0, 0, "shape value dtype", json_full},
 
-    {"sum", 1, 1, "dim keepdim dtype", json_reduce, Op::Sum},
-    {"prod", 1, 1, "dim keepdim dtype", json_reduce, Op::Prod},
-    {"amax", 1, 1, "dim keepdim", json_reduce, Op::Amax},
-    {"amin", 1, 1, "dim keepdim", json_reduce, Op::Amin},
+    {"sum", 1, 1, "dim keepdim dtype", json_reduce, Primitive::Sum},
+    {"prod", 1, 1, "dim keepdim dtype", json_reduce, Primitive::Prod},
+    {"amax", 1, 1, "dim keepdim", json_reduce, Primitive::Amax},
+    {"amin", 1, 1, "dim keepdim", json_reduce, Primitive::Amin},
     {"mean", 1, 1, "dim keepdim dtype",
      [](const JsonCall& c) { return c.builder.mean(c.typed_operand(), c.dims(), c.keepdim()); }},
     {"any", 1, 1, "dim keepdim", [](const JsonCall& c) { return c.builder.any(c[0], c.dims(), c.keepdim()); }},
     {"all", 1, 1, "dim keepdim", [](const JsonCall& c) { return c.builder.all(c[0], c.dims(), c.keepdim()); }},
     {"var", 1, 1, "dim keepdim correction unbiased", json_var},
-    {"argmax", 1, 1, "dim keepdim", json_arg_reduce, Op::Argmax},
-    {"argmin", 1, 1, "dim keepdim", json_arg_reduce, Op::Argmin},
+    {"argmax", 1, 1, "dim keepdim", json_arg_reduce, Primitive::Argmax},
+    {"argmin", 1, 1, "dim keepdim", json_arg_reduce, Primitive::Argmin},
 
     {"reshape", 1, 1, "shape", [](const JsonCall& c) { return c.builder.reshape(c[0], c.keys.sizes("shape")); }},
     {"expand", 1, 1, "shape", [](const JsonCall& c) { return c.builder.expand(c[0], c.keys.sizes("shape")); }},

@@ -34,26 +34,26 @@ std::int64_t offset_of(const Position& position, const Shape& shape) {
   return offset;
 }
 
-std::optional<double> on_reals(Op op, double a, double b) {
+std::optional<double> on_reals(Primitive op, double a, double b) {
   // clang-format off
   switch (op) {
-    case Op::Neg: return -a;
-    case Op::Abs: return std::abs(a);
-    case Op::Sqrt: return std::sqrt(a);
-    case Op::Floor: return std::floor(a);
-    case Op::Ceil: return std::ceil(a);
-    case Op::Trunc: return std::trunc(a);
-    case Op::Add: return a + b;
-    case Op::Sub: return a - b;
-    case Op::Mul: return a * b;
-    case Op::Div: return a / b;
-    case Op::Maximum: return a > b || std::isnan(a) ? a : b;
-    case Op::Minimum: return a < b || std::isnan(a) ? a : b;
-    case Op::Eq: return a == b;
-    case Op::Ne: return a != b;
-    case Op::Lt: return a < b;
-    case Op::Le: return a <= b;
-    case Op::Convert: return a;
+    case Primitive::Neg: return -a;
+    case Primitive::Abs: return std::abs(a);
+    case Primitive::Sqrt: return std::sqrt(a);
+    case Primitive::Floor: return std::floor(a);
+    case Primitive::Ceil: return std::ceil(a);
+    case Primitive::Trunc: return std::trunc(a);
+    case Primitive::Add: return a + b;
+    case Primitive::Sub: return a - b;
+    case Primitive::Mul: return a * b;
+    case Primitive::Div: return a / b;
+    case Primitive::Maximum: return a > b || std::isnan(a) ? a : b;
+    case Primitive::Minimum: return a < b || std::isnan(a) ? a : b;
+    case Primitive::Eq: return a == b;
+    case Primitive::Ne: return a != b;
+    case Primitive::Lt: return a < b;
+    case Primitive::Le: return a <= b;
+    case Primitive::Convert: return a;
     default: return std::nullopt;
   }
   // clang-format on
@@ -87,19 +87,19 @@ std::optional<KnownValues::Elements> KnownValues::evaluate(const Node& node,
                                                            const InputContents& contents) const {
   Elements result(*element_count(node.shape).constant());
   if (result.empty()) return result;
-  if (node.op == Op::Input) return read_input(node, contents);
-  if (node.op == Op::Constant) return Elements{known_constant(node)};
-  if (node.op == Op::SizeValue) return Elements{{node.size}};
-  if (is_layout(node.op) || node.op == Op::Gather) return rearrange(node);
+  if (node.op == Primitive::Input) return read_input(node, contents);
+  if (node.op == Primitive::Constant) return Elements{known_constant(node)};
+  if (node.op == Primitive::SizeValue) return Elements{{node.size}};
+  if (is_layout(node.op) || node.op == Primitive::Gather) return rearrange(node);
   if (is_reduction(node.op)) return reduce(node);
   for (std::int64_t i = 0; i < result.size(); ++i) {
     const auto operand = [&](std::size_t k) {
       return known_.at(node.args[std::min(k, node.args.size() - 1)])[i];
     };
     std::optional<KnownElement> element;
-    if (node.op == Op::Iota) {
+    if (node.op == Primitive::Iota) {
       element = {i};
-    } else if (node.op == Op::Where) {
+    } else if (node.op == Primitive::Where) {
       element = operand(operand(0).integer == 0 ? 2 : 1);
     } else if (is_pointwise(node.op)) {
       element = apply(node.op, builder_.nodes_[node.args[0]].dtype, node.dtype, operand(0), operand(1));
@@ -126,20 +126,20 @@ std::optional<KnownValues::Elements> KnownValues::read_input(const Node& node,
 }
 
 std::optional<KnownValues::Elements> KnownValues::rearrange(const Node& node) const {
-  if (node.op == Op::Reshape) return known_.at(node.args[0]);
+  if (node.op == Primitive::Reshape) return known_.at(node.args[0]);
   Elements result(*element_count(node.shape).constant());
   for (std::int64_t i = 0; i < result.size(); ++i) {
     const Position to = position_of(i, node.shape);
     Position from = to;
     auto source = node.args.begin();
     const auto source_size = [&] { return *builder_.nodes_[*source].shape[node.dims[0]].constant(); };
-    if (node.op == Op::Permute) {
+    if (node.op == Primitive::Permute) {
       for (std::size_t dim = 0; dim < to.size(); ++dim) from[node.dims[dim]] = to[dim];
-    } else if (node.op == Op::Cat) {
+    } else if (node.op == Primitive::Cat) {
       for (std::int64_t& index = from[node.dims[0]]; index >= source_size(); ++source) index -= source_size();
-    } else if (node.op != Op::Expand) {
-      const auto index = node.op == Op::Gather ? known_.at(node.args[1])[i].integer.constant()
-                                               : (node.size + to[node.dims[0]] * node.step).constant();
+    } else if (node.op != Primitive::Expand) {
+      const auto index = node.op == Primitive::Gather ? known_.at(node.args[1])[i].integer.constant()
+                                                      : (node.size + to[node.dims[0]] * node.step).constant();
       if (!index || *index < 0 || *index >= source_size()) return std::nullopt;
       from[node.dims[0]] = *index;
     }
@@ -149,9 +149,9 @@ std::optional<KnownValues::Elements> KnownValues::rearrange(const Node& node) co
 }
 
 std::optional<KnownValues::Elements> KnownValues::reduce(const Node& node) const {
-  if (node.op > Op::Amin) return std::nullopt;
-  constexpr Op kSteps[] = {Op::Add, Op::Mul, Op::Maximum, Op::Minimum};
-  const Op step = kSteps[static_cast<int>(node.op) - static_cast<int>(Op::Sum)];
+  if (node.op > Primitive::Amin) return std::nullopt;
+  constexpr Primitive kSteps[] = {Primitive::Add, Primitive::Mul, Primitive::Maximum, Primitive::Minimum};
+  const Primitive step = kSteps[static_cast<int>(node.op) - static_cast<int>(Primitive::Sum)];
   const Elements& values = known_.at(node.args[0]);
   Elements result;
   for (std::int64_t i = 0; i < values.size(); ++i) {
@@ -167,16 +167,16 @@ std::optional<KnownValues::Elements> KnownValues::reduce(const Node& node) const
   return result;
 }
 
-std::optional<KnownElement> KnownValues::apply(Op op, DType from, DType to, const KnownElement& a,
+std::optional<KnownElement> KnownValues::apply(Primitive op, DType from, DType to, const KnownElement& a,
                                                const KnownElement& b) const {
   if (is_float(from)) {
     const auto real = on_reals(op, a.real, b.real);
     if (!real) return std::nullopt;
     return known_constant(convert_constant({.dtype = DType::F64, .real = *real}, to));
   }
-  const bool tests_truth = op == Op::Convert && to == DType::Bool;
+  const bool tests_truth = op == Primitive::Convert && to == DType::Bool;
   const auto integer =
-      tests_truth ? on_integers(Op::Ne, a.integer, 0) : on_integers(op, a.integer, b.integer);
+      tests_truth ? on_integers(Primitive::Ne, a.integer, 0) : on_integers(op, a.integer, b.integer);
   if (!integer) return std::nullopt;
   if (const auto value = integer->constant()) {
     return known_constant(convert_constant({.dtype = DType::I64, .integer = *value}, to));
@@ -187,34 +187,34 @@ std::optional<KnownElement> KnownValues::apply(Op op, DType from, DType to, cons
   return !is_float(to) && fits ? std::optional(KnownElement{*integer}) : std::nullopt;
 }
 
-std::optional<Size> KnownValues::on_integers(Op op, const Size& a, const Size& b) const {
+std::optional<Size> KnownValues::on_integers(Primitive op, const Size& a, const Size& b) const {
   const auto less = [&](const Size& x, const Size& y) {
     return x.upper() < y.lower() || builder_.always_at_most(1, y - x);
   };
   const auto decide = [](bool yes, bool no) { return yes || no ? std::optional<Size>(yes) : std::nullopt; };
-  const bool divides = op == Op::FloorDiv || op == Op::Remainder || op == Op::Fmod;
+  const bool divides = op == Primitive::FloorDiv || op == Primitive::Remainder || op == Primitive::Fmod;
   if (divides && b.lower() <= 0 && b.upper() >= 0) return std::nullopt;
   // clang-format off
   switch (op) {
-    case Op::Convert: return a;
-    case Op::Neg: return 0 - a;
-    case Op::Abs: return max(a, 0 - a);
-    case Op::Not: return 1 - a;
-    case Op::Add: return a + b;
-    case Op::Sub: return a - b;
-    case Op::Mul: return a * b;
-    case Op::FloorDiv: return floor_div(a, b);
-    case Op::Remainder: return a - floor_div(a, b) * b;
-    case Op::Maximum: case Op::Or: return max(a, b);
-    case Op::Minimum: case Op::And: return min(a, b);
-    case Op::Eq: return decide(a == b, less(a, b) || less(b, a));
-    case Op::Ne: case Op::Xor: return decide(less(a, b) || less(b, a), a == b);
-    case Op::Lt: return decide(less(a, b), builder_.always_at_most(b, a));
-    case Op::Le: return decide(builder_.always_at_most(a, b), less(b, a));
+    case Primitive::Convert: return a;
+    case Primitive::Neg: return 0 - a;
+    case Primitive::Abs: return max(a, 0 - a);
+    case Primitive::Not: return 1 - a;
+    case Primitive::Add: return a + b;
+    case Primitive::Sub: return a - b;
+    case Primitive::Mul: return a * b;
+    case Primitive::FloorDiv: return floor_div(a, b);
+    case Primitive::Remainder: return a - floor_div(a, b) * b;
+    case Primitive::Maximum: case Primitive::Or: return max(a, b);
+    case Primitive::Minimum: case Primitive::And: return min(a, b);
+    case Primitive::Eq: return decide(a == b, less(a, b) || less(b, a));
+    case Primitive::Ne: case Primitive::Xor: return decide(less(a, b) || less(b, a), a == b);
+    case Primitive::Lt: return decide(less(a, b), builder_.always_at_most(b, a));
+    case Primitive::Le: return decide(builder_.always_at_most(a, b), less(b, a));
     default: break;
   }
   // clang-format on
-  if (op != Op::Fmod) return std::nullopt;
+  if (op != Primitive::Fmod) return std::nullopt;
   const Size divisor = max(b, 0 - b), above = max(a, 0), below = max(0 - a, 0);
   return a - (floor_div(above, divisor) - floor_div(below, divisor)) * divisor;
 }

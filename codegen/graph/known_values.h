@@ -32,9 +32,9 @@ class KnownValues {
   std::optional<Elements> read_input(const Node& node, const InputContents& contents) const;
   std::optional<Elements> rearrange(const Node& node) const;
   std::optional<Elements> reduce(const Node& node) const;
-  std::optional<KnownElement> apply(Op op, DType from, DType to, const KnownElement& a,
+  std::optional<KnownElement> apply(Primitive op, DType from, DType to, const KnownElement& a,
                                     const KnownElement& b) const;
-  std::optional<Size> on_integers(Op op, const Size& a, const Size& b) const;
+  std::optional<Size> on_integers(Primitive op, const Size& a, const Size& b) const;
 
   const GraphBuilder& builder_;
   std::map<NodeId, Elements> known_;

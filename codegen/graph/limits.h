@@ -6,8 +6,6 @@
 
 namespace autotune::codegen {
 
-constexpr std::size_t kMaxTextBytes = 64 << 20;
-constexpr int kMaxNesting = 64;
 constexpr std::size_t kMaxNodes = 100'000;
 constexpr std::size_t kMaxTensors = 4096;  // inputs, and outputs
 constexpr std::size_t kMaxSymbols = 64;

@@ -1,4 +1,4 @@
-// Users' names as identifiers, and in messages.
+// Users' names as identifiers.
 #pragma once
 
 #include <span>
@@ -13,14 +13,5 @@ std::string snake_case_identifier(std::string_view name);
 
 // Whether a size expression can spell the name.
 bool is_symbol_name(std::string_view name);
-
-// ASCII letters in lower case, and the rest as it is.
-std::string ascii_lower(std::string_view text);
-
-// A name for a message: in single quotes, with control characters escaped, and cut if it is long.
-std::string quote_name(std::string_view name);
-
-// "; did you mean 'softmax'?" for the candidate nearest to `word`, or nothing if none is near.
-std::string did_you_mean(std::string_view word, std::span<const std::string_view> candidates);
 
 }  // namespace autotune::codegen

@@ -13,10 +13,10 @@ constexpr unsigned kFitsBf16 = 2;
 
 bool is_empty_shape(const Shape& shape) { return std::ranges::count(shape, Size(0)) > 0; }
 
-double round_real(double value, Op rounding) {
+double round_real(double value, Primitive rounding) {
   const auto single = static_cast<float>(value);
-  return rounding == Op::RoundToF16 ? f16_to_float(float_to_f16(single))
-                                    : bf16_to_float(float_to_bf16(single));
+  return rounding == Primitive::RoundToF16 ? f16_to_float(float_to_f16(single))
+                                           : bf16_to_float(float_to_bf16(single));
 }
 
 std::int64_t wrap_integer(std::int64_t value, DType dtype) {
@@ -28,7 +28,7 @@ std::int64_t wrap_integer(std::int64_t value, DType dtype) {
 }  // namespace
 
 Node convert_constant(const Node& constant, DType compute) {
-  Node result{.op = Op::Constant, .dtype = compute};
+  Node result{.op = Primitive::Constant, .dtype = compute};
   const bool from_real = is_float(constant.dtype);
   if (compute == DType::F64) {
     result.real = from_real ? constant.real : static_cast<double>(constant.integer);
@@ -46,28 +46,29 @@ Node convert_constant(const Node& constant, DType compute) {
 }
 
 NodeId NodeTable::add(Node node) {
-  if (node.op != Op::Input && is_empty_shape(node.shape)) return fill(0, node);
+  if (node.op != Primitive::Input && is_empty_shape(node.shape)) return fill(0, node);
   if (is_reduction(node.op)) return add_reduction(std::move(node));
   if (is_layout(node.op)) return add_layout(std::move(node));
   switch (node.op) {
-    case Op::SizeValue:
+    case Primitive::SizeValue:
       if (const auto value = node.size.constant()) return fill(*value, node);
       break;
-    case Op::Iota:
+    case Primitive::Iota:
       if (node.shape[0] == 1) return fill(0, node);
       break;
-    case Op::Convert:
+    case Primitive::Convert:
       if (nodes_[node.args[0]].dtype == node.dtype) return node.args[0];
       if (const Node* constant = filling(node.args[0])) return fill(*constant, node);
       break;
-    case Op::RoundToF16:
-    case Op::RoundToBf16:
-      if (exact_[node.args[0]] & (node.op == Op::RoundToF16 ? kFitsF16 : kFitsBf16)) return node.args[0];
+    case Primitive::RoundToF16:
+    case Primitive::RoundToBf16:
+      if (exact_[node.args[0]] & (node.op == Primitive::RoundToF16 ? kFitsF16 : kFitsBf16))
+        return node.args[0];
       if (const Node* constant = filling(node.args[0])) {
         return fill({.dtype = DType::F32, .real = round_real(constant->real, node.op)}, node);
       }
       break;
-    case Op::Matmul:
+    case Primitive::Matmul:
       if (nodes_[node.args[0]].shape.back() == 0) return fill(0, node);
       break;
     default:
@@ -78,33 +79,34 @@ NodeId NodeTable::add(Node node) {
 
 NodeId NodeTable::add_reduction(Node node) {
   const Shape& from = nodes_[node.args[0]].shape;
-  if (is_empty_shape(from)) return fill(node.op == Op::Prod || node.op == Op::Amin ? 1 : 0, node);
+  if (is_empty_shape(from))
+    return fill(node.op == Primitive::Prod || node.op == Primitive::Amin ? 1 : 0, node);
   std::erase_if(node.dims, [&](int dim) { return from[dim] == 1; });
   if (!node.dims.empty()) return intern(std::move(node));
-  if (node.op == Op::Argmax || node.op == Op::Argmin) return fill(0, node);
-  if (node.op != Op::Sum || !has_mends() || !may_be_negative_zero(node.args[0])) return node.args[0];
+  if (node.op == Primitive::Argmax || node.op == Primitive::Argmin) return fill(0, node);
+  if (node.op != Primitive::Sum || !has_mends() || !may_be_negative_zero(node.args[0])) return node.args[0];
   // A sum starts from +0, also when it has one term.
-  node.op = Op::Add;
+  node.op = Primitive::Add;
   node.args.push_back(fill(0, node));
   return intern(std::move(node));
 }
 
 bool NodeTable::may_be_negative_zero(NodeId id) const {
-  while (is_layout(nodes_[id].op) && nodes_[id].op != Op::Cat) id = nodes_[id].args[0];
+  while (is_layout(nodes_[id].op) && nodes_[id].op != Primitive::Cat) id = nodes_[id].args[0];
   const Node& node = nodes_[id];
   if (!is_float(node.dtype)) return false;
   switch (node.op) {
-    case Op::Constant:
+    case Primitive::Constant:
       return node.real == 0 && std::signbit(node.real);
-    case Op::Convert:
+    case Primitive::Convert:
       return is_float(nodes_[node.args[0]].dtype);
-    case Op::Mul:
+    case Primitive::Mul:
       return node.args[0] != node.args[1];
-    case Op::Abs:
-    case Op::Exp:
-    case Op::Sigmoid:
-    case Op::Sum:
-    case Op::Matmul:
+    case Primitive::Abs:
+    case Primitive::Exp:
+    case Primitive::Sigmoid:
+    case Primitive::Sum:
+    case Primitive::Matmul:
       return false;
     default:
       return true;
@@ -112,18 +114,18 @@ bool NodeTable::may_be_negative_zero(NodeId id) const {
 }
 
 NodeId NodeTable::add_layout(Node node) {
-  if (node.op == Op::Cat) {
+  if (node.op == Primitive::Cat) {
     std::erase_if(node.args, [&](NodeId part) { return is_empty_shape(nodes_[part].shape); });
     return node.args.size() == 1 ? node.args[0] : intern(std::move(node));
   }
   if (const Node* constant = filling(node.args[0])) return fill(*constant, node);
-  if (const Node& inner = nodes_[node.args[0]]; inner.op == node.op && node.op != Op::Slice) {
+  if (const Node& inner = nodes_[node.args[0]]; inner.op == node.op && node.op != Primitive::Slice) {
     for (int& dim : node.dims) dim = inner.dims[dim];
     node.args = inner.args;
   }
   bool changes_nothing = node.shape == nodes_[node.args[0]].shape;
-  if (node.op == Op::Permute) changes_nothing = std::ranges::is_sorted(node.dims);
-  if (node.op == Op::Slice) {
+  if (node.op == Primitive::Permute) changes_nothing = std::ranges::is_sorted(node.dims);
+  if (node.op == Primitive::Slice) {
     if (node.shape[node.dims[0]] == 1) node.step = 1;
     changes_nothing = changes_nothing && node.step == 1;
   }
@@ -139,17 +141,17 @@ NodeId NodeTable::fill(Node constant, const Node& like) {
   constant.label = like.label;
   NodeId id = intern(std::move(constant));
   const Shape ones(like.shape.size(), 1);
-  const auto lay_out = [&](Op op, const Shape& shape) {
+  const auto lay_out = [&](Primitive op, const Shape& shape) {
     return intern({.op = op, .dtype = like.dtype, .shape = shape, .args = {id}, .label = like.label});
   };
-  if (!ones.empty()) id = lay_out(Op::Reshape, ones);
-  return like.shape == ones ? id : lay_out(Op::Expand, like.shape);
+  if (!ones.empty()) id = lay_out(Primitive::Reshape, ones);
+  return like.shape == ones ? id : lay_out(Primitive::Expand, like.shape);
 }
 
 const Node* NodeTable::filling(NodeId id) const {
-  if (nodes_[id].op == Op::Expand) id = nodes_[id].args[0];
-  if (nodes_[id].op == Op::Reshape) id = nodes_[id].args[0];
-  return nodes_[id].op == Op::Constant ? &nodes_[id] : nullptr;
+  if (nodes_[id].op == Primitive::Expand) id = nodes_[id].args[0];
+  if (nodes_[id].op == Primitive::Reshape) id = nodes_[id].args[0];
+  return nodes_[id].op == Primitive::Constant ? &nodes_[id] : nullptr;
 }
 
 NodeId NodeTable::intern(Node node) {
@@ -171,23 +173,23 @@ void NodeTable::mark_exact(NodeId id, DType narrow) {
 unsigned NodeTable::exactness(const Node& node) const {
   if (node.dtype != DType::F32) return 0;
   switch (node.op) {
-    case Op::Constant:
-      return (round_real(node.real, Op::RoundToF16) == node.real ? kFitsF16 : 0) |
-             (round_real(node.real, Op::RoundToBf16) == node.real ? kFitsBf16 : 0);
-    case Op::RoundToF16:
+    case Primitive::Constant:
+      return (round_real(node.real, Primitive::RoundToF16) == node.real ? kFitsF16 : 0) |
+             (round_real(node.real, Primitive::RoundToBf16) == node.real ? kFitsBf16 : 0);
+    case Primitive::RoundToF16:
       return kFitsF16;
-    case Op::RoundToBf16:
+    case Primitive::RoundToBf16:
       return kFitsBf16;
-    case Op::Convert:
+    case Primitive::Convert:
       return byte_size(nodes_[node.args[0]].dtype) == 1 ? kFitsF16 | kFitsBf16 : 0;
-    case Op::Sign:
+    case Primitive::Sign:
       return kFitsF16 | kFitsBf16;
     default:
       break;
   }
   // These only pick among their operands' values, or flip a sign.
-  constexpr Op kPicking[] = {Op::Neg,   Op::Abs,  Op::Maximum, Op::Minimum,
-                             Op::Where, Op::Amax, Op::Amin,    Op::Gather};
+  constexpr Primitive kPicking[] = {Primitive::Neg,   Primitive::Abs,  Primitive::Maximum, Primitive::Minimum,
+                                    Primitive::Where, Primitive::Amax, Primitive::Amin,    Primitive::Gather};
   if (!is_layout(node.op) && std::ranges::count(kPicking, node.op) == 0) return 0;
   unsigned fits = kFitsF16 | kFitsBf16;
   for (const NodeId arg : node.args) {

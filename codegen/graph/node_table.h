@@ -11,7 +11,7 @@
 
 namespace autotune::codegen {
 
-// A Constant node's scalar converted as Op::Convert would.
+// A Constant node's scalar converted as Primitive::Convert would.
 Node convert_constant(const Node& constant, DType compute);
 
 class NodeTable {
@@ -35,8 +35,8 @@ class NodeTable {
   void move_into(Graph& graph, const std::vector<NodeId>& results);
 
  private:
-  using Key = std::tuple<std::vector<NodeId>, Op, DType, int, std::uint64_t, std::int64_t, std::int64_t,
-                         std::vector<int>, Size, Shape>;
+  using Key = std::tuple<std::vector<NodeId>, Primitive, DType, int, std::uint64_t, std::int64_t,
+                         std::int64_t, std::vector<int>, Size, Shape>;
 
   NodeId fill(Node constant, const Node& like);
   NodeId fill(std::int64_t value, const Node& like);

@@ -64,7 +64,7 @@ std::string op_id(const Graph& graph) {
   digests.reserve(graph.nodes.size());
   for (const Node& node : graph.nodes) {
     std::string text =
-        fmt::format("{} {} {} {} {:x} {} {} {} [{}]", op_name(node.op), dtype_name(node.dtype),
+        fmt::format("{} {} {} {} {:x} {} {} {} [{}]", primitive_name(node.op), dtype_name(node.dtype),
                     sizes.spell(node.shape), node.input, std::bit_cast<std::uint64_t>(node.real),
                     node.integer, sizes.spell({node.size}), node.step, fmt::join(node.dims, ","));
     for (const NodeId arg : node.args) text += digests[arg];

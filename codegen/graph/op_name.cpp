@@ -4,7 +4,7 @@
 
 namespace autotune::codegen {
 
-std::string_view op_name(Op op) {
+std::string_view primitive_name(Primitive op) {
   // clang-format off
   static constexpr std::string_view kNames[] = {
       "input", "constant", "size_value", "iota",
@@ -15,7 +15,7 @@ std::string_view op_name(Op op) {
       "sum", "prod", "amax", "amin", "argmax", "argmin",
       "reshape", "expand", "permute", "slice", "cat", "gather", "matmul"};
   // clang-format on
-  static_assert(std::size(kNames) == static_cast<int>(Op::Matmul) + 1);
+  static_assert(std::size(kNames) == static_cast<int>(Primitive::Matmul) + 1);
   return kNames[static_cast<int>(op)];
 }
 

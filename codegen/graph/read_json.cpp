@@ -7,9 +7,10 @@
 #include "codegen/graph/builder.h"
 #include "codegen/graph/json_fields.h"
 #include "codegen/graph/json_ops.h"
-#include "codegen/graph/json_text.h"
 #include "codegen/graph/limits.h"
 #include "codegen/graph/names.h"
+#include "runtime/text/json.h"
+#include "runtime/text/words.h"
 
 namespace autotune::codegen {
 namespace {

@@ -7,6 +7,7 @@
 #include "codegen/graph/json_fields.h"
 #include "codegen/graph/limits.h"
 #include "runtime/base/hash.h"
+#include "runtime/text/json.h"
 
 namespace autotune::codegen {
 namespace {
@@ -54,13 +55,14 @@ TensorSpec read_spec(const JsonFields& fields) {
 
 nlohmann::ordered_json write_node(const Node& node) {
   nlohmann::ordered_json object;
-  object["op"] = op_name(node.op);
+  object["op"] = primitive_name(node.op);
   object["dtype"] = dtype_name(node.dtype);
   object["shape"] = write_shape(node.shape);
   if (!node.args.empty()) object["args"] = node.args;
-  if (node.op == Op::Input) object["input"] = node.input;
-  if (node.op == Op::Constant && is_float(node.dtype)) object["real"] = write_real(node.real);
-  if (node.op == Op::Constant && !is_float(node.dtype)) object["integer"] = std::to_string(node.integer);
+  if (node.op == Primitive::Input) object["input"] = node.input;
+  if (node.op == Primitive::Constant && is_float(node.dtype)) object["real"] = write_real(node.real);
+  if (node.op == Primitive::Constant && !is_float(node.dtype))
+    object["integer"] = std::to_string(node.integer);
   if (node.size != 0) object["size"] = write_size(node.size);
   if (node.step != 1) object["step"] = node.step;
   if (!node.dims.empty()) object["dims"] = node.dims;
@@ -68,9 +70,9 @@ nlohmann::ordered_json write_node(const Node& node) {
   return object;
 }
 
-Op read_primitive(const std::string& name) {
-  for (int i = 0; i <= static_cast<int>(Op::Matmul); ++i) {
-    if (op_name(static_cast<Op>(i)) == name) return static_cast<Op>(i);
+Primitive read_primitive(const std::string& name) {
+  for (int i = 0; i <= static_cast<int>(Primitive::Matmul); ++i) {
+    if (primitive_name(static_cast<Primitive>(i)) == name) return static_cast<Primitive>(i);
   }
   bad_input("it has a primitive that this release lacks");
 }

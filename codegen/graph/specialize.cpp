@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "codegen/graph/names.h"
 #include "codegen/graph/node_table.h"
 #include "codegen/graph/size_facts.h"
 #include "runtime/base/error.h"
+#include "runtime/text/words.h"
 
 namespace autotune::codegen {
 namespace {

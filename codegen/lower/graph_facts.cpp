@@ -16,31 +16,31 @@ constexpr int kCostlyToRepeat = 8;
 
 }  // namespace
 
-int op_cost(Op op, DType dtype) {
+int op_cost(Primitive op, DType dtype) {
   switch (op) {
-    case Op::Div:
-    case Op::Sqrt:
-    case Op::Rsqrt:
+    case Primitive::Div:
+    case Primitive::Sqrt:
+    case Primitive::Rsqrt:
       return 8;
-    case Op::Exp:
-    case Op::Erf:
+    case Primitive::Exp:
+    case Primitive::Erf:
       return 10;
-    case Op::Expm1:
-    case Op::Log:
-    case Op::Log1p:
-    case Op::Tanh:
-    case Op::Sigmoid:
+    case Primitive::Expm1:
+    case Primitive::Log:
+    case Primitive::Log1p:
+    case Primitive::Tanh:
+    case Primitive::Sigmoid:
       return 16;
-    case Op::Sin:
-    case Op::Cos:
+    case Primitive::Sin:
+    case Primitive::Cos:
       return 24;
-    case Op::Pow:
-    case Op::FloorDiv:
-    case Op::Remainder:
-    case Op::Fmod:
+    case Primitive::Pow:
+    case Primitive::FloorDiv:
+    case Primitive::Remainder:
+    case Primitive::Fmod:
       return 40;
-    case Op::Maximum:
-    case Op::Minimum:
+    case Primitive::Maximum:
+    case Primitive::Minimum:
       return is_float(dtype) ? 2 : 1;
     default:
       return is_pointwise(op) ? 1 : 0;
@@ -58,24 +58,26 @@ GraphFacts::GraphFacts(const Graph& graph)
   }
 }
 
-NodeId GraphFacts::unexpanded(NodeId id) const { return node(id).op == Op::Expand ? node(id).args[0] : id; }
+NodeId GraphFacts::unexpanded(NodeId id) const {
+  return node(id).op == Primitive::Expand ? node(id).args[0] : id;
+}
 
 bool GraphFacts::is_softmax(NodeId id) const {
   const Node& division = node(id);
-  if (division.op != Op::Div || !is_normaliser(division.args[1])) return false;
+  if (division.op != Primitive::Div || !is_normaliser(division.args[1])) return false;
   const NodeId powers = division.args[0];
   return node(unexpanded(division.args[1])).args[0] == powers && uses_[powers] == 2;
 }
 
 bool GraphFacts::is_below_maximum(NodeId id) const {
-  if (node(id).op != Op::Sub) return false;
+  if (node(id).op != Primitive::Sub) return false;
   const Node& subtrahend = node(unexpanded(node(id).args[1]));
-  return subtrahend.op == Op::Amax && subtrahend.args[0] == node(id).args[0];
+  return subtrahend.op == Primitive::Amax && subtrahend.args[0] == node(id).args[0];
 }
 
 bool GraphFacts::is_normaliser(NodeId id) const {
   const Node& sum = node(unexpanded(id));
-  if (sum.op != Op::Sum || node(sum.args[0]).op != Op::Exp) return false;
+  if (sum.op != Primitive::Sum || node(sum.args[0]).op != Primitive::Exp) return false;
   const NodeId exponent = node(sum.args[0]).args[0];
   return is_below_maximum(exponent) && node(unexpanded(node(exponent).args[1])).dims == sum.dims;
 }
@@ -83,25 +85,27 @@ bool GraphFacts::is_normaliser(NodeId id) const {
 // The normaliser built on this maximum, or its logarithm.
 bool GraphFacts::is_nan_with_row_of(NodeId id, NodeId maximum) const {
   id = unexpanded(id);
-  if (node(id).op == Op::Log) id = node(id).args[0];
-  if (node(id).op != Op::Sum || !is_normaliser(id)) return false;
+  if (node(id).op == Primitive::Log) id = node(id).args[0];
+  if (node(id).op != Primitive::Sum || !is_normaliser(id)) return false;
   const Node& difference = node(node(node(id).args[0]).args[0]);
   return unexpanded(difference.args[1]) == maximum;
 }
 
 bool GraphFacts::may_skip_nan(NodeId id) const {
-  if (node(id).op != Op::Amax || !is_float(node(id).dtype)) return false;
+  if (node(id).op != Primitive::Amax || !is_float(node(id).dtype)) return false;
   const auto is_nan_anyway = [&](NodeId other) { return is_nan_with_row_of(other, id); };
   for (std::vector<NodeId> unsure{id}; !unsure.empty();) {
     const NodeId value = unsure.back();
     unsure.pop_back();
     if (uses_[value] != users_[value].size()) return false;
     for (const NodeId user : users_[value]) {
-      const Op op = node(user).op;
-      const bool is_arithmetic = op == Op::Add || op == Op::Sub || op == Op::Mul || op == Op::Div;
+      const Primitive op = node(user).op;
+      const bool is_arithmetic =
+          op == Primitive::Add || op == Primitive::Sub || op == Primitive::Mul || op == Primitive::Div;
       if (is_nan_anyway(user) || (is_arithmetic && std::ranges::any_of(node(user).args, is_nan_anyway)))
         continue;
-      if (!(op == Op::Expand && value == id) && op != Op::Exp && !is_below_maximum(user)) return false;
+      if (!(op == Primitive::Expand && value == id) && op != Primitive::Exp && !is_below_maximum(user))
+        return false;
       unsure.push_back(user);
     }
   }
@@ -118,13 +122,14 @@ bool GraphFacts::repeats_across_rows(const Node& expand) const {
 }
 
 bool GraphFacts::regroups_a_view(const Node& reshape) const {
-  if (reshape.op != Op::Reshape) return false;
+  if (reshape.op != Primitive::Reshape) return false;
   const auto without_ones = [](Shape shape) {
     std::erase(shape, Size(1));
     return shape;
   };
   const Node& source = node(reshape.args[0]);
-  const bool is_dense = is_reduction(source.op) || source.op == Op::Matmul || source.op == Op::Input;
+  const bool is_dense =
+      is_reduction(source.op) || source.op == Primitive::Matmul || source.op == Primitive::Input;
   return !is_dense && without_ones(source.shape) != without_ones(reshape.shape);
 }
 
@@ -138,26 +143,27 @@ std::vector<bool> GraphFacts::nodes_worth_storing() const {
   std::vector<bool> is_normalised(count);  // by a reduction that is broadcast back
   for (NodeId id = 0; id < count; ++id) {
     const Node& current = node(id);
-    if (current.op == Op::Expand && repeats_across_rows(current)) {
+    if (current.op == Primitive::Expand && repeats_across_rows(current)) {
       // What follows a reduction is left to the choice of whether to fuse that reduction.
       const NodeId source = current.args[0];
       if (cost[source] >= kCostlyToRepeat && !follows_reduction[source]) stored[source] = true;
     }
     // As a product's prologue, a softmax would take a pass for each reduction, and then its `exp` again.
-    for (NodeId operand : current.op == Op::Matmul ? current.args : std::vector<NodeId>()) {
-      while (is_layout(node(operand).op) && node(operand).op != Op::Cat) operand = node(operand).args[0];
+    for (NodeId operand : current.op == Primitive::Matmul ? current.args : std::vector<NodeId>()) {
+      while (is_layout(node(operand).op) && node(operand).op != Primitive::Cat)
+        operand = node(operand).args[0];
       if (is_pointwise(node(operand).op) && is_normalised[operand] &&
-          cost[operand] >= op_cost(Op::Exp, DType::F32))
+          cost[operand] >= op_cost(Primitive::Exp, DType::F32))
         stored[operand] = true;
     }
     for (const NodeId arg : current.args) {
       if (stored[arg]) continue;
-      if (current.op != Op::Matmul &&
-          (is_normalised[arg] || (current.op == Op::Expand && follows_reduction[arg])))
+      if (current.op != Primitive::Matmul &&
+          (is_normalised[arg] || (current.op == Primitive::Expand && follows_reduction[arg])))
         is_normalised[id] = true;
       depth[id] = std::max(depth[id], depth[arg] + 1);
-      if (current.op != Op::Matmul) reshapes[id] = std::max(reshapes[id], reshapes[arg]);
-      if (current.op != Op::Expand) {
+      if (current.op != Primitive::Matmul) reshapes[id] = std::max(reshapes[id], reshapes[arg]);
+      if (current.op != Primitive::Expand) {
         cost[id] = std::max(cost[id], cost[arg]);
         if (follows_reduction[arg]) follows_reduction[id] = true;
       }
@@ -165,9 +171,9 @@ std::vector<bool> GraphFacts::nodes_worth_storing() const {
     cost[id] += op_cost(current.op, current.dtype);
     if (is_reduction(current.op)) follows_reduction[id] = true;
     if (regroups_a_view(current) && ++reshapes[id] > kMostNestedReshapes) stored[id] = true;
-    if (current.op == Op::Cat && current.args.size() >= kMostCatParts) stored[id] = true;
+    if (current.op == Primitive::Cat && current.args.size() >= kMostCatParts) stored[id] = true;
     // A stored broadcast would waste memory.
-    if (depth[id] > kDeepestStage && current.op != Op::Expand) stored[id] = true;
+    if (depth[id] > kDeepestStage && current.op != Primitive::Expand) stored[id] = true;
   }
   store_reduced_products(stored);
   return stored;
@@ -178,7 +184,7 @@ void GraphFacts::store_reduced_products(std::vector<bool>& stored) const {
   std::vector<bool> is_reduced(stored.size());
   for (auto id = static_cast<NodeId>(stored.size()) - 1; id >= 0; --id) {
     const Node& current = node(id);
-    if (current.op == Op::Matmul) {
+    if (current.op == Primitive::Matmul) {
       if (is_reduced[id]) stored[id] = true;
     } else if (is_reduction(current.op) || (is_reduced[id] && !stored[id])) {
       for (const NodeId arg : current.args) is_reduced[arg] = true;

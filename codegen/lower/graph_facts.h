@@ -41,6 +41,6 @@ class GraphFacts {
 };
 
 // Roughly, the vector instructions that a pointwise op takes.
-int op_cost(Op op, DType dtype);
+int op_cost(Primitive op, DType dtype);
 
 }  // namespace autotune::codegen

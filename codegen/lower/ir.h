@@ -88,7 +88,7 @@ enum class Kind : std::uint8_t {
 
 struct IrValue {
   Kind kind = Kind::Constant;
-  Op op = Op::Constant;
+  Primitive op = Primitive::Constant;
   DType dtype = DType::F32;
   std::vector<ValueId> args;
   Index index;
@@ -137,16 +137,16 @@ class Ir {
   ValueId from_index(const Index& index);
   ValueId is_negative(const Index& index);
   ValueId load(BufferId buffer, DType dtype, const Index& index, ValueId guard);
-  ValueId apply(Op op, DType dtype, std::vector<ValueId> args);
+  ValueId apply(Primitive op, DType dtype, std::vector<ValueId> args);
   ValueId call(std::string_view function, std::vector<ValueId> args);
-  ValueId reduce(Op op, ValueId body, VarSet over, VarSet row);
+  ValueId reduce(Primitive op, ValueId body, VarSet over, VarSet row);
   ValueId require(ValueId value, ValueId violated, int status);
 
   // What a reduction starts from, and the pointwise op that it repeats.
-  ValueId identity(Op reduction, DType dtype);
-  static Op combiner(Op reduction, DType dtype);
+  ValueId identity(Primitive reduction, DType dtype);
+  static Primitive combiner(Primitive reduction, DType dtype);
   // The reduction of one term. That is the term itself, but a sum starts from +0, and so is never -0.
-  ValueId first_step(Op reduction, ValueId term);
+  ValueId first_step(Primitive reduction, ValueId term);
 
   std::optional<bool> known_truth(ValueId value) const;
   // The index that an i64 value equals, if it is plain arithmetic on loop variables.
@@ -175,8 +175,8 @@ class Ir {
   void wish_for_split(const Index& operand, const Size& divisor);
   Index intern(Atom atom);
   ValueId intern(IrValue value);
-  std::optional<ValueId> fold_logic(Op op, const std::vector<ValueId>& args);
-  std::optional<ValueId> fold_index_arithmetic(Op op, const std::vector<ValueId>& args);
+  std::optional<ValueId> fold_logic(Primitive op, const std::vector<ValueId>& args);
+  std::optional<ValueId> fold_index_arithmetic(Primitive op, const std::vector<ValueId>& args);
 
   // Deques, so that a reference survives the building of further values.
   std::deque<Atom> atoms_;

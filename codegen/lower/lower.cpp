@@ -24,7 +24,9 @@ Size span_of(const TensorSpec& tensor) {
 }
 
 DType stored_dtype(const Node& node) {
-  return node.op == Op::RoundToBf16 ? DType::BF16 : node.op == Op::RoundToF16 ? DType::F16 : node.dtype;
+  return node.op == Primitive::RoundToBf16  ? DType::BF16
+         : node.op == Primitive::RoundToF16 ? DType::F16
+                                            : node.dtype;
 }
 
 bool try_to_join(StageBuilder& builder, const Placement& result) {
@@ -141,7 +143,7 @@ class Planner {
     std::vector<Stage> stages;
     const auto add = [&](const Placement& leader, std::vector<Placement>& others) {
       const Stage& stage = stages.emplace_back(build_stage(leader, others));
-      for (const Store& access : stage.accesses()) wanted.insert(access.buffer);
+      for (const ElementAccess& access : stage.accesses()) wanted.insert(access.buffer);
     };
     std::vector<Placement> nothing;
     for (const Placement& copy : copies) add(copy, nothing);
@@ -169,8 +171,8 @@ class Planner {
     std::set<BufferId> overwritten;
     for (const Stage& stage : stages) {
       std::map<BufferId, Index> written;
-      for (const Store& store : stage.stores()) written[store.buffer] = store.index;
-      for (const Store& access : stage.accesses()) {
+      for (const ElementAccess& store : stage.stores()) written[store.buffer] = store.index;
+      for (const ElementAccess& access : stage.accesses()) {
         if (!writers.contains(access.buffer)) continue;
         const auto write = written.find(access.buffer);
         if (overwritten.contains(access.buffer) ||

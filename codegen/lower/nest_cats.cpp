@@ -12,7 +12,8 @@ std::vector<NodeId> add_groups(const Node& cat, std::vector<Node>& nodes) {
   const int dim = cat.dims[0];
   for (auto first = cat.args.begin(); first != cat.args.end();) {
     const auto end = first + std::min<std::ptrdiff_t>(kMostCatParts, cat.args.end() - first);
-    Node group{.op = Op::Cat, .dtype = cat.dtype, .shape = cat.shape, .args = {first, end}, .dims = cat.dims};
+    Node group{
+        .op = Primitive::Cat, .dtype = cat.dtype, .shape = cat.shape, .args = {first, end}, .dims = cat.dims};
     group.shape[dim] = 0;
     for (; first != end; ++first) group.shape[dim] = group.shape[dim] + nodes[*first].shape[dim];
     groups.push_back(static_cast<NodeId>(nodes.size()));
@@ -28,7 +29,8 @@ Graph nest_long_cats(const Graph& graph) {
   std::vector<NodeId> new_ids;
   for (Node& node : std::exchange(nested.nodes, {})) {
     for (NodeId& arg : node.args) arg = new_ids[arg];
-    while (node.op == Op::Cat && node.args.size() > kMostCatParts) node.args = add_groups(node, nested.nodes);
+    while (node.op == Primitive::Cat && node.args.size() > kMostCatParts)
+      node.args = add_groups(node, nested.nodes);
     new_ids.push_back(static_cast<NodeId>(nested.nodes.size()));
     nested.nodes.push_back(std::move(node));
   }

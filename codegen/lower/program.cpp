@@ -2,15 +2,15 @@
 
 namespace autotune::codegen {
 
-std::vector<Store> Stage::stores() const {
-  std::vector<Store> all = inner_stores;
+std::vector<ElementAccess> Stage::stores() const {
+  std::vector<ElementAccess> all = inner_stores;
   all.insert(all.end(), row_stores.begin(), row_stores.end());
   return all;
 }
 
 std::vector<ValueId> Stage::values() const {
   std::vector<ValueId> roots;
-  for (const Store& store : stores()) roots.push_back(store.value);
+  for (const ElementAccess& store : stores()) roots.push_back(store.value);
   return ir.cone(roots, true);
 }
 
@@ -20,8 +20,8 @@ std::vector<ValueId> Stage::reductions() const {
   return found;
 }
 
-std::vector<Store> Stage::accesses() const {
-  std::vector<Store> all = stores();
+std::vector<ElementAccess> Stage::accesses() const {
+  std::vector<ElementAccess> all = stores();
   for (const ValueId id : values()) {
     if (ir[id].kind == Kind::Load) all.push_back({ir[id].buffer, ir[id].index, id});
   }
@@ -30,7 +30,8 @@ std::vector<Store> Stage::accesses() const {
 
 bool Stage::contracts(ValueId term) const {
   const IrValue& value = ir[term];
-  return value.kind == Kind::Apply && value.op == Op::Mul && (is_product || value.args[0] == value.args[1]);
+  return value.kind == Kind::Apply && value.op == Primitive::Mul &&
+         (is_product || value.args[0] == value.args[1]);
 }
 
 Size Stage::points() const {

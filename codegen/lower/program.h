@@ -23,7 +23,7 @@ struct Buffer {
   bool padded = false;
 };
 
-struct Store {
+struct ElementAccess {
   BufferId buffer = 0;
   Index index;
   ValueId value = 0;
@@ -39,18 +39,18 @@ struct Stage {
   Ir ir;
   std::vector<VarId> outer;
   std::vector<VarId> inner;
-  std::vector<Store> inner_stores;
-  std::vector<Store> row_stores;
+  std::vector<ElementAccess> inner_stores;
+  std::vector<ElementAccess> row_stores;
   bool wants_split = false;  // its reductions are too long, for too few rows, to leave to one thread each
   // Its one reduction is a `matmul`: a Sum over a Mul of the two operands. It has no `inner`.
   bool is_product = false;
 
-  std::vector<Store> stores() const;
+  std::vector<ElementAccess> stores() const;
   // Every value in use, operands first.
   std::vector<ValueId> values() const;
   std::vector<ValueId> reductions() const;
-  // The stores, and each load as a Store whose value is the load.
-  std::vector<Store> accesses() const;
+  // The stores, and each load as an access whose value is the load.
+  std::vector<ElementAccess> accesses() const;
   // Whether a sum may add this term with an FMA. Other products must be rounded first, so that equal ones
   // cancel; squares never do.
   bool contracts(ValueId term) const;

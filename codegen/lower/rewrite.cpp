@@ -19,8 +19,8 @@ Rewriter& Rewriter::rebind_reductions() {
   return *this;
 }
 
-void Rewriter::rewrite(std::vector<Store>& stores) {
-  for (Store& entry : stores) entry = store(entry);
+void Rewriter::rewrite(std::vector<ElementAccess>& stores) {
+  for (ElementAccess& entry : stores) entry = store(entry);
 }
 
 Index Rewriter::atom(AtomId id) {
@@ -57,7 +57,7 @@ ValueId Rewriter::value(ValueId id) {
 }
 
 ValueId Rewriter::rebuild(const IrValue& old) {
-  if (old.kind == Kind::Apply && old.op == Op::Where) {
+  if (old.kind == Kind::Apply && old.op == Primitive::Where) {
     // Skipping the dead side keeps the splitting of a long `cat` linear.
     if (const auto taken = ir_.known_truth(value(old.args[0]))) return value(old.args[*taken ? 1 : 2]);
   }

@@ -19,8 +19,10 @@ class Rewriter {
 
   ValueId value(ValueId id);
   Index index(const Index& index);
-  Store store(const Store& store) { return {store.buffer, index(store.index), value(store.value)}; }
-  void rewrite(std::vector<Store>& stores);
+  ElementAccess store(const ElementAccess& store) {
+    return {store.buffer, index(store.index), value(store.value)};
+  }
+  void rewrite(std::vector<ElementAccess>& stores);
 
  private:
   Index atom(AtomId id);

@@ -65,8 +65,8 @@ bool StageBuilder::join(const Placement& result, End end) {
   const std::size_t stored_before = newly_stored_.size();
   const int values_before = ir().value_count();
   const Position position = ir().unravel(linear_index(*vars), shape);
-  const Store store{result.buffer, ir().ravel(position, result.strides),
-                    pull(result.node, position, ir().truth(true))};
+  const ElementAccess store{result.buffer, ir().ravel(position, result.strides),
+                            pull(result.node, position, ir().truth(true))};
   if (split_wish()) return true;
   if (newly_stored_.size() != stored_before || (!is_full && row_ != vars)) return false;
 
@@ -78,7 +78,7 @@ bool StageBuilder::join(const Placement& result, End end) {
 Stage StageBuilder::finish() && {
   for (const VarId axis : axes_)
     (!row_ || contains(*row_, axis) ? stage_.outer : stage_.inner).push_back(axis);
-  std::vector<Store>& stores = stage_.inner.empty() ? stage_.row_stores : stage_.inner_stores;
+  std::vector<ElementAccess>& stores = stage_.inner.empty() ? stage_.row_stores : stage_.inner_stores;
   stores.insert(stores.end(), full_stores_.begin(), full_stores_.end());
   return std::move(stage_);
 }
@@ -106,11 +106,12 @@ ValueId StageBuilder::pull(NodeId id, const Position& position, ValueId guard) {
 bool StageBuilder::must_store(NodeId id, const Position& position, ValueId guard) {
   const Node& current = node(id);
   if (context_->stored[id] || newly_stored_.contains(id)) return true;
-  if (is_reduction(current.op) || current.op == Op::Matmul) {
+  if (is_reduction(current.op) || current.op == Primitive::Matmul) {
     if (!admit_reduction(current, position, guard)) return true;
     // Another loop may take the terms in another order, and the node must have one value.
-    const bool rounds = is_float(current.dtype) &&
-                        (current.op == Op::Sum || current.op == Op::Prod || current.op == Op::Matmul);
+    const bool rounds =
+        is_float(current.dtype) &&
+        (current.op == Primitive::Sum || current.op == Primitive::Prod || current.op == Primitive::Matmul);
     return rounds && (context_->summed.contains(id) || !summed_.insert(id).second);
   }
   return current.args.size() > 1 && ++instances_[id] > kMostInstances;
@@ -118,7 +119,7 @@ bool StageBuilder::must_store(NodeId id, const Position& position, ValueId guard
 
 bool StageBuilder::is_wide(const Node& reduction) const {
   const LoweringOptions& options = context_->options;
-  if (options.splits == 1 || reduction.op == Op::Matmul) return false;
+  if (options.splits == 1 || reduction.op == Primitive::Matmul) return false;
   const Shape& from = node(reduction.args[0]).shape;
   const std::int64_t points = element_count(from).upper();
   const std::int64_t rows = std::max<std::int64_t>(1, element_count(reduction.shape).upper());
@@ -141,7 +142,7 @@ bool StageBuilder::admit_reduction(const Node& reduction, const Position& positi
   if (!always_at_most(ir().count(row), element_count(reduction.shape))) return false;
 
   const bool stands_alone = row == axes_ && reduction_depth_ == 0;
-  if (reduction.op == Op::Matmul) return stands_alone && !row_;
+  if (reduction.op == Primitive::Matmul) return stands_alone && !row_;
   return stands_alone || !is_wide(reduction);
 }
 

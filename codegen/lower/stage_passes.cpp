@@ -14,7 +14,7 @@ constexpr std::int64_t kMostUnrolledValues = 600;
 // Every index in the stage, those inside divisions included.
 std::vector<Index> all_indices(const Stage& stage) {
   std::vector<Index> indices;
-  for (const Store& store : stage.stores()) indices.push_back(store.index);
+  for (const ElementAccess& store : stage.stores()) indices.push_back(store.index);
   for (const ValueId id : stage.values()) {
     if (!stage.ir[id].index.terms.empty()) indices.push_back(stage.ir[id].index);
   }
@@ -71,10 +71,11 @@ std::vector<Rewriter> each_point(Ir& ir, std::span<const VarId> vars, const Rewr
   return points;
 }
 
-std::vector<Store> at_each_point(Ir& ir, std::span<const VarId> vars, const std::vector<Store>& stores) {
-  std::vector<Store> copies;
+std::vector<ElementAccess> at_each_point(Ir& ir, std::span<const VarId> vars,
+                                         const std::vector<ElementAccess>& stores) {
+  std::vector<ElementAccess> copies;
   for (Rewriter& point : each_point(ir, vars, Rewriter(ir))) {
-    for (const Store& store : stores) copies.push_back(point.store(store));
+    for (const ElementAccess& store : stores) copies.push_back(point.store(store));
   }
   return copies;
 }
@@ -100,7 +101,7 @@ void unroll_short_rows(Stage& stage, std::int64_t longest) {
   }
   unrolled.rewrite(stage.inner_stores);
   unrolled.rewrite(stage.row_stores);
-  for (const Store& store : at_each_point(ir, stage.inner, stage.inner_stores))
+  for (const ElementAccess& store : at_each_point(ir, stage.inner, stage.inner_stores))
     stage.row_stores.push_back(store);
   stage.inner.clear();
   stage.inner_stores.clear();
@@ -133,7 +134,7 @@ void unroll_short_axes(Stage& stage, std::int64_t longest) {
     if (!is_short(extent, longest) || (stage.outer.size() == 1 && !has_reductions)) continue;
     if (std::ssize(stage.values()) * *extent.constant() > kMostUnrolledValues) continue;
     // Only where the axis is innermost in memory: elsewhere it is a fine outer loop.
-    const auto is_innermost = [&](const Store& access) {
+    const auto is_innermost = [&](const ElementAccess& access) {
       return access.index.scale_of(axis) == 1 &&
              std::ranges::any_of(access.index.terms, [&](const Term& term) { return term.scale == extent; });
     };

@@ -16,18 +16,21 @@ VarSet without(const VarSet& all, const VarSet& removed) {
 }
 
 // Finds the best value first and then its first position, so that both passes are plain reductions.
-ValueId position_of_best(Ir& ir, Op op, ValueId value, const Index& position, const VarSet& over,
+ValueId position_of_best(Ir& ir, Primitive op, ValueId value, const Index& position, const VarSet& over,
                          const VarSet& row) {
-  const ValueId best = ir.reduce(op == Op::Argmax ? Op::Amax : Op::Amin, value, over, row);
-  ValueId is_best = ir.apply(Op::Eq, DType::Bool, {value, best});
+  const ValueId best =
+      ir.reduce(op == Primitive::Argmax ? Primitive::Amax : Primitive::Amin, value, over, row);
+  ValueId is_best = ir.apply(Primitive::Eq, DType::Bool, {value, best});
   if (is_float(ir[value].dtype)) {
-    is_best = ir.apply(Op::Or, DType::Bool, {is_best, ir.apply(Op::IsNan, DType::Bool, {value})});
+    is_best =
+        ir.apply(Primitive::Or, DType::Bool, {is_best, ir.apply(Primitive::IsNan, DType::Bool, {value})});
   }
   const DType type =
       ir.count(over).upper() < std::numeric_limits<std::int32_t>::max() ? DType::I32 : DType::I64;
-  const ValueId here = ir.apply(Op::Convert, type, {ir.from_index(position)});
-  const ValueId candidate = ir.apply(Op::Where, type, {is_best, here, ir.identity(Op::Amin, type)});
-  return ir.apply(Op::Convert, DType::I64, {ir.reduce(Op::Amin, candidate, over, row)});
+  const ValueId here = ir.apply(Primitive::Convert, type, {ir.from_index(position)});
+  const ValueId candidate =
+      ir.apply(Primitive::Where, type, {is_best, here, ir.identity(Primitive::Amin, type)});
+  return ir.apply(Primitive::Convert, DType::I64, {ir.reduce(Primitive::Amin, candidate, over, row)});
 }
 
 }  // namespace
@@ -38,17 +41,17 @@ ValueId StageBuilder::compute(NodeId id, const Position& position, ValueId guard
   if (is_reduction(current.op)) return reduction(id, position);
   if (is_layout(current.op)) return layout(current, position, guard);
   switch (current.op) {
-    case Op::Input:
+    case Primitive::Input:
       return ir().load(current.input, current.dtype,
                        ir().ravel(position, context_->graph.signature.inputs[current.input].strides), guard);
-    case Op::Constant:
+    case Primitive::Constant:
       return is_float(current.dtype) ? ir().constant(current.dtype, current.real)
                                      : ir().integer(current.dtype, current.integer);
-    case Op::SizeValue:
+    case Primitive::SizeValue:
       return ir().from_index(current.size);
-    case Op::Iota:
+    case Primitive::Iota:
       return ir().from_index(position[0]);
-    case Op::Gather:
+    case Primitive::Gather:
       return gather(current, position, guard);
     default:
       return product(current, position);
@@ -62,34 +65,35 @@ ValueId StageBuilder::pointwise(NodeId id, const Position& position, ValueId gua
   std::vector<ValueId> args;
   args.reserve(current.args.size());
   for (const NodeId arg : current.args) args.push_back(pull(arg, position, guard));
-  if (current.op == Op::Exp && dtype == DType::F32 && facts.is_below_maximum(current.args[0])) {
+  if (current.op == Primitive::Exp && dtype == DType::F32 && facts.is_below_maximum(current.args[0])) {
     return ir().call("exp_nonpositive", std::move(args));
   }
   if (dtype == DType::F32 && facts.is_softmax(id)) {
     // The dividend is exact only where it is 0 or 1, and there this product is the rounded quotient.
-    return ir().apply(Op::Mul, dtype,
-                      {args[0], ir().apply(Op::Div, dtype, {ir().constant(dtype, 1), args[1]})});
+    return ir().apply(Primitive::Mul, dtype,
+                      {args[0], ir().apply(Primitive::Div, dtype, {ir().constant(dtype, 1), args[1]})});
   }
 
   const ValueId value = ir().apply(current.op, dtype, args);
-  const bool divides = current.op == Op::FloorDiv || current.op == Op::Remainder || current.op == Op::Fmod;
+  const bool divides = current.op == Primitive::FloorDiv || current.op == Primitive::Remainder ||
+                       current.op == Primitive::Fmod;
   if (!divides || is_float(dtype) || (ir()[args[1]].kind == Kind::Constant && ir()[args[1]].integer != 0)) {
     return value;
   }
-  const ValueId by_zero = ir().apply(Op::Eq, DType::Bool, {args[1], ir().integer(dtype, 0)});
-  return ir().require(value, ir().apply(Op::And, DType::Bool, {guard, by_zero}),
+  const ValueId by_zero = ir().apply(Primitive::Eq, DType::Bool, {args[1], ir().integer(dtype, 0)});
+  return ir().require(value, ir().apply(Primitive::And, DType::Bool, {guard, by_zero}),
                       AUTOTUNE_KERNEL_DIVISION_BY_ZERO);
 }
 
 ValueId StageBuilder::layout(const Node& view, Position position, ValueId guard) {
-  if (view.op == Op::Cat) return concatenate(view, view.args, 0, position, guard);
+  if (view.op == Primitive::Cat) return concatenate(view, view.args, 0, position, guard);
   const Shape& from = node(view.args[0]).shape;
-  if (view.op == Op::Reshape) {
+  if (view.op == Primitive::Reshape) {
     position = ir().unravel(ir().ravel(position, row_major_strides(view.shape)), from);
-  } else if (view.op == Op::Permute) {
+  } else if (view.op == Primitive::Permute) {
     const Position permuted = position;
     for (std::size_t dim = 0; dim < from.size(); ++dim) position[view.dims[dim]] = permuted[dim];
-  } else if (view.op == Op::Slice) {
+  } else if (view.op == Primitive::Slice) {
     position[view.dims[0]] = position[view.dims[0]] * view.step + view.size;
   }
   for (std::size_t dim = 0; dim < from.size(); ++dim) {
@@ -110,32 +114,32 @@ ValueId StageBuilder::concatenate(const Node& cat, std::span<const NodeId> parts
   Size middle = start;
   for (const NodeId part : first) middle = middle + node(part).shape[dim];
   const ValueId before = ir().is_negative(position[dim] - middle);
-  const ValueId after = ir().apply(Op::Not, DType::Bool, {before});
+  const ValueId after = ir().apply(Primitive::Not, DType::Bool, {before});
   const auto where_also = [&](ValueId condition) {
-    return ir().apply(Op::And, DType::Bool, {guard, condition});
+    return ir().apply(Primitive::And, DType::Bool, {guard, condition});
   };
-  return ir().apply(Op::Where, cat.dtype,
+  return ir().apply(Primitive::Where, cat.dtype,
                     {before, concatenate(cat, first, start, position, where_also(before)),
                      concatenate(cat, parts.subspan(first.size()), middle, position, where_also(after))});
 }
 
 ValueId StageBuilder::gather(const Node& gather, Position position, ValueId guard) {
-  const auto logic = [&](Op op, std::vector<ValueId> args) {
+  const auto logic = [&](Primitive op, std::vector<ValueId> args) {
     return ir().apply(op, DType::Bool, std::move(args));
   };
   const int dim = gather.dims[0];
   const Size& extent = node(gather.args[0]).shape[dim];
   const ValueId index = pull(gather.args[1], position, guard);
   const ValueId zero = ir().integer(DType::I64, 0);
-  const ValueId outside =
-      logic(Op::Or, {logic(Op::Lt, {index, zero}), logic(Op::Le, {ir().from_index(extent), index})});
+  const ValueId outside = logic(Primitive::Or, {logic(Primitive::Lt, {index, zero}),
+                                                logic(Primitive::Le, {ir().from_index(extent), index})});
 
   // A bad index reads element 0 instead, if there is one.
-  const ValueId safe = ir().apply(Op::Where, DType::I64, {outside, zero, index});
+  const ValueId safe = ir().apply(Primitive::Where, DType::I64, {outside, zero, index});
   position[dim] = extent == 1 ? Index() : ir().index_from(safe, extent);
   const ValueId has_elements = ir().is_negative(Index() - extent);
-  const ValueId value = pull(gather.args[0], position, logic(Op::And, {guard, has_elements}));
-  return ir().require(value, logic(Op::And, {guard, outside}), AUTOTUNE_KERNEL_BAD_INDEX);
+  const ValueId value = pull(gather.args[0], position, logic(Primitive::And, {guard, has_elements}));
+  return ir().require(value, logic(Primitive::And, {guard, outside}), AUTOTUNE_KERNEL_BAD_INDEX);
 }
 
 ValueId StageBuilder::reduction(NodeId id, Position position) {
@@ -155,9 +159,9 @@ ValueId StageBuilder::reduction(NodeId id, Position position) {
   ValueId body = pull(reduction.args[0], position, ir().truth(true));
   --reduction_depth_;
   if (context_->facts.may_skip_nan(id))
-    body = ir().call("maximum_number", {ir().identity(Op::Amax, reduction.dtype), body});
+    body = ir().call("maximum_number", {ir().identity(Primitive::Amax, reduction.dtype), body});
   const VarSet over = without(taken, row);
-  if (reduction.op == Op::Argmax || reduction.op == Op::Argmin) {
+  if (reduction.op == Primitive::Argmax || reduction.op == Primitive::Argmin) {
     return position_of_best(ir(), reduction.op, body, position[reduction.dims[0]], over, row);
   }
   return ir().reduce(reduction.op, body, over, row);
@@ -174,9 +178,9 @@ ValueId StageBuilder::product(const Node& matmul, const Position& position) {
   Position right = position;
   left.back() = right[right.size() - 2] = reduced_position(depth, taken);
   const ValueId always = ir().truth(true);
-  const ValueId body = ir().apply(Op::Mul, matmul.dtype,
+  const ValueId body = ir().apply(Primitive::Mul, matmul.dtype,
                                   {pull(matmul.args[0], left, always), pull(matmul.args[1], right, always)});
-  return ir().reduce(Op::Sum, body, without(taken, axes_), axes_);
+  return ir().reduce(Primitive::Sum, body, without(taken, axes_), axes_);
 }
 
 }  // namespace autotune::codegen

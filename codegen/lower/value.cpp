@@ -61,23 +61,23 @@ ValueId Ir::load(BufferId buffer, DType dtype, const Index& index, ValueId guard
       IrValue{.kind = Kind::Load, .dtype = dtype, .args = {guard}, .index = index, .buffer = buffer});
 }
 
-ValueId Ir::apply(Op op, DType dtype, std::vector<ValueId> args) {
-  if (op == Op::Convert && values_[args[0]].dtype == dtype) return args[0];
+ValueId Ir::apply(Primitive op, DType dtype, std::vector<ValueId> args) {
+  if (op == Primitive::Convert && values_[args[0]].dtype == dtype) return args[0];
   if (const auto folded = fold_logic(op, args)) return *folded;
   if (const auto folded = fold_index_arithmetic(op, args)) return *folded;
   return intern(IrValue{.kind = Kind::Apply, .op = op, .dtype = dtype, .args = std::move(args)});
 }
 
-std::optional<ValueId> Ir::fold_logic(Op op, const std::vector<ValueId>& args) {
+std::optional<ValueId> Ir::fold_logic(Primitive op, const std::vector<ValueId>& args) {
   const auto first = known_truth(args[0]);
-  if (op == Op::Where) {
+  if (op == Primitive::Where) {
     if (first) return args[*first ? 1 : 2];
-  } else if (op == Op::Not) {
+  } else if (op == Primitive::Not) {
     if (first) return truth(!*first);
     const IrValue& operand = values_[args[0]];
     if (operand.kind == Kind::IsNegative) return is_negative(Index(-1) - operand.index);
-  } else if (op == Op::And || op == Op::Or) {
-    const bool neutral = op == Op::And;
+  } else if (op == Primitive::And || op == Primitive::Or) {
+    const bool neutral = op == Primitive::And;
     if (first) return args[*first == neutral ? 1 : 0];
     if (const auto second = known_truth(args[1])) return args[*second == neutral ? 0 : 1];
     if (args[0] == args[1]) return args[0];
@@ -85,29 +85,29 @@ std::optional<ValueId> Ir::fold_logic(Op op, const std::vector<ValueId>& args) {
   return std::nullopt;
 }
 
-std::optional<ValueId> Ir::fold_index_arithmetic(Op op, const std::vector<ValueId>& args) {
+std::optional<ValueId> Ir::fold_index_arithmetic(Primitive op, const std::vector<ValueId>& args) {
   const auto a = as_index(args.front());
   const auto b = as_index(args.back());
   if (!a || !b) return std::nullopt;
   const bool by_positive_size = b->terms.empty() && b->offset.lower() > 0;
   switch (op) {
-    case Op::Neg:
+    case Primitive::Neg:
       return from_index(*a * -1);
-    case Op::Add:
+    case Primitive::Add:
       return from_index(*a + *b);
-    case Op::Sub:
+    case Primitive::Sub:
       return from_index(*a - *b);
-    case Op::Mul:
+    case Primitive::Mul:
       if (a->terms.empty() && a->offset.constant()) return from_index(*b * a->offset);
       if (b->terms.empty() && b->offset.constant()) return from_index(*a * b->offset);
       return std::nullopt;
-    case Op::FloorDiv:
+    case Primitive::FloorDiv:
       return by_positive_size ? std::optional(from_index(div(*a, b->offset))) : std::nullopt;
-    case Op::Remainder:
+    case Primitive::Remainder:
       return by_positive_size ? std::optional(from_index(mod(*a, b->offset))) : std::nullopt;
-    case Op::Lt:
+    case Primitive::Lt:
       return is_negative(*a - *b);
-    case Op::Le:
+    case Primitive::Le:
       return is_negative(*a - *b - Index(1));
     default:
       return std::nullopt;
@@ -119,7 +119,7 @@ ValueId Ir::call(std::string_view function, std::vector<ValueId> args) {
   return intern(IrValue{.kind = Kind::Call, .dtype = dtype, .args = std::move(args), .function = function});
 }
 
-ValueId Ir::reduce(Op op, ValueId body, VarSet over, VarSet row) {
+ValueId Ir::reduce(Primitive op, ValueId body, VarSet over, VarSet row) {
   if (over.empty()) return first_step(op, body);
   return intern(IrValue{.kind = Kind::Reduce,
                         .op = op,
@@ -135,24 +135,27 @@ ValueId Ir::require(ValueId value, ValueId violated, int status) {
       .kind = Kind::Require, .dtype = values_[value].dtype, .args = {value, violated}, .integer = status});
 }
 
-ValueId Ir::identity(Op reduction, DType dtype) {
-  if (reduction == Op::Sum || reduction == Op::Prod) return constant(dtype, reduction == Op::Prod ? 1 : 0);
+ValueId Ir::identity(Primitive reduction, DType dtype) {
+  if (reduction == Primitive::Sum || reduction == Primitive::Prod)
+    return constant(dtype, reduction == Primitive::Prod ? 1 : 0);
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  if (is_float(dtype)) return constant(dtype, reduction == Op::Amin ? kInfinity : -kInfinity);
-  if (reduction == Op::Amin) return integer(dtype, largest_integer(dtype));
+  if (is_float(dtype)) return constant(dtype, reduction == Primitive::Amin ? kInfinity : -kInfinity);
+  if (reduction == Primitive::Amin) return integer(dtype, largest_integer(dtype));
   return integer(dtype, dtype == DType::Bool || dtype == DType::U8 ? 0 : -largest_integer(dtype) - 1);
 }
 
-ValueId Ir::first_step(Op reduction, ValueId term) {
+ValueId Ir::first_step(Primitive reduction, ValueId term) {
   const DType dtype = values_[term].dtype;
-  return reduction == Op::Sum && is_float(dtype) ? apply(Op::Add, dtype, {constant(dtype, 0), term}) : term;
+  return reduction == Primitive::Sum && is_float(dtype)
+             ? apply(Primitive::Add, dtype, {constant(dtype, 0), term})
+             : term;
 }
 
-Op Ir::combiner(Op reduction, DType dtype) {
-  if (reduction == Op::Sum) return Op::Add;
-  if (reduction == Op::Prod) return Op::Mul;
-  if (dtype == DType::Bool) return reduction == Op::Amax ? Op::Or : Op::And;
-  return reduction == Op::Amax ? Op::Maximum : Op::Minimum;
+Primitive Ir::combiner(Primitive reduction, DType dtype) {
+  if (reduction == Primitive::Sum) return Primitive::Add;
+  if (reduction == Primitive::Prod) return Primitive::Mul;
+  if (dtype == DType::Bool) return reduction == Primitive::Amax ? Primitive::Or : Primitive::And;
+  return reduction == Primitive::Amax ? Primitive::Maximum : Primitive::Minimum;
 }
 
 std::optional<bool> Ir::known_truth(ValueId value) const {

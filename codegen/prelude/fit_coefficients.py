@@ -2,7 +2,7 @@
 
     python codegen/prelude/fit_coefficients.py > codegen/prelude/autotune/cpu/coefficients.h
 
-The tests under tests/prelude measure the error of the finished functions.
+The tests under tests/codegen/prelude measure the error of the finished functions.
 """
 
 import math

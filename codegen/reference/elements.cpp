@@ -4,7 +4,7 @@
 
 namespace autotune::codegen::reference {
 
-Tensor make_tensor(DType dtype, const Dims& shape) {
+Tensor make_tensor(DType dtype, const Extents& shape) {
   return {dtype, shape, std::vector<std::byte>(product_of(shape) * byte_size(dtype))};
 }
 

@@ -11,7 +11,7 @@ namespace autotune::codegen::reference {
 
 using Positions = std::span<const std::int64_t>;
 
-Tensor make_tensor(DType dtype, const Dims& shape);
+Tensor make_tensor(DType dtype, const Extents& shape);
 
 // `low` and `high` have one dtype, and may be one tensor.
 Cells load_cells(const Tensor& low, const Tensor& high, Positions positions);

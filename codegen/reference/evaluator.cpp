@@ -25,7 +25,7 @@ constexpr std::int64_t kMostNoiseKept = (std::int64_t{1} << 30) / sizeof(Noise);
 
 template <typename Visit>
 void for_each_chunk(std::int64_t count, Visit visit) {
-  Dims positions;
+  Extents positions;
   for (std::int64_t first = 0; first < count; first += kChunk) {
     positions.resize(std::min(kChunk, count - first));
     std::iota(positions.begin(), positions.end(), first);
@@ -54,9 +54,9 @@ Evaluator::Evaluator(const Graph& graph, const SymbolValues& sizes, std::span<co
 void Evaluator::map_positions(NodeId id) {
   const Node& node = graph_.nodes[id];
   Slot& slot = slots_[id];
-  const Dims& from = slots_[node.args[0]].shape;
-  const Dims dense = dense_strides(from);
-  Dims shape = slot.shape, strides = dense;
+  const Extents& from = slots_[node.args[0]].shape;
+  const Extents dense = dense_strides(from);
+  Extents shape = slot.shape, strides = dense;
   std::int64_t base = 0;
   if (is_reduction(node.op)) {
     for (int dim : node.dims) {
@@ -64,14 +64,14 @@ void Evaluator::map_positions(NodeId id) {
       strides.push_back(dense[dim]);
     }
     slot.terms = slot.count == 0 ? 0 : slots_[node.args[0]].count / slot.count;
-  } else if (node.op == Op::Expand) {
+  } else if (node.op == Primitive::Expand) {
     for (std::size_t dim = 0; dim < from.size(); ++dim) strides[dim] *= from[dim] != 1;
-  } else if (node.op == Op::Permute) {
+  } else if (node.op == Primitive::Permute) {
     for (std::size_t dim = 0; dim < from.size(); ++dim) strides[dim] = dense[node.dims[dim]];
-  } else if (node.op == Op::Slice) {
+  } else if (node.op == Primitive::Slice) {
     base = slot.count == 0 ? 0 : node.size.evaluate(sizes_) * dense[node.dims[0]];
     strides[node.dims[0]] *= shape[node.dims[0]] > 1 ? node.step : 0;
-  } else if (node.op == Op::Gather) {
+  } else if (node.op == Primitive::Gather) {
     strides[node.dims[0]] = 0;
   } else {
     return;
@@ -92,9 +92,9 @@ void Evaluator::plan(std::span<const NodeId> roots) {
       Slot& operand = slots_[arg];
       operand.needed = true;
       operand.is_followed |= slots_[id].is_followed && !slots_[id].starts_afresh;
-      const bool reread =
-          node.op == Op::Expand && (operand.count <= kSmallNode || operand.count * 16 <= slots_[id].count);
-      operand.keep |= reread && graph_.nodes[arg].op != Op::Input;
+      const bool reread = node.op == Primitive::Expand &&
+                          (operand.count <= kSmallNode || operand.count * 16 <= slots_[id].count);
+      operand.keep |= reread && graph_.nodes[arg].op != Primitive::Input;
     }
   }
   std::vector<double> costs(count, 1);
@@ -104,7 +104,7 @@ void Evaluator::plan(std::span<const NodeId> roots) {
     if (!slot.needed) continue;
     for (NodeId arg : node.args)
       costs[id] += costs[arg] * static_cast<double>(std::max<std::int64_t>(slot.terms, 1));
-    slot.keep |= node.op == Op::Matmul || costs[id] > kMostLazyCost ||
+    slot.keep |= node.op == Primitive::Matmul || costs[id] > kMostLazyCost ||
                  (is_reduction(node.op) && (slot.count <= kSmallNode || slot.terms >= 16));
     if (slot.keep) costs[id] = 1;
   }
@@ -155,7 +155,7 @@ void Evaluator::compute_whole(NodeId id) {
   Slot& slot = slots_[id];
   slot.low = make_tensor(mode_ == Mode::Exact && is_float(node.dtype) ? DType::F64 : node.dtype, slot.shape);
   slot.high = slot.low;
-  if (node.op == Op::Matmul) {
+  if (node.op == Primitive::Matmul) {
     const std::size_t rank = slot.shape.size();
     const std::int64_t depth = slots_[node.args[0]].shape[rank - 1];
     slot.drawn_share = share_of_sum_bound(depth);
@@ -231,27 +231,27 @@ Chunk Evaluator::compute(NodeId id, Frame& frame) {
   if (is_pointwise(node.op)) return pointwise(id, frame);
   if (is_reduction(node.op)) return reduce(id, positions);
   switch (node.op) {
-    case Op::Input:
+    case Primitive::Input:
       return {load_cells(inputs_[node.input], inputs_[node.input], positions)};
-    case Op::Constant:
+    case Primitive::Constant:
       return filled(is_float(node.dtype) ? Cell{.real = {node.real, node.real}}
                                          : Cell{.whole = {node.integer, node.integer}});
-    case Op::SizeValue:
+    case Primitive::SizeValue:
       return filled({.whole = {node.size.evaluate(sizes_), node.size.evaluate(sizes_)}});
-    case Op::Iota: {
+    case Primitive::Iota: {
       Cells cells(positions.size());
       for (std::size_t i = 0; i < cells.size(); ++i) cells[i].whole = {positions[i], positions[i]};
       return {std::move(cells)};
     }
-    case Op::Reshape:
+    case Primitive::Reshape:
       return chunk_in(node.args[0], frame);
-    case Op::Cat:
+    case Primitive::Cat:
       return concatenate(id, positions);
-    case Op::Gather:
+    case Primitive::Gather:
       return gather(id, frame);
     default:
       if (slots_[node.args[0]].count == 1) {
-        const Chunk only = chunk_at(node.args[0], Dims{0});
+        const Chunk only = chunk_at(node.args[0], Extents{0});
         Chunk chunk = filled(only.cells[0]);
         if (!only.noise.empty()) chunk.noise.assign(positions.size(), only.noise[0]);
         return chunk;
@@ -268,7 +268,7 @@ Chunk Evaluator::pointwise(NodeId id, Frame& frame) {
   const auto cells = [&](std::size_t i) { return chunks[i] ? chunks[i]->cells.data() : nullptr; };
   const Operands operands{dtype, cells(0), cells(1), cells(2), leeway_[id]};
   Chunk out{Cells(frame.positions.size())};
-  if (node.op == Op::Convert) {
+  if (node.op == Primitive::Convert) {
     apply_convert(node, operands, out.cells);
   } else if (is_float(dtype)) {
     apply_real(node, operands, precision(dtype), out.cells);
@@ -313,7 +313,7 @@ Chunk Evaluator::reduce(NodeId id, Positions positions) {
   // A chunk holds the terms of several short results, or a part of a long one's.
   const auto group = static_cast<std::size_t>(std::max<std::int64_t>(kChunk / slot.terms, 1));
   Chunk results{Cells(positions.size())};
-  Dims steps;
+  Extents steps;
   for (std::size_t first = 0; first < positions.size(); first += group) {
     const std::size_t members = std::min(group, positions.size() - first);
     for (std::int64_t start = 0; start < slot.terms; start += kChunk) {
@@ -341,10 +341,10 @@ Chunk Evaluator::concatenate(NodeId id, Positions positions) {
   const Node& node = graph_.nodes[id];
   const int dim = node.dims[0];
   const std::int64_t inner = dense_strides(slots_[id].shape)[dim];
-  Dims starts{0};  // of each part, within one index of the outer dimensions
+  Extents starts{0};  // of each part, within one index of the outer dimensions
   for (NodeId arg : node.args) starts.push_back(starts.back() + slots_[arg].shape[dim] * inner);
 
-  std::vector<Dims> sources(node.args.size()), destinations(node.args.size());
+  std::vector<Extents> sources(node.args.size()), destinations(node.args.size());
   for (std::size_t i = 0; i < positions.size(); ++i) {
     const std::int64_t outer = positions[i] / starts.back(), within = positions[i] % starts.back();
     const std::size_t part = std::upper_bound(starts.begin(), starts.end(), within) - starts.begin() - 1;
@@ -361,10 +361,10 @@ Chunk Evaluator::concatenate(NodeId id, Positions positions) {
 
 Chunk Evaluator::gather(NodeId id, Frame& frame) {
   const Node& node = graph_.nodes[id];
-  const Dims& from = slots_[node.args[0]].shape;
+  const Extents& from = slots_[node.args[0]].shape;
   const std::int64_t size = from[node.dims[0]], stride = dense_strides(from)[node.dims[0]];
   Cells indices = chunk_in(node.args[1], frame).cells;
-  Dims sources = (*slots_[id].map)(frame.positions);
+  Extents sources = (*slots_[id].map)(frame.positions);
   for (std::size_t i = 0; i < sources.size(); ++i) {
     Whole& index = indices[i].whole;
     if (index.high < 0 || index.low >= size || size == 0) {
@@ -381,7 +381,7 @@ Chunk Evaluator::gather(NodeId id, Frame& frame) {
     if (others >= kMostIndexChoices) {
       cells[i] = is_float(node.dtype) ? Cell{.real = kAnything} : Cell{.whole = whole_range(node.dtype)};
     } else if (others > 0) {
-      Dims choices(others);
+      Extents choices(others);
       for (std::int64_t k = 0; k < others; ++k) choices[k] = sources[i] + (k + 1) * stride;
       for (const Cell& choice : chunk_at(node.args[0], choices).cells)
         cells[i] = hull(node.dtype, cells[i], choice);

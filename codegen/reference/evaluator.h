@@ -33,7 +33,7 @@ class Evaluator {
 
  private:
   struct Slot {
-    Dims shape;
+    Extents shape;
     std::int64_t count = 0;
     std::optional<IndexMap> map;  // to the operand's positions; a reduction's is over results, then terms
     std::int64_t terms = 1;       // of each element of a reduction

@@ -11,8 +11,8 @@ std::int64_t product_of(std::span<const std::int64_t> shape) {
   return count;
 }
 
-Dims dense_strides(std::span<const std::int64_t> shape) {
-  Dims strides(shape.size(), 1);
+Extents dense_strides(std::span<const std::int64_t> shape) {
+  Extents strides(shape.size(), 1);
   if (product_of(shape) == 0) return strides;
   for (std::size_t dim = shape.size(); dim > 1; --dim) strides[dim - 2] = strides[dim - 1] * shape[dim - 1];
   return strides;
@@ -41,8 +41,8 @@ std::int64_t IndexMap::operator()(std::int64_t position) const {
   return offset + position * axes_.back().stride;
 }
 
-Dims IndexMap::operator()(std::span<const std::int64_t> positions) const {
-  Dims offsets(positions.size());
+Extents IndexMap::operator()(std::span<const std::int64_t> positions) const {
+  Extents offsets(positions.size());
   const Axis inner = axes_.front();
   std::int64_t row_start = 0, row_end = 0, row_offset = 0;
   for (std::size_t i = 0; i < positions.size(); ++i) {

@@ -7,10 +7,10 @@
 
 namespace autotune::codegen::reference {
 
-using Dims = std::vector<std::int64_t>;
+using Extents = std::vector<std::int64_t>;
 
 std::int64_t product_of(std::span<const std::int64_t> shape);
-Dims dense_strides(std::span<const std::int64_t> shape);
+Extents dense_strides(std::span<const std::int64_t> shape);
 
 class IndexMap {
  public:
@@ -18,7 +18,7 @@ class IndexMap {
 
   std::int64_t operator()(std::int64_t position) const;
   // Cheapest where the positions are consecutive.
-  Dims operator()(std::span<const std::int64_t> positions) const;
+  Extents operator()(std::span<const std::int64_t> positions) const;
 
   // Calls visit(position, offset, count, stride) for each evenly spaced run, in order.
   template <typename Visit>

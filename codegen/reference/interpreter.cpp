@@ -14,7 +14,7 @@ void check_reference_inputs(const Graph& graph, const SymbolValues& sizes, std::
   const std::vector<TensorSpec>& specs = graph.signature.inputs;
   if (inputs.size() != specs.size()) bad_input("the op takes {} inputs, not {}", specs.size(), inputs.size());
   for (std::size_t i = 0; i < specs.size(); ++i) {
-    const reference::Dims shape = evaluate(specs[i].shape, sizes);
+    const reference::Extents shape = evaluate(specs[i].shape, sizes);
     if (inputs[i].dtype != specs[i].dtype || inputs[i].count() != reference::product_of(shape)) {
       bad_input("input '{}' must be {} {}", specs[i].name, dtype_name(specs[i].dtype),
                 shape_text(Shape(shape.begin(), shape.end())));
@@ -50,7 +50,7 @@ Tensor blank_output(const TensorSpec& spec, const SymbolValues& sizes) {
 double tight_enough(const Graph& graph, const SymbolValues& sizes, DType dtype) {
   double roundings = 0x1p16;
   for (const Node& node : graph.nodes) {
-    if (node.op != Op::Matmul) continue;
+    if (node.op != Primitive::Matmul) continue;
     const std::int64_t depth = graph.nodes[node.args[0]].shape.back().evaluate(sizes);
     roundings = std::max(roundings, 8 * static_cast<double>(depth));
   }

@@ -6,7 +6,7 @@ namespace autotune::codegen::reference {
 namespace {
 
 const Node& behind_layout(const Graph& graph, NodeId id) {
-  while (is_layout(graph.nodes[id].op) && graph.nodes[id].op != Op::Cat) id = graph.nodes[id].args[0];
+  while (is_layout(graph.nodes[id].op) && graph.nodes[id].op != Primitive::Cat) id = graph.nodes[id].args[0];
   return graph.nodes[id];
 }
 
@@ -14,11 +14,11 @@ const Node& behind_layout(const Graph& graph, NodeId id) {
 bool is_softmax(const Graph& graph, NodeId id) {
   const Node& node = behind_layout(graph, id);
   const auto arg = [&](int i) { return behind_layout(graph, node.args[i]).op; };
-  if (node.op == Op::Where) {
-    return (arg(1) == Op::Constant && is_softmax(graph, node.args[2])) ||
-           (arg(2) == Op::Constant && is_softmax(graph, node.args[1]));
+  if (node.op == Primitive::Where) {
+    return (arg(1) == Primitive::Constant && is_softmax(graph, node.args[2])) ||
+           (arg(2) == Primitive::Constant && is_softmax(graph, node.args[1]));
   }
-  return node.op == Op::Div && arg(0) == Op::Exp && arg(1) == Op::Sum;
+  return node.op == Primitive::Div && arg(0) == Primitive::Exp && arg(1) == Primitive::Sum;
 }
 
 }  // namespace
@@ -28,7 +28,7 @@ std::vector<Leeway> find_leeway(const Graph& graph) {
   for (const NodeId result : graph.results) only_multiplied[result] = false;
   for (std::size_t id = graph.nodes.size(); id-- > 0;) {
     const Node& node = graph.nodes[id];
-    if (node.op == Op::Matmul || (is_layout(node.op) && only_multiplied[id])) continue;
+    if (node.op == Primitive::Matmul || (is_layout(node.op) && only_multiplied[id])) continue;
     for (const NodeId arg : node.args) only_multiplied[arg] = false;
   }
 
@@ -36,14 +36,14 @@ std::vector<Leeway> find_leeway(const Graph& graph) {
   std::vector<bool> untouched(graph.nodes.size());
   for (std::size_t id = 0; id < graph.nodes.size(); ++id) {
     const Node& node = graph.nodes[id];
-    const Op op = node.op;
+    const Primitive op = node.op;
     const bool keeps_zeros = node.args.empty() || is_layout(op) || is_short_rounding(op) ||
-                             op == Op::Convert || op == Op::Neg || op == Op::Abs;
+                             op == Primitive::Convert || op == Primitive::Neg || op == Primitive::Abs;
     untouched[id] =
         !is_float(node.dtype) ||
         (keeps_zeros && std::ranges::all_of(node.args, [&](NodeId arg) { return untouched[arg]; }));
-    if (op == Op::Div || op == Op::Rsqrt || op == Op::Pow)
-      leeway[id].signed_pole = untouched[node.args[op == Op::Div ? 1 : 0]];
+    if (op == Primitive::Div || op == Primitive::Rsqrt || op == Primitive::Pow)
+      leeway[id].signed_pole = untouched[node.args[op == Primitive::Div ? 1 : 0]];
     leeway[id].rounds_early = is_short_rounding(op) && only_multiplied[id] && is_softmax(graph, node.args[0]);
   }
   return leeway;

@@ -7,7 +7,9 @@
 
 namespace autotune::codegen::reference {
 
-inline bool is_short_rounding(Op op) { return op == Op::RoundToF16 || op == Op::RoundToBf16; }
+inline bool is_short_rounding(Primitive op) {
+  return op == Primitive::RoundToF16 || op == Primitive::RoundToBf16;
+}
 
 struct Leeway {
   // It divides by a value that no arithmetic has touched, so a zero's sign decides the infinity's.

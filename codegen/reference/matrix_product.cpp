@@ -76,7 +76,7 @@ void load_panel(const std::function<Chunk(Positions)>& operand, const LineLayout
   panel.lines.assign(layout.count, {});
   panel.noise.clear();
   panel.scaled = {};
-  Dims positions;
+  Extents positions;
   for (std::int64_t first = 0; first < layout.count; first += kLines) {
     const std::int64_t last = std::min(first + kLines, layout.count);
     for (std::int64_t start = 0; start < depth; start += kSteps) {
@@ -205,7 +205,7 @@ Cell dot_term_by_term(const ProductProblem& problem, std::int64_t left_first, st
   constexpr std::int64_t kSteps = 1024;
   const auto sum = make_chain_sum(problem.depth, problem.precision);
   for (std::int64_t start = 0; start < problem.depth; start += kSteps) {
-    Dims left, right;
+    Extents left, right;
     for (std::int64_t k = start; k < std::min(start + kSteps, problem.depth); ++k) {
       left.push_back(left_first + k);
       right.push_back(right_first + k * problem.columns);

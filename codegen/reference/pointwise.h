@@ -30,8 +30,8 @@ struct ShortFloat {
   double unit;   // the relative error of a rounding
   double least;  // the least positive number
 };
-constexpr ShortFloat short_float(Op op) {
-  return op == Op::RoundToF16 ? ShortFloat{0x1p-11, 0x1p-24} : ShortFloat{0x1p-8, 0x1p-133};
+constexpr ShortFloat short_float(Primitive op) {
+  return op == Primitive::RoundToF16 ? ShortFloat{0x1p-11, 0x1p-24} : ShortFloat{0x1p-8, 0x1p-133};
 }
 
 // Where the first operand is a float, except Convert.
@@ -48,12 +48,12 @@ inline Whole truth(bool certainly, bool possibly) { return {certainly, possibly}
 
 // For Eq, Ne, Lt and Le, between intervals without NaN.
 template <typename Interval>
-Whole compare_intervals(Op op, Interval a, Interval b) {
-  if (op == Op::Lt) return truth(a.high < b.low, a.low < b.high);
-  if (op == Op::Le) return truth(a.high <= b.low, a.low <= b.high);
+Whole compare_intervals(Primitive op, Interval a, Interval b) {
+  if (op == Primitive::Lt) return truth(a.high < b.low, a.low < b.high);
+  if (op == Primitive::Le) return truth(a.high <= b.low, a.low <= b.high);
   const bool same = a.is_point() && b.is_point() && a.low == b.low;
   const bool overlap = a.low <= b.high && b.low <= a.high;
-  return op == Op::Eq ? truth(same, overlap) : truth(!overlap, !same);
+  return op == Primitive::Eq ? truth(same, overlap) : truth(!overlap, !same);
 }
 
 }  // namespace autotune::codegen::reference

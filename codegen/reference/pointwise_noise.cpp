@@ -11,40 +11,40 @@ namespace {
 using Slopes = std::array<double, 2>;
 
 // Of y, the op's result, by its operands a and b. A step has none.
-std::optional<Slopes> slopes_of(Op op, double a, double b, double y) {
+std::optional<Slopes> slopes_of(Primitive op, double a, double b, double y) {
   // clang-format off
   switch (op) {
-    case Op::Neg: return Slopes{-1};
-    case Op::Abs: return Slopes{a < 0 ? -1.0 : 1.0};
-    case Op::Sqrt: return Slopes{0.5 / y};
-    case Op::Rsqrt: return Slopes{-0.5 * y / a};
-    case Op::Exp: return Slopes{y};
-    case Op::Expm1: return Slopes{y + 1};
-    case Op::Log: return Slopes{1 / a};
-    case Op::Log1p: return Slopes{1 / (1 + a)};
-    case Op::Sin: return Slopes{std::cos(a)};
-    case Op::Cos: return Slopes{-std::sin(a)};
-    case Op::Tanh: return Slopes{1 - y * y};
-    case Op::Erf: return Slopes{2 * std::numbers::inv_sqrtpi * std::exp(-a * a)};
-    case Op::Sigmoid: return Slopes{y * (1 - y)};
-    case Op::Add: return Slopes{1, 1};
-    case Op::Sub: return Slopes{1, -1};
-    case Op::Mul: return Slopes{b, a};
-    case Op::Div: return Slopes{1 / b, -y / b};
-    case Op::Pow: return Slopes{b * y / a, y * std::log(a)};
-    case Op::Maximum: return a >= b ? Slopes{1, 0} : Slopes{0, 1};
-    case Op::Minimum: return a <= b ? Slopes{1, 0} : Slopes{0, 1};
+    case Primitive::Neg: return Slopes{-1};
+    case Primitive::Abs: return Slopes{a < 0 ? -1.0 : 1.0};
+    case Primitive::Sqrt: return Slopes{0.5 / y};
+    case Primitive::Rsqrt: return Slopes{-0.5 * y / a};
+    case Primitive::Exp: return Slopes{y};
+    case Primitive::Expm1: return Slopes{y + 1};
+    case Primitive::Log: return Slopes{1 / a};
+    case Primitive::Log1p: return Slopes{1 / (1 + a)};
+    case Primitive::Sin: return Slopes{std::cos(a)};
+    case Primitive::Cos: return Slopes{-std::sin(a)};
+    case Primitive::Tanh: return Slopes{1 - y * y};
+    case Primitive::Erf: return Slopes{2 * std::numbers::inv_sqrtpi * std::exp(-a * a)};
+    case Primitive::Sigmoid: return Slopes{y * (1 - y)};
+    case Primitive::Add: return Slopes{1, 1};
+    case Primitive::Sub: return Slopes{1, -1};
+    case Primitive::Mul: return Slopes{b, a};
+    case Primitive::Div: return Slopes{1 / b, -y / b};
+    case Primitive::Pow: return Slopes{b * y / a, y * std::log(a)};
+    case Primitive::Maximum: return a >= b ? Slopes{1, 0} : Slopes{0, 1};
+    case Primitive::Minimum: return a <= b ? Slopes{1, 0} : Slopes{0, 1};
     default: return std::nullopt;
   }
   // clang-format on
 }
 
 // How far the result can leave its tangent, which spans `tangent` over the operands' bounds.
-double departure(Op op, Real a, Real b, const Slopes& slopes, Real result, Real tangent) {
-  if (op == Op::Add || op == Op::Sub || op == Op::Neg) return 0;
-  if (op == Op::Abs) return std::max(0.0, slopes[0] > 0 ? -2 * a.low : 2 * a.high);
-  if (op == Op::Maximum || op == Op::Minimum) {
-    const bool a_is_above = (slopes[0] == 1) == (op == Op::Maximum);
+double departure(Primitive op, Real a, Real b, const Slopes& slopes, Real result, Real tangent) {
+  if (op == Primitive::Add || op == Primitive::Sub || op == Primitive::Neg) return 0;
+  if (op == Primitive::Abs) return std::max(0.0, slopes[0] > 0 ? -2 * a.low : 2 * a.high);
+  if (op == Primitive::Maximum || op == Primitive::Minimum) {
+    const bool a_is_above = (slopes[0] == 1) == (op == Primitive::Maximum);
     return std::max(0.0, a_is_above ? b.high - a.low : a.high - b.low);
   }
   return std::max(std::fabs(result.low - tangent.low), std::fabs(result.high - tangent.high));
@@ -62,9 +62,9 @@ class PointwiseNoise {
         precision_(node.dtype, /*exact=*/false) {}
 
   void follow() {
-    if (node_.op == Op::Where) return each([&](std::size_t i) { return choose(i); });
+    if (node_.op == Primitive::Where) return each([&](std::size_t i) { return choose(i); });
     if (is_short_rounding(node_.op)) return each([&](std::size_t i) { return round_to_16_bits(i); });
-    if (node_.op == Op::Convert && is_float(operands_.dtype))
+    if (node_.op == Primitive::Convert && is_float(operands_.dtype))
       return each([&](std::size_t i) {
         return keep(i, precision_.unit() * bounds(i).largest() + precision_.least());
       });
@@ -136,7 +136,7 @@ class PointwiseNoise {
     const double x = operand(0).centre(i);
     const ShortFloat format = short_float(node_.op);
     const double nearest =
-        node_.op == Op::RoundToF16 ? static_cast<double>(Half(x)) : static_cast<double>(BrainFloat(x));
+        node_.op == Primitive::RoundToF16 ? static_cast<double>(Half(x)) : static_cast<double>(BrainFloat(x));
     const double binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(x) & 0x7ffULL << 52);
     const double half_step = std::max(format.unit * binade, format.least / 2);
     double fresh = std::max(half_step * std::numbers::inv_sqrt3, std::fabs(nearest - x));

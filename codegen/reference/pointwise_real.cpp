@@ -160,8 +160,8 @@ Real rounded_before_division(Real x, ShortFloat format) {
   return {std::max(x.low / growth - lost, std::min(x.low, 0.0)), x.high * growth + lost};
 }
 
-Whole compare_reals(Op op, Real a, Real b) {
-  if (a.is_nan() || b.is_nan()) return truth(op == Op::Ne, op == Op::Ne);
+Whole compare_reals(Primitive op, Real a, Real b) {
+  if (a.is_nan() || b.is_nan()) return truth(op == Primitive::Ne, op == Primitive::Ne);
   if (a.may_be_nan() || b.may_be_nan()) return truth(false, true);
   return compare_intervals(op, a, b);
 }
@@ -195,52 +195,52 @@ void apply_real(const Node& node, const Operands& operands, Precision precision,
 
   // clang-format off
   switch (node.op) {
-    case Op::Neg: return unary(negate);
-    case Op::Abs: return unary(magnitude);
-    case Op::Sign: return unary(sign);
-    case Op::Sqrt: return smooth(::sqrt, 0);
-    case Op::Rsqrt: return approximate([=](Real x, Real) { return reciprocal_root(x, signed_pole); });
-    case Op::Exp: return smooth(::exp, -kInfinity, true);
-    case Op::Expm1: return smooth(::expm1);
-    case Op::Log: return smooth(::log, 0);
-    case Op::Log1p: return smooth(::log1p, -1);
-    case Op::Sin: return approximate([](Real x, Real) { return sinusoid(x, [](double v) { return std::sin(v); }); });
-    case Op::Cos: return approximate([](Real x, Real) { return sinusoid(x, [](double v) { return std::cos(v); }); });
-    case Op::Tanh: return smooth(::tanh);
-    case Op::Erf: return smooth(::erf);
-    case Op::Sigmoid: return smooth(logistic, -kInfinity, true);
-    case Op::Floor: return step([](double x) { return std::floor(x); });
-    case Op::Ceil: return step([](double x) { return std::ceil(x); });
-    case Op::Round: return step([](double x) { return std::nearbyint(x); });
-    case Op::Trunc: return step([](double x) { return std::trunc(x); });
-    case Op::RoundToF16: return shorten([](double x) { return static_cast<double>(Half(x)); });
-    case Op::RoundToBf16: return shorten([](double x) { return static_cast<double>(BrainFloat(x)); });
-    case Op::Add: return binary([=](Real a, Real b) { return precision.rounded(add(a, b)); });
-    case Op::Sub: return binary([=](Real a, Real b) { return precision.rounded(add(a, negate(b))); });
-    case Op::Mul:
+    case Primitive::Neg: return unary(negate);
+    case Primitive::Abs: return unary(magnitude);
+    case Primitive::Sign: return unary(sign);
+    case Primitive::Sqrt: return smooth(::sqrt, 0);
+    case Primitive::Rsqrt: return approximate([=](Real x, Real) { return reciprocal_root(x, signed_pole); });
+    case Primitive::Exp: return smooth(::exp, -kInfinity, true);
+    case Primitive::Expm1: return smooth(::expm1);
+    case Primitive::Log: return smooth(::log, 0);
+    case Primitive::Log1p: return smooth(::log1p, -1);
+    case Primitive::Sin: return approximate([](Real x, Real) { return sinusoid(x, [](double v) { return std::sin(v); }); });
+    case Primitive::Cos: return approximate([](Real x, Real) { return sinusoid(x, [](double v) { return std::cos(v); }); });
+    case Primitive::Tanh: return smooth(::tanh);
+    case Primitive::Erf: return smooth(::erf);
+    case Primitive::Sigmoid: return smooth(logistic, -kInfinity, true);
+    case Primitive::Floor: return step([](double x) { return std::floor(x); });
+    case Primitive::Ceil: return step([](double x) { return std::ceil(x); });
+    case Primitive::Round: return step([](double x) { return std::nearbyint(x); });
+    case Primitive::Trunc: return step([](double x) { return std::trunc(x); });
+    case Primitive::RoundToF16: return shorten([](double x) { return static_cast<double>(Half(x)); });
+    case Primitive::RoundToBf16: return shorten([](double x) { return static_cast<double>(BrainFloat(x)); });
+    case Primitive::Add: return binary([=](Real a, Real b) { return precision.rounded(add(a, b)); });
+    case Primitive::Sub: return binary([=](Real a, Real b) { return precision.rounded(add(a, negate(b))); });
+    case Primitive::Mul:
       // A square is not negative, however uncertain its root.
       if (node.args[0] == node.args[1]) {
         return unary([=](Real x) { return rounded_product(magnitude(x), magnitude(x), precision); });
       }
       return binary([=](Real a, Real b) { return rounded_product(a, b, precision); });
-    case Op::Div: return binary([=](Real a, Real b) { return divide(a, b, precision, signed_pole); });
-    case Op::FloorDiv: return binary([=](Real a, Real b) { return floor_divide(a, b, precision); });
-    case Op::Remainder: return binary([=](Real a, Real b) { return modulo(a, b, true, precision); });
-    case Op::Fmod: return binary([=](Real a, Real b) { return modulo(a, b, false, precision); });
-    case Op::Pow: return approximate([=](Real a, Real b) { return power(a, b, signed_pole); }, kPowUlps, true);
-    case Op::Maximum: return binary([](Real a, Real b) { return maximum(a, b); });
-    case Op::Minimum: return binary([](Real a, Real b) { return negate(maximum(negate(a), negate(b))); });
-    case Op::IsNan:
+    case Primitive::Div: return binary([=](Real a, Real b) { return divide(a, b, precision, signed_pole); });
+    case Primitive::FloorDiv: return binary([=](Real a, Real b) { return floor_divide(a, b, precision); });
+    case Primitive::Remainder: return binary([=](Real a, Real b) { return modulo(a, b, true, precision); });
+    case Primitive::Fmod: return binary([=](Real a, Real b) { return modulo(a, b, false, precision); });
+    case Primitive::Pow: return approximate([=](Real a, Real b) { return power(a, b, signed_pole); }, kPowUlps, true);
+    case Primitive::Maximum: return binary([](Real a, Real b) { return maximum(a, b); });
+    case Primitive::Minimum: return binary([](Real a, Real b) { return negate(maximum(negate(a), negate(b))); });
+    case Primitive::IsNan:
       for (std::size_t i = 0; i < out.size(); ++i) {
         out[i].whole = truth(first[i].real.is_nan(), first[i].real.may_be_nan());
       }
       return;
-    case Op::Eq: case Op::Ne: case Op::Lt: case Op::Le:
+    case Primitive::Eq: case Primitive::Ne: case Primitive::Lt: case Primitive::Le:
       for (std::size_t i = 0; i < out.size(); ++i) {
         out[i].whole = compare_reals(node.op, first[i].real, second[i].real);
       }
       return;
-    default: internal_error("the reference has no {} on floats", op_name(node.op));
+    default: internal_error("the reference has no {} on floats", primitive_name(node.op));
   }
   // clang-format on
 }

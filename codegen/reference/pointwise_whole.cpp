@@ -14,11 +14,11 @@ Int128 quotient_of(Int128 a, Int128 b, bool floored) {
 Whole divide_wholes(const Node& node, Whole a, Whole b) {
   if (b.is_point() && b.low == 0) fail(ErrorKind::WorkFailed, "integer division by zero in '{}'", node.label);
   if (spans_zero(b)) return whole_range(node.dtype);
-  const bool floored = node.op != Op::Fmod;
+  const bool floored = node.op != Primitive::Fmod;
   const auto [low, high] =
       std::minmax({quotient_of(a.low, b.low, floored), quotient_of(a.low, b.high, floored),
                    quotient_of(a.high, b.low, floored), quotient_of(a.high, b.high, floored)});
-  if (node.op == Op::FloorDiv) return wrap(node.dtype, low, high);
+  if (node.op == Primitive::FloorDiv) return wrap(node.dtype, low, high);
   if (b.is_point() && low == high) return wrap(node.dtype, a.low - low * b.low, a.high - low * b.low);
   const std::int64_t most = b.low > 0 ? b.high - 1 : -(b.low + 1);
   if (floored) return b.low > 0 ? Whole{0, most} : Whole{-most, 0};
@@ -60,12 +60,12 @@ Cell convert(DType from, DType to, Cell x) {
     if (to == DType::F32) return {.real = {static_cast<float>(real.low), static_cast<float>(real.high)}};
     if (to != DType::Bool) return {.whole = truncate(to, real)};
     if (real.may_be_nan()) return {.whole = truth(real.is_nan(), true)};
-    return {.whole = compare_intervals(Op::Ne, real, Real{0, 0})};
+    return {.whole = compare_intervals(Primitive::Ne, real, Real{0, 0})};
   }
   const Whole whole = x.whole;
   if (to == DType::F64) return {.real = {static_cast<double>(whole.low), static_cast<double>(whole.high)}};
   if (to == DType::F32) return {.real = {static_cast<float>(whole.low), static_cast<float>(whole.high)}};
-  return {.whole = to == DType::Bool ? compare_intervals(Op::Ne, whole, Whole{0, 0})
+  return {.whole = to == DType::Bool ? compare_intervals(Primitive::Ne, whole, Whole{0, 0})
                                      : wrap(to, whole.low, whole.high)};
 }
 
@@ -85,33 +85,33 @@ void apply_whole(const Node& node, const Operands& operands, std::span<Cell> out
 
   // clang-format off
   switch (node.op) {
-    case Op::Neg: return each([=](Whole x, Whole) { return wrap(type, -Int128{x.high}, -Int128{x.low}); });
-    case Op::Abs: return each([=](Whole x, Whole) { return whole_magnitude(type, x); });
-    case Op::Sign: return each([](Whole x, Whole) { return whole_sign(x); });
-    case Op::Not: return each([](Whole x, Whole) { return Whole{1 - x.high, 1 - x.low}; });
-    case Op::Add:
+    case Primitive::Neg: return each([=](Whole x, Whole) { return wrap(type, -Int128{x.high}, -Int128{x.low}); });
+    case Primitive::Abs: return each([=](Whole x, Whole) { return whole_magnitude(type, x); });
+    case Primitive::Sign: return each([](Whole x, Whole) { return whole_sign(x); });
+    case Primitive::Not: return each([](Whole x, Whole) { return Whole{1 - x.high, 1 - x.low}; });
+    case Primitive::Add:
       return each([=](Whole a, Whole b) { return wrap(type, Int128{a.low} + b.low, Int128{a.high} + b.high); });
-    case Op::Sub:
+    case Primitive::Sub:
       return each([=](Whole a, Whole b) { return wrap(type, Int128{a.low} - b.high, Int128{a.high} - b.low); });
-    case Op::Mul: return each([=](Whole a, Whole b) { return multiply(type, a, b); });
-    case Op::FloorDiv: case Op::Remainder: case Op::Fmod:
+    case Primitive::Mul: return each([=](Whole a, Whole b) { return multiply(type, a, b); });
+    case Primitive::FloorDiv: case Primitive::Remainder: case Primitive::Fmod:
       return each([&](Whole a, Whole b) { return divide_wholes(node, a, b); });
-    case Op::Pow: return each([=](Whole a, Whole b) { return whole_power(type, a, b); });
-    case Op::Maximum: case Op::Or:
+    case Primitive::Pow: return each([=](Whole a, Whole b) { return whole_power(type, a, b); });
+    case Primitive::Maximum: case Primitive::Or:
       return each([](Whole a, Whole b) { return Whole{std::max(a.low, b.low), std::max(a.high, b.high)}; });
-    case Op::Minimum: case Op::And:
+    case Primitive::Minimum: case Primitive::And:
       return each([](Whole a, Whole b) { return Whole{std::min(a.low, b.low), std::min(a.high, b.high)}; });
-    case Op::Xor: return each([](Whole a, Whole b) { return compare_intervals(Op::Ne, a, b); });
-    case Op::Eq: case Op::Ne: case Op::Lt: case Op::Le:
+    case Primitive::Xor: return each([](Whole a, Whole b) { return compare_intervals(Primitive::Ne, a, b); });
+    case Primitive::Eq: case Primitive::Ne: case Primitive::Lt: case Primitive::Le:
       return each([&](Whole a, Whole b) { return compare_intervals(node.op, a, b); });
-    case Op::Where:
+    case Primitive::Where:
       for (std::size_t i = 0; i < out.size(); ++i) {
         const Whole condition = operands.a[i].whole;
         out[i] = condition.is_point() ? (condition.low ? operands.b : operands.c)[i]
                                       : hull(type, operands.b[i], operands.c[i]);
       }
       return;
-    default: internal_error("the reference has no {} on integers", op_name(node.op));
+    default: internal_error("the reference has no {} on integers", primitive_name(node.op));
   }
   // clang-format on
 }

@@ -5,8 +5,8 @@
 namespace autotune::codegen::reference {
 
 void ReductionNoise::add(const Chunk& terms, std::size_t first, std::size_t count) {
-  if (op_ == Op::Sum) add_to_sum(terms, first, count);
-  if (op_ == Op::Amax || op_ == Op::Amin) add_to_extreme(terms, first, count);
+  if (op_ == Primitive::Sum) add_to_sum(terms, first, count);
+  if (op_ == Primitive::Amax || op_ == Primitive::Amin) add_to_extreme(terms, first, count);
 }
 
 void ReductionNoise::add_to_sum(const Chunk& terms, std::size_t first, std::size_t count) {
@@ -23,7 +23,7 @@ void ReductionNoise::add_to_sum(const Chunk& terms, std::size_t first, std::size
 void ReductionNoise::add_to_extreme(const Chunk& terms, std::size_t first, std::size_t count) {
   for (std::size_t i = first; i < first + count; ++i) {
     const Real term = terms.cells[i].real;
-    Real bounds = op_ == Op::Amin ? Real{-term.high, -term.low} : term;
+    Real bounds = op_ == Primitive::Amin ? Real{-term.high, -term.low} : term;
     if (const double centre = sign() * terms.centre(i); centre > state_.leader.centre) {
       state_.leader = terms.noise.empty() ? Noise{} : terms.noise[i];
       state_.leader.centre = centre;
@@ -35,8 +35,8 @@ void ReductionNoise::add_to_extreme(const Chunk& terms, std::size_t first, std::
 
 Noise ReductionNoise::finish(Real& bounds, double rounding, std::int64_t position) {
   State state = std::exchange(state_, {});
-  if (op_ == Op::Prod) return source_.within(bounds, position);
-  if (op_ == Op::Sum) {
+  if (op_ == Primitive::Prod) return source_.within(bounds, position);
+  if (op_ == Primitive::Sum) {
     const double fresh = rounding * share_of_sum_bound(length_) + kUncancelled * state.widest;
     return source_.settle(bounds, state.total, state.errors, fresh, position);
   }

@@ -8,7 +8,7 @@ namespace autotune::codegen::reference {
 
 class ReductionNoise {
  public:
-  ReductionNoise(Op op, std::int64_t length, const NoiseSource& source)
+  ReductionNoise(Primitive op, std::int64_t length, const NoiseSource& source)
       : op_(op), length_(length), source_(source) {}
 
   void add(const Chunk& terms, std::size_t first, std::size_t count);
@@ -20,7 +20,7 @@ class ReductionNoise {
   void add_to_extreme(const Chunk& terms, std::size_t first, std::size_t count);
 
   // A minimum is followed as the maximum of the negated terms.
-  double sign() const { return op_ == Op::Amin ? -1 : 1; }
+  double sign() const { return op_ == Primitive::Amin ? -1 : 1; }
 
   struct State {
     NoiseSum errors;
@@ -31,7 +31,7 @@ class ReductionNoise {
     double rival = -kInfinity;  // the most that another term can be
   };
 
-  Op op_;
+  Primitive op_;
   std::int64_t length_;
   NoiseSource source_;
   State state_;

@@ -243,26 +243,26 @@ class BestPosition final : public Reducer {
 
 }  // namespace
 
-std::unique_ptr<Reducer> make_reducer(Op op, DType dtype, std::int64_t length, Precision precision) {
+std::unique_ptr<Reducer> make_reducer(Primitive op, DType dtype, std::int64_t length, Precision precision) {
   switch (op) {
-    case Op::Sum:
+    case Primitive::Sum:
       if (is_float(dtype)) return std::make_unique<RealSum>(blocked_depth(length), precision);
       return fold({.whole = {0, 0}}, [=](Cell a, Cell b) -> Cell {
         return {.whole = wrap(dtype, Int128{a.whole.low} + b.whole.low, Int128{a.whole.high} + b.whole.high)};
       });
-    case Op::Prod:
+    case Primitive::Prod:
       if (is_float(dtype)) return std::make_unique<RealProduct>(length, precision);
       return fold({.whole = {1, 1}},
                   [=](Cell a, Cell b) -> Cell { return {.whole = multiply(dtype, a.whole, b.whole)}; });
-    case Op::Amax:
+    case Primitive::Amax:
       return extreme<true>(dtype);
-    case Op::Amin:
+    case Primitive::Amin:
       return extreme<false>(dtype);
-    case Op::Argmax:
-    case Op::Argmin:
-      return std::make_unique<BestPosition>(op == Op::Argmax, is_float(dtype));
+    case Primitive::Argmax:
+    case Primitive::Argmin:
+      return std::make_unique<BestPosition>(op == Primitive::Argmax, is_float(dtype));
     default:
-      internal_error("{} is not a reduction", op_name(op));
+      internal_error("{} is not a reduction", primitive_name(op));
   }
 }
 

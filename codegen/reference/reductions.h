@@ -20,7 +20,7 @@ class Reducer {
 };
 
 // `dtype` is the operand's, and `length` the number of terms in each result.
-std::unique_ptr<Reducer> make_reducer(Op op, DType dtype, std::int64_t length, Precision precision);
+std::unique_ptr<Reducer> make_reducer(Primitive op, DType dtype, std::int64_t length, Precision precision);
 
 // A float sum that may be added as one chain, as a product's is.
 std::unique_ptr<Reducer> make_chain_sum(std::int64_t length, Precision precision);

@@ -17,19 +17,21 @@ Real type_limits(DType type) {
 bool covers(Real outer, Real inner) { return outer.low <= inner.low && inner.high <= outer.high; }
 
 // Whether the node's elements are just some of its first operand's, or close to them.
-bool passes_values_on(Op op) {
-  return (is_layout(op) && op != Op::Cat) || op == Op::Gather || op == Op::Convert || op == Op::RoundToF16 ||
-         op == Op::RoundToBf16;
+bool passes_values_on(Primitive op) {
+  return (is_layout(op) && op != Primitive::Cat) || op == Primitive::Gather || op == Primitive::Convert ||
+         op == Primitive::RoundToF16 || op == Primitive::RoundToBf16;
 }
 
-bool is_plain_arithmetic(Op op) {
-  return op == Op::Neg || op == Op::Abs || op == Op::Add || op == Op::Sub || op == Op::Mul;
+bool is_plain_arithmetic(Primitive op) {
+  return op == Primitive::Neg || op == Primitive::Abs || op == Primitive::Add || op == Primitive::Sub ||
+         op == Primitive::Mul;
 }
 
 // The operand at whose 0 the node has no finite value.
 std::optional<NodeId> pole_operand(const Node& node) {
-  if (node.op == Op::Rsqrt || node.op == Op::Log || node.op == Op::Pow) return node.args[0];
-  if (node.op >= Op::Div && node.op <= Op::Fmod) return node.args[1];
+  if (node.op == Primitive::Rsqrt || node.op == Primitive::Log || node.op == Primitive::Pow)
+    return node.args[0];
+  if (node.op >= Primitive::Div && node.op <= Primitive::Fmod) return node.args[1];
   return std::nullopt;
 }
 
@@ -40,7 +42,7 @@ class NeedAnalysis {
     for (const Node& node : graph.nodes) {
       const Real known = natural_bounds(node);
       bounds_.push_back(known.low <= known.high ? known : kAnyNumber);
-      products_ += node.op == Op::Matmul;
+      products_ += node.op == Primitive::Matmul;
     }
   }
 
@@ -48,7 +50,7 @@ class NeedAnalysis {
     std::vector<SampleNeed> inputs(graph_.signature.inputs.size());
     for (auto id = static_cast<NodeId>(needs_.size()); id-- > 0;) {
       const Node& node = graph_.nodes[id];
-      if (node.op == Op::Input) inputs[node.input] = needs_[id];
+      if (node.op == Primitive::Input) inputs[node.input] = needs_[id];
       if (node.args.empty()) continue;
       pass_down(node, needs_[id]);
       demand(node);
@@ -78,29 +80,29 @@ class NeedAnalysis {
     if (passes_values_on(node.op)) return a;
     // clang-format off
     switch (node.op) {
-      case Op::Input: {
+      case Primitive::Input: {
         const auto& range = graph_.input_data[node.input].range;
         return range ? Real{range->low, range->high} : node.dtype == DType::U8 ? kNotNegative : kAnyNumber;
       }
-      case Op::Constant: return is_float(node.dtype) ? exactly(node.real) : exactly(node.integer);
-      case Op::SizeValue: return exactly(node.size.evaluate(sizes_));
-      case Op::Iota: return {0, static_cast<double>(node.shape[0].evaluate(sizes_) - 1)};
-      case Op::Neg: return {-a.high, -a.low};
-      case Op::Abs: case Op::Sqrt: case Op::Rsqrt: case Op::Exp: return kNotNegative;
-      case Op::Sigmoid: return {0, 1};
-      case Op::Sin: case Op::Cos: case Op::Tanh: case Op::Erf: case Op::Sign: return {-1, 1};
-      case Op::Add: return {a.low + b.low, a.high + b.high};
-      case Op::Sub: return {a.low - b.high, a.high - b.low};
-      case Op::Mul:
+      case Primitive::Constant: return is_float(node.dtype) ? exactly(node.real) : exactly(node.integer);
+      case Primitive::SizeValue: return exactly(node.size.evaluate(sizes_));
+      case Primitive::Iota: return {0, static_cast<double>(node.shape[0].evaluate(sizes_) - 1)};
+      case Primitive::Neg: return {-a.high, -a.low};
+      case Primitive::Abs: case Primitive::Sqrt: case Primitive::Rsqrt: case Primitive::Exp: return kNotNegative;
+      case Primitive::Sigmoid: return {0, 1};
+      case Primitive::Sin: case Primitive::Cos: case Primitive::Tanh: case Primitive::Erf: case Primitive::Sign: return {-1, 1};
+      case Primitive::Add: return {a.low + b.low, a.high + b.high};
+      case Primitive::Sub: return {a.low - b.high, a.high - b.low};
+      case Primitive::Mul:
         if (a.is_finite() && b.is_finite()) return multiply(a, b);
         return node.args[0] == node.args[1] || (a.low >= 0 && b.low >= 0) ? kNotNegative : kAnyNumber;
-      case Op::Div: case Op::FloorDiv: case Op::Matmul: return a.low >= 0 && b.low >= 0 ? kNotNegative : kAnyNumber;
-      case Op::Pow: return a.low >= 0 || (b.is_point() && std::fmod(b.low, 2) == 0) ? kNotNegative : kAnyNumber;
-      case Op::Maximum: return {std::max(a.low, b.low), std::max(a.high, b.high)};
-      case Op::Minimum: return {std::min(a.low, b.low), std::min(a.high, b.high)};
-      case Op::Where: return hull(b, bounds_[node.args[2]]);
-      case Op::Sum: case Op::Prod: return a.low >= 0 ? kNotNegative : kAnyNumber;
-      case Op::Amax: case Op::Amin: return a;
+      case Primitive::Div: case Primitive::FloorDiv: case Primitive::Matmul: return a.low >= 0 && b.low >= 0 ? kNotNegative : kAnyNumber;
+      case Primitive::Pow: return a.low >= 0 || (b.is_point() && std::fmod(b.low, 2) == 0) ? kNotNegative : kAnyNumber;
+      case Primitive::Maximum: return {std::max(a.low, b.low), std::max(a.high, b.high)};
+      case Primitive::Minimum: return {std::min(a.low, b.low), std::min(a.high, b.high)};
+      case Primitive::Where: return hull(b, bounds_[node.args[2]]);
+      case Primitive::Sum: case Primitive::Prod: return a.low >= 0 ? kNotNegative : kAnyNumber;
+      case Primitive::Amax: case Primitive::Amin: return a;
       default: return kAnyNumber;
     }
     // clang-format on
@@ -121,22 +123,22 @@ class NeedAnalysis {
     if (const auto operand = pole_operand(node)) needs_[*operand].pole = true;
     // clang-format off
     switch (node.op) {
-      case Op::Sqrt: case Op::Rsqrt: case Op::Log: return limit(a, kNotNegative);
-      case Op::Log1p: return limit(a, {-1, kInfinity});
-      case Op::Gather: return limit(b, {0, size_of(a, node.dims[0]) - 1}, true);
-      case Op::Prod: needs_[a].factors = std::max(needs_[a].factors, 1.0) * terms_of(node); return;
-      case Op::Sum: needs_[a].addends = std::max(needs_[a].addends, terms_of(node)); return;
-      case Op::Amax: needs_[a].truth = std::min(0.5, 0.7 / terms_of(node)); return;
-      case Op::Amin: needs_[a].truth = 1 - std::min(0.5, 0.7 / terms_of(node)); return;
-      case Op::FloorDiv: case Op::Remainder: case Op::Fmod: needs_[b].divisor |= is_integer(node.dtype); return;
-      case Op::Convert:
+      case Primitive::Sqrt: case Primitive::Rsqrt: case Primitive::Log: return limit(a, kNotNegative);
+      case Primitive::Log1p: return limit(a, {-1, kInfinity});
+      case Primitive::Gather: return limit(b, {0, size_of(a, node.dims[0]) - 1}, true);
+      case Primitive::Prod: needs_[a].factors = std::max(needs_[a].factors, 1.0) * terms_of(node); return;
+      case Primitive::Sum: needs_[a].addends = std::max(needs_[a].addends, terms_of(node)); return;
+      case Primitive::Amax: needs_[a].truth = std::min(0.5, 0.7 / terms_of(node)); return;
+      case Primitive::Amin: needs_[a].truth = 1 - std::min(0.5, 0.7 / terms_of(node)); return;
+      case Primitive::FloorDiv: case Primitive::Remainder: case Primitive::Fmod: needs_[b].divisor |= is_integer(node.dtype); return;
+      case Primitive::Convert:
         if (node.dtype == DType::U8 && is_float(graph_.nodes[a].dtype)) limit(a, type_limits(node.dtype));
         return;
-      case Op::Pow:
+      case Primitive::Pow:
         if (is_integer(node.dtype)) return limit(b, {0, 5});
         if (!bounds_[b].is_point() || std::floor(bounds_[b].low) != bounds_[b].low) limit(a, kNotNegative);
         return;
-      case Op::Matmul:
+      case Primitive::Matmul:
         needs_[b].products = products_;
         needs_[b].scale = 1 / std::sqrt(std::max(size_of(a, static_cast<int>(node.shape.size()) - 1), 1.0));
         return;
@@ -155,16 +157,18 @@ class NeedAnalysis {
       operand.products = std::max(operand.products, need.products);
       if (need.truth != 0.5) operand.truth = need.truth;
     };
-    const std::size_t first_value = node.op == Op::Where ? 1 : 0;
-    const std::size_t end_value = node.op == Op::Gather ? 1 : node.args.size();
+    const std::size_t first_value = node.op == Primitive::Where ? 1 : 0;
+    const std::size_t end_value = node.op == Primitive::Gather ? 1 : node.args.size();
     for (std::size_t i = first_value; i < end_value; ++i) {
       SampleNeed& operand = needs_[node.args[i]];
       operand.divisor |= need.divisor;
-      operand.pole |= need.pole && !is_reduction(node.op) && node.op != Op::Matmul && node.op != Op::Exp;
-      if (is_plain_arithmetic(node.op) || passes_values_on(node.op) || node.op == Op::Cat) {
+      operand.pole |=
+          need.pole && !is_reduction(node.op) && node.op != Primitive::Matmul && node.op != Primitive::Exp;
+      if (is_plain_arithmetic(node.op) || passes_values_on(node.op) || node.op == Primitive::Cat) {
         operand.addends = std::max(operand.addends, need.addends);
       }
-      if (passes_values_on(node.op) || node.op == Op::Cat || node.op == Op::Where) same(node.args[i]);
+      if (passes_values_on(node.op) || node.op == Primitive::Cat || node.op == Primitive::Where)
+        same(node.args[i]);
     }
     if (!covers(need.limits, kAnyNumber)) invert(node, need.limits, need.index);
   }
@@ -177,39 +181,39 @@ class NeedAnalysis {
     const Real x = bounds_[a], y = bounds_[b];
     // clang-format off
     switch (node.op) {
-      case Op::Floor: case Op::Ceil: case Op::Round: case Op::Trunc: case Op::Amax: case Op::Amin:
+      case Primitive::Floor: case Primitive::Ceil: case Primitive::Round: case Primitive::Trunc: case Primitive::Amax: case Primitive::Amin:
         return ask(a, goal);
-      case Op::Neg: return ask(a, {-goal.high, -goal.low});
-      case Op::Abs: return ask(a, {-goal.high, goal.high});
-      case Op::Sum: return ask(a, divided(terms_of(node)));
-      case Op::Maximum: case Op::Minimum:
+      case Primitive::Neg: return ask(a, {-goal.high, -goal.low});
+      case Primitive::Abs: return ask(a, {-goal.high, goal.high});
+      case Primitive::Sum: return ask(a, divided(terms_of(node)));
+      case Primitive::Maximum: case Primitive::Minimum:
         // A clamp meets one side of the goal by itself, and should see data on both.
-        if (node.op == Op::Maximum && std::max(x.low, y.low) >= goal.low) goal.low = -kInfinity;
-        if (node.op == Op::Minimum && std::min(x.high, y.high) <= goal.high) goal.high = kInfinity;
+        if (node.op == Primitive::Maximum && std::max(x.low, y.low) >= goal.low) goal.low = -kInfinity;
+        if (node.op == Primitive::Minimum && std::min(x.high, y.high) <= goal.high) goal.high = kInfinity;
         ask(a, goal);
         return ask(b, goal);
-      case Op::Add:
+      case Primitive::Add:
         if (y.is_finite()) return ask(a, {goal.low - y.low, goal.high - y.high});
         if (x.is_finite()) return ask(b, {goal.low - x.low, goal.high - x.high});
         ask(a, divided(2));
         return ask(b, divided(2));
-      case Op::Sub:
+      case Primitive::Sub:
         if (y.is_finite()) return ask(a, {goal.low + y.high, goal.high + y.low});
         if (x.is_finite()) ask(b, {x.high - goal.high, x.low - goal.low});
         return;
-      case Op::Mul:
+      case Primitive::Mul:
         if (is_factor(b)) return ask(a, divided(y.low));
         if (is_factor(a)) return ask(b, divided(x.low));
         if (a == b) return ask(a, {-std::sqrt(goal.high), std::sqrt(goal.high)});
         if (goal.low < -1) return;
         ask(a, {0, std::sqrt(goal.high)});
         return ask(b, {0, std::sqrt(goal.high)});
-      case Op::Div: case Op::FloorDiv:
+      case Primitive::Div: case Primitive::FloorDiv:
         if (is_factor(b)) return ask(a, multiply(goal, y));
         if (goal.low < -1) return;
         ask(a, {0, goal.high});
         return ask(b, kNotNegative);
-      case Op::Fmod: if (goal.low >= 0) ask(a, kNotNegative); return;
+      case Primitive::Fmod: if (goal.low >= 0) ask(a, kNotNegative); return;
       default: return;
     }
     // clang-format on

@@ -193,10 +193,10 @@ struct Guard {
 std::vector<Guard> find_guards(const Graph& graph, const SymbolValues& sizes) {
   std::vector<Guard> guards;
   for (const Node& node : graph.nodes) {
-    if (node.op == Op::Gather) {
+    if (node.op == Primitive::Gather) {
       guards.push_back({node.args[1], graph.nodes[node.args[0]].shape[node.dims[0]].evaluate(sizes)});
-    } else if (is_integer(node.dtype) &&
-               (node.op == Op::FloorDiv || node.op == Op::Remainder || node.op == Op::Fmod)) {
+    } else if (is_integer(node.dtype) && (node.op == Primitive::FloorDiv || node.op == Primitive::Remainder ||
+                                          node.op == Primitive::Fmod)) {
       guards.push_back({node.args[1], std::nullopt});
     }
   }
@@ -238,7 +238,8 @@ std::vector<int> free_inputs_of(const Graph& graph, const std::vector<NodeId>& n
     if (!reached[id]) continue;
     const Node& node = graph.nodes[id];
     for (NodeId arg : node.args) reached[arg] = true;
-    if (node.op == Op::Input && !graph.input_data[node.input].range && !graph.input_data[node.input].value) {
+    if (node.op == Primitive::Input && !graph.input_data[node.input].range &&
+        !graph.input_data[node.input].value) {
       inputs.push_back(node.input);
     }
   }
@@ -251,9 +252,11 @@ std::vector<bool> steers_guards(const Graph& graph, const std::vector<Guard>& gu
   for (const Guard& guard : guards) reached[guard.operand] = true;
   for (std::size_t id = reached.size(); id-- > 0;) {
     const Node& node = graph.nodes[id];
-    if (!reached[id] || node.dtype == DType::Bool || node.op == Op::Argmax || node.op == Op::Argmin) continue;
+    if (!reached[id] || node.dtype == DType::Bool || node.op == Primitive::Argmax ||
+        node.op == Primitive::Argmin)
+      continue;
     for (NodeId arg : node.args) reached[arg] = true;
-    if (node.op == Op::Input) inputs[node.input] = true;
+    if (node.op == Primitive::Input) inputs[node.input] = true;
   }
   return inputs;
 }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "codegen/graph/names.h"
 #include "driver/tensor_files/formats.h"
+#include "runtime/text/words.h"
 
 namespace autotune::api {
 
@@ -46,7 +46,7 @@ Shape exported(const autotune::Shape& shape) {
 
 autotune::Tensor imported(Tensor tensor, const std::string& name) {
   autotune::Tensor own{imported(tensor.dtype), std::move(tensor.shape), std::move(tensor.bytes)};
-  const std::string subject = "tensor " + codegen::quote_name(name);
+  const std::string subject = "tensor " + quote_name(name);
   if (std::ranges::any_of(own.shape, [](std::int64_t size) { return size < 0; }))
     bad_input("{}: a size is negative", subject);
   const std::int64_t needed = driver::checked_byte_count(own.dtype, own.shape, subject);

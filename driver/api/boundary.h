@@ -5,20 +5,22 @@
 
 #include <memory>
 
-#include "driver/op/op.h"
+#include "driver/workload/workload.h"
 #include "runtime/base/error.h"
 
 namespace autotune::api {
 
 struct Op::State {
-  std::unique_ptr<const driver::Op> op;
+  std::unique_ptr<const driver::Workload> op;
 };
 
 #pragma GCC visibility push(hidden)
 
 struct Access {
-  static Op wrap(std::unique_ptr<driver::Op> op) { return Op(std::make_shared<Op::State>(std::move(op))); }
-  static const driver::Op& unwrap(const Op& op) { return *op.state_->op; }
+  static Op wrap(std::unique_ptr<driver::Workload> op) {
+    return Op(std::make_shared<Op::State>(std::move(op)));
+  }
+  static const driver::Workload& unwrap(const Op& op) { return *op.state_->op; }
 };
 
 Error exported(const autotune::Error& error);

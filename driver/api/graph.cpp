@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "codegen/graph/json_ops.h"
-#include "codegen/graph/names.h"
 #include "driver/api/boundary.h"
+#include "runtime/text/words.h"
 
 namespace autotune::api {
 namespace {
@@ -26,7 +26,7 @@ Json json_of(const Key& key) {
 
 template <typename Step>
 decltype(auto) building(std::string_view kind, std::string_view name, const Step& step) {
-  const auto context = [&] { return fmt::format("{} {}", kind, codegen::quote_name(name)); };
+  const auto context = [&] { return fmt::format("{} {}", kind, quote_name(name)); };
   return at_boundary([&] { return codegen::with_context(context, step); });
 }
 
@@ -119,7 +119,7 @@ Value Graph::node(std::string_view op, const std::vector<Operand>& operands, con
     Json fields = Json::object();
     for (const Key& key : keys) {
       if (!fields.emplace(key.name, json_of(key)).second)
-        bad_input("the key {} is given twice", codegen::quote_name(key.name));
+        bad_input("the key {} is given twice", quote_name(key.name));
     }
     graph.builder.set_label(name);
     const codegen::JsonFields checked(fields, graph.builder.symbols());
@@ -137,7 +137,9 @@ void Graph::output(const std::string& name, const Value& value, const OutputOpti
 Op Graph::finish() {
   codegen::GraphBuilder builder = std::move(state().builder);
   state_.reset();
-  return at_boundary([&] { return Access::wrap(driver::make_graph_op(builder.finish())); });
+  return at_boundary([&] {
+    return Access::wrap(std::make_unique<driver::Workload>(driver::make_graph_op(builder.finish())));
+  });
 }
 
 }  // namespace autotune::api

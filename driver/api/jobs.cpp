@@ -1,9 +1,9 @@
 #include <nlohmann/json.hpp>
 
 #include "driver/api/boundary.h"
-#include "driver/commit.h"
-#include "driver/compile.h"
-#include "driver/tune.h"
+#include "driver/jobs/compile.h"
+#include "driver/jobs/tune.h"
+#include "driver/results/commit.h"
 
 namespace autotune::api {
 namespace {
@@ -31,7 +31,7 @@ Progress public_progress(const std::string& name, const SymbolValues& sizes,
                          const tuner::Progress& progress) {
   return {.name = name,
           .dims = sizes,
-          .final_round = progress.stage == tuner::Stage::Final,
+          .final_round = progress.phase == tuner::Phase::Final,
           .trials = progress.trials,
           .failed = public_failures(progress.failed),
           .seconds = progress.seconds,
@@ -93,7 +93,7 @@ std::vector<Result> tune(const Op& op, const Settings& settings, const TuneOptio
     std::vector<Result> results;
     for (const driver::TuneResult& result : driver::tune(Access::unwrap(op), own_settings(settings), own))
       results.push_back(public_result(result));
-    driver::adopt_committed(Store(settings.store), Access::unwrap(op), naming);
+    driver::adopt_committed(Store(settings.store), Access::unwrap(op).whole(), naming);
     return results;
   });
 }

@@ -1,5 +1,5 @@
 #include "driver/api/boundary.h"
-#include "driver/op/read_op.h"
+#include "driver/workload/read_op.h"
 
 namespace autotune::api {
 namespace {

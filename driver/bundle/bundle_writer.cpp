@@ -6,8 +6,8 @@
 #include <random>
 #include <string_view>
 
-#include "driver/bundle/bundle_index.h"
-#include "driver/process/serve.h"
+#include "driver/core/serve.h"
+#include "driver/results/bundle_index.h"
 #include "runtime/base/error.h"
 
 namespace autotune::driver {

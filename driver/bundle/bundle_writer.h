@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "driver/process/worker.h"
+#include "driver/core/worker.h"
 #include "runtime/store/store.h"
 #include "runtime/system/files.h"
 #include "runtime/system/folder_lock.h"

@@ -7,34 +7,34 @@
 #include <tuple>
 
 #include "codegen/graph/names.h"
-#include "driver/bundle/bundle_index.h"
 #include "driver/bundle/bundle_writer.h"
 #include "driver/bundle/copy_build.h"
 #include "driver/bundle/retarget.h"
 #include "driver/bundle/screening.h"
-#include "driver/bundle/sources.h"
-#include "driver/result.h"
-#include "driver/target.h"
+#include "driver/results/bundle_index.h"
+#include "driver/results/result.h"
+#include "driver/results/sources.h"
+#include "driver/toolchain/target.h"
 #include "runtime/base/error.h"
 #include "runtime/store/layout.h"
 #include "runtime/store/manifest_json.h"
 #include "runtime/store/names.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver {
 namespace {
 
-// "cuda" stays as it is: it takes what was tuned on any GPU, with none here.
 std::vector<std::string> canonical_targets(const std::vector<std::string>& given) {
   std::vector<std::string> targets;
   for (const std::string& one : given) {
-    std::string name = codegen::ascii_lower(one) == "cuda" ? "cuda" : parse_target(one).name;
+    std::string name = target_pattern(one);
     if (std::ranges::count(targets, name) == 0) targets.push_back(std::move(name));
   }
   return targets;
 }
 
 bool is_for(const Manifest& manifest, const std::string& target) {
-  return manifest.build.target == target || (target == "cuda" && manifest.build.device == "cuda");
+  return matches_target(target, manifest.build.target);
 }
 
 // The builds to compile again for a target: the best for each thread count, or one if all are of another
@@ -122,7 +122,7 @@ class Exporter {
 
   void choose_ops() {
     for (const NamedOp& op : options_.ops) {
-      if (!choose(op.id)) nothing_committed(" for " + codegen::quote_name(op.name.empty() ? op.id : op.name));
+      if (!choose(op.id)) nothing_committed(" for " + quote_name(op.name.empty() ? op.id : op.name));
     }
     if (!options_.ops.empty()) return;
     bool found = false;
@@ -187,7 +187,7 @@ class Exporter {
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::WorkFailed && error.kind() != ErrorKind::BadInput) throw;
       result_.skipped.push_back(
-          fmt::format("{} for {}: {}", codegen::quote_name(pattern.op.name), target, error.what()));
+          fmt::format("{} for {}: {}", quote_name(pattern.op.name), target, error.what()));
     }
   }
 
@@ -196,15 +196,14 @@ class Exporter {
     const Manifest& manifest = files.manifest;
     const std::optional<ModelSummary> model = read_result(store_, manifest, manifest.buckets.front()).model;
     if (model && !model->left_out.empty()) {
-      result_.skipped.push_back(fmt::format("the model {} cannot run: {}",
-                                            codegen::quote_name(manifest.op.name),
+      result_.skipped.push_back(fmt::format("the model {} cannot run: {}", quote_name(manifest.op.name),
                                             model->left_out.front().reason));
       return;
     }
     for (const std::string& piece : manifest.build.pieces) {
       if (exported_.contains(piece)) continue;
       result_.skipped.push_back(
-          fmt::format("the model {} lacks its piece {}", codegen::quote_name(manifest.op.name), piece));
+          fmt::format("the model {} lacks its piece {}", quote_name(manifest.op.name), piece));
       return;
     }
     publish_build(bundle, files, Access::Umask);

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "driver/settings.h"
+#include "driver/core/settings.h"
 #include "runtime/store/store.h"
 
 namespace autotune::driver {

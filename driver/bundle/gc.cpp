@@ -16,8 +16,8 @@
 #include "runtime/store/usage.h"
 #include "runtime/system/files.h"
 #include "runtime/system/no_room.h"
-#include "tuner/log.h"
-#include "tuner/sqlite.h"
+#include "tuner/log/log.h"
+#include "tuner/log/sqlite.h"
 
 namespace autotune::driver {
 namespace {

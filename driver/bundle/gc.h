@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "driver/bundle/inventory.h"
-#include "driver/settings.h"
+#include "driver/core/settings.h"
 
 namespace autotune::driver {
 

@@ -10,15 +10,15 @@
 #include <filesystem>
 #include <tuple>
 
-#include "driver/bundle/bundle_index.h"
 #include "driver/bundle/copy_build.h"
-#include "driver/bundle/sources.h"
-#include "driver/result.h"
+#include "driver/results/bundle_index.h"
+#include "driver/results/result.h"
+#include "driver/results/sources.h"
 #include "runtime/base/error.h"
 #include "runtime/store/layout.h"
 #include "runtime/store/names.h"
 #include "runtime/system/files.h"
-#include "tuner/log.h"
+#include "tuner/log/log.h"
 #include "tuner/recorded/merge_recording.h"
 
 namespace autotune::driver {

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "driver/result.h"
+#include "driver/results/result.h"
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
-#include "runtime/pending/demand.h"
+#include "runtime/store/demand.h"
 #include "runtime/store/layout.h"
 #include "runtime/store/usage.h"
 

@@ -1,25 +1,23 @@
 #include "driver/bundle/parcel.h"
 
 #include "driver/bundle/copy_build.h"
-#include "driver/model/model_op.h"
-#include "driver/op/packed_op.h"
-#include "driver/output_file.h"
+#include "driver/core/output_file.h"
 #include "driver/spec/spec_data.h"
 #include "driver/spec/stored_spec.h"
+#include "driver/workload/packed_op.h"
+#include "driver/workload/workload.h"
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
-#include "tuner/log.h"
+#include "tuner/log/log.h"
 
 namespace autotune::driver {
 namespace {
 
-void copy_what_is_known(const Op& op, const Settings& settings, const Store& destination) {
+void copy_what_is_known(const Workload& op, const Settings& settings, const Store& destination) {
   SourceStore source(Store(settings.store).root());
   BuildsByOp ops;
   ops[op.info().id] = source.builds(op.info().id);
-  if (const ModelOp* model = as_model(op)) {
-    for (const auto& piece : model->pieces()) ops[piece->info().id] = source.builds(piece->info().id);
-  }
+  for (const auto& piece : op.pieces()) ops[piece->info().id] = source.builds(piece->info().id);
   destination.create();
   for (const std::string& id : pieces_first(ops)) {
     for (const Manifest& manifest : ops[id]) {
@@ -39,7 +37,7 @@ void copy_what_is_known(const Op& op, const Settings& settings, const Store& des
 
 }  // namespace
 
-Parcel write_parcel(const Op& op, const Settings& settings, const std::string& parent) {
+Parcel write_parcel(const Workload& op, const Settings& settings, const std::string& parent) {
   const Op::Info& info = op.info();
   Parcel parcel{fmt::format("{}/{}", parent, info.id),
                 fmt::format("{}-{:.8}.op", info.identifier,

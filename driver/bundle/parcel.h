@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "driver/op/op.h"
-#include "driver/settings.h"
+#include "driver/core/settings.h"
+#include "driver/workload/workload.h"
 
 namespace autotune::driver {
 
@@ -16,6 +16,6 @@ struct Parcel {
 // Writes `parent`/OP_ID/: the packed op, in data/ a kernel spec's sample files, and in store/ the results and
 // trials that the settings' store has of it, and of a model's pieces. Ops that differ only in names share the
 // folder. Throws Unavailable.
-Parcel write_parcel(const Op& op, const Settings& settings, const std::string& parent);
+Parcel write_parcel(const Workload& op, const Settings& settings, const std::string& parent);
 
 }  // namespace autotune::driver

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "driver/build_settings.h"
-#include "driver/choose_kernel.h"
+#include "driver/jobs/op_problem.h"
 #include "driver/measure/locks.h"
-#include "driver/measure/op_problem.h"
-#include "driver/op/read_op.h"
+#include "driver/op/build_settings.h"
+#include "driver/results/choose_kernel.h"
+#include "driver/workload/read_op.h"
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
 
@@ -28,7 +28,7 @@ class Shortlist : public tuner::Problem {
     return whole_.compile(configs, mode);
   }
   tuner::Verdict verify(const tuner::Candidate& candidate) override { return whole_.verify(candidate); }
-  tuner::Timing time(const tuner::Candidate& candidate, const tuner::TimingPlan& plan) override {
+  tuner::Timing time(const tuner::Candidate& candidate, const tuner::TimingRequest& plan) override {
     return whole_.time(candidate, plan);
   }
 
@@ -76,7 +76,7 @@ class Retargeting {
     bucket.details = with_compile_options(write_details(summary), builder_.settings().compile_options);
   }
 
-  std::vector<std::string> features_needed() const { return builder_.features_needed(kept_); }
+  StoredBuild build() const { return builder_.describe_build(kept_); }
 
  private:
   void rank(Bucket& bucket, const TuneResult& tuned, const std::vector<tuner::Point>& points,
@@ -107,7 +107,7 @@ class Retargeting {
     tuner::Verdict first_failure;
     for (const tuner::Point& point : points) {
       const tuner::Config config = space.config(point);
-      const Library library = builder_.build({&config, 1}, shipped_tiling_mode(builder_)).front();
+      const Library library = builder_.build({&config, 1}, builder_.shipped_mode()).front();
       const tuner::Verdict verdict =
           library.verdict.ok() ? verify_default(builder_, sizes, {library.path, config}) : library.verdict;
       if (verdict.ok())
@@ -131,41 +131,37 @@ class Retargeting {
   std::vector<std::string> kept_;  // the libraries' paths
 };
 
-void aim_at(const Target& target, StoredBuild& build) {
-  build.device = target.device;
-  build.target = target.name;
-  build.architecture = target.architecture;
-  build.features = target.features;
-  build.model = target.model;
-}
-
 }  // namespace
 
 BuildFiles retarget(BuildFiles tuned, Settings settings) {
   Manifest& manifest = tuned.manifest;
   const Target target = parse_target(settings.target);
   const bool same_device = target.device == manifest.build.device;
-  if (!manifest.build.pieces.empty()) {
+  if (manifest.build.is_plan()) {
     // A model's plan holds no code.
     if (!same_device) fail(ErrorKind::WorkFailed, "the model was cut for {}", manifest.build.device);
-    manifest.build.id = Hasher().add(manifest.build.id).add(target.name).hex();
-    aim_at(target, manifest.build);
+    const StoredBuild& old = manifest.build;
+    manifest.build = {Hasher().add(old.id).add(target.name).hex(),
+                      target.device,
+                      target.name,
+                      target.architecture,
+                      target.features,
+                      target.model,
+                      old.threads,
+                      old.pieces};
     return tuned;
   }
 
   const Store store(settings.store);
-  const std::unique_ptr<Op> op = restore_op(store, manifest.op);
+  const std::unique_ptr<Workload> op = restore_op(store, manifest.op);
   settings.threads = same_device ? manifest.build.threads : 0;
   if (same_device) settings.compile_options = compile_options_of(manifest);
-  if (!target.is_cuda()) std::erase_if(settings.compile_options, may_add_cpu_features);
-  Builder builder(*op, std::move(settings));
+  if (target.is_host()) std::erase_if(settings.compile_options, may_add_cpu_features);
+  Builder builder(op->whole(), std::move(settings));
   Retargeting retargeting(builder, tuned);
   for (Bucket& bucket : manifest.buckets)
     retargeting.rebuild(bucket, read_result(store, manifest, bucket), same_device);
-  manifest.build.id = builder.build_id();
-  manifest.build.threads = builder.settings().threads;
-  aim_at(target, manifest.build);
-  manifest.build.features = retargeting.features_needed();
+  manifest.build = retargeting.build();
   std::vector<std::string> beyond;
   std::ranges::set_difference(manifest.build.features, target.features, std::back_inserter(beyond));
   if (!beyond.empty()) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "driver/bundle/source_store.h"
-#include "driver/settings.h"
+#include "driver/core/settings.h"
 
 namespace autotune::driver {
 

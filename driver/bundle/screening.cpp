@@ -4,12 +4,12 @@
 
 #include <nlohmann/json.hpp>
 
-#include "codegen/graph/names.h"
-#include "driver/build_settings.h"
 #include "driver/measure/verifier.h"
-#include "driver/op/read_op.h"
+#include "driver/op/build_settings.h"
+#include "driver/workload/read_op.h"
 #include "runtime/base/error.h"
-#include "tuner/log.h"
+#include "runtime/text/words.h"
+#include "tuner/log/log.h"
 
 namespace autotune::driver {
 namespace {
@@ -27,8 +27,8 @@ tuner::Verdict logged_verdict(std::span<const tuner::Trial> trials, const tuner:
 tuner::Verdict verdict_of_running(const Store& store, const Manifest& manifest, const TuneResult& result,
                                   const RankedResult& ranked, const Settings& settings) {
   try {
-    const std::unique_ptr<Op> op = restore_op(store, manifest.op);
-    Builder builder(*op, settings_of_build(*op, manifest, settings));
+    const std::unique_ptr<Workload> op = restore_op(store, manifest.op);
+    Builder builder(op->whole(), settings_of_build(op->whole(), manifest, settings));
     return verify_default(builder, result.sizes, {ranked.library, ranked.config});
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Unavailable) return {};  // this machine lacks the means to tell
@@ -50,7 +50,7 @@ std::vector<tuner::Trial> logged_trials(const Store& store, const std::string& k
 std::optional<Manifest> screen(Manifest manifest, const Settings& settings,
                                std::vector<std::string>& problems) {
   const Store store(settings.store);
-  if (store.is_bundle() || !manifest.build.pieces.empty()) return manifest;
+  if (store.is_bundle() || manifest.build.is_plan()) return manifest;
   for (Bucket& bucket : manifest.buckets) {
     // A final ranking holds only what passed its search's last checks.
     if (!bucket.provisional) continue;
@@ -67,9 +67,9 @@ std::optional<Manifest> screen(Manifest manifest, const Settings& settings,
       if (verdict.ok()) {
         kept.push_back(bucket.ranking[i]);
       } else {
-        problems.push_back(fmt::format("{} ({}) for {} fails verification: {}",
-                                       codegen::quote_name(manifest.op.name), tuner::to_text(ranked.config),
-                                       manifest.build.target, verdict.message));
+        problems.push_back(fmt::format("{} ({}) for {} fails verification: {}", quote_name(manifest.op.name),
+                                       tuner::to_text(ranked.config), manifest.build.target,
+                                       verdict.message));
       }
     }
     bucket.ranking = std::move(kept);

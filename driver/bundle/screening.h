@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "driver/settings.h"
+#include "driver/core/settings.h"
 #include "runtime/store/manifest.h"
 
 namespace autotune::driver {

@@ -3,11 +3,11 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "codegen/graph/names.h"
 #include "driver/cli/named_ops.h"
 #include "driver/cli/print.h"
-#include "driver/lead_check.h"
+#include "driver/jobs/lead_check.h"
 #include "runtime/base/error.h"
+#include "runtime/text/words.h"
 
 namespace autotune::cli {
 namespace {
@@ -62,13 +62,13 @@ class CommittedOps {
       if (!filter_.admits(manifest.build.target, manifest.build.threads)) continue;
       if (!seen_.insert(op_id).second) return true;
       for (const std::string& piece : manifest.build.pieces) add(piece);
-      if (manifest.build.pieces.empty()) ops.push_back(driver::restore_op(store_, manifest.op));
+      if (!manifest.build.is_plan()) ops.push_back(driver::restore_op(store_, manifest.op));
       return true;
     }
     return false;
   }
 
-  std::vector<std::unique_ptr<driver::Op>> ops;
+  std::vector<std::unique_ptr<driver::Workload>> ops;
 
  private:
   Store store_;
@@ -88,8 +88,8 @@ int bench_against_log(const Arguments& arguments, driver::BenchOptions options) 
   int exit_code = 0;
   for (const std::string& word : expand_folders(arguments.operands)) {
     if (const auto op = op_named_by(word, store, arguments); op && committed.add(op->id)) continue;
-    print_note(fmt::format("nothing that runs here is committed for {} in {}", codegen::quote_name(word),
-                           store.root()));
+    print_note(
+        fmt::format("nothing that runs here is committed for {} in {}", quote_name(word), store.root()));
     exit_code = 1;
   }
   if (arguments.operands.empty()) {

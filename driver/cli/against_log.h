@@ -1,8 +1,8 @@
 // `bench --against-log`.
 #pragma once
 
-#include "driver/bench.h"
 #include "driver/cli/command.h"
+#include "driver/jobs/bench.h"
 
 namespace autotune::cli {
 

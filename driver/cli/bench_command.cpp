@@ -1,19 +1,21 @@
 #include <nlohmann/json.hpp>
 
-#include "driver/bench.h"
 #include "driver/cli/against_log.h"
 #include "driver/cli/command.h"
 #include "driver/cli/print.h"
 #include "driver/cli/print_model.h"
-#include "driver/model/model_sizes.h"
-#include "driver/op/read_op.h"
+#include "driver/jobs/bench.h"
+#include "driver/workload/read_op.h"
+#include "driver/workload/workload.h"
 #include "runtime/base/error.h"
+#include "runtime/text/words.h"
 
 namespace autotune::cli {
 namespace {
 
 void print_bench_json(const std::string& name, const driver::BenchResult& result, driver::CacheMode cache) {
-  if (result.target.starts_with("cuda")) cache = driver::CacheMode::Cold;  // a GPU is timed no other way
+  if (!result.target.starts_with("cpu"))
+    cache = driver::CacheMode::Cold;  // an accelerator is timed no other way
   for (const driver::BenchedConfig& one : result.configs) {
     nlohmann::ordered_json line = {{"name", name},
                                    {"target", result.target},
@@ -46,10 +48,9 @@ void print_bench_json(const std::string& name, const driver::BenchResult& result
 }
 
 void print_bench_table(const std::string& name, const driver::BenchResult& result) {
-  print_line(fmt::format("{}{}{} on {}, {} thread{}: {} a call, {} calls", name,
-                         result.sizes.empty() ? "" : " at ", driver::sizes_text(result.sizes), result.target,
-                         result.threads, result.threads == 1 ? "" : "s", bytes_text(result.bytes),
-                         result.iterations));
+  print_line(fmt::format("{}{}{} on {}, {}: {} a call, {} calls", name, result.sizes.empty() ? "" : " at ",
+                         driver::sizes_text(result.sizes), result.target,
+                         count_text(result.threads, "thread"), bytes_text(result.bytes), result.iterations));
   std::vector<std::vector<std::string>> rows = {
       {"", "time", "95% interval", "GB/s", "GFLOP/s", "/ floor", "/ peak", "/ first", "config"}};
   const auto add_row = [&](const driver::BenchedConfig& one, double bytes, double flops,
@@ -92,8 +93,8 @@ int bench_ops(const Arguments& arguments) {
   for (const std::string& text : arguments.texts("config"))
     options.configs.push_back(driver::parse_config_choice(text));
 
-  const std::vector<std::unique_ptr<driver::Op>> ops = ops_from(arguments.operands, arguments);
-  const auto bench_one = [&](const driver::Op& op, const driver::Dims& dims) {
+  const std::vector<std::unique_ptr<driver::Workload>> ops = ops_from(arguments.operands, arguments);
+  const auto bench_one = [&](const driver::Workload& op, const driver::Dims& dims) {
     options.dims = dims;
     show_status("timing " + op.info().identifier);
     const driver::BenchResult result = driver::bench(op, settings, options);
@@ -105,13 +106,12 @@ int bench_ops(const Arguments& arguments) {
   };
   for (const auto& op : ops) {
     const driver::Dims dims = dims_for(*op, dims_from(arguments), ops);
-    const driver::ModelOp* model = driver::as_model(*op);
-    if (model == nullptr || model->coverage().left_out.empty()) {
+    if (op->can_run()) {
       bench_one(*op, dims);
       continue;
     }
-    for (const driver::PieceUse& use : model->uses_at(driver::choose_model_sizes(*model, dims)))
-      bench_one(*model->pieces()[use.piece], use.dims());
+    for (const driver::UnitUse& use : op->units_at(op->choose_sizes(dims)))
+      bench_one(*use.unit, driver::dims_at(use.sizes));
   }
   return 0;
 }

@@ -1,12 +1,12 @@
 #include <algorithm>
 
-#include "codegen/graph/names.h"
-#include "driver/check/variations.h"
 #include "driver/cli/check_report.h"
 #include "driver/cli/command.h"
 #include "driver/cli/print.h"
 #include "driver/onnx/read_onnx.h"
+#include "driver/workload/variations.h"
 #include "runtime/base/error.h"
+#include "runtime/text/words.h"
 
 namespace autotune::cli {
 namespace {
@@ -14,21 +14,14 @@ namespace {
 constexpr int kUsualConfigCount = 8;
 
 struct CheckCases {
-  std::vector<std::unique_ptr<driver::Op>> ops;
+  std::vector<std::unique_ptr<driver::Workload>> ops;
   std::vector<CheckSubject> subjects;  // one for each op
   bool all_onnx = true;
 };
 
 // The values of an option that may be repeated and may hold commas; one empty word if it is absent.
 std::vector<std::string> listed_values(const Arguments& arguments, std::string_view name) {
-  std::vector<std::string> words;
-  for (const std::string& text : arguments.texts(name)) {
-    for (std::size_t start = 0; start < text.size();) {
-      const std::string word = text.substr(start, text.find_first_of(", ", start) - start);
-      start += word.size() + 1;
-      if (!word.empty()) words.push_back(word);
-    }
-  }
+  std::vector<std::string> words = arguments.list(name);
   if (words.empty()) words.emplace_back();
   return words;
 }
@@ -67,10 +60,10 @@ CheckCases read_check_cases(const Arguments& arguments, const driver::GivenInput
       const std::optional<DType> dtype = parse_dtype(type);
       if (!dtype && !type.empty()) {
         bad_input("--dtype takes f64, f32, f16, bf16, i64, i32, i16, i8, u8 or bool, not {}",
-                  codegen::quote_name(type));
+                  quote_name(type));
       }
       for (const std::string& layout : listed_values(arguments, "layout")) {
-        std::unique_ptr<driver::Op> op = op_from(bytes, path, given, arguments);
+        std::unique_ptr<driver::Workload> op = op_from(bytes, path, given, arguments);
         if (dtype) op = driver::with_input_dtype(*op, bytes, path, *dtype, given, dims_from(arguments));
         if (!layout.empty()) op = driver::with_layout(*op, driver::parse_layout(layout));
         cases.subjects.push_back(
@@ -83,7 +76,7 @@ CheckCases read_check_cases(const Arguments& arguments, const driver::GivenInput
 }
 
 // Inputs that only decide an ONNX model's shapes have done their work once it is read.
-void drop_shape_inputs(const driver::Op& op, driver::CheckOptions& options) {
+void drop_shape_inputs(const driver::Workload& op, driver::CheckOptions& options) {
   const std::vector<TensorSpec>& specs = op.signature().inputs;
   const auto passed_end = specs.end() - std::ssize(op.info().values);
   const auto is_given = [&](const TensorSpec& spec) { return options.inputs.contains(spec.name); };
@@ -96,7 +89,7 @@ void drop_shape_inputs(const driver::Op& op, driver::CheckOptions& options) {
 }
 
 // One file may hold a whole case, as --save writes it.
-void take_inputs_from_expected(const driver::Op& op, driver::CheckOptions& options) {
+void take_inputs_from_expected(const driver::Workload& op, driver::CheckOptions& options) {
   const std::vector<TensorSpec>& specs = op.signature().inputs;
   if (options.expected.empty() || !options.inputs.empty() || specs.size() == op.info().values.size()) return;
   for (const TensorSpec& output : op.signature().outputs) {
@@ -105,7 +98,7 @@ void take_inputs_from_expected(const driver::Op& op, driver::CheckOptions& optio
       continue;
     bad_input(
         "{} in --expect may be the input or the output: give the input with --input, or name the output {}",
-        codegen::quote_name(output.name), codegen::quote_name(saved));
+        quote_name(output.name), quote_name(saved));
   }
   for (const TensorSpec& spec : specs) {
     if (options.expected.contains(spec.name)) options.inputs[spec.name] = options.expected.at(spec.name);

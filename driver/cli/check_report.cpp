@@ -8,9 +8,9 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
-#include "codegen/graph/names.h"
 #include "driver/cli/print.h"
-#include "runtime/base/printable.h"
+#include "runtime/text/printable.h"
+#include "runtime/text/words.h"
 
 namespace autotune::cli {
 namespace {
@@ -34,7 +34,7 @@ std::string range_text(const driver::ValueRange& range) {
 }
 
 void print_differences(const driver::Differences& found) {
-  print_line(fmt::format("    {}: {} of {} elements mismatch ({:.3g}%)", codegen::quote_name(found.output),
+  print_line(fmt::format("    {}: {} of {} elements mismatch ({:.3g}%)", quote_name(found.output),
                          found.mismatches, found.elements, 100 * share_of(found.mismatches, found.elements)));
   if (!found.listed.empty())
     print_line(fmt::format("      {:<20} {:>24} {:>24} {:>12}", "index", "actual", "expected", "delta"));

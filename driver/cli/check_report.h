@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "driver/check/check.h"
+#include "driver/jobs/check.h"
 
 namespace autotune::cli {
 

@@ -3,48 +3,22 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <fmt/ranges.h>
 #include <algorithm>
 #include <cctype>
 #include <charconv>
 #include <cmath>
 
-#include "codegen/graph/names.h"
 #include "driver/cli/print.h"
-#include "driver/tune.h"
+#include "driver/jobs/tune.h"
 #include "runtime/base/error.h"
 #include "runtime/system/files.h"
+#include "runtime/text/words.h"
 
 namespace autotune::cli {
-namespace {
-
-using codegen::quote_name;
-
-template <typename Number>
-std::optional<Number> parse_whole(std::string_view text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
-}
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) letter = std::tolower(static_cast<unsigned char>(letter));
-  return lower;
-}
-
-std::vector<std::string> words_of(std::string_view text, std::string_view separators) {
-  std::vector<std::string> words;
-  for (std::size_t start = 0;
-       (start = text.find_first_not_of(separators, start)) != std::string_view::npos;) {
-    start += words.emplace_back(text.substr(start, text.find_first_of(separators, start) - start)).size();
-  }
-  return words;
-}
-
-}  // namespace
 
 std::optional<bool> parse_boolean(std::string_view text) {
-  const std::string word = lower_case(text);
+  const std::string word = ascii_lower(text);
   if (word == "true" || word == "1" || word == "yes" || word == "y") return true;
   if (word == "false" || word == "0" || word == "no" || word == "n") return false;
   return std::nullopt;
@@ -53,6 +27,10 @@ std::optional<bool> parse_boolean(std::string_view text) {
 std::vector<std::string> Arguments::texts(std::string_view name) const {
   const auto found = values.find(name);
   return found == values.end() ? std::vector<std::string>() : found->second;
+}
+
+std::vector<std::string> Arguments::list(std::string_view name) const {
+  return split_words(fmt::format("{}", fmt::join(texts(name), ",")), ", ");
 }
 
 std::optional<std::string> Arguments::text(std::string_view name) const {
@@ -70,7 +48,7 @@ bool Arguments::flag(std::string_view name) const {
 std::optional<int> Arguments::integer(std::string_view name, int least, int most) const {
   const auto given = text(name);
   if (!given) return std::nullopt;
-  const auto value = parse_whole<int>(*given);
+  const auto value = parse_number<int>(*given);
   if (!value || *value < least || *value > most) {
     bad_input("--{} takes a whole number from {} to {}, not {}", name, least, most, quote_name(*given));
   }
@@ -80,7 +58,7 @@ std::optional<int> Arguments::integer(std::string_view name, int least, int most
 std::optional<double> Arguments::number(std::string_view name) const {
   const auto given = text(name);
   if (!given) return std::nullopt;
-  const auto value = parse_whole<double>(*given);
+  const auto value = parse_number<double>(*given);
   if (!value || !std::isfinite(*value) || *value < 0) {
     bad_input("--{} takes a number of 0 or more, not {}", name, quote_name(*given));
   }
@@ -92,10 +70,10 @@ std::optional<double> Arguments::seconds(std::string_view name) const {
   if (!given) return std::nullopt;
   constexpr std::pair<std::string_view, double> kUnits[] = {
       {"", 1}, {"s", 1}, {"ms", 1e-3}, {"us", 1e-6}, {"m", 60}, {"min", 60}, {"h", 3600}};
-  const std::string lower = lower_case(*given);
+  const std::string lower = ascii_lower(*given);
   for (const auto& [unit, scale] : kUnits) {
     if (!lower.ends_with(unit)) continue;
-    const auto value = parse_whole<double>(std::string_view(lower).substr(0, lower.size() - unit.size()));
+    const auto value = parse_number<double>(std::string_view(lower).substr(0, lower.size() - unit.size()));
     if (value && std::isfinite(*value * scale) && *value >= 0) return *value * scale;
   }
   bad_input("--{} takes a time such as 10s, 500ms or 2m, not {}", name, quote_name(*given));
@@ -104,7 +82,7 @@ std::optional<double> Arguments::seconds(std::string_view name) const {
 std::optional<std::uint64_t> Arguments::given_seed() const {
   const auto given = text("seed");
   if (!given) return std::nullopt;
-  const auto value = parse_whole<std::uint64_t>(*given);
+  const auto value = parse_number<std::uint64_t>(*given);
   if (!value) bad_input("--seed takes a whole number of 0 or more, not {}", quote_name(*given));
   return value;
 }
@@ -160,7 +138,7 @@ driver::Settings reading_settings(const Arguments& arguments) {
   driver::Settings settings{
       .store = arguments.text("store").value_or(""), .cancelled = interrupted, .on_note = print_note};
   for (const std::string& flags : arguments.texts("compile-options")) {
-    std::ranges::move(words_of(flags, " \t\n"), std::back_inserter(settings.compile_options));
+    std::ranges::move(split_words(flags, " \t\n"), std::back_inserter(settings.compile_options));
   }
   return settings;
 }
@@ -173,7 +151,7 @@ driver::Settings settings_from(const Arguments& arguments) {
   settings.timeout_seconds = arguments.seconds("timeout");
   settings.output_path = arguments.text("output-path").value_or("");
   if (settings.timeout_seconds == 0) bad_input("--timeout must be more than 0");
-  const std::string cache = lower_case(arguments.text("cache").value_or("hot"));
+  const std::string cache = ascii_lower(arguments.text("cache").value_or("hot"));
   if (cache != "hot" && cache != "cold") bad_input("--cache takes hot or cold, not {}", quote_name(cache));
   settings.cache = cache == "cold" ? driver::CacheMode::Cold : driver::CacheMode::Hot;
   return settings;
@@ -183,10 +161,10 @@ driver::Dims dims_from(const Arguments& arguments) {
   driver::Dims dims;
   for (const std::string& given : arguments.texts("dim")) {
     std::string symbol;
-    for (const std::string& word : words_of(given, ", ")) {
+    for (const std::string& word : split_words(given, ", ")) {
       const std::size_t equals = word.rfind('=');
       if (equals != std::string::npos) symbol = word.substr(0, equals);
-      const auto value = parse_whole<std::int64_t>(std::string_view(word).substr(equals + 1));
+      const auto value = parse_number<std::int64_t>(std::string_view(word).substr(equals + 1));
       if (symbol.empty() || !value) bad_input("--dim takes NAME=N, as in T=512, not {}", quote_name(given));
       dims[symbol].push_back(*value);
     }
@@ -194,10 +172,10 @@ driver::Dims dims_from(const Arguments& arguments) {
   return dims;
 }
 
-driver::Dims dims_for(const driver::Op& op, driver::Dims dims,
-                      const std::vector<std::unique_ptr<driver::Op>>& ops) {
+driver::Dims dims_for(const driver::Workload& op, driver::Dims dims,
+                      const std::vector<std::unique_ptr<driver::Workload>>& ops) {
   std::erase_if(dims, [&](const auto& dim) {
-    const auto has = [&](const driver::Op& some) {
+    const auto has = [&](const driver::Workload& some) {
       return std::ranges::count(some.signature().symbols, dim.first, &Symbol::name) > 0;
     };
     return !has(op) && std::ranges::any_of(ops, [&](const auto& other) { return has(*other); });
@@ -206,14 +184,11 @@ driver::Dims dims_for(const driver::Op& op, driver::Dims dims,
 }
 
 BuildFilter::BuildFilter(const Arguments& arguments)
-    : target(lower_case(arguments.text("target").value_or(""))), threads(arguments.integer("threads", 1)) {
-  // A GPU need not be here for its results to be listed.
-  if (!target.empty() && !target.starts_with("cuda")) target = driver::parse_target(target).name;
-}
+    : target(arguments.text("target") ? driver::target_pattern(*arguments.text("target")) : ""),
+      threads(arguments.integer("threads", 1)) {}
 
 bool BuildFilter::admits(std::string_view built_for, int tuned_threads) const {
-  const bool any_gpu = target == "cuda" && built_for.starts_with("cuda");
-  return (target.empty() || any_gpu || built_for == target) &&
+  return (target.empty() || driver::matches_target(target, built_for)) &&
          threads.value_or(tuned_threads) == tuned_threads;
 }
 

@@ -9,9 +9,9 @@
 #include <string_view>
 #include <vector>
 
-#include "driver/buckets.h"
-#include "driver/op/read_op.h"
-#include "driver/settings.h"
+#include "driver/core/buckets.h"
+#include "driver/core/settings.h"
+#include "driver/workload/read_op.h"
 
 namespace autotune::driver {
 struct TuneOptions;
@@ -37,6 +37,7 @@ struct Arguments {
   std::map<std::string, std::vector<std::string>, std::less<>> values;
 
   std::vector<std::string> texts(std::string_view name) const;
+  std::vector<std::string> list(std::string_view name) const;  // the words of all, split at commas
   std::optional<std::string> text(std::string_view name) const;
   bool flag(std::string_view name) const;
   std::optional<int> integer(std::string_view name, int least = 0, int most = INT_MAX) const;
@@ -92,18 +93,18 @@ std::vector<std::string> expand_folders(const std::vector<std::string>& paths);
 driver::GivenInputs read_inputs(const std::vector<std::string>& words);
 
 // Reads an op as --input, --dim, --compile-options and --graph-name shape it.
-std::unique_ptr<driver::Op> op_from(const std::string& path, const Arguments& arguments);
+std::unique_ptr<driver::Workload> op_from(const std::string& path, const Arguments& arguments);
 
 // The same, where its bytes and its inputs have been read.
-std::unique_ptr<driver::Op> op_from(std::string_view bytes, const std::string& path,
-                                    const driver::GivenInputs& inputs, const Arguments& arguments);
+std::unique_ptr<driver::Workload> op_from(std::string_view bytes, const std::string& path,
+                                          const driver::GivenInputs& inputs, const Arguments& arguments);
 
 // Reads them all, so that a mistake in the last is not found minutes later.
-std::vector<std::unique_ptr<driver::Op>> ops_from(const std::vector<std::string>& paths,
-                                                  const Arguments& arguments);
+std::vector<std::unique_ptr<driver::Workload>> ops_from(const std::vector<std::string>& paths,
+                                                        const Arguments& arguments);
 // Among several ops, a symbol need only belong to some.
-driver::Dims dims_for(const driver::Op& op, driver::Dims dims,
-                      const std::vector<std::unique_ptr<driver::Op>>& ops);
+driver::Dims dims_for(const driver::Workload& op, driver::Dims dims,
+                      const std::vector<std::unique_ptr<driver::Workload>>& ops);
 
 // Throws BadInput if `output` is one of the files that the command reads.
 void refuse_to_overwrite(const std::string& output, const std::vector<std::string>& sources);

@@ -2,29 +2,29 @@
 
 #include <nlohmann/json.hpp>
 
-#include "codegen/graph/names.h"
 #include "driver/cli/command.h"
 #include "driver/cli/config_file.h"
 #include "driver/cli/print.h"
-#include "driver/compile.h"
-#include "driver/model/model_sizes.h"
-#include "driver/output_file.h"
-#include "driver/spec/given_sources.h"
-#include "driver/tune.h"
+#include "driver/core/output_file.h"
+#include "driver/jobs/compile.h"
+#include "driver/jobs/given_sources.h"
+#include "driver/jobs/tune.h"
+#include "driver/workload/workload.h"
 #include "runtime/base/error.h"
+#include "runtime/text/words.h"
 #include "tuner/recorded/recording.h"
 #include "tuner/recorded/text_log.h"
 
 namespace autotune::cli {
 namespace {
 
-using driver::BuildStage;
+using driver::BuildPart;
 
-BuildStage stage_from(const Arguments& arguments) {
-  const std::string stage = codegen::ascii_lower(arguments.text("stage").value_or("all"));
+BuildPart stage_from(const Arguments& arguments) {
+  const std::string stage = ascii_lower(arguments.text("stage").value_or("all"));
   if (stage != "all" && stage != "host" && stage != "device")
-    bad_input("--stage takes all, host or device, not {}", codegen::quote_name(stage));
-  return stage == "all" ? BuildStage::All : stage == "host" ? BuildStage::Host : BuildStage::Device;
+    bad_input("--stage takes all, host or device, not {}", quote_name(stage));
+  return stage == "all" ? BuildPart::All : stage == "host" ? BuildPart::Host : BuildPart::Device;
 }
 
 // A search writes the file, so before one it may be missing or empty.
@@ -37,7 +37,7 @@ std::optional<tuner::ConfigFile> config_file_from(const Arguments& arguments) {
 }
 
 driver::Compiled compile_sources(const Arguments& arguments, const driver::Settings& settings,
-                                 BuildStage stage) {
+                                 BuildPart stage) {
   if (!arguments.operands.empty()) bad_input("compile takes an OP or given sources, not both");
   if (arguments.flag("search") || arguments.text("config")) bad_input("{}", kGivenSourcesNeedSpec);
   const auto path_of = [&](std::string_view name, bool is_needed) {
@@ -46,23 +46,19 @@ driver::Compiled compile_sources(const Arguments& arguments, const driver::Setti
   };
   const std::optional<tuner::ConfigFile> file = config_file_from(arguments);
   return driver::compile_given(
-      {path_of("tiling-def", true), path_of("host-tiling", stage != BuildStage::Device),
-       path_of("kernel", stage != BuildStage::Host), arguments.text("graph-name").value_or(""),
+      {path_of("tiling-def", true), path_of("host-tiling", stage != BuildPart::Device),
+       path_of("kernel", stage != BuildPart::Host), arguments.text("graph-name").value_or(""),
        file ? file->line.config : ""},
       settings, stage);
 }
 
 // Returns false, and searches nothing, if the config file has the answer.
-bool search_first(const driver::Op& op, driver::Settings settings, const Arguments& arguments,
+bool search_first(const driver::Workload& op, driver::Settings settings, const Arguments& arguments,
                   const std::optional<tuner::ConfigFile>& file) {
   settings.output_path.clear();  // only the winner's folder is wanted
   driver::TuneOptions options = search_options_from(arguments);
-  const driver::ModelOp* model = driver::as_model(op);
-  if (model) model->require_whole();
-  const driver::Dims dims = dims_from(arguments);
-  for (const auto& [symbol, size] :
-       model ? driver::choose_model_sizes(*model, dims) : driver::choose_sizes(op.signature(), dims))
-    options.dims[symbol] = {size};
+  op.require_whole();
+  options.dims = driver::dims_at(op.choose_sizes(dims_from(arguments)));
   const std::optional<std::string> path = arguments.text("config-file");
   if (file && stands_for_search(*file, *path, op, settings, options)) return false;
 
@@ -76,7 +72,7 @@ bool search_first(const driver::Op& op, driver::Settings settings, const Argumen
   return true;
 }
 
-driver::Compiled compile_op(const Arguments& arguments, const driver::Settings& settings, BuildStage stage) {
+driver::Compiled compile_op(const Arguments& arguments, const driver::Settings& settings, BuildPart stage) {
   using Kind = driver::ConfigChoice::Kind;
   if (arguments.operands.empty())
     bad_input("compile needs OP, or --tiling-def, --host-tiling and --kernel; see `autotune compile --help`");
@@ -85,7 +81,7 @@ driver::Compiled compile_op(const Arguments& arguments, const driver::Settings& 
   driver::ConfigChoice choice = driver::parse_config_choice(arguments.text("config").value_or("best"));
   const std::optional<tuner::ConfigFile> file = config_file_from(arguments);
   const auto op = op_from(arguments.operands.front(), arguments);
-  if (driver::as_model(*op) != nullptr && arguments.text("config-file"))
+  if (op->is_cut() && arguments.text("config-file"))
     bad_input("each piece of a model has its own knobs, which one --config-file cannot hold");
   const bool may_search =
       arguments.flag("search") && choice.kind != Kind::Default && choice.kind != Kind::Random;
@@ -102,7 +98,7 @@ driver::Compiled compile_op(const Arguments& arguments, const driver::Settings& 
 
 int compile(const Arguments& arguments) {
   const driver::Settings settings = settings_from(arguments);
-  const BuildStage stage = stage_from(arguments);
+  const BuildPart stage = stage_from(arguments);
   const std::optional<std::string> output = arguments.text("output-file");
   if (!output && settings.output_path.empty())
     bad_input("compile needs --output-file FILE, or --output-path DIR for the sources");
@@ -116,9 +112,10 @@ int compile(const Arguments& arguments) {
       (sources.empty() ? compile_op : compile_sources)(arguments, settings, stage);
   if (!output && compiled.folder.empty())
     bad_input("a bundle has no sources, so compile needs --output-file FILE");
-  const bool is_cubin = stage == BuildStage::Device && compiled.target.starts_with("cuda");
-  const std::string path =
-      output.value_or(fmt::format("{}/{}.{}", compiled.folder, compiled.name, is_cubin ? "cubin" : "so"));
+  const std::string_view suffix =
+      stage == BuildPart::Device ? driver::parse_target(compiled.target).toolchain->traits.device_part_suffix
+                                 : "so";
+  const std::string path = output.value_or(fmt::format("{}/{}.{}", compiled.folder, compiled.name, suffix));
   driver::write_output_file(path, compiled.library);
   if (is_standard_output(path)) return 0;
 

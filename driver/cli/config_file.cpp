@@ -3,10 +3,10 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
-#include "driver/commit.h"
-#include "driver/measure/op_problem.h"
+#include "driver/jobs/op_problem.h"
+#include "driver/results/commit.h"
 #include "runtime/base/error.h"
-#include "tuner/shallow_json.h"
+#include "runtime/text/json.h"
 
 namespace autotune::cli {
 namespace {
@@ -21,7 +21,7 @@ struct Provenance {
 // One that is damaged matches nothing.
 Provenance read_provenance(const std::string& text) {
   try {
-    const auto json = tuner::parse_shallow_json(text).value_or(nullptr);
+    const auto json = parse_shallow_json(text).value_or(nullptr);
     Provenance read{json.value("op_id", ""), json.value("target", ""), json.value("key", "")};
     if (json.contains("effort")) read.effort = driver::effort_from_json(json["effort"]);
     return read;
@@ -39,11 +39,7 @@ nlohmann::ordered_json provenance_json(const std::string& op_id, const std::stri
 std::string why_config_is_wrong(driver::Builder& builder, const SymbolValues& sizes,
                                 const driver::ConfigChoice& choice) {
   const tuner::Config config = driver::choose_kernel(builder, sizes, choice).kernel.config;
-  try {
-    driver::require_runnable(builder.target());
-  } catch (const Error&) {
-    return "";
-  }
+  if (!driver::runs_here(builder.target())) return "";
   driver::OpProblem problem(builder, sizes);
   const tuner::Build build = problem.compile({&config, 1}, tuner::BuildMode::Frozen).front();
   const tuner::Verdict verdict = build.verdict.ok() ? problem.verify({build.id, config}) : build.verdict;
@@ -61,8 +57,8 @@ std::string why_search_is_needed(const tuner::ConfigFile& file, driver::Builder&
     if (provenance.op_id != op.id) return "was tuned for another op, or other sources";
     if (provenance.key != driver::bucket_key(builder, bucket))
       return "was tuned for other sizes, options or hardware, or by another release";
-    const driver::SearchLimits of_spec{op.budget_seconds.value_or(0), op.trials.value_or(0)};
-    if (provenance.effort && driver::asks_for_more_trials(*provenance.effort, options, of_spec))
+    if (provenance.effort && shortfall(*provenance.effort, 0, builder.op(), builder.settings(), options) ==
+                                 driver::Shortfall::Trials)
       return "is from a shorter search, or one with another strategy or seed";
     if (file.line.ok()) return "";
   }
@@ -90,22 +86,22 @@ driver::ConfigChoice choice_in(const tuner::ConfigFile& file) {
   return choice;
 }
 
-void require_tuned_for(const tuner::ConfigFile& file, const std::string& path, const driver::Op& op,
+void require_tuned_for(const tuner::ConfigFile& file, const std::string& path, const driver::Workload& op,
                        const driver::Settings& settings) {
   if (file.tuned_for.empty()) return;
   const Provenance provenance = read_provenance(file.tuned_for);
   const bool is_same_op = provenance.op_id == op.info().id;
-  if (is_same_op && provenance.target == driver::Builder(op, settings).target().name) return;
+  if (is_same_op && provenance.target == driver::Builder(op.whole(), settings).target().name) return;
   bad_input(
       "{} was tuned for {}: add --search to tune this one, or delete the file's line `# tuned for` to build "
       "its config all the same",
       path, is_same_op ? "another target" : "another op, or other sources");
 }
 
-bool stands_for_search(const tuner::ConfigFile& file, const std::string& path, const driver::Op& op,
+bool stands_for_search(const tuner::ConfigFile& file, const std::string& path, const driver::Workload& op,
                        const driver::Settings& settings, const driver::TuneOptions& options) {
   if (!file.is_final) return false;
-  driver::Builder builder(op, settings);
+  driver::Builder builder(op.whole(), settings);
   const std::string why = why_search_is_needed(file, builder, options);
   if (!why.empty()) settings.note(fmt::format("{} {}, so it is written anew", path, why));
   return why.empty();

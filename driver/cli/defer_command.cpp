@@ -5,12 +5,12 @@
 
 #include "driver/cli/command.h"
 #include "driver/cli/print.h"
-#include "driver/defer.h"
+#include "driver/jobs/defer.h"
 
 namespace autotune::cli {
 namespace {
 
-std::vector<driver::DeferredOp> distinct_ops(const std::vector<std::unique_ptr<driver::Op>>& ops,
+std::vector<driver::DeferredOp> distinct_ops(const std::vector<std::unique_ptr<driver::Workload>>& ops,
                                              const driver::Dims& dims) {
   std::vector<driver::DeferredOp> distinct;
   for (const auto& op : ops) {
@@ -19,14 +19,15 @@ std::vector<driver::DeferredOp> distinct_ops(const std::vector<std::unique_ptr<d
     if (seen != distinct.end()) {
       ++seen->calls;
     } else {
-      distinct.push_back({op.get(), driver::choose_sizes(op->signature(), dims_for(*op, dims, ops))});
+      op->require_whole();
+      distinct.push_back({&op->whole(), driver::choose_sizes(op->signature(), dims_for(*op, dims, ops))});
     }
   }
   return distinct;
 }
 
 int defer_ops(const Arguments& arguments) {
-  const std::vector<std::unique_ptr<driver::Op>> ops = ops_from(arguments.operands, arguments);
+  const std::vector<std::unique_ptr<driver::Workload>> ops = ops_from(arguments.operands, arguments);
   const std::vector<driver::DeferredOp> distinct = distinct_ops(ops, dims_from(arguments));
   const std::vector<driver::Deferral> deferrals = driver::defer(distinct, settings_from(arguments));
   int exit_code = 0;

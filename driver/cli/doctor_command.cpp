@@ -6,33 +6,19 @@
 
 #include "driver/cli/command.h"
 #include "driver/cli/print.h"
-#include "driver/cuda/nvrtc.h"
-#include "driver/run.h"
+#include "driver/jobs/run.h"
+#include "driver/toolchain/target.h"
 #include "runtime/base/error.h"
-#include "runtime/cuda/driver_api.h"
 #include "runtime/system/cpu.h"
 #include "runtime/system/thread_pool.h"
-#include "tuner/log.h"
+#include "tuner/log/log.h"
 
 namespace autotune::cli {
 namespace {
 
-struct Finding {
-  std::string topic;
-  bool ok = true;
-  std::string detail;
-  std::string remedy;
-  bool required = true;
-};
+using driver::Diagnosis;
 
-Finding examine_cpu() {
-  const CpuInfo& cpu = host_cpu();
-  return {"cpu", true,
-          fmt::format("{}, {} usable cores, {}-bit vectors; {}", cpu.model, usable_cores(),
-                      driver::parse_target("cpu").cpu.vector_bytes * 8, fmt::join(cpu.features, " "))};
-}
-
-Finding examine_compiler() {
+Diagnosis examine_compiler() {
   const driver::CompilerInfo compiler = driver::find_compiler();
   const char* remedy =
       "install libclang-19-dev libclang-cpp19-dev llvm-19-dev liblld-19-dev, and build autotune again";
@@ -42,7 +28,7 @@ Finding examine_compiler() {
   return {"clang", true, fmt::format("{}, in {}", compiler.identity, compiler.program)};
 }
 
-Finding examine_pipeline(driver::Settings settings) {
+Diagnosis examine_pipeline(driver::Settings settings) {
   try {
     const driver::ScratchFolder empty_store;
     settings.store = empty_store.path();
@@ -60,38 +46,14 @@ Finding examine_pipeline(driver::Settings settings) {
   }
 }
 
-Finding examine_threads() {
+Diagnosis examine_threads() {
   const char* path = thread_runtime_path();
   if (path == nullptr)
     return {"threads", false, "no OpenMP runtime, so kernels use one thread", "install libgomp1", false};
   return {"threads", true, path};
 }
 
-Finding examine_nvrtc() {
-  try {
-    const driver::NvrtcInfo& nvrtc = driver::nvrtc_info();
-    return {"nvrtc", true,
-            fmt::format("{}.{}, in {}; {}", nvrtc.major, nvrtc.minor, nvrtc.path, nvrtc.architecture_list())};
-  } catch (const Error& error) {
-    return {"nvrtc", false, error.what(), "it comes with the CUDA toolkit; CPU targets do not need it",
-            false};
-  }
-}
-
-Finding examine_gpu() {
-  try {
-    const cuda::GpuInfo gpu = cuda::gpu_info();
-    driver::require_runnable(driver::parse_target("cuda"));
-    return {"gpu", true,
-            fmt::format("{}, sm_{}, with a driver for CUDA {}.{}", gpu.name, gpu.architecture,
-                        gpu.driver_version / 1000, gpu.driver_version % 1000 / 10)};
-  } catch (const Error& error) {
-    return {"gpu", false, error.what(), "it takes a GPU and NVIDIA's driver; CPU targets need neither",
-            false};
-  }
-}
-
-Finding examine_store(const std::string& root) {
+Diagnosis examine_store(const std::string& root) {
   const char* remedy = "give --store DIR, or set AUTOTUNE_HOME, to a folder that can be written";
   try {
     const Store store(root);
@@ -123,20 +85,21 @@ nlohmann::ordered_json describe_hardware(bool has_gpu) {
                                      {"features", host_cpu().features},
                                      {"cores", usable_cores()},
                                      {"gpu", nullptr}};
-  if (has_gpu) hardware["gpu"] = cuda::gpu_info().name;
+  if (has_gpu) hardware["gpu"] = driver::parse_target("cuda").model;
   return hardware;
 }
 
 int examine(const Arguments& arguments) {
   const driver::Settings settings = settings_from(arguments);
-  const Finding findings[] = {
-      examine_cpu(),   examine_compiler(), examine_pipeline(settings),    examine_threads(),
-      examine_nvrtc(), examine_gpu(),      examine_store(settings.store),
-  };
+  std::vector<Diagnosis> findings;
+  for (const driver::TargetKind* kind : driver::target_kinds())
+    std::ranges::move(kind->diagnose(), std::back_inserter(findings));
+  findings.insert(findings.end(), {examine_compiler(), examine_pipeline(settings), examine_threads(),
+                                   examine_store(settings.store)});
   bool usable = true;
   nlohmann::ordered_json report;
   std::vector<std::vector<std::string>> rows;
-  for (const Finding& finding : findings) {
+  for (const Diagnosis& finding : findings) {
     usable &= finding.ok || !finding.required;
     report[finding.topic] = {{"ok", finding.ok}, {"detail", finding.detail}};
     rows.push_back({finding.topic,

@@ -3,32 +3,15 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "codegen/graph/names.h"
 #include "driver/cli/print.h"
-#include "driver/jit/folders.h"
+#include "driver/core/folders.h"
 #include "runtime/base/error.h"
+#include "runtime/text/words.h"
 
 namespace autotune::cli {
 namespace {
 
-constexpr const char* kFlags = "AUTOFUSE_FLAGS";
-constexpr const char* kDebugFlags = "AUTOFUSE_DFX_FLAGS";
 constexpr const char* kUsualTopN = "5";
-
-struct Alias {
-  std::string_view name;
-  std::string_view option;
-  std::string_view variable;  // the only one that it is read from, if any
-};
-constexpr Alias kAliases[] = {{"soc-version", "target", ""},
-                              {"autofuse-enable-pgo", "search", kFlags},
-                              {"codegen-compile-debug", "keep-build-folder", kDebugFlags},
-                              {"autofuse-pgo-topn", "topn", kDebugFlags}};
-
-std::string_view trimmed(std::string_view text, std::string_view blanks = " \t\r\n") {
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  return text.substr(0, text.find_last_not_of(blanks) + 1);
-}
 
 std::string_view unquoted(std::string_view text) {
   const bool is_quoted =
@@ -45,18 +28,13 @@ std::string checked_value(const Option& option, std::string_view variable, std::
     return value;
   } catch (const Error&) {
     const char* fallback = option.value.empty() ? "false" : kUsualTopN;
-    print_note(fmt::format("warning: {}: {} cannot be {}, so it is {}", variable, key,
-                           codegen::quote_name(value), fallback));
+    print_note(
+        fmt::format("warning: {}: {} cannot be {}, so it is {}", variable, key, quote_name(value), fallback));
     return fallback;
   }
 }
 
 }  // namespace
-
-std::string_view canonical_option(std::string_view name) {
-  const auto* alias = std::ranges::find(kAliases, name, &Alias::name);
-  return alias == std::end(kAliases) ? name : alias->option;
-}
 
 void add_environment_flags(const std::vector<Option>& options, Arguments& arguments) {
   Arguments found;
@@ -71,7 +49,8 @@ void add_environment_flags(const std::vector<Option>& options, Arguments& argume
       std::ranges::replace(name, '_', '-');
       const auto* alias = std::ranges::find(kAliases, name, &Alias::name);
       if (alias != std::end(kAliases) && !alias->variable.empty() && alias->variable != variable) continue;
-      const auto option = std::ranges::find(options, canonical_option(name), &Option::name);
+      const auto option =
+          std::ranges::find(options, alias != std::end(kAliases) ? alias->option : name, &Option::name);
       if (option == options.end() || arguments.values.contains(option->name)) continue;
       if (option->given != Given::AlsoInEnvironment) {
         print_note(

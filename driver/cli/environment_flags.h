@@ -5,8 +5,19 @@
 
 namespace autotune::cli {
 
-// Our name for an option that is spelt with dashes: --soc-version is --target.
-std::string_view canonical_option(std::string_view name);
+inline constexpr const char* kFlags = "AUTOFUSE_FLAGS";
+inline constexpr const char* kDebugFlags = "AUTOFUSE_DFX_FLAGS";
+
+// A graph compiler's name for one of our options.
+struct Alias {
+  std::string_view name;
+  std::string_view option;
+  std::string_view variable;  // the only one that it is read from, if any
+};
+inline constexpr Alias kAliases[] = {{"soc-version", "target", ""},
+                                     {"autofuse-enable-pgo", "search", kFlags},
+                                     {"codegen-compile-debug", "keep-build-folder", kDebugFlags},
+                                     {"autofuse-pgo-topn", "topn", kDebugFlags}};
 
 // Fills in those of `options` that the command line left out and that the environment may give. The variables
 // are shared with other programs, so an unknown key is passed over, and a bad value only warns.

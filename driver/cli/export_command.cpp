@@ -2,24 +2,16 @@
 #include <nlohmann/json.hpp>
 
 #include "codegen/graph/names.h"
-#include "driver/bundle/bundle_index.h"
 #include "driver/bundle/export.h"
 #include "driver/cli/named_ops.h"
 #include "driver/cli/print.h"
 #include "driver/cli/recordings.h"
+#include "driver/results/bundle_index.h"
 #include "runtime/base/error.h"
+#include "runtime/text/words.h"
 
 namespace autotune::cli {
 namespace {
-
-std::vector<std::string> targets_from(const Arguments& arguments) {
-  std::vector<std::string> targets;
-  for (const std::string& list : arguments.texts("target")) {
-    for (std::size_t start = 0; (start = list.find_first_not_of(", ", start)) != std::string::npos;)
-      start += targets.emplace_back(list.substr(start, list.find_first_of(", ", start) - start)).size();
-  }
-  return targets;
-}
 
 void print_exported(std::vector<Manifest> builds, const std::string& folder, bool json) {
   std::ranges::sort(builds, {}, [](const Manifest& one) {
@@ -42,7 +34,7 @@ int export_ops(const Arguments& arguments) {
   driver::Settings settings = settings_from(arguments);
   settings.target.clear();
   driver::ExportOptions options{.to = arguments.text("to").value_or(""),
-                                .targets = targets_from(arguments),
+                                .targets = arguments.list("target"),
                                 .topn = arguments.integer("topn").value_or(0),
                                 .with_source = arguments.flag("with-source")};
   const Store store(settings.store);
@@ -50,7 +42,7 @@ int export_ops(const Arguments& arguments) {
     std::optional<NamedOp> op = op_named_by(word, store, arguments);
     if (!op) {
       fail(ErrorKind::WorkFailed, "{} is no file, and nothing is committed under that name in {}",
-           codegen::quote_name(word), store.root());
+           quote_name(word), store.root());
     }
     options.ops.push_back(std::move(*op));
   }

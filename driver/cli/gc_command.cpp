@@ -3,11 +3,11 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "codegen/graph/names.h"
 #include "driver/bundle/gc.h"
 #include "driver/cli/print.h"
 #include "driver/cli/recordings.h"
 #include "runtime/base/error.h"
+#include "runtime/text/words.h"
 
 namespace autotune::cli {
 namespace {
@@ -22,11 +22,11 @@ std::optional<double> quantity_from(const Arguments& arguments, std::string_view
   double number = NAN;
   const char* last = given->data() + given->size();
   const auto [end, error] = std::from_chars(given->data(), last, number);
-  std::string word = codegen::ascii_lower({end, last});
+  std::string word = ascii_lower({end, last});
   word.erase(0, word.find_first_not_of(' '));
   const auto unit = units.find(word);
   if (error != std::errc() || unit == units.end() || !std::isfinite(number) || number < 0)
-    bad_input("--{} takes {}, not {}", option, examples, codegen::quote_name(*given));
+    bad_input("--{} takes {}, not {}", option, examples, quote_name(*given));
   return number * unit->second;
 }
 

@@ -2,9 +2,9 @@
 
 #include "driver/cli/command.h"
 #include "driver/cli/print.h"
-#include "driver/model/model_op.h"
-#include "driver/op/read_op.h"
-#include "driver/output_file.h"
+#include "driver/core/output_file.h"
+#include "driver/workload/read_op.h"
+#include "driver/workload/workload.h"
 #include "runtime/base/error.h"
 #include "runtime/store/manifest_json.h"
 #include "runtime/system/files.h"
@@ -14,11 +14,8 @@ namespace {
 
 void write_shipped_values(const driver::Op::Info& info, const std::string& folder) {
   make_folders(folder, Access::Umask);
-  for (std::size_t i = 0; i < info.values.size(); ++i) {
-    const std::vector<std::byte>& bytes = info.values[i]->bytes;
-    publish_file(fmt::format("{}/{}.bin", folder, i),
-                 {reinterpret_cast<const char*>(bytes.data()), bytes.size()}, Access::Umask);
-  }
+  for (std::size_t i = 0; i < info.values.size(); ++i)
+    publish_file(fmt::format("{}/{}.bin", folder, i), info.values[i]->as_text(), Access::Umask);
 }
 
 void print_signature(const driver::Op::Info& info) {
@@ -44,7 +41,7 @@ void print_signature(const driver::Op::Info& info) {
 
 int identify_op(const Arguments& arguments) {
   const auto op = op_from(arguments.operands.front(), arguments);
-  if (const driver::ModelOp* model = driver::as_model(*op)) model->require_whole();
+  op->require_whole();
   const driver::Op::Info& info = op->info();
   if (const auto folder = arguments.text("values-to")) write_shipped_values(info, *folder);
   if (const auto path = arguments.text("source-to")) driver::write_output_file(*path, op->stored_source());

@@ -4,6 +4,7 @@
 #include "driver/cli/print.h"
 #include "driver/cli/recordings.h"
 #include "runtime/base/error.h"
+#include "runtime/text/words.h"
 
 namespace autotune::cli {
 namespace {

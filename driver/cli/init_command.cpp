@@ -4,7 +4,7 @@
 
 #include "driver/cli/command.h"
 #include "driver/cli/print.h"
-#include "driver/output_file.h"
+#include "driver/core/output_file.h"
 #include "driver/spec/source_files.h"
 #include "driver/spec/starting_spec.h"
 #include "runtime/base/error.h"

@@ -4,14 +4,14 @@
 #include <algorithm>
 #include <set>
 
-#include "codegen/graph/names.h"
 #include "driver/cli/print.h"
 #include "driver/cli/recordings.h"
-#include "driver/output_file.h"
+#include "driver/core/output_file.h"
 #include "runtime/base/error.h"
-#include "runtime/base/printable.h"
 #include "runtime/store/store.h"
-#include "tuner/log.h"
+#include "runtime/text/printable.h"
+#include "runtime/text/words.h"
+#include "tuner/log/log.h"
 #include "tuner/recorded/csv_log.h"
 #include "tuner/recorded/json_logs.h"
 #include "tuner/recorded/text_log.h"
@@ -27,9 +27,9 @@ std::optional<std::string> log_choice(const Arguments& arguments, std::string_vi
                                       const std::vector<std::string_view>& choices) {
   std::optional<std::string> word = arguments.text(name);
   if (!word) return word;
-  for (char& c : *word) c = std::tolower(static_cast<unsigned char>(c));
+  word = ascii_lower(*word);
   if (std::ranges::count(choices, *word) == 0) {
-    bad_input("--{} must be one of {}, not {}", name, fmt::join(choices, ", "), codegen::quote_name(*word));
+    bad_input("--{} must be one of {}, not {}", name, fmt::join(choices, ", "), quote_name(*word));
   }
   return word;
 }
@@ -67,7 +67,7 @@ bool keep_named(std::vector<Recording>& recordings, const Store* store, const Ar
                 : names_subject(word, subject))
         is_named[i] = found = true;
     }
-    if (!found) print_note(fmt::format("the log has no trials of {}", codegen::quote_name(word)));
+    if (!found) print_note(fmt::format("the log has no trials of {}", quote_name(word)));
     found_all &= found;
   }
   std::vector<Recording> named;
@@ -92,7 +92,7 @@ void print_trial_table(const Recording& recording) {
     const std::string& message = trial.verdict.message;
     if (!message.empty())
       config += ": " + message.substr(0, std::min(message.find('\n'), kLongestShownMessage));
-    rows.push_back({std::to_string(rows.size()), std::string(stage_name(trial.stage)),
+    rows.push_back({std::to_string(rows.size()), std::string(phase_name(trial.phase)),
                     std::string(status_name(trial.verdict.status)), time_text(trial.time_ns),
                     std::to_string(trial.samples_ns.size()), config});
   }
@@ -149,7 +149,7 @@ int print_log(const Arguments& arguments) {
   }
   for (Recording& recording : recordings) {
     std::erase_if(recording.trials,
-                  [&](const tuner::Trial& trial) { return stage && stage_name(trial.stage) != *stage; });
+                  [&](const tuner::Trial& trial) { return stage && phase_name(trial.phase) != *stage; });
   }
   if (format == "table") {
     std::ranges::for_each(recordings, print_trial_table);

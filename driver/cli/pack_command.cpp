@@ -6,41 +6,33 @@
 #include "driver/bundle/parcel.h"
 #include "driver/cli/command.h"
 #include "driver/cli/print.h"
-#include "driver/model/model_sizes.h"
 #include "driver/pending/pending.h"
+#include "driver/workload/workload.h"
 #include "runtime/base/error.h"
 
 namespace autotune::cli {
 namespace {
 
-driver::Dims dims_of(const driver::Op& op, driver::Dims dims) {
+driver::Dims dims_of(const driver::Workload& op, driver::Dims dims) {
   std::erase_if(dims, [&](const auto& dim) {
     return std::ranges::count(op.signature().symbols, dim.first, &Symbol::name) == 0;
   });
-  // These refuse sizes that the op cannot have.
-  if (const driver::ModelOp* model = driver::as_model(op)) {
-    driver::plan_model_sizes(*model, dims);
-  } else {
-    driver::plan_buckets(op.signature(), dims);
-  }
+  op.plan_sizes(dims);  // refuses sizes that the op cannot have
   return dims;
 }
 
-nlohmann::ordered_json pack_one(const driver::Op& op, const Arguments& arguments) {
+nlohmann::ordered_json pack_one(const driver::Workload& op, const Arguments& arguments) {
   const driver::Parcel parcel = driver::write_parcel(op, settings_from(arguments), *arguments.text("to"));
   if (!arguments.flag("json"))
     print_line(fmt::format("{}/{}: {}", parcel.folder, parcel.file, op.info().identifier));
   nlohmann::ordered_json line = {
       {"name", op.info().identifier}, {"op_id", op.info().id}, {"file", parcel.file}};
-  if (const driver::ModelOp* model = driver::as_model(op)) {
-    line["pieces"] = nlohmann::ordered_json::array();
-    for (const auto& piece : model->pieces()) line["pieces"].push_back(pack_one(*piece, arguments));
-  }
+  for (const auto& piece : op.pieces()) line["pieces"].push_back(pack_one(*piece, arguments));
   return line;
 }
 
 // `options` are those of `tune` that the op is to be searched with.
-void pack_for_search(const driver::Op& op, const driver::Dims& asked, nlohmann::ordered_json options,
+void pack_for_search(const driver::Workload& op, const driver::Dims& asked, nlohmann::ordered_json options,
                      const Arguments& arguments) {
   const driver::Dims dims = dims_of(op, asked);
   nlohmann::ordered_json line = pack_one(op, arguments);
@@ -62,10 +54,7 @@ void pack_pending(const Arguments& arguments) {
     fail(ErrorKind::Unavailable, "no pending op can run on this machine, so name the ops");
   if (list.ops.empty() && list.unknown > 0) fail(ErrorKind::WorkFailed, "no pending op can be read");
   for (const driver::PendingOp& pending : list.ops) {
-    driver::Dims dims;
-    if (pending.bucket) {
-      for (const auto& [symbol, size] : pending.bucket->sizes) dims[symbol] = {size};
-    }
+    const driver::Dims dims = pending.bucket ? driver::dims_at(pending.bucket->sizes) : driver::Dims();
     const driver::Settings& served = pending.settings;
     nlohmann::ordered_json options = nlohmann::ordered_json::object();
     if (!served.target.empty()) options["target"] = served.target;

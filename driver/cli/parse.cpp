@@ -1,53 +1,81 @@
 #include "driver/cli/parse.h"
 
+#include <getopt.h>
 #include <unistd.h>
 
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <deque>
 
-#include "codegen/graph/names.h"
 #include "driver/cli/environment_flags.h"
 #include "driver/cli/print.h"
 #include "runtime/base/error.h"
+#include "runtime/text/words.h"
 
 namespace autotune::cli {
 namespace {
 
 std::vector<Option> all_options_of(const Command& command) {
   std::vector<Option> options = command.options;
-  options.push_back(
-      {"store", "DIR", "a store or a bundle (default: $AUTOTUNE_HOME, or autotune in the user's cache)"});
-  options.push_back({"json", "", "print one JSON object a line"});
+  options.insert(
+      options.end(),
+      {{"store", "DIR", "a store or a bundle (default: $AUTOTUNE_HOME, or autotune in the user's cache)"},
+       {"json", "", "print one JSON object a line"},
+       {"help", "", "print this"},
+       {"version", "", "print the version"}});
   return options;
 }
 
-// Spells each long option as one word, "--name=value", with dashes for underscores and a value for every
-// flag. The parser then takes a value such as -O3 for what it is.
-std::vector<std::string> join_options(const std::vector<std::string>& words,
-                                      const std::vector<Option>& options) {
-  std::vector<std::string> joined;
-  for (auto word = words.begin(); word != words.end(); ++word) {
-    if (*word == "--") {
-      joined.insert(joined.end(), word, words.end());
-      break;
+struct Word {
+  enum class Kind { Operand, Option, Unknown };
+  Kind kind;
+  std::string name;  // an option's own, or as it was typed
+  std::string value;
+  int position = 0;
+};
+
+// An option may be spelt with underscores, and a flag may be followed by true or false.
+std::vector<Word> scan(std::vector<std::string> words, const std::vector<Option>& options) {
+  constexpr int kOperand = 1, kFirstOption = 256;
+  std::deque<std::string> spellings;
+  std::vector<option> table;
+  const auto add = [&](std::string_view name, std::string_view meant) {
+    const auto known = std::ranges::find(options, meant, &Option::name);
+    if (known == options.end()) return;
+    for (const char joint : {'-', '_'}) {
+      std::ranges::replace(spellings.emplace_back(name), '-', joint);
+      table.push_back({spellings.back().c_str(), known->value.empty() ? optional_argument : required_argument,
+                       nullptr, kFirstOption + static_cast<int>(known - options.begin())});
     }
-    std::string& text = joined.emplace_back(*word);
-    if (!text.starts_with("--")) continue;
-    std::replace(text.begin(), std::ranges::find(text, '='), '_', '-');
-    const std::string name = text.substr(0, text.find('=')).substr(2);
-    if (std::ranges::count(options, canonical_option(name), &Option::name) > 0)
-      text.replace(2, name.size(), canonical_option(name));
-    const auto option = std::ranges::find(options, std::string_view(text).substr(2), &Option::name);
-    if (option == options.end()) continue;
-    const bool is_flag = option->value.empty();
-    if (word + 1 != words.end() && (!is_flag || parse_boolean(word[1]))) {
-      text += "=" + *++word;
+  };
+  for (const Option& known : options) add(known.name, known.name);
+  for (const Alias& alias : kAliases) add(alias.name, alias.option);
+  table.emplace_back();
+
+  std::vector<char*> argv(words.size() + 1);  // the first is the program's name
+  std::ranges::transform(words, argv.begin() + 1, [](std::string& word) { return word.data(); });
+  const auto argc = static_cast<int>(argv.size());
+  std::vector<Word> found;
+  optind = 0;
+  for (int at = 1, code = 0; (code = getopt_long(argc, argv.data(), "-:h", table.data(), nullptr)) != -1;
+       at = optind) {
+    const std::string typed = words[at - 1].substr(0, words[at - 1].find('='));
+    if (code == ':') code = optopt;  // its value is missing
+    if (code == kOperand) {
+      found.push_back({Word::Kind::Operand, "", optarg, at - 1});
+    } else if (code == 'h') {
+      found.push_back({Word::Kind::Option, "help", "true"});
+    } else if (code < kFirstOption || std::ranges::count(spellings, typed.substr(2)) == 0) {
+      found.push_back({Word::Kind::Unknown, typed});  // or abbreviated, which a later option could change
     } else {
-      text += is_flag ? "=true" : "=";
+      const Option& known = options[code - kFirstOption];
+      const char* value = optarg;
+      if (value == nullptr && known.value.empty())
+        value = optind < argc && parse_boolean(argv[optind]) ? argv[optind++] : "true";
+      found.push_back({Word::Kind::Option, std::string(known.name), value != nullptr ? value : ""});
     }
   }
-  return joined;
+  for (; optind < argc; ++optind) found.push_back({Word::Kind::Operand, "", argv[optind], -1});  // after --
+  return found;
 }
 
 // Takes the command's name out of `words`, where it is the first that is not an option.
@@ -58,19 +86,17 @@ const Command* take_command(const std::vector<Command>& commands, std::vector<st
     std::ranges::copy(all_options_of(command), std::back_inserter(options));
     names.push_back(command.name);
   }
-  for (auto word = words.begin(); word != words.end() && *word != "--"; ++word) {
-    const std::vector<std::string> so_far = join_options({words.begin(), word + 1}, options);
-    if (so_far.back().starts_with('-') && so_far.back() != "-") continue;
-    if (const auto command = std::ranges::find(commands, *word, &Command::name); command != commands.end()) {
-      words.erase(word);
-      return &*command;
-    }
-    if (word->find_first_of("./-") == std::string::npos && access(word->c_str(), F_OK) != 0) {
-      bad_input("{} is neither a command nor a file{}", codegen::quote_name(*word),
-                codegen::did_you_mean(*word, names));
-    }
-    break;
+  const std::vector<Word> found = scan(words, options);
+  const auto first = std::ranges::find(found, Word::Kind::Operand, &Word::kind);
+  if (first == found.end() || first->position < 0) return nullptr;
+  if (const auto command = std::ranges::find(commands, first->value, &Command::name);
+      command != commands.end()) {
+    words.erase(words.begin() + first->position);
+    return &*command;
   }
+  if (first->value.find_first_of("./-") == std::string::npos && access(first->value.c_str(), F_OK) != 0)
+    bad_input("{} is neither a command nor a file{}", quote_name(first->value),
+              did_you_mean(first->value, names));
   return nullptr;
 }
 
@@ -86,86 +112,70 @@ void print_overview(const std::vector<Command>& commands) {
   print_line("\n`autotune COMMAND --help` lists a command's options.\n");
 }
 
-void check_options(const Command& command, const std::vector<Option>& options,
-                   const std::vector<std::string>& words) {
-  std::vector<std::string_view> names = {"help", "version"};
-  for (const Option& option : options) names.push_back(option.name);
-  for (const std::string& word : words) {
-    if (word == "--") break;
-    if (!word.starts_with("--")) continue;
-    const std::size_t equals = word.find('=');
-    const std::string name = word.substr(0, equals).substr(2);
-    if (std::ranges::count(names, name) == 0) {
-      if (name == "tiling-def" || name == "host-tiling" || name == "kernel")
-        bad_input("{}", kGivenSourcesNeedSpec);
-      bad_input("{} has no option {}{}", command.name, codegen::quote_name("--" + name),
-                codegen::did_you_mean(name, names));
-    }
-    if (equals == word.size() - 1) bad_input("--{} needs a value", name);
-  }
+void print_help(const Command& command) {
+  const std::string operands = fmt::format("{}{}", command.operand, command.most_operands > 1 ? "..." : "");
+  print_line(fmt::format("{}\nUsage: autotune {} [OPTIONS] {}\n\nOptions:", command.summary, command.name,
+                         command.least_operands == 0 && !operands.empty() ? "[" + operands + "]" : operands));
+  std::vector<std::vector<std::string>> rows;
+  for (const Option& known : all_options_of(command))
+    rows.push_back({fmt::format("--{} {}", known.name, known.value), std::string(known.help)});
+  print_table(rows, "ll");
+}
+
+[[noreturn]] void refuse_option(const Command& command, const std::vector<Option>& options,
+                                const std::string& typed) {
+  std::string name(trimmed(typed, "-"));
+  std::ranges::replace(name, '_', '-');
+  if (name == "tiling-def" || name == "host-tiling" || name == "kernel")
+    bad_input("{}", kGivenSourcesNeedSpec);
+  std::vector<std::string_view> names;
+  std::ranges::transform(options, std::back_inserter(names), &Option::name);
+  bad_input("{} has no option {}{}", command.name, quote_name(typed), did_you_mean(name, names));
 }
 
 }  // namespace
 
 std::optional<Invocation> parse_command_line(const std::vector<Command>& commands,
-                                             const std::vector<std::string>& given) {
-  std::vector<std::string> words = given;
+                                             std::vector<std::string> words) {
   if (!words.empty() && words.front() == "help") words.front() = "--help";
   const Command* named = take_command(commands, words);
   const Command& command = named != nullptr ? *named : commands.front();
   const std::vector<Option> options = all_options_of(command);
-  words = join_options(words, options);
-  // A graph compiler passes these whether or not it has any.
-  std::erase(words, "--compile-options=");
-  if (command.name == "compile") std::erase(words, "--config-file=");
-  check_options(command, options, words);
-
-  CLI::App app(std::string(command.summary), fmt::format("autotune {}", command.name));
-  app.set_version_flag("--version", "autotune " AUTOTUNE_VERSION);
-  app.get_formatter()->column_width(28);
-  app.get_formatter()->label("Positionals", "Operands");
   Invocation invocation{&command};
-  std::vector<std::string>& operands = invocation.arguments.operands;
-  if (command.most_operands == 1) {
-    const auto keep = [&](const std::string& operand) { operands = {operand}; };
-    app.add_option_function<std::string>(std::string(command.operand), keep)->option_text(" ");
-  } else if (command.most_operands > 1) {
-    app.add_option(std::string(command.operand), operands)->option_text(" ");
+  Arguments& arguments = invocation.arguments;
+  for (const Word& word : scan(words, options)) {
+    if (word.kind == Word::Kind::Unknown) refuse_option(command, options, word.name);
+    if (word.kind == Word::Kind::Operand) {
+      arguments.operands.push_back(word.value);
+    } else if (!word.value.empty()) {
+      arguments.values[word.name].push_back(word.value);
+    } else if (word.name != "compile-options" && (word.name != "config-file" || command.name != "compile")) {
+      bad_input("--{} needs a value",
+                word.name);  // a graph compiler passes those two whether or not it has any
+    }
   }
-  for (const Option& option : options) {
-    app.add_option(fmt::format("--{}", option.name))
-        ->description(std::string(option.help))
-        ->option_text(option.value.empty() ? " " : std::string(option.value))
-        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  if (arguments.text("version")) {
+    print_line("autotune " AUTOTUNE_VERSION);
+    return std::nullopt;
   }
-  try {
-    std::ranges::reverse(words);
-    app.parse(words);
-  } catch (const CLI::CallForHelp&) {
+  if (arguments.text("help")) {
     if (named == nullptr) print_overview(commands);
-    print_line(app.help());
+    print_help(command);
     return std::nullopt;
-  } catch (const CLI::CallForVersion& version) {
-    print_line(version.what());
-    return std::nullopt;
-  } catch (const CLI::ParseError& error) {
-    bad_input("{}; see `autotune {} --help`", error.what(), command.name);
   }
-
-  for (const Option& option : options) {
-    const std::vector<std::string>& results = app.get_option(fmt::format("--{}", option.name))->results();
-    if (!results.empty()) invocation.arguments.values[std::string(option.name)] = results;
-    if (option.value.empty()) invocation.arguments.flag(option.name);  // refuses a bad value before any work
+  for (const Option& known : options) {
+    if (known.value.empty()) arguments.flag(known.name);  // refuses a bad value before any work
   }
-  const auto count = static_cast<int>(operands.size());
+  const auto count = static_cast<int>(arguments.operands.size());
   if (count < command.least_operands)
     bad_input("{0} needs {1}; see `autotune {0} --help`", command.name, command.operand);
   if (count > command.most_operands) {
-    bad_input("{} takes at most {} {}, and was given {}", command.name, command.most_operands,
-              command.operand, count);
+    bad_input("{} takes {}, and was also given {}", command.name,
+              command.most_operands == 0 ? "only options" : fmt::format("one {}", command.operand),
+              quote_name(arguments.operands[command.most_operands]));
   }
-  add_environment_flags(command.options, invocation.arguments);
-  choose_kept_folder(invocation.arguments);
+  add_environment_flags(command.options, arguments);
+  choose_kept_folder(arguments);
   return invocation;
 }
 

@@ -17,6 +17,6 @@ struct Invocation {
 // The first command is the one meant when none is named. Nothing if it printed the help or the version.
 // Throws BadInput.
 std::optional<Invocation> parse_command_line(const std::vector<Command>& commands,
-                                             const std::vector<std::string>& words);
+                                             std::vector<std::string> words);
 
 }  // namespace autotune::cli

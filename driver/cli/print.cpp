@@ -8,10 +8,11 @@
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
-#include "driver/buckets.h"
 #include "driver/cli/print_model.h"
-#include "driver/result.h"
-#include "runtime/base/printable.h"
+#include "driver/core/buckets.h"
+#include "driver/results/result.h"
+#include "runtime/text/printable.h"
+#include "runtime/text/words.h"
 
 namespace autotune::cli {
 namespace {
@@ -69,10 +70,10 @@ void print_table(const std::vector<std::vector<std::string>>& rows, std::string_
 
 void print_result(const driver::TuneResult& result, bool json) {
   if (json) return print_json(driver::to_json(result));
-  print_line(fmt::format("{}{}{} on {}, {} thread{}: {} trial{} in {:.1f} s{}{}", result.name,
+  print_line(fmt::format("{}{}{} on {}, {}: {} in {:.1f} s{}{}", result.name,
                          result.sizes.empty() ? "" : " at ", driver::sizes_text(result.sizes), result.target,
-                         result.threads, result.threads == 1 ? "" : "s", result.trials,
-                         result.trials == 1 ? "" : "s", result.seconds, failures_text(result.failed),
+                         count_text(result.threads, "thread"), count_text(result.trials, "trial"),
+                         result.seconds, failures_text(result.failed),
                          result.provisional ? " (provisional)"
                          : result.cached    ? " (cached)"
                                             : ""));

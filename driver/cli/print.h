@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "driver/quantity_text.h"
+#include "driver/core/quantity_text.h"
 
 namespace autotune::driver {
 struct TuneResult;
@@ -32,7 +32,6 @@ void show_status(std::string_view text);
 bool shows_status();
 
 using driver::bytes_text;
-using driver::count_text;
 using driver::time_text;
 
 }  // namespace autotune::cli

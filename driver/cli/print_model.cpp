@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "codegen/graph/names.h"
 #include "driver/cli/print.h"
+#include "runtime/text/words.h"
 
 namespace autotune::cli {
 namespace {
@@ -23,7 +23,7 @@ void print_left_out(const driver::ModelSummary& model) {
   for (const driver::LeftOutNode& node : model.left_out) {
     auto group = std::ranges::find_if(by_reason, [&](const auto& one) { return one.first == node.reason; });
     if (group == by_reason.end()) group = by_reason.insert(group, {node.reason, {}});
-    group->second.push_back(codegen::quote_name(node.name));
+    group->second.push_back(quote_name(node.name));
   }
   print_line(fmt::format("  left out: {} of {} nodes, so the model cannot run whole", model.left_out.size(),
                          model.nodes));

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "driver/bench.h"
-#include "driver/result.h"
+#include "driver/jobs/bench.h"
+#include "driver/results/result.h"
 
 namespace autotune::cli {
 

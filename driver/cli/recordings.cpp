@@ -5,7 +5,8 @@
 #include "codegen/graph/names.h"
 #include "driver/cli/print.h"
 #include "runtime/base/error.h"
-#include "runtime/base/printable.h"
+#include "runtime/text/printable.h"
+#include "runtime/text/words.h"
 
 namespace autotune::cli {
 namespace {
@@ -37,7 +38,7 @@ tuner::Recording one_recording(std::vector<tuner::Recording> recordings,
     const std::string choices = list_searches(recordings);
     std::erase_if(recordings,
                   [&](const tuner::Recording& one) { return !names_subject(*word, one.subject); });
-    if (recordings.empty()) bad_input("the log has no op {}; it has:{}", codegen::quote_name(*word), choices);
+    if (recordings.empty()) bad_input("the log has no op {}; it has:{}", quote_name(*word), choices);
   }
   const tuner::Subject& newest = recordings.back().subject;
   const auto is_another_op = [&](const tuner::Recording& one) {

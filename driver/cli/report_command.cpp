@@ -2,12 +2,12 @@
 
 #include <nlohmann/json.hpp>
 
-#include "codegen/graph/names.h"
 #include "driver/cli/named_ops.h"
 #include "driver/cli/print.h"
-#include "driver/output_file.h"
+#include "driver/core/output_file.h"
 #include "driver/report/page.h"
 #include "runtime/base/error.h"
+#include "runtime/text/words.h"
 
 namespace autotune::cli {
 namespace {
@@ -34,14 +34,14 @@ int write_report(const Arguments& arguments) {
     query.ops.push_back(op_named_by(word, store, arguments).value_or(NamedOp{.name = word}));
 
   show_status("reading the store, and timing floors");
-  const std::vector<driver::report::Finding> findings = driver::report::gather_findings(settings, query);
-  if (findings.empty()) print_note(fmt::format("nothing is committed or logged in {}", store.root()));
-  driver::write_output_file(path, driver::report::render_page(findings));
+  const std::vector<driver::report::Entry> entries = driver::report::gather_entries(settings, query);
+  if (entries.empty()) print_note(fmt::format("nothing is committed or logged in {}", store.root()));
+  driver::write_output_file(path, driver::report::render_page(entries));
   if (is_standard_output(path)) return 0;
   if (arguments.flag("json")) {
-    print_json({{"file", path}, {"results", findings.size()}});
+    print_json({{"file", path}, {"results", entries.size()}});
   } else {
-    print_line(fmt::format("{}: {}", path, count_text(std::ssize(findings), "result")));
+    print_line(fmt::format("{}: {}", path, count_text(std::ssize(entries), "result")));
   }
   return 0;
 }

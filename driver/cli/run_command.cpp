@@ -2,12 +2,12 @@
 
 #include <nlohmann/json.hpp>
 
-#include "codegen/graph/names.h"
 #include "driver/cli/command.h"
 #include "driver/cli/print.h"
+#include "driver/jobs/run.h"
 #include "driver/pending/pending.h"
-#include "driver/run.h"
 #include "runtime/base/error.h"
+#include "runtime/text/words.h"
 
 namespace autotune::cli {
 namespace {
@@ -34,7 +34,7 @@ int run_op(const Arguments& arguments) {
   for (const auto& [name, tensor] : result.outputs) {
     outputs.push_back({{"name", name}, {"dtype", dtype_name(tensor.dtype)}, {"shape", tensor.shape}});
     if (arguments.flag("json")) continue;
-    print_line(fmt::format("{}: {} {} {}", *output, codegen::quote_name(name), dtype_name(tensor.dtype),
+    print_line(fmt::format("{}: {} {} {}", *output, quote_name(name), dtype_name(tensor.dtype),
                            shape_text({tensor.shape.begin(), tensor.shape.end()})));
   }
   if (arguments.flag("json")) {
@@ -65,39 +65,39 @@ driver::GivenInputs read_inputs(const std::vector<std::string>& words) {
     if (equals != std::string::npos) {
       const std::string name = word.substr(0, equals);
       if (tensors.size() > 1) std::erase_if(tensors, [&](const auto& tensor) { return tensor.name != name; });
-      if (tensors.empty()) bad_input("{} has no tensor {}", path, codegen::quote_name(name));
+      if (tensors.empty()) bad_input("{} has no tensor {}", path, quote_name(name));
       tensors.front().name = name;
     }
     for (auto& [name, tensor] : tensors) {
       if (!inputs.emplace(name, std::move(tensor)).second) {
         if (name.empty()) bad_input("{} does not name its tensor: give it as NAME={}", path, path);
-        bad_input("input {} is given twice", codegen::quote_name(name));
+        bad_input("input {} is given twice", quote_name(name));
       }
     }
   }
   return inputs;
 }
 
-std::unique_ptr<driver::Op> op_from(const std::string& path, const Arguments& arguments) {
+std::unique_ptr<driver::Workload> op_from(const std::string& path, const Arguments& arguments) {
   const driver::GivenInputs inputs = read_inputs(arguments.texts("input"));
   return op_from(driver::read_op_bytes(path), path, inputs, arguments);
 }
 
-std::unique_ptr<driver::Op> op_from(std::string_view bytes, const std::string& path,
-                                    const driver::GivenInputs& inputs, const Arguments& arguments) {
+std::unique_ptr<driver::Workload> op_from(std::string_view bytes, const std::string& path,
+                                          const driver::GivenInputs& inputs, const Arguments& arguments) {
   const auto release = arguments.text("release");
   if (release && *release != "0.1.0") bad_input("--release takes 0.1.0, the only earlier release");
-  std::unique_ptr<driver::Op> op =
+  std::unique_ptr<driver::Workload> op =
       driver::parse_op(bytes, path, inputs, dims_from(arguments), reading_settings(arguments),
                        release ? codegen::Expansions::FirstRelease : codegen::Expansions::Current);
   if (const auto name = arguments.text("graph-name")) op->rename(*name);
   return op;
 }
 
-std::vector<std::unique_ptr<driver::Op>> ops_from(const std::vector<std::string>& paths,
-                                                  const Arguments& arguments) {
+std::vector<std::unique_ptr<driver::Workload>> ops_from(const std::vector<std::string>& paths,
+                                                        const Arguments& arguments) {
   const driver::GivenInputs inputs = read_inputs(arguments.texts("input"));
-  std::vector<std::unique_ptr<driver::Op>> ops;
+  std::vector<std::unique_ptr<driver::Workload>> ops;
   for (const std::string& path : expand_folders(paths))
     ops.push_back(op_from(driver::read_op_bytes(path), path, inputs, arguments));
   if (ops.size() > 1 && arguments.text("graph-name"))

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "codegen/graph/names.h"
 #include "driver/cli/config_file.h"
 #include "driver/cli/print.h"
 #include "driver/cli/recordings.h"
-#include "driver/output_file.h"
+#include "driver/core/output_file.h"
 #include "runtime/base/error.h"
+#include "runtime/text/words.h"
 #include "tuner/recorded/objective.h"
 #include "tuner/recorded/text_log.h"
 
@@ -42,13 +42,12 @@ Aim aim_of(const tuner::Recording& recording, const Arguments& arguments) {
   if (least && greatest) bad_input("give --minimize or --maximize, not both");
   std::vector<std::string> names = {"'time'"};
   for (const tuner::Objective& one : recording.objectives) {
-    if (one.name != "time") names.push_back(codegen::quote_name(one.name));
+    if (one.name != "time") names.push_back(quote_name(one.name));
   }
   if (least || greatest) {
     Aim aim{least ? *least : *greatest, least ? tuner::Goal::Least : tuner::Goal::Greatest};
-    if (std::ranges::count(names, codegen::quote_name(aim.objective)) == 0)
-      bad_input("the log has no objective {}; it has {}", codegen::quote_name(aim.objective),
-                fmt::join(names, ", "));
+    if (std::ranges::count(names, quote_name(aim.objective)) == 0)
+      bad_input("the log has no objective {}; it has {}", quote_name(aim.objective), fmt::join(names, ", "));
     return aim;
   }
   if (recording.objectives.empty()) return {};
@@ -71,9 +70,9 @@ std::vector<LogLine> lines_by_aim(const tuner::Recording& recording, const Aim& 
   std::vector<LogLine> lines = to_log_lines(recording.trials, cost);
   if (aim.objective == "time") return lines;
   if (std::ranges::none_of(lines, &LogLine::ok))
-    bad_input("no correct result has both a time and a value of {}", codegen::quote_name(aim.objective));
+    bad_input("no correct result has both a time and a value of {}", quote_name(aim.objective));
   print_note(fmt::format("ranking by the {} {}", aim.goal == tuner::Goal::Least ? "least" : "greatest",
-                         codegen::quote_name(aim.objective)));
+                         quote_name(aim.objective)));
   return lines;
 }
 

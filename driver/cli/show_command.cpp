@@ -1,12 +1,12 @@
 #include <algorithm>
 
-#include "codegen/graph/names.h"
 #include "driver/cli/named_ops.h"
 #include "driver/cli/print.h"
-#include "driver/op/read_op.h"
-#include "driver/result.h"
+#include "driver/results/result.h"
+#include "driver/workload/read_op.h"
 #include "runtime/base/error.h"
 #include "runtime/store/manifest_json.h"
+#include "runtime/text/words.h"
 
 namespace autotune::cli {
 namespace {
@@ -69,7 +69,7 @@ int show_ops(const Arguments& arguments) {
     if (const auto op = op_named_by(word, store, arguments))
       std::ranges::move(committed_results(store, *op, arguments), std::back_inserter(results));
     if (results.size() == before) {
-      print_note(fmt::format("nothing is committed for {} in {}", codegen::quote_name(word), store.root()));
+      print_note(fmt::format("nothing is committed for {} in {}", quote_name(word), store.root()));
       exit_code = 1;
     }
   }

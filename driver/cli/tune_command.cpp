@@ -3,20 +3,20 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "codegen/graph/names.h"
 #include "driver/cli/command.h"
 #include "driver/cli/print.h"
-#include "driver/op/read_op.h"
+#include "driver/core/stopwatch.h"
+#include "driver/jobs/tune.h"
 #include "driver/pending/pending.h"
-#include "driver/stopwatch.h"
-#include "driver/tune.h"
+#include "driver/workload/read_op.h"
 #include "runtime/base/error.h"
 #include "runtime/profile/profile.h"
+#include "runtime/text/words.h"
 
 namespace autotune::cli {
 namespace {
 
-using Ops = std::vector<std::unique_ptr<driver::Op>>;
+using Ops = std::vector<std::unique_ptr<driver::Workload>>;
 
 constexpr const char* kUsualFolder = "configs/ops";
 
@@ -33,13 +33,13 @@ std::string progress_text(const std::string& title, const tuner::Progress& progr
   if (progress.best_ns > 0) text += ", best " + time_text(progress.best_ns);
   if (progress.default_ns / progress.best_ns > 0)
     text += fmt::format(" ({:.2f}x)", progress.default_ns / progress.best_ns);
-  return fmt::format("{}{}  {}", text, progress.stage == tuner::Stage::Final ? ", final round" : "", title);
+  return fmt::format("{}{}  {}", text, progress.phase == tuner::Phase::Final ? ", final round" : "", title);
 }
 
 void read_pieces_option(const Arguments& arguments, driver::TuneOptions& options) {
   const std::string mode = arguments.text("pieces").value_or("search");
   if (mode != "search" && mode != "list" && mode != "done")
-    bad_input("--pieces takes search, list or done, not {}", codegen::quote_name(mode));
+    bad_input("--pieces takes search, list or done, not {}", quote_name(mode));
   options.pieces_are_done = mode == "done";
   if (mode != "list") return;
   options.hand_out_search = [](const driver::Op& piece, const driver::Dims& dims,
@@ -52,7 +52,7 @@ void read_pieces_option(const Arguments& arguments, driver::TuneOptions& options
 }
 
 // Runs `search` with a progress line. Returns the exit code of a failure that leaves other ops worth tuning.
-int with_progress(const driver::Op& op, driver::TuneOptions options, bool is_pending,
+int with_progress(const driver::Workload& op, driver::TuneOptions options, bool is_pending,
                   const std::function<void(const driver::TuneOptions&)>& search) {
   std::string announced;
   driver::Stopwatch since_shown;
@@ -143,12 +143,12 @@ int tune_hottest_first(std::vector<driver::PendingOp> ops, const Arguments& argu
 
 // A miss that recorded only a name is looked for among the operands, or else in the usual folder.
 driver::PendingList find_pending_ops(const Arguments& arguments, const driver::Settings& settings) {
-  std::vector<std::shared_ptr<const driver::Op>> known;
+  std::vector<std::shared_ptr<const driver::Workload>> known;
   const auto read = [&](const std::vector<std::string>& paths) {
     std::ranges::move(ops_from(paths, arguments), std::back_inserter(known));
   };
   read(arguments.operands);
-  const auto find_op = [&](const std::string& name) -> std::shared_ptr<const driver::Op> {
+  const auto find_op = [&](const std::string& name) -> std::shared_ptr<const driver::Workload> {
     if (known.empty() && has_usual_folder()) read({kUsualFolder});
     const auto found = std::ranges::find_if(known, [&](const auto& op) {
       return op->info().name == name || op->info().identifier == name || op->info().id == name;

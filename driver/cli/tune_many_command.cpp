@@ -1,4 +1,4 @@
-// Ray's interface is Python's, so this process becomes the package's autotune._cluster_command.
+// Ray's interface is Python's, so this process becomes the package's autotune._cluster.command.
 #include <unistd.h>
 
 #include <algorithm>
@@ -18,7 +18,7 @@ constexpr const char* kPythonProgram = R"(
 import sys
 sys.path = [folder for folder in sys.path if folder]
 try:
-    from autotune._cluster_command import main
+    from autotune._cluster.command import main
 except ImportError as error:
     print(f"autotune: error: {sys.executable} lacks the package ({error}): install autotune with its extra "
           "`ray`, or set AUTOTUNE_PYTHON to a Python that has it", file=sys.stderr)

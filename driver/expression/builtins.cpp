@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "codegen/graph/names.h"
 #include "driver/expression/value.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver::python {
 namespace {
@@ -165,7 +165,7 @@ const Builtin& find_builtin(std::string_view name) {
     if (builtin.name == bare) return builtin;
     names.push_back(builtin.name);
   }
-  bad_input("there is no function {}{}", codegen::quote_name(name), codegen::did_you_mean(bare, names));
+  bad_input("there is no function {}{}", quote_name(name), did_you_mean(bare, names));
 }
 
 }  // namespace autotune::driver::python

@@ -1,7 +1,7 @@
 #include "driver/expression/expression.h"
 
-#include "codegen/graph/names.h"
 #include "driver/expression/tree.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver::python {
 namespace {
@@ -88,7 +88,7 @@ class Evaluator {
 template <typename Step>
 auto quoting(std::string_view text, Step step) {
   const auto message = [&](const Error& error) {
-    return fmt::format("in {}: {}", codegen::quote_name(text), error.what());
+    return fmt::format("in {}: {}", quote_name(text), error.what());
   };
   try {
     return step();
@@ -123,8 +123,7 @@ std::vector<Value> Expression::look_up(const Scope& scope) const {
     std::vector<std::string_view> known;
     known.reserve(scope.size());
     for (const auto& entry : scope) known.push_back(entry.first);
-    bad_input("in {}: {} is not defined{}", codegen::quote_name(text()), codegen::quote_name(name),
-              codegen::did_you_mean(name, known));
+    bad_input("in {}: {} is not defined{}", quote_name(text()), quote_name(name), did_you_mean(name, known));
   }
   return values;
 }

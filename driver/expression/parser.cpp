@@ -1,9 +1,10 @@
 #include <algorithm>
 #include <optional>
 
-#include "codegen/graph/names.h"
 #include "driver/expression/tokens.h"
 #include "driver/expression/tree.h"
+#include "runtime/text/json.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver::python {
 namespace {
@@ -77,7 +78,7 @@ class Parser {
   }
   [[noreturn]] void refuse() const {
     if (sees("")) bad_input("it ends too early");
-    bad_input("{} is not expected there", codegen::quote_name(next().text));
+    bad_input("{} is not expected there", quote_name(next().text));
   }
 
   template <typename Parse>

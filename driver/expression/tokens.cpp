@@ -4,7 +4,7 @@
 #include <cctype>
 #include <charconv>
 
-#include "codegen/graph/names.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver::python {
 namespace {
@@ -18,7 +18,7 @@ bool is_word_letter(char letter) {
 }
 
 Token read_number(std::string_view text) {
-  const std::string prefix = codegen::ascii_lower(text.substr(0, 2));
+  const std::string prefix = ascii_lower(text.substr(0, 2));
   const int base = prefix == "0x" ? 16 : prefix == "0o" ? 8 : prefix == "0b" ? 2 : 10;
   std::size_t length = 1;
   const auto signs_exponent = [&] {
@@ -36,7 +36,7 @@ Token read_number(std::string_view text) {
     read = std::from_chars(digits.data(), end, token.value.emplace<std::int64_t>(), base);
   }
   if (read.ec != std::errc() || read.ptr != end)
-    bad_input("{} is not a number of 64 bits", codegen::quote_name(token.text));
+    bad_input("{} is not a number of 64 bits", quote_name(token.text));
   return token;
 }
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <compare>
 
-#include "codegen/graph/names.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver::python {
 namespace {
@@ -204,7 +204,7 @@ double as_real(const Value& value) {
 
 std::string describe(const Value& value) {
   if (is_list(value)) return "a list";
-  if (is_text(value)) return codegen::quote_name(std::get<std::string>(value));
+  if (is_text(value)) return quote_name(std::get<std::string>(value));
   if (const auto* flag = std::get_if<bool>(&value)) return *flag ? "True" : "False";
   return is_integer(value) ? std::to_string(as_integer(value)) : fmt::format("{}", as_real(value));
 }

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <cstring>
 
-#include "driver/buckets.h"
+#include "driver/core/buckets.h"
 #include "driver/tensor_files/tensor_files.h"
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
 #include "runtime/system/files.h"
-#include "tuner/machine_failure.h"
+#include "tuner/space/machine_failure.h"
 
 namespace autotune::driver {
 namespace {
@@ -65,8 +65,7 @@ void KnownFailures::add_counterexample(const SymbolValues& sizes, std::span<cons
   for (const Tensor& input : inputs.first(inputs.size() - op.info().values.size()))
     tensors.push_back({std::to_string(tensors.size() - 1), input});
   Hasher hasher;
-  for (const auto& [name, tensor] : tensors)
-    hasher.add(std::string_view(reinterpret_cast<const char*>(tensor.bytes.data()), tensor.bytes.size()));
+  for (const auto& [name, tensor] : tensors) hasher.add(tensor.as_text());
   make_folders(folder_);
   write_tensor_file(fmt::format("{}/{}{}", folder_, hasher.hex(), kCounterexampleEnding), tensors);
 }

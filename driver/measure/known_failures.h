@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "driver/jit/builder.h"
+#include "driver/op/builder.h"
 #include "runtime/store/store.h"
 
 namespace autotune::driver {

@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "driver/settings.h"
+#include "driver/core/settings.h"
 
 namespace autotune::driver {
 

@@ -7,7 +7,7 @@
 #include <random>
 
 #include "codegen/reference/compare.h"
-#include "driver/check/tolerance.h"
+#include "driver/op/tolerance.h"
 #include "runtime/base/error.h"
 
 namespace autotune::driver {
@@ -65,11 +65,10 @@ std::int64_t count_outside(const std::vector<codegen::Expected>& bounds, const s
 
 class Poll {
  public:
-  Poll(Verifier& verifier, Kernel default_kernel)
-      : verifier_(verifier), default_(std::move(default_kernel)) {}
+  Poll(Verifier& verifier, Built default_kernel) : verifier_(verifier), default_(std::move(default_kernel)) {}
 
   // A config that crashes, races or skips elements has no say.
-  void ask(const Kernel& kernel) {
+  void ask(const Built& kernel) {
     const Finding finding = verifier_.verify(kernel, /*on_every_kept_case=*/true);
     agreeing_ += finding.verdict.ok();
     if (finding.verdict.status != tuner::Status::Wrong || finding.case_index < 0) return;
@@ -109,7 +108,7 @@ class Poll {
     std::int64_t unsteady = 0;  // elements that differ from run to run, as those do that are not written
   };
 
-  std::optional<Answer> answer_of(const Kernel& kernel, int case_index) {
+  std::optional<Answer> answer_of(const Built& kernel, int case_index) {
     Execution first = verifier_.testbed().execute(kernel, {.blank = kBlankByte, .case_index = case_index});
     if (!first.verdict.ok()) return std::nullopt;
     const Execution second =
@@ -120,7 +119,7 @@ class Poll {
   }
 
   Verifier& verifier_;
-  Kernel default_;
+  Built default_;
   std::size_t agreeing_ = 0;
   std::size_t dissenting_ = 0;
   std::vector<Camp> camps_;
@@ -135,7 +134,7 @@ void require_default_is_not_outvoted(Builder& builder, Verifier& verifier) {
   if (others.size() < 2) return;
   const tuner::Config default_config = space.config(space.default_point());
   const Library default_library = builder.build({&default_config, 1}, codegen::TilingMode::Runtime).front();
-  const Kernel default_kernel{default_library.path, default_config};
+  const Built default_kernel{default_library.path, default_config};
   verifier.verify(default_kernel);  // its time sets the others' limit
   Poll poll(verifier, default_kernel);
   for (std::span rest = others; !rest.empty() && !poll.is_unanimous();) {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "runtime/base/dtype.h"
-#include "runtime/kernel/library.h"
-#include "tuner/problem.h"
+#include "runtime/load/library.h"
+#include "tuner/space/problem.h"
 
 namespace autotune::driver {
 
@@ -48,12 +48,12 @@ struct RunSetup {
   std::vector<std::int64_t> symbols;
   int threads = 1;
   std::int64_t rotation_bytes = 0;  // timed calls rotate through at least this much; 0 for a hot cache
-  bool on_gpu = false;
+  std::string device;
   // Such a kernel may leak, and may depend on its data as a sort does, so every call gets its inputs afresh.
   bool is_users_kernel = false;
 
   void fields(auto& visit) {
-    visit(operands, input_count, symbols, threads, rotation_bytes, on_gpu, is_users_kernel);
+    visit(operands, input_count, symbols, threads, rotation_bytes, device, is_users_kernel);
   }
 };
 
@@ -64,8 +64,20 @@ enum class Placement {
   Back,     // a guard page follows it, and it has no more than element alignment
 };
 
-struct RunRequest {
+// One of the libraries that a plan runs.
+struct BuiltPiece {
   std::string library;
+  std::string name;
+  std::string signature;  // for read_signature()
+  std::string config;     // a JSON object
+
+  void fields(auto& visit) { visit(library, name, signature, config); }
+};
+
+struct RunRequest {
+  std::string library;  // or a plan's file, if there are pieces
+  std::vector<BuiltPiece> pieces;
+  std::string plan_signature;
   std::vector<std::string> knob_names;
   std::vector<std::int64_t> knob_values;
   std::vector<OperandData> data;  // for each operand
@@ -75,6 +87,7 @@ struct RunRequest {
   int samples = 0;
   int calls_per_sample = 1;
   int warmup_calls = 0;
+  bool time_steps = false;  // of a plan, each of which then waits for its device
 
   Placement placement = Placement::Aligned;
   bool prepare = false;
@@ -83,8 +96,8 @@ struct RunRequest {
   unsigned char blank = kBlankByte;  // fills the outputs that have no bounds, and elements to be left
 
   void fields(auto& visit) {
-    visit(library, knob_names, knob_values, data, threads, samples, calls_per_sample, warmup_calls, placement,
-          prepare, return_outputs, interrupt, blank);
+    visit(library, pieces, plan_signature, time_steps, knob_names, knob_values, data, threads, samples,
+          calls_per_sample, warmup_calls, placement, prepare, return_outputs, interrupt, blank);
   }
 };
 
@@ -101,8 +114,9 @@ struct RunReply {
   std::vector<double> samples_ns;  // of a checked run: its one call
   bool can_prepare = false;
   bool lost_cores = false;
+  std::vector<double> steps_ns;  // in the last call
 
-  void fields(auto& visit) { visit(status, message, samples_ns, can_prepare, lost_cores); }
+  void fields(auto& visit) { visit(status, message, samples_ns, can_prepare, lost_cores, steps_ns); }
 };
 
 }  // namespace autotune::driver

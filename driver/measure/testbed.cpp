@@ -5,12 +5,13 @@
 
 #include <algorithm>
 
-#include "codegen/graph/names.h"
-#include "driver/buckets.h"
-#include "driver/process/message.h"
-#include "driver/stopwatch.h"
+#include "driver/core/buckets.h"
+#include "driver/core/message.h"
+#include "driver/core/stopwatch.h"
+#include "runtime/store/manifest_json.h"
 #include "runtime/system/cpu.h"
-#include "tuner/machine_failure.h"
+#include "runtime/text/words.h"
+#include "tuner/space/machine_failure.h"
 
 namespace autotune::driver {
 namespace {
@@ -30,7 +31,7 @@ constexpr const char* kAlignmentHint =
     "; if the kernel needs aligned tensors, its spec must give kernel.alignment";
 
 Operand operand_for(std::string_view role, const TensorSpec& spec, const SymbolValues& sizes) {
-  return {fmt::format("{} {}", role, codegen::quote_name(spec.name)), spec.dtype, evaluate(spec.shape, sizes),
+  return {fmt::format("{} {}", role, quote_name(spec.name)), spec.dtype, evaluate(spec.shape, sizes),
           evaluate(spec.strides, sizes), spec.into.value_or(-1)};
 }
 
@@ -44,6 +45,8 @@ std::int64_t dense_bytes(const Operand& operand) {
 
 Testbed::Testbed(Builder& builder, const SymbolValues& sizes, Case first)
     : settings_(builder.settings()),
+      signature_(builder.op().signature()),
+      on_host_(builder.target().is_host()),
       passed_inputs_(builder.op().signature().inputs.size() - builder.op().info().values.size()),
       reference_is_code_(builder.op().info().reference == "entry" ||
                          builder.op().info().reference == "default"),
@@ -57,19 +60,19 @@ Testbed::Testbed(Builder& builder, const SymbolValues& sizes, Case first)
   setup_.input_count = signature.inputs.size();
   setup_.symbols = in_symbol_order(signature, sizes);
   setup_.threads = settings_.threads;
-  setup_.on_gpu = builder.target().is_cuda();
+  setup_.device = builder.target().device;
   setup_.is_users_kernel = builder.op().info().is_users_kernel();
   if (setup_.is_users_kernel) first_timeout_seconds_ = users_first_timeout(signature, sizes);
   if (setup_.is_users_kernel &&
       std::ranges::any_of(signature.outputs, [](const TensorSpec& spec) { return spec.into.has_value(); }))
     restore_seconds_ = tensor_bytes(signature, sizes) / kSlowestMemoryBytesPerSecond;
-  if (settings_.cache == CacheMode::Cold && !setup_.on_gpu) {
+  if (settings_.cache == CacheMode::Cold && on_host_) {
     const std::int64_t caches = host_cpu().l3_bytes + host_cpu().l2_bytes * settings_.threads;
     setup_.rotation_bytes = std::min(3 * caches, kMaxRotationBytes);
   }
   overhead_seconds_ =
       0.1 + (tensor_bytes(signature, sizes) + setup_.rotation_bytes) / kSlowestMemoryBytesPerSecond;
-  if (setup_.on_gpu) overhead_seconds_ += kGpuOverheadSeconds;
+  if (!on_host_) overhead_seconds_ += kGpuOverheadSeconds;
   add_case(std::move(first));
 }
 
@@ -174,8 +177,10 @@ double Testbed::call_timeout() const {
                                  : std::max(kMinCallTimeoutSeconds, 20 * first_call_seconds_);
 }
 
-RunReply Testbed::ask(const Kernel& kernel, RunRequest request, double timeout_seconds) {
+RunReply Testbed::ask(const Built& kernel, RunRequest request, double timeout_seconds) {
   request.library = kernel.library;
+  request.pieces = kernel.pieces;
+  if (!kernel.pieces.empty()) request.plan_signature = write_signature(signature_);
   for (const auto& [name, value] : kernel.config) {
     if (const auto number = tuner::as_number(value)) {
       request.knob_names.push_back(name);
@@ -212,12 +217,12 @@ RunReply Testbed::ask(const Kernel& kernel, RunRequest request, double timeout_s
   return answer;
 }
 
-tuner::Verdict Testbed::verify(const Kernel& kernel, Rigour rigour, int case_index) {
+tuner::Verdict Testbed::verify(const Built& kernel, Rigour rigour, int case_index) {
   // Aligned tensors come with their copies for a cold cache, which only timing needs.
   const bool skips_copies = case_index > 0 && setup_.rotation_bytes > 0;
   std::vector<Placement> placements = {skips_copies ? Placement::Front : Placement::Aligned};
   // On a GPU, the user's kernel refuses tensors that are not aligned.
-  if (rigour == Rigour::Thorough && !(setup_.is_users_kernel && setup_.on_gpu))
+  if (rigour == Rigour::Thorough && !(setup_.is_users_kernel && !on_host_))
     placements.insert(placements.begin(), {Placement::Back, Placement::Front});
   // A call's time may depend on its data, and only that on case 0 is known.
   const double timeout = case_index == 0 ? call_timeout() : std::max(call_timeout(), first_timeout_seconds_);
@@ -251,7 +256,7 @@ tuner::Verdict Testbed::verify(const Kernel& kernel, Rigour rigour, int case_ind
   return {};
 }
 
-tuner::Verdict Testbed::verify_on_threads(const Kernel& kernel, int threads, int case_index) {
+tuner::Verdict Testbed::verify_on_threads(const Built& kernel, int threads, int case_index) {
   RunRequest request{.data = cases_.at(case_index).data, .threads = threads, .prepare = true};
   const int most_runs = setup_.is_users_kernel && threads > 1 ? kMostRacedRuns : 1;
   // Fewer threads share the same work, and more may have no cores.
@@ -268,7 +273,7 @@ tuner::Verdict Testbed::verify_on_threads(const Kernel& kernel, int threads, int
   return {reply.status, std::move(reply.message)};
 }
 
-tuner::Timing Testbed::time(const Kernel& kernel, const tuner::TimingPlan& plan) {
+tuner::Timing Testbed::time(const Built& kernel, const tuner::TimingRequest& plan) {
   const RunRequest request{.data = cases_[0].data,
                            .threads = setup_.threads,
                            .samples = std::max(plan.samples, 1),
@@ -282,7 +287,19 @@ tuner::Timing Testbed::time(const Kernel& kernel, const tuner::TimingPlan& plan)
   return {{reply.status, std::move(reply.message)}, std::move(reply.samples_ns), reply.lost_cores};
 }
 
-Execution Testbed::execute(const Kernel& kernel, const Conditions& conditions) {
+std::vector<double> Testbed::time_steps(const Built& plan) {
+  RunReply reply = ask(plan,
+                       {.data = cases_[0].data,
+                        .threads = setup_.threads,
+                        .samples = 1,
+                        .warmup_calls = 1,
+                        .time_steps = true},
+                       call_timeout());
+  if (reply.status != tuner::Status::Ok) fail(ErrorKind::WorkFailed, "{}", reply.message);
+  return std::move(reply.steps_ns);
+}
+
+Execution Testbed::execute(const Built& kernel, const Conditions& conditions) {
   RunRequest request{.data = cases_.at(conditions.case_index).data,
                      .threads = setup_.threads,
                      .placement = conditions.placement,

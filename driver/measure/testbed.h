@@ -7,17 +7,19 @@
 #include <string>
 #include <vector>
 
-#include "driver/jit/builder.h"
 #include "driver/measure/protocol.h"
 #include "driver/measure/shared_file.h"
+#include "driver/op/builder.h"
 #include "driver/op/oracle.h"
-#include "tuner/problem.h"
+#include "tuner/space/problem.h"
 
 namespace autotune::driver {
 
-struct Kernel {
+// A config and its library, or a model's plan and the libraries of its pieces.
+struct Built {
   std::string library;  // a path
   tuner::Config config;
+  std::vector<BuiltPiece> pieces;
 };
 
 struct Execution {
@@ -60,12 +62,15 @@ class Testbed {
     Thorough,  // also on misaligned ones, and against guard pages at either end
   };
   // A kernel that can pack its constants runs both with and without.
-  tuner::Verdict verify(const Kernel& kernel, Rigour rigour, int case_index = 0);
+  tuner::Verdict verify(const Built& kernel, Rigour rigour, int case_index = 0);
   // A race shows only now and then, so this takes as many runs as are cheap.
-  tuner::Verdict verify_on_threads(const Kernel& kernel, int threads, int case_index);
+  tuner::Verdict verify_on_threads(const Built& kernel, int threads, int case_index);
 
   // With packed constants. The kernel should have been verified, which sets its time limit.
-  tuner::Timing time(const Kernel& kernel, const tuner::TimingPlan& plan);
+  tuner::Timing time(const Built& kernel, const tuner::TimingRequest& plan);
+
+  // The time of each step in one run of a plan. Throws WorkFailed.
+  std::vector<double> time_steps(const Built& plan);
 
   // Runs once and returns the outputs, comparing them with nothing.
   struct Conditions {
@@ -75,7 +80,7 @@ class Testbed {
     int case_index = 0;
     std::optional<double> timeout_seconds;  // in place of the usual limit
   };
-  Execution execute(const Kernel& kernel, const Conditions& conditions);
+  Execution execute(const Built& kernel, const Conditions& conditions);
 
  private:
   struct SharedCase {
@@ -84,11 +89,13 @@ class Testbed {
     std::vector<OperandData> data;  // for each operand
   };
 
-  RunReply ask(const Kernel& kernel, RunRequest request, double timeout_seconds);
+  RunReply ask(const Built& kernel, RunRequest request, double timeout_seconds);
   Tensor read_tensor(std::size_t operand, std::int64_t offset) const;
   double call_timeout() const;
 
   const Settings& settings_;
+  const Signature& signature_;
+  bool on_host_;
   SharedFile shared_;
   RunSetup setup_;
   std::size_t passed_inputs_;  // the rest ship with the op, and are the same in every case

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "driver/buckets.h"
+#include "driver/core/buckets.h"
+#include "driver/core/stopwatch.h"
 #include "driver/measure/poll.h"
-#include "driver/stopwatch.h"
 #include "runtime/base/error.h"
 #include "runtime/profile/profile.h"
 
@@ -41,7 +41,7 @@ SymbolValues odd_sizes_for(const Signature& signature, SymbolValues sizes) {
 }
 
 // Where no samples give valid indices and divisors, all that is known of a right kernel is that it says so.
-tuner::Verdict verify_refusal(Builder& builder, const SymbolValues& sizes, const Kernel& kernel,
+tuner::Verdict verify_refusal(Builder& builder, const SymbolValues& sizes, const Built& kernel,
                               const Error& refusal) {
   const tuner::Verdict verdict =
       Testbed(builder, sizes, {builder.op().sample_inputs(sizes, 0)}).verify(kernel, Rigour::Thorough);
@@ -141,7 +141,7 @@ double Verifier::reference_seconds_to_ship() const {
   return remakes_further_cases_ ? Oracle::kMostFurtherCases * site.reference_seconds : 0;
 }
 
-Finding Verifier::verify_on(Site& site, const Kernel& kernel, Rigour rigour, int case_index) {
+Finding Verifier::verify_on(Site& site, const Built& kernel, Rigour rigour, int case_index) {
   tuner::Verdict verdict = site.testbed->verify(kernel, rigour, case_index);
   if (const std::string& label = site.testbed->label(case_index); !verdict.ok() && !label.empty()) {
     const bool may_lack_range = builder_.op().info().is_users_kernel() && case_index > 1;
@@ -153,14 +153,14 @@ Finding Verifier::verify_on(Site& site, const Kernel& kernel, Rigour rigour, int
   return {std::move(verdict), is_kept ? case_index : -1};
 }
 
-Finding Verifier::verify_on_kept_cases(const Kernel& kernel) {
+Finding Verifier::verify_on_kept_cases(const Built& kernel) {
   Finding finding;
   for (int index = 1; finding.verdict.ok() && index < further_site().testbed->case_count(); ++index)
     finding = verify_on(further_site(), kernel, Rigour::Quick, index);
   return finding.verdict.ok() ? verify_on_counterexamples(kernel) : finding;
 }
 
-Finding Verifier::verify_on_counterexamples(const Kernel& kernel) {
+Finding Verifier::verify_on_counterexamples(const Built& kernel) {
   for (Site& site : counterexamples_) {
     if (Finding finding = verify_on(site, kernel, Rigour::Quick, 0); !finding.verdict.ok()) return finding;
   }
@@ -168,7 +168,7 @@ Finding Verifier::verify_on_counterexamples(const Kernel& kernel) {
 }
 
 // The first further case of a user's kernel has bounds that allow for any order of summing.
-Finding Verifier::verify_on_threads(const Kernel& kernel) {
+Finding Verifier::verify_on_threads(const Built& kernel) {
   Site& site = further_site();
   if (!site.oracle) return {};
   const int case_index = std::min(1, site.testbed->case_count() - 1);
@@ -182,7 +182,7 @@ Finding Verifier::verify_on_threads(const Kernel& kernel) {
 }
 
 // Left to the final round, a shortcut that is only wrong on other data would draw the whole search to itself.
-Finding Verifier::verify(const Kernel& kernel, bool on_every_kept_case) {
+Finding Verifier::verify(const Built& kernel, bool on_every_kept_case) {
   if (tuner::Verdict known = known_ ? known_->verdict(kernel.config) : tuner::Verdict{}; !known.ok())
     return {std::move(known), -1};
   Finding finding = verify_on(main_, kernel, Rigour::Quick, 0);
@@ -191,7 +191,7 @@ Finding Verifier::verify(const Kernel& kernel, bool on_every_kept_case) {
   return finding.verdict.ok() && (on_every_kept_case || is_cheap) ? verify_on_kept_cases(kernel) : finding;
 }
 
-std::vector<Finding> Verifier::verify_to_ship(std::span<const Kernel> kernels) {
+std::vector<Finding> Verifier::verify_to_ship(std::span<const Built> kernels) {
   std::vector<Finding> findings(kernels.size());
   const auto survivors_face = [&](const auto& test) {
     for (std::size_t i = 0; i < kernels.size(); ++i) {
@@ -202,42 +202,32 @@ std::vector<Finding> Verifier::verify_to_ship(std::span<const Kernel> kernels) {
     return std::ranges::any_of(findings, [](const Finding& finding) { return finding.verdict.ok(); });
   };
   if (known_)
-    survivors_face([&](const Kernel& kernel) { return Finding{known_->verdict(kernel.config), -1}; });
+    survivors_face([&](const Built& kernel) { return Finding{known_->verdict(kernel.config), -1}; });
   if (odd_sizes_.testbed)
-    survivors_face([&](const Kernel& kernel) { return verify_on(odd_sizes_, kernel, Rigour::Thorough, 0); });
+    survivors_face([&](const Built& kernel) { return verify_on(odd_sizes_, kernel, Rigour::Thorough, 0); });
   // A failure replaces the worker, so a kernel meets its cases in a row, to show what it remembers.
-  survivors_face([&](const Kernel& kernel) {
+  survivors_face([&](const Built& kernel) {
     const Finding finding = verify_on(main_, kernel, Rigour::Thorough, 0);
     return finding.verdict.ok() ? verify_on_kept_cases(kernel) : finding;
   });
-  if (!remakes_further_cases_)
-    survivors_face([&](const Kernel& kernel) { return verify_on_threads(kernel); });
+  if (!remakes_further_cases_) survivors_face([&](const Built& kernel) { return verify_on_threads(kernel); });
 
   for (int index = 0; remakes_further_cases_ && index < Oracle::kMostFurtherCases && any_survives();
        ++index) {
     const bool is_added = add_further_case(index, nullptr);
     if (is_added) {
-      survivors_face([&](const Kernel& kernel) {
+      survivors_face([&](const Built& kernel) {
         const Finding finding = verify_on(further_site(), kernel, Rigour::Quick, 0);
         return finding.verdict.ok() ? verify_on(further_site(), kernel, Rigour::Quick, 1) : finding;
       });
     }
-    if (index == 0) survivors_face([&](const Kernel& kernel) { return verify_on_threads(kernel); });
+    if (index == 0) survivors_face([&](const Built& kernel) { return verify_on_threads(kernel); });
     if (is_added) further_site().testbed->drop_last_case();
   }
   return findings;
 }
 
-bool runs_here(const Target& target) {
-  try {
-    require_runnable(target);
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
-}
-
-tuner::Verdict verify_default(Builder& builder, const SymbolValues& sizes, const Kernel& kernel) {
+tuner::Verdict verify_default(Builder& builder, const SymbolValues& sizes, const Built& kernel) {
   const KnownFailures known(builder);
   if (tuner::Verdict verdict = known.verdict(kernel.config); !verdict.ok()) return verdict;
   if (!runs_here(builder.target())) return verify_for_this_machine(builder, sizes, kernel.config);
@@ -256,20 +246,11 @@ tuner::Verdict verify_default(Builder& builder, const SymbolValues& sizes, const
   }
 }
 
-void require_right_default(Builder& builder, const SymbolValues& sizes, const Kernel& kernel) {
+void require_right_default(Builder& builder, const SymbolValues& sizes, const Built& kernel) {
   const tuner::Verdict verdict = verify_default(builder, sizes, kernel);
   if (verdict.ok()) return;
   fail(ErrorKind::WorkFailed, "the default config of {} fails verification ({}): {}",
        builder.op().info().identifier, tuner::status_name(verdict.status), verdict.message);
-}
-
-void verify_if_fallback(Builder& builder, const SymbolValues& sizes, const ConfigChoice& choice,
-                        const ChosenKernel& chosen) {
-  // A default that is its own reference has nothing to be held to, and the samples may not even suit it.
-  const bool has_judge = builder.op().info().reference != "default" ||
-                         !KnownFailures(builder).verdict(chosen.kernel.config).ok();
-  if (choice.kind == ConfigChoice::Kind::Best && chosen.origin == "default" && has_judge)
-    require_right_default(builder, sizes, chosen.kernel);
 }
 
 }  // namespace autotune::driver

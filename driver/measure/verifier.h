@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "driver/choose_kernel.h"
 #include "driver/measure/known_failures.h"
 #include "driver/measure/testbed.h"
 
@@ -37,9 +36,9 @@ class Verifier {
   double reference_seconds_to_ship() const;
 
   // For a candidate that is about to be timed.
-  Finding verify(const Kernel& kernel, bool on_every_kept_case = false);
+  Finding verify(const Built& kernel, bool on_every_kept_case = false);
   // For kernels that may serve: at every placement, on every case, and on other numbers of threads.
-  std::vector<Finding> verify_to_ship(std::span<const Kernel> kernels);
+  std::vector<Finding> verify_to_ship(std::span<const Built> kernels);
 
  private:
   struct Site {
@@ -52,10 +51,10 @@ class Verifier {
   Site make_site(const SymbolValues& sizes, Evidence& evidence);
   Site& further_site() { return odd_sizes_.testbed ? odd_sizes_ : main_; }
   bool add_further_case(int index, Evidence* evidence);
-  Finding verify_on(Site& site, const Kernel& kernel, Testbed::Rigour rigour, int case_index);
-  Finding verify_on_kept_cases(const Kernel& kernel);
-  Finding verify_on_threads(const Kernel& kernel);
-  Finding verify_on_counterexamples(const Kernel& kernel);
+  Finding verify_on(Site& site, const Built& kernel, Testbed::Rigour rigour, int case_index);
+  Finding verify_on_kept_cases(const Built& kernel);
+  Finding verify_on_threads(const Built& kernel);
+  Finding verify_on_counterexamples(const Built& kernel);
 
   Builder& builder_;
   std::uint64_t seed_ = 0;
@@ -69,13 +68,8 @@ class Verifier {
 
 // Verifies a kernel that is to serve with no search, as far as this machine can: a user's as any other that
 // ships, and a generated one on one case, at small sizes if it has symbols.
-tuner::Verdict verify_default(Builder& builder, const SymbolValues& sizes, const Kernel& kernel);
+tuner::Verdict verify_default(Builder& builder, const SymbolValues& sizes, const Built& kernel);
 // The same. Throws WorkFailed if it fails.
-void require_right_default(Builder& builder, const SymbolValues& sizes, const Kernel& kernel);
-// The same where the best kernel was asked for, and the default stands in because none is committed.
-void verify_if_fallback(Builder& builder, const SymbolValues& sizes, const ConfigChoice& choice,
-                        const ChosenKernel& chosen);
-
-bool runs_here(const Target& target);
+void require_right_default(Builder& builder, const SymbolValues& sizes, const Built& kernel);
 
 }  // namespace autotune::driver

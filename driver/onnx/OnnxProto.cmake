@@ -1,9 +1,9 @@
-# Gives `target` ONNX's protobuf classes, as "onnx_schema.pb.h".
+# Gives `target`, a folder of `room`, ONNX's protobuf classes, as "onnx_schema.pb.h".
 #
 # They are generated here, for protobuf's lite runtime, which is linked statically: the system's shared
 # libraries nearly double the time that the command takes to start. Their namespace is our own, so that they
 # cannot clash with a host's copy of ONNX.
-function(autotune_add_onnx_proto target)
+function(autotune_add_onnx_proto room target)
   find_program(AUTOTUNE_PROTOC protoc REQUIRED)
   find_file(AUTOTUNE_ONNX_PROTO onnx/onnx.proto REQUIRED)
   find_path(AUTOTUNE_PROTOBUF_INCLUDE google/protobuf/message_lite.h REQUIRED)
@@ -26,5 +26,5 @@ function(autotune_add_onnx_proto target)
   # Distributions do not build the archive so that a shared library can hold it.
   set(into_shared_library $<STREQUAL:$<TARGET_PROPERTY:TYPE>,SHARED_LIBRARY>)
   target_link_libraries(
-    ${target} INTERFACE $<IF:${into_shared_library},${AUTOTUNE_PROTOBUF_LITE_SHARED},${AUTOTUNE_PROTOBUF_LITE}>)
+    ${room} INTERFACE $<IF:${into_shared_library},${AUTOTUNE_PROTOBUF_LITE_SHARED},${AUTOTUNE_PROTOBUF_LITE}>)
 endfunction()

@@ -10,8 +10,8 @@
 #include <filesystem>
 #include <memory>
 
-#include "codegen/graph/names.h"
 #include "runtime/base/error.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver::onnx {
 namespace {
@@ -26,13 +26,13 @@ std::uint64_t entry_number(const std::map<std::string, std::string>& entries, co
   std::uint64_t number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error != std::errc() || end != text.data() + text.size()) {
-    bad_input("its external data has the {} {}", key, codegen::quote_name(text));
+    bad_input("its external data has the {} {}", key, quote_name(text));
   }
   return number;
 }
 
 std::string path_beside(const fs::path& model, const std::string& location) {
-  const std::string shown = codegen::quote_name(location);
+  const std::string shown = quote_name(location);
   const auto refuse = [&] { bad_input("its external data, {}, is outside the model's folder", shown); };
   const fs::path relative = fs::path(location).lexically_normal();
   if (relative.is_absolute() || (!relative.empty() && *relative.begin() == "..") ||
@@ -63,7 +63,7 @@ std::vector<std::byte> read_external_data(const std::map<std::string, std::strin
                                           const std::optional<std::string>& model_path, std::size_t size) {
   if (!entries.contains("location")) bad_input("its external data has no location");
   if (!model_path) bad_input("it has external data, so the model must be given as a file");
-  const std::string shown = codegen::quote_name(entries.at("location"));
+  const std::string shown = quote_name(entries.at("location"));
   const std::string path = path_beside(*model_path, entries.at("location"));
   const std::uint64_t offset = entry_number(entries, "offset", 0),
                       length = entry_number(entries, "length", size);

@@ -1,13 +1,11 @@
 #include "driver/onnx/gaps.h"
 
-#include "codegen/graph/names.h"
 #include "driver/onnx/foreign_shapes.h"
 #include "runtime/base/error.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver::onnx {
 namespace {
-
-using codegen::quote_name;
 
 template <typename Step>
 void unless_refused(const Step& step) {

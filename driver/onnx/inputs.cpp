@@ -7,11 +7,10 @@
 #include "codegen/graph/limits.h"
 #include "codegen/graph/names.h"
 #include "runtime/base/error.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver::onnx {
 namespace {
-
-using codegen::quote_name;
 
 std::string declared_shape(const ValueInfo& input) {
   if (!input.shape) return "";

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "codegen/graph/builder.h"
-#include "driver/buckets.h"
+#include "driver/core/buckets.h"
 #include "driver/onnx/size_policy.h"
 
 namespace autotune::driver::onnx {

@@ -8,10 +8,10 @@
 
 #include "codegen/graph/json_fields.h"
 #include "codegen/graph/limits.h"
-#include "codegen/graph/names.h"
 #include "driver/onnx/external_data.h"
 #include "driver/onnx/model.h"
 #include "driver/onnx/read_onnx.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver {
 namespace onnx {
@@ -198,7 +198,7 @@ DType dtype_of_element(std::int64_t element_type) {
 }
 
 int element_type_named(std::string_view name) {
-  const auto* found = std::ranges::find(kElementTypes, codegen::ascii_lower(name), &ElementType::name);
+  const auto* found = std::ranges::find(kElementTypes, ascii_lower(name), &ElementType::name);
   return found == std::end(kElementTypes) ? 0 : static_cast<int>(found - kElementTypes);
 }
 

@@ -1,11 +1,9 @@
 #include "driver/onnx/needed_nodes.h"
 
-#include "codegen/graph/names.h"
 #include "runtime/base/error.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver::onnx {
-
-using codegen::quote_name;
 
 std::vector<const Node*> needed_nodes(const Model& model) {
   std::map<std::string_view, const Node*> producer;

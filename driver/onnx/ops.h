@@ -10,7 +10,7 @@
 
 namespace autotune::driver::onnx {
 
-using codegen::Op;
+using codegen::Primitive;
 using Axes = std::vector<std::int64_t>;
 
 struct Results {

@@ -55,19 +55,20 @@ Results attention_op(Call& c) {
 
   const Value products = grouped_product(c, query, c.b.transpose(key, 2, 3));
   const Size& width = query.shape()[3];
-  const Value usual_scale = width.constant() ? Value(1 / std::sqrt(*width.constant()))
-                                             : c.b.unary(Op::Rsqrt, c.b.promote(width, products.dtype()));
+  const Value usual_scale = width.constant()
+                                ? Value(1 / std::sqrt(*width.constant()))
+                                : c.b.unary(Primitive::Rsqrt, c.b.promote(width, products.dtype()));
   const Value scores = c.b.mul(products, c.has("scale") ? Value(c.real("scale", 1)) : usual_scale);
   const double cap = c.real("softcap", 0);
-  const Value capped = cap > 0 ? c.b.mul(c.b.unary(Op::Tanh, c.b.div(scores, cap)), cap) : scores;
+  const Value capped = cap > 0 ? c.b.mul(c.b.unary(Primitive::Tanh, c.b.div(scores, cap)), cap) : scores;
   const Value masked = with_masks(c, capped, key.shape()[2] - new_length);
 
   const bool in_f64 = dtype_of_element(c.integer("softmax_precision", 1)) == DType::F64;
   Value weights =
       c.b.promote(c.b.softmax(in_f64 ? c.b.promote(masked, DType::F64) : masked, -1), query.dtype());
   if (c.has_input(3)) {  // a query that may see no key gives zeros
-    const Value best = c.b.reduce(Op::Amax, masked, Axes{-1}, true);
-    weights = c.b.where(c.b.binary(Op::Eq, best, -HUGE_VAL), 0, weights);
+    const Value best = c.b.reduce(Primitive::Amax, masked, Axes{-1}, true);
+    weights = c.b.where(c.b.binary(Primitive::Eq, best, -HUGE_VAL), 0, weights);
   }
   Value y = grouped_product(c, weights, c.b.promote(value, query.dtype()));
   if (c[0].rank() == 3) {

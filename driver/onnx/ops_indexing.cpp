@@ -35,7 +35,8 @@ Results gather_nd_op(Call& c) {
     const Size& size = x.shape()[batch + i];
     const Value at = from_front(c, c.b.slice(index, -1, i, i + 1), size);
     offset = i == 0 ? at : c.b.add(c.b.mul(offset, size), at);
-    in_range = c.b.binary(Op::And, in_range, c.b.binary(Op::And, c.b.ge(at, 0), c.b.lt(at, size)));
+    in_range =
+        c.b.binary(Primitive::And, in_range, c.b.binary(Primitive::And, c.b.ge(at, 0), c.b.lt(at, size)));
   }
   if (depth > 1) offset = c.b.where(in_range, offset, -1);
   const Shape tail = sizes_of(x, batch + depth, x.rank());
@@ -58,7 +59,7 @@ Results one_hot_op(Call& c) {
   const int axis = resolve_axis(c.b.reshape(c[0], shape), c.integer("axis", -1));
   std::rotate(shape.begin() + axis, shape.end() - 1, shape.end());
   const Value index = c.b.reshape(from_front(c, c.b.cast(c[0], DType::I64), depth), shape);
-  const Value hot = c.b.binary(Op::Eq, index, along_axis(c, c.b.arange(depth), axis, index.rank()));
+  const Value hot = c.b.binary(Primitive::Eq, index, along_axis(c, c.b.arange(depth), axis, index.rank()));
   const Value values = c.b.reshape(c[2], {2});
   return c.b.where(hot, take(c, values, 0, 1), take(c, values, 0, 0));
 }
@@ -90,14 +91,15 @@ Results cum_sum_op(Call& c) {
   const Value counts = c.flag("exclusive") ? c.b.lt(other, own) : c.b.ge(own, other);
   Shape spread = x.shape();
   spread.insert(spread.begin() + axis, 1);
-  return c.b.promote(c.b.reduce(Op::Sum, c.b.where(counts, c.b.reshape(x, spread), false), Axes{axis + 1}),
-                     x.dtype());
+  return c.b.promote(
+      c.b.reduce(Primitive::Sum, c.b.where(counts, c.b.reshape(x, spread), false), Axes{axis + 1}),
+      x.dtype());
 }
 
 Results eye_like_op(Call& c) {
   require_rank(c[0], 2, 2);
   const DType dtype = c.has("dtype") ? dtype_of_element(c.integer("dtype")) : c[0].dtype();
-  return c.b.cast(c.b.binary(Op::Eq, diagonal_numbers(c, c[0]), c.integer("k", 0)), dtype);
+  return c.b.cast(c.b.binary(Primitive::Eq, diagonal_numbers(c, c[0]), c.integer("k", 0)), dtype);
 }
 
 Results rotary_embedding_op(Call& c) {

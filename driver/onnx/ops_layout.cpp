@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "codegen/graph/limits.h"
-#include "codegen/graph/names.h"
 #include "driver/onnx/ops.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver::onnx {
 namespace {
@@ -164,8 +164,9 @@ Value pad_from_itself(Call& c, const Value& whole, int axis, const Size& before,
         {c.b.slice(mirror, axis, size - 1 - head, size - 1), x, c.b.slice(mirror, axis, 1, tail + 1)}, axis);
   }
   const Size period = reflects ? max(2 * size - 2, 1) : size;
-  const Value phase = c.b.binary(Op::Remainder, c.b.sub(c.b.arange(head + size + tail), head), period);
-  return c.b.index_select(x, axis, reflects ? c.b.binary(Op::Minimum, phase, c.b.sub(period, phase)) : phase);
+  const Value phase = c.b.binary(Primitive::Remainder, c.b.sub(c.b.arange(head + size + tail), head), period);
+  return c.b.index_select(x, axis,
+                          reflects ? c.b.binary(Primitive::Minimum, phase, c.b.sub(period, phase)) : phase);
 }
 
 // A crop on one side may reach into the padding of the other.
@@ -188,7 +189,7 @@ Results pad_op(Call& c) {
     bad_input("{} does not have two amounts for each axis", shape_text(pads));
   const std::string mode = c.text("mode", "constant");
   if (mode != "constant" && mode != "edge" && mode != "reflect" && mode != "wrap") {
-    bad_input("mode={} is not supported", codegen::quote_name(mode));
+    bad_input("mode={} is not supported", quote_name(mode));
   }
   const Value filler = c.has_input(2) ? c.b.reshape(c[2], {}) : Value(c.real("value", 0));
   Value result = x;
@@ -212,7 +213,7 @@ Results depth_to_space_op(Call& c) {
   const Shape& s = c[0].shape();
   const Size depth = floor_div(s[1], block * block);
   const std::string mode = c.text("mode", "DCR");
-  if (mode != "DCR" && mode != "CRD") bad_input("mode={} is not supported", codegen::quote_name(mode));
+  if (mode != "DCR" && mode != "CRD") bad_input("mode={} is not supported", quote_name(mode));
   const Value moved =
       mode == "DCR"
           ? c.b.permute(c.b.reshape(c[0], {s[0], block, block, depth, s[2], s[3]}), {0, 3, 4, 1, 5, 2})

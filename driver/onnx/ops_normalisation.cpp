@@ -14,7 +14,7 @@ Moments moments_over(Call& c, const Value& x, const Axes& axes) {
 }
 
 Value inverse_deviation(Call& c, const Value& variance) {
-  return c.b.unary(Op::Rsqrt, c.b.add(variance, c.real("epsilon", 1e-5)));
+  return c.b.unary(Primitive::Rsqrt, c.b.add(variance, c.real("epsilon", 1e-5)));
 }
 
 Value standardised(Call& c, const Value& x, const Axes& axes) {
@@ -99,14 +99,15 @@ Results lp_norm_op(Call& c) {
   const Axes axis{resolve_axis(c[0], c.integer("axis", -1))};
   const std::int64_t p = c.integer("p", 2);
   if (p != 1 && p != 2) bad_input("p is 1 or 2, not {}", p);
-  const Value sum = c.b.reduce(Op::Sum, p == 1 ? c.b.unary(Op::Abs, c[0]) : c.b.mul(c[0], c[0]), axis, true);
-  const Value norm = p == 1 ? sum : c.b.unary(Op::Sqrt, sum);
-  return c.b.where(c.b.binary(Op::Eq, norm, 0), 0, c.b.div(c[0], norm));
+  const Value sum =
+      c.b.reduce(Primitive::Sum, p == 1 ? c.b.unary(Primitive::Abs, c[0]) : c.b.mul(c[0], c[0]), axis, true);
+  const Value norm = p == 1 ? sum : c.b.unary(Primitive::Sqrt, sum);
+  return c.b.where(c.b.binary(Primitive::Eq, norm, 0), 0, c.b.div(c[0], norm));
 }
 
 Results mean_variance_norm_op(Call& c) {
   const Moments moments = moments_over(c, c[0], c.has("axes") ? c.at("axes").integers : Axes{0, 2, 3});
-  return c.b.div(moments.centred, c.b.add(c.b.unary(Op::Sqrt, moments.variance), 1e-9));
+  return c.b.div(moments.centred, c.b.add(c.b.unary(Primitive::Sqrt, moments.variance), 1e-9));
 }
 
 Results local_response_norm_op(Call& c) {
@@ -122,7 +123,7 @@ Results local_response_norm_op(Call& c) {
   for (std::int64_t i = 1; i < window; ++i) sum = c.b.add(sum, c.b.slice(squares, 1, i, x.shape()[1] + i));
   const Value base =
       c.b.add(c.b.mul(sum, c.real("alpha", 1e-4) / static_cast<double>(window)), c.real("bias", 1));
-  return c.b.div(x, c.b.binary(Op::Pow, base, c.real("beta", 0.75)));
+  return c.b.div(x, c.b.binary(Primitive::Pow, base, c.real("beta", 0.75)));
 }
 
 constexpr OpEntry kNormalisationOps[] = {

@@ -3,15 +3,16 @@
 #include <numbers>
 
 #include "codegen/graph/elements.h"
-#include "codegen/graph/names.h"
 #include "driver/onnx/ops.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver::onnx {
 namespace {
 
-template <Op kOp>
+template <Primitive kOp>
 Results unary_op(Call& c) {
-  return c.b.promote(c.b.unary(kOp, c[0]), kOp == Op::IsNan || kOp == Op::Not ? DType::Bool : c[0].dtype());
+  return c.b.promote(c.b.unary(kOp, c[0]),
+                     kOp == Primitive::IsNan || kOp == Primitive::Not ? DType::Bool : c[0].dtype());
 }
 
 // ONNX never promotes.
@@ -30,22 +31,22 @@ Value second_operand(Call& c) {
   return c.b.reshape(c[1], shape);
 }
 
-template <Op kOp>
+template <Primitive kOp>
 Results binary_op(Call& c) {
   require_same_dtype(c[0], c[1]);
   const Value second = second_operand(c);
-  if (kOp == Op::Div && !is_float(second.dtype())) return c.b.trunc_divide(c[0], second);
+  if (kOp == Primitive::Div && !is_float(second.dtype())) return c.b.trunc_divide(c[0], second);
   return c.b.binary(kOp, c[0], second);
 }
 
-template <Op kOp, bool kSwapped = false>
+template <Primitive kOp, bool kSwapped = false>
 Results comparison_op(Call& c) {
   require_same_dtype(c[0], c[1]);
   const Value second = second_operand(c);
   return kSwapped ? c.b.compare(kOp, second, c[0]) : c.b.compare(kOp, c[0], second);
 }
 
-template <Op kOp>
+template <Primitive kOp>
 Results variadic_op(Call& c) {
   Value result = c[0];
   for (std::size_t i = 1; i < c.input_count(); ++i) {
@@ -61,19 +62,20 @@ Results pow_op(Call& c) {
   DType working = dtype;
   if (!is_float(dtype) && exponent.dtype() != dtype)
     working = is_float(exponent.dtype()) ? DType::F64 : DType::I64;
-  return c.b.promote(c.b.binary(Op::Pow, c.b.promote(c[0], working), c.b.promote(exponent, working)), dtype);
+  return c.b.promote(c.b.binary(Primitive::Pow, c.b.promote(c[0], working), c.b.promote(exponent, working)),
+                     dtype);
 }
 
 Results is_inf_op(Call& c) {
   const bool positive = c.flag("detect_positive", true), negative = c.flag("detect_negative", true);
   if (!positive && !negative) return c.b.full(c[0].shape(), false);
-  return c.b.compare(Op::Eq, positive && negative ? c.b.unary(Op::Abs, c[0]) : c[0],
+  return c.b.compare(Primitive::Eq, positive && negative ? c.b.unary(Primitive::Abs, c[0]) : c[0],
                      positive ? HUGE_VAL : -HUGE_VAL);
 }
 
 Results sign_op(Call& c) {
-  const Value sign = c.b.unary(Op::Sign, c[0]);
-  return is_float(sign.dtype()) ? c.b.where(c.b.unary(Op::IsNan, c[0]), c[0], sign) : sign;
+  const Value sign = c.b.unary(Primitive::Sign, c[0]);
+  return is_float(sign.dtype()) ? c.b.where(c.b.unary(Primitive::IsNan, c[0]), c[0], sign) : sign;
 }
 
 // A missing bound is the type's last finite value, and so clips an infinity.
@@ -111,12 +113,12 @@ Results dropout_op(Call& c) {
 }
 
 Value odd_extension(Call& c, const Value& of_magnitude) {
-  return c.b.where(c.b.lt(c[0], 0), c.b.unary(Op::Neg, of_magnitude), of_magnitude);
+  return c.b.where(c.b.lt(c[0], 0), c.b.unary(Primitive::Neg, of_magnitude), of_magnitude);
 }
 
 // exp(|x|) / 2, which stays finite for longer than exp(|x|).
 Value half_exp(Call& c) {
-  const Value root = c.b.unary(Op::Exp, c.b.mul(c.b.unary(Op::Abs, c[0]), 0.5));
+  const Value root = c.b.unary(Primitive::Exp, c.b.mul(c.b.unary(Primitive::Abs, c[0]), 0.5));
   return c.b.mul(c.b.mul(root, 0.5), root);
 }
 
@@ -125,24 +127,28 @@ Results cosh_op(Call& c) { return c.b.add(half_exp(c), c.b.div(0.25, half_exp(c)
 // Past this, x * x may overflow, and adding 1 to it changes nothing.
 constexpr double kHugeArgument = 1e9;
 
-Value log_of_twice(Call& c, const Value& x) { return c.b.add(c.b.unary(Op::Log, x), std::numbers::ln2); }
+Value log_of_twice(Call& c, const Value& x) {
+  return c.b.add(c.b.unary(Primitive::Log, x), std::numbers::ln2);
+}
 
 Results asinh_op(Call& c) {
-  const Value a = c.b.unary(Op::Abs, c[0]), square = c.b.mul(a, a);
-  const Value excess = c.b.add(a, c.b.div(square, c.b.add(c.b.unary(Op::Sqrt, c.b.add(square, 1)), 1)));
-  return odd_extension(c,
-                       c.b.where(c.b.gt(a, kHugeArgument), log_of_twice(c, a), c.b.unary(Op::Log1p, excess)));
+  const Value a = c.b.unary(Primitive::Abs, c[0]), square = c.b.mul(a, a);
+  const Value excess =
+      c.b.add(a, c.b.div(square, c.b.add(c.b.unary(Primitive::Sqrt, c.b.add(square, 1)), 1)));
+  return odd_extension(
+      c, c.b.where(c.b.gt(a, kHugeArgument), log_of_twice(c, a), c.b.unary(Primitive::Log1p, excess)));
 }
 
 Results acosh_op(Call& c) {
   const Value t = c.b.sub(c[0], 1);
-  const Value root = c.b.mul(c.b.unary(Op::Sqrt, t), c.b.unary(Op::Sqrt, c.b.add(t, 2)));
-  return c.b.where(c.b.gt(t, kHugeArgument), log_of_twice(c, c[0]), c.b.unary(Op::Log1p, c.b.add(t, root)));
+  const Value root = c.b.mul(c.b.unary(Primitive::Sqrt, t), c.b.unary(Primitive::Sqrt, c.b.add(t, 2)));
+  return c.b.where(c.b.gt(t, kHugeArgument), log_of_twice(c, c[0]),
+                   c.b.unary(Primitive::Log1p, c.b.add(t, root)));
 }
 
 Results atanh_op(Call& c) {
-  const Value a = c.b.unary(Op::Abs, c[0]);
-  return odd_extension(c, c.b.mul(c.b.unary(Op::Log1p, c.b.div(c.b.add(a, a), c.b.sub(1, a))), 0.5));
+  const Value a = c.b.unary(Primitive::Abs, c[0]);
+  return odd_extension(c, c.b.mul(c.b.unary(Primitive::Log1p, c.b.div(c.b.add(a, a), c.b.sub(1, a))), 0.5));
 }
 
 Value below_zero(Call& c, const Value& negative_side) {
@@ -150,7 +156,7 @@ Value below_zero(Call& c, const Value& negative_side) {
 }
 
 Value elu_of(Call& c, double alpha, const Value& argument) {
-  return below_zero(c, c.b.mul(c.b.unary(Op::Expm1, argument), alpha));
+  return below_zero(c, c.b.mul(c.b.unary(Primitive::Expm1, argument), alpha));
 }
 
 Value hard_sigmoid_of(Call& c, double alpha, double beta) {
@@ -164,8 +170,7 @@ Results prelu_op(Call& c) {
 
 Results gelu_op(Call& c) {
   const std::string form = c.text("approximate", "none");
-  if (form != "none" && form != "tanh")
-    bad_input("approximate={} is not supported", codegen::quote_name(form));
+  if (form != "none" && form != "tanh") bad_input("approximate={} is not supported", quote_name(form));
   return c.b.gelu(c[0], form == "tanh" ? codegen::GeluForm::Tanh : codegen::GeluForm::Erf);
 }
 
@@ -186,7 +191,8 @@ Value quantisation_parameter(Call& c, std::size_t input, DType dtype) {
   if (element_count(parameter.shape()) == 1) return c.b.reshape(parameter, {});
   const int dim = resolve_axis(c[0], axis);
   if (block <= 0) return along_axis(c, parameter, dim, c[0].rank());
-  return c.b.index_select(parameter, dim, c.b.binary(Op::FloorDiv, c.b.arange(c[0].shape()[dim]), block));
+  return c.b.index_select(parameter, dim,
+                          c.b.binary(Primitive::FloorDiv, c.b.arange(c[0].shape()[dim]), block));
 }
 
 Value saturate_to(Call& c, const Value& x, DType dtype) {
@@ -203,7 +209,7 @@ Results quantize_op(Call& c) {
   const DType working = dtype_attribute(c, "precision", c[1].dtype());
   const Value ratio =
       c.b.cast(c.b.div(c.b.cast(c[0], working), quantisation_parameter(c, 1, working)), working);
-  Value steps = c.b.unary(Op::Round, ratio);
+  Value steps = c.b.unary(Primitive::Round, ratio);
   if (c.has_input(2)) steps = c.b.add(steps, quantisation_parameter(c, 2, working));
   return saturate_to(c, steps, dtype_attribute(c, "output_dtype", c.has_input(2) ? c[2].dtype() : DType::U8));
 }
@@ -216,38 +222,39 @@ Results dequantize_op(Call& c) {
 }
 
 Results dynamic_quantize_op(Call& c) {
-  const Value low = c.b.binary(Op::Minimum, c.b.reduce(Op::Amin, c[0]), 0);
-  const Value width = c.b.sub(c.b.relu(c.b.reduce(Op::Amax, c[0])), low);
-  const Value scale = c.b.where(c.b.binary(Op::Eq, width, 0), 1, c.b.div(width, 255));
-  const Value zero = c.b.unary(Op::Round, c.b.clamp(c.b.div(c.b.unary(Op::Neg, low), scale), 0, 255));
-  const Value steps = c.b.add(c.b.unary(Op::Round, c.b.div(c[0], scale)), zero);
+  const Value low = c.b.binary(Primitive::Minimum, c.b.reduce(Primitive::Amin, c[0]), 0);
+  const Value width = c.b.sub(c.b.relu(c.b.reduce(Primitive::Amax, c[0])), low);
+  const Value scale = c.b.where(c.b.binary(Primitive::Eq, width, 0), 1, c.b.div(width, 255));
+  const Value zero =
+      c.b.unary(Primitive::Round, c.b.clamp(c.b.div(c.b.unary(Primitive::Neg, low), scale), 0, 255));
+  const Value steps = c.b.add(c.b.unary(Primitive::Round, c.b.div(c[0], scale)), zero);
   return std::vector{saturate_to(c, steps, DType::U8), scale, c.b.cast(zero, DType::U8)};
 }
 
 // clang-format off
 constexpr OpEntry kPointwiseOps[] = {
-    {"Abs", 1, unary_op<Op::Abs>}, {"Neg", 1, unary_op<Op::Neg>}, {"Sqrt", 1, unary_op<Op::Sqrt>},
-    {"Exp", 1, unary_op<Op::Exp>}, {"Log", 1, unary_op<Op::Log>}, {"Sin", 1, unary_op<Op::Sin>},
-    {"Cos", 1, unary_op<Op::Cos>}, {"Tanh", 1, unary_op<Op::Tanh>}, {"Erf", 1, unary_op<Op::Erf>},
-    {"Sigmoid", 1, unary_op<Op::Sigmoid>}, {"Floor", 1, unary_op<Op::Floor>}, {"Ceil", 1, unary_op<Op::Ceil>},
-    {"Round", 1, unary_op<Op::Round>}, {"IsNaN", 1, unary_op<Op::IsNan>}, {"Not", 1, unary_op<Op::Not>},
-    {"Expm1", 1, unary_op<Op::Expm1>}, {"Log1p", 1, unary_op<Op::Log1p>}, {"Sign", 1, sign_op}, {"IsInf", 1, is_inf_op},
+    {"Abs", 1, unary_op<Primitive::Abs>}, {"Neg", 1, unary_op<Primitive::Neg>}, {"Sqrt", 1, unary_op<Primitive::Sqrt>},
+    {"Exp", 1, unary_op<Primitive::Exp>}, {"Log", 1, unary_op<Primitive::Log>}, {"Sin", 1, unary_op<Primitive::Sin>},
+    {"Cos", 1, unary_op<Primitive::Cos>}, {"Tanh", 1, unary_op<Primitive::Tanh>}, {"Erf", 1, unary_op<Primitive::Erf>},
+    {"Sigmoid", 1, unary_op<Primitive::Sigmoid>}, {"Floor", 1, unary_op<Primitive::Floor>}, {"Ceil", 1, unary_op<Primitive::Ceil>},
+    {"Round", 1, unary_op<Primitive::Round>}, {"IsNaN", 1, unary_op<Primitive::IsNan>}, {"Not", 1, unary_op<Primitive::Not>},
+    {"Expm1", 1, unary_op<Primitive::Expm1>}, {"Log1p", 1, unary_op<Primitive::Log1p>}, {"Sign", 1, sign_op}, {"IsInf", 1, is_inf_op},
     {"Cosh", 1, cosh_op}, {"Asinh", 1, asinh_op}, {"Acosh", 1, acosh_op}, {"Atanh", 1, atanh_op},
-    {"Sinh", 1, [](Call& c) -> Results { return c.b.mul(c.b.unary(Op::Tanh, c[0]), cosh_op(c).values[0]); }},
-    {"Tan", 1, [](Call& c) -> Results { return c.b.div(c.b.unary(Op::Sin, c[0]), c.b.unary(Op::Cos, c[0])); }},
+    {"Sinh", 1, [](Call& c) -> Results { return c.b.mul(c.b.unary(Primitive::Tanh, c[0]), cosh_op(c).values[0]); }},
+    {"Tan", 1, [](Call& c) -> Results { return c.b.div(c.b.unary(Primitive::Sin, c[0]), c.b.unary(Primitive::Cos, c[0])); }},
     {"Reciprocal", 1, [](Call& c) -> Results { return c.b.reciprocal(c[0]); }},
     {"Identity", 1, [](Call& c) -> Results { return c[0]; }},
 
-    {"Add", 2, binary_op<Op::Add>}, {"Sub", 2, binary_op<Op::Sub>}, {"Mul", 2, binary_op<Op::Mul>},
-    {"Div", 2, binary_op<Op::Div>}, {"Pow", 2, pow_op},
-    {"Mod", 2, [](Call& c) { return c.flag("fmod") ? binary_op<Op::Fmod>(c) : binary_op<Op::Remainder>(c); }},
-    {"And", 2, binary_op<Op::And>}, {"Or", 2, binary_op<Op::Or>}, {"Xor", 2, binary_op<Op::Xor>},
-    {"Equal", 2, comparison_op<Op::Eq>},
-    {"Less", 2, comparison_op<Op::Lt>}, {"LessOrEqual", 2, comparison_op<Op::Le>},
-    {"Greater", 2, comparison_op<Op::Lt, true>}, {"GreaterOrEqual", 2, comparison_op<Op::Le, true>},
-    {"Max", kAnyNumber, variadic_op<Op::Maximum>}, {"Min", kAnyNumber, variadic_op<Op::Minimum>},
-    {"Sum", kAnyNumber, variadic_op<Op::Add>},
-    {"Mean", kAnyNumber, [](Call& c) -> Results { return c.b.div(variadic_op<Op::Add>(c).values[0], c.input_count()); }},
+    {"Add", 2, binary_op<Primitive::Add>}, {"Sub", 2, binary_op<Primitive::Sub>}, {"Mul", 2, binary_op<Primitive::Mul>},
+    {"Div", 2, binary_op<Primitive::Div>}, {"Pow", 2, pow_op},
+    {"Mod", 2, [](Call& c) { return c.flag("fmod") ? binary_op<Primitive::Fmod>(c) : binary_op<Primitive::Remainder>(c); }},
+    {"And", 2, binary_op<Primitive::And>}, {"Or", 2, binary_op<Primitive::Or>}, {"Xor", 2, binary_op<Primitive::Xor>},
+    {"Equal", 2, comparison_op<Primitive::Eq>},
+    {"Less", 2, comparison_op<Primitive::Lt>}, {"LessOrEqual", 2, comparison_op<Primitive::Le>},
+    {"Greater", 2, comparison_op<Primitive::Lt, true>}, {"GreaterOrEqual", 2, comparison_op<Primitive::Le, true>},
+    {"Max", kAnyNumber, variadic_op<Primitive::Maximum>}, {"Min", kAnyNumber, variadic_op<Primitive::Minimum>},
+    {"Sum", kAnyNumber, variadic_op<Primitive::Add>},
+    {"Mean", kAnyNumber, [](Call& c) -> Results { return c.b.div(variadic_op<Primitive::Add>(c).values[0], c.input_count()); }},
     {"Where", 3, [](Call& c) -> Results { require_same_dtype(c[1], c[2]); return c.b.where(c[0], c[1], c[2]); }},
     {"Clip", 3, clip_op}, {"Dropout", 3, dropout_op}, {"Cast", 1, cast_op},
     {"CastLike", 2, [](Call& c) { return cast_to(c, c[1].dtype()); }},
@@ -264,9 +271,9 @@ constexpr OpEntry kPointwiseOps[] = {
     {"HardSigmoid", 1, [](Call& c) -> Results { return hard_sigmoid_of(c, c.real("alpha", 0.2), c.real("beta", 0.5)); }},
     {"HardSwish", 1, [](Call& c) -> Results { return c.b.mul(c[0], hard_sigmoid_of(c, 1.0 / 6, 0.5)); }},
     {"Softplus", 1, [](Call& c) -> Results { return c.b.softplus(c[0], 1, 40); }},
-    {"Softsign", 1, [](Call& c) -> Results { return c.b.div(c[0], c.b.add(c.b.unary(Op::Abs, c[0]), 1)); }},
-    {"Mish", 1, [](Call& c) -> Results { return c.b.mul(c[0], c.b.unary(Op::Tanh, c.b.softplus(c[0]))); }},
-    {"Swish", 1, [](Call& c) -> Results { return c.b.mul(c[0], c.b.unary(Op::Sigmoid, c.b.mul(c[0], c.real("alpha", 1)))); }},
+    {"Softsign", 1, [](Call& c) -> Results { return c.b.div(c[0], c.b.add(c.b.unary(Primitive::Abs, c[0]), 1)); }},
+    {"Mish", 1, [](Call& c) -> Results { return c.b.mul(c[0], c.b.unary(Primitive::Tanh, c.b.softplus(c[0]))); }},
+    {"Swish", 1, [](Call& c) -> Results { return c.b.mul(c[0], c.b.unary(Primitive::Sigmoid, c.b.mul(c[0], c.real("alpha", 1)))); }},
 
     {"QuantizeLinear", 3, quantize_op}, {"DequantizeLinear", 3, dequantize_op},
     {"DynamicQuantizeLinear", 1, dynamic_quantize_op},

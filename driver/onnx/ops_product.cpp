@@ -1,8 +1,8 @@
 // Matrix products.
 #include <algorithm>
 
-#include "codegen/graph/names.h"
 #include "driver/onnx/ops.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver::onnx {
 namespace {
@@ -55,8 +55,8 @@ std::string ellipsis_letters(std::int64_t count) {
 std::string spell_out(std::string letters, const std::string& ellipsis) {
   const std::size_t dots = letters.find("...");
   if (dots != std::string::npos) letters.erase(dots, 3);
-  if (!std::ranges::all_of(codegen::ascii_lower(letters), [](char c) { return c >= 'a' && c <= 'z'; })) {
-    bad_input("the equation has the term {}", codegen::quote_name(letters));
+  if (!std::ranges::all_of(ascii_lower(letters), [](char c) { return c >= 'a' && c <= 'z'; })) {
+    bad_input("the equation has the term {}", quote_name(letters));
   }
   return dots == std::string::npos ? letters : letters.insert(dots, ellipsis);
 }
@@ -92,7 +92,7 @@ Term keeping_only(Call& c, const Term& term, const std::string& needed) {
     has_letter(needed, term.letters[dim]) ? kept.push_back(term.letters[dim]) : summed.push_back(dim);
   }
   if (summed.empty()) return term;
-  return {c.b.promote(c.b.reduce(Op::Sum, term.value, summed), term.value.dtype()), kept};
+  return {c.b.promote(c.b.reduce(Primitive::Sum, term.value, summed), term.value.dtype()), kept};
 }
 
 // One batched product, which sums over the shared letters that nothing later needs.
@@ -141,7 +141,7 @@ Results einsum_op(Call& c) {
     const std::string ellipsis = ellipsis_letters(value.rank() - std::ssize(spell_out(text, "")));
     const std::string letters = spell_out(text, ellipsis);
     if (letters.size() != value.rank())
-      bad_input("the term {} does not fit {}", codegen::quote_name(text), value.describe());
+      bad_input("the term {} does not fit {}", quote_name(text), value.describe());
     longest_ellipsis = std::max(longest_ellipsis, ellipsis);
     all_letters += letters;
     terms.push_back(without_repeats(c, {value, letters}));

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "codegen/graph/elements.h"
-#include "codegen/graph/names.h"
 #include "driver/onnx/ops.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver::onnx {
 namespace {
@@ -20,13 +20,13 @@ class Reducer {
     axes_.erase(std::unique(axes_.begin(), axes_.end()), axes_.end());
   }
 
-  Value operator()(Op op, const Value& x) const { return over(op, x, keep_); }
+  Value operator()(Primitive op, const Value& x) const { return over(op, x, keep_); }
 
-  Value over(Op op, Value x, bool keep) const {
+  Value over(Primitive op, Value x, bool keep) const {
     // Of rank 0 it is a sum of one term, which starts from +0.
-    const bool sums = op == Op::Sum && is_float(x.dtype()) && !c_.flag("noop_with_empty_axes");
+    const bool sums = op == Primitive::Sum && is_float(x.dtype()) && !c_.flag("noop_with_empty_axes");
     if (axes_.empty() && !sums) return x;
-    if ((op == Op::Amax || op == Op::Amin) && x.dtype() != DType::Bool) {
+    if ((op == Primitive::Amax || op == Primitive::Amin) && x.dtype() != DType::Bool) {
       for (const std::int64_t axis : axes_) x = never_empty(op, x, axis);
     }
     return c_.b.reduce(op, x, axes_, keep);
@@ -40,9 +40,9 @@ class Reducer {
 
  private:
   // In ONNX the maximum of nothing is the least value.
-  Value never_empty(Op op, const Value& x, std::int64_t axis) const {
+  Value never_empty(Primitive op, const Value& x, std::int64_t axis) const {
     if (c_.b.always_at_most(1, x.shape()[axis])) return x;
-    const bool least = op == Op::Amax;
+    const bool least = op == Primitive::Amax;
     const auto [lowest, highest] = codegen::finite_limits(x.dtype());
     Value identity = least ? lowest : highest;
     if (is_float(x.dtype())) identity = least ? -HUGE_VAL : HUGE_VAL;
@@ -65,33 +65,36 @@ Results reduce_op(Call& c) {
 
 Value as_real(Call& c) { return is_float(c[0].dtype()) ? c[0] : c.b.promote(c[0], DType::F64); }
 
-template <Op kOp>
+template <Primitive kOp>
 Value plain_formula(Call& c, const Reducer& reduce) {
   return reduce(kOp, c[0]);
 }
-Value l1_formula(Call& c, const Reducer& reduce) { return reduce(Op::Sum, c.b.unary(Op::Abs, c[0])); }
-Value squares_formula(Call& c, const Reducer& reduce) { return reduce(Op::Sum, c.b.mul(c[0], c[0])); }
+Value l1_formula(Call& c, const Reducer& reduce) {
+  return reduce(Primitive::Sum, c.b.unary(Primitive::Abs, c[0]));
+}
+Value squares_formula(Call& c, const Reducer& reduce) { return reduce(Primitive::Sum, c.b.mul(c[0], c[0])); }
 Value log_sum_formula(Call& c, const Reducer& reduce) {
-  return c.b.unary(Op::Log, reduce(Op::Sum, as_real(c)));
+  return c.b.unary(Primitive::Log, reduce(Primitive::Sum, as_real(c)));
 }
 
 Value l2_formula(Call& c, const Reducer& reduce) {
-  return c.b.unary(Op::Sqrt, reduce(Op::Sum, c.b.mul(as_real(c), as_real(c))));
+  return c.b.unary(Primitive::Sqrt, reduce(Primitive::Sum, c.b.mul(as_real(c), as_real(c))));
 }
 
 Value mean_formula(Call& c, const Reducer& reduce) {
-  const Value sum = reduce(Op::Sum, c[0]);
+  const Value sum = reduce(Primitive::Sum, c[0]);
   return is_float(sum.dtype()) ? c.b.div(sum, reduce.count()) : c.b.trunc_divide(sum, reduce.count());
 }
 
 Value log_sum_exp_formula(Call& c, const Reducer& reduce) {
-  const Value x = as_real(c), peak = reduce.over(Op::Amax, x, true);
-  const Value shift = c.b.where(c.b.lt(c.b.unary(Op::Abs, peak), HUGE_VAL), peak, 0);
-  const Value logarithm = c.b.unary(Op::Log, reduce(Op::Sum, c.b.unary(Op::Exp, c.b.sub(x, shift))));
+  const Value x = as_real(c), peak = reduce.over(Primitive::Amax, x, true);
+  const Value shift = c.b.where(c.b.lt(c.b.unary(Primitive::Abs, peak), HUGE_VAL), peak, 0);
+  const Value logarithm =
+      c.b.unary(Primitive::Log, reduce(Primitive::Sum, c.b.unary(Primitive::Exp, c.b.sub(x, shift))));
   return c.b.add(logarithm, c.b.reshape(shift, logarithm.shape()));
 }
 
-template <Op kOp>
+template <Primitive kOp>
 Results arg_op(Call& c) {
   const int axis = resolve_axis(c[0], c.integer("axis", 0));
   const bool keep = c.flag("keepdims", true);
@@ -99,19 +102,21 @@ Results arg_op(Call& c) {
   return c.b.sub(c[0].shape()[axis] - 1, c.b.arg_reduce(kOp, c.b.slice(c[0], axis, {}, {}, -1), axis, keep));
 }
 
-Value over_space(Call& c, Op op, const Value& x) {
+Value over_space(Call& c, Primitive op, const Value& x) {
   require_rank(x, 3, kAnyNumber);
   return c.b.reduce(op, x, axis_range(2, x.rank()), true);
 }
 
 Results global_average_op(Call& c) {
-  const Value sum = over_space(c, Op::Sum, c[0]);
+  const Value sum = over_space(c, Primitive::Sum, c[0]);
   return c.b.div(sum, element_count(sizes_of(c[0], 2, c[0].rank())));
 }
 
 Results global_lp_op(Call& c) {
   const double p = c.real("p", 2);
-  return c.b.binary(Op::Pow, over_space(c, Op::Sum, c.b.binary(Op::Pow, c.b.unary(Op::Abs, c[0]), p)), 1 / p);
+  return c.b.binary(
+      Primitive::Pow,
+      over_space(c, Primitive::Sum, c.b.binary(Primitive::Pow, c.b.unary(Primitive::Abs, c[0]), p)), 1 / p);
 }
 
 Value softmax_rows(Call& c, const Value& x, int axis) { return c.b.softmax(x, axis); }
@@ -119,7 +124,8 @@ Value log_softmax_rows(Call& c, const Value& x, int axis) { return c.b.log_softm
 
 Value hardmax_rows(Call& c, const Value& x, int axis) {
   const Value positions = along_axis(c, c.b.arange(x.shape()[axis]), axis, x.rank());
-  return c.b.cast(c.b.binary(Op::Eq, positions, c.b.arg_reduce(Op::Argmax, x, axis, true)), x.dtype());
+  return c.b.cast(c.b.binary(Primitive::Eq, positions, c.b.arg_reduce(Primitive::Argmax, x, axis, true)),
+                  x.dtype());
 }
 
 // Before opset 13 a row is everything from `axis` on.
@@ -134,7 +140,8 @@ Value likelihood_loss(Call& c, const Value& log_probabilities) {
   require_rank(log_probabilities, 2, kAnyNumber);
   require_rank(c[1], log_probabilities.rank() - 1, log_probabilities.rank() - 1);
   const Value label = c.b.promote(c[1], DType::I64);
-  const Value counts = c.has("ignore_index") ? c.b.binary(Op::Ne, label, c.integer("ignore_index")) : true;
+  const Value counts =
+      c.has("ignore_index") ? c.b.binary(Primitive::Ne, label, c.integer("ignore_index")) : true;
   const auto unless_ignored = [&](const Value& x) {
     return counts.is_number() ? x : c.b.where(counts, x, 0);
   };
@@ -146,14 +153,14 @@ Value likelihood_loss(Call& c, const Value& log_probabilities) {
       c.b.reshape(c.b.gather(log_probabilities, 1, c.b.reshape(target, column)), target.shape());
   const Value weight =
       c.has_input(2) ? take(c, c[2], 0, target) : c.b.full(target.shape(), 1, picked.dtype());
-  Value loss = c.b.unary(Op::Neg, picked);
+  Value loss = c.b.unary(Primitive::Neg, picked);
   loss = unless_ignored(c.has_input(2) ? c.b.mul(loss, weight) : loss);
 
   const std::string reduction = c.text("reduction", "mean");
   if (reduction == "none") return loss;
-  if (reduction == "sum") return c.b.reduce(Op::Sum, loss);
-  if (reduction != "mean") bad_input("reduction={} is not supported", codegen::quote_name(reduction));
-  return c.b.div(c.b.reduce(Op::Sum, loss), c.b.reduce(Op::Sum, unless_ignored(weight)));
+  if (reduction == "sum") return c.b.reduce(Primitive::Sum, loss);
+  if (reduction != "mean") bad_input("reduction={} is not supported", quote_name(reduction));
+  return c.b.div(c.b.reduce(Primitive::Sum, loss), c.b.reduce(Primitive::Sum, unless_ignored(weight)));
 }
 
 Results cross_entropy_op(Call& c) {
@@ -162,20 +169,20 @@ Results cross_entropy_op(Call& c) {
 }
 
 constexpr OpEntry kReductionOps[] = {
-    {"ReduceSum", 2, reduce_op<plain_formula<Op::Sum>>},
-    {"ReduceProd", 2, reduce_op<plain_formula<Op::Prod>>},
-    {"ReduceMax", 2, reduce_op<plain_formula<Op::Amax>>},
-    {"ReduceMin", 2, reduce_op<plain_formula<Op::Amin>>},
+    {"ReduceSum", 2, reduce_op<plain_formula<Primitive::Sum>>},
+    {"ReduceProd", 2, reduce_op<plain_formula<Primitive::Prod>>},
+    {"ReduceMax", 2, reduce_op<plain_formula<Primitive::Amax>>},
+    {"ReduceMin", 2, reduce_op<plain_formula<Primitive::Amin>>},
     {"ReduceMean", 2, reduce_op<mean_formula>},
     {"ReduceL1", 2, reduce_op<l1_formula>},
     {"ReduceL2", 2, reduce_op<l2_formula>},
     {"ReduceSumSquare", 2, reduce_op<squares_formula>},
     {"ReduceLogSum", 2, reduce_op<log_sum_formula>},
     {"ReduceLogSumExp", 2, reduce_op<log_sum_exp_formula>},
-    {"ArgMax", 1, arg_op<Op::Argmax>},
-    {"ArgMin", 1, arg_op<Op::Argmin>},
+    {"ArgMax", 1, arg_op<Primitive::Argmax>},
+    {"ArgMin", 1, arg_op<Primitive::Argmin>},
     {"GlobalAveragePool", 1, global_average_op},
-    {"GlobalMaxPool", 1, [](Call& c) -> Results { return over_space(c, Op::Amax, c[0]); }},
+    {"GlobalMaxPool", 1, [](Call& c) -> Results { return over_space(c, Primitive::Amax, c[0]); }},
     {"GlobalLpPool", 1, global_lp_op},
     {"Softmax", 1, row_op<softmax_rows>},
     {"LogSoftmax", 1, row_op<log_softmax_rows>},

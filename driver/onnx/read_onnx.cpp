@@ -5,18 +5,17 @@
 
 #include "codegen/graph/json_fields.h"
 #include "codegen/graph/limits.h"
-#include "codegen/graph/names.h"
 #include "codegen/graph/size_facts.h"
 #include "driver/onnx/gaps.h"
 #include "driver/onnx/needed_nodes.h"
 #include "driver/onnx/table_limits.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver {
 namespace onnx {
 namespace {
 
 using codegen::Expansions;
-using codegen::quote_name;
 using codegen::with_context;
 
 constexpr std::int64_t kNewestOpset = 29;

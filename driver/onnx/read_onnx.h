@@ -9,7 +9,7 @@
 
 #include "codegen/graph/expansions.h"
 #include "codegen/graph/graph.h"
-#include "driver/buckets.h"
+#include "driver/core/buckets.h"
 #include "driver/onnx/coverage.h"
 #include "driver/onnx/model.h"
 

@@ -5,7 +5,7 @@
 namespace autotune::driver::onnx {
 namespace {
 
-using codegen::Op;
+using codegen::Primitive;
 
 // The greatest element of a node that holds positions, or one number, none of them negative.
 struct Greatest {
@@ -24,27 +24,27 @@ std::optional<Greatest> greatest_of(const codegen::Graph& graph, const codegen::
     return is_a_position ? std::optional(Greatest{value, true}) : std::nullopt;
   };
   switch (node.op) {
-    case Op::Constant:
+    case Primitive::Constant:
       return uniform(node.integer);
-    case Op::SizeValue:
+    case Primitive::SizeValue:
       return uniform(node.size);
-    case Op::Iota:
+    case Primitive::Iota:
       return Greatest{node.shape[0] - 1};
-    case Op::Reshape:
-    case Op::Expand:
-    case Op::Permute:
-    case Op::Convert:
+    case Primitive::Reshape:
+    case Primitive::Expand:
+    case Primitive::Permute:
+    case Primitive::Convert:
       return operand(0);
-    case Op::Add:
+    case Primitive::Add:
       if (!operand(0) || !operand(1) || !(operand(0)->is_uniform || operand(1)->is_uniform))
         return std::nullopt;
       return Greatest{operand(0)->value + operand(1)->value,
                       operand(0)->is_uniform && operand(1)->is_uniform};
-    case Op::Where: {
+    case Primitive::Where: {
       // As in wrapping a negative index, which a position never is.
       const codegen::Node& test = graph.nodes[node.args[0]];
-      const bool is_never =
-          test.op == Op::Lt && known[test.args[0]] && known[test.args[1]] && known[test.args[1]]->value == 0;
+      const bool is_never = test.op == Primitive::Lt && known[test.args[0]] && known[test.args[1]] &&
+                            known[test.args[1]]->value == 0;
       return is_never ? operand(2) : std::nullopt;
     }
     default:
@@ -59,7 +59,7 @@ std::map<Size, std::int64_t> table_limits(const codegen::Graph& graph) {
   Known known;
   for (const codegen::Node& node : graph.nodes) {
     known.push_back(greatest_of(graph, node, known));
-    if (node.op != Op::Gather || !known[node.args[1]]) continue;
+    if (node.op != Primitive::Gather || !known[node.args[1]]) continue;
     const Size needed = known[node.args[1]]->value + 1;
     const auto rows = graph.nodes[node.args[0]].shape[node.dims[0]].constant();
     if (!rows || needed.constant()) continue;

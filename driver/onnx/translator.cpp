@@ -4,14 +4,12 @@
 #include <numeric>
 
 #include "codegen/graph/json_fields.h"
-#include "codegen/graph/names.h"
 #include "driver/onnx/ops.h"
 #include "driver/onnx/tested_values.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver::onnx {
 namespace {
-
-using codegen::quote_name;
 
 const OpEntry* find_op_entry(const Node& node) {
   if (!node.domain.empty()) return nullptr;
@@ -185,9 +183,9 @@ std::optional<Shape> Call::sizes_from(std::string_view attribute, std::size_t in
   return Shape(found.integers.begin(), found.integers.end());
 }
 
-codegen::Dims Call::integers_from(std::string_view attribute, std::size_t input) {
+codegen::ReducedAxes Call::integers_from(std::string_view attribute, std::size_t input) {
   const auto sizes = sizes_from(attribute, input);
-  return sizes ? codegen::Dims(fixed_integers(*sizes)) : std::nullopt;
+  return sizes ? codegen::ReducedAxes(fixed_integers(*sizes)) : std::nullopt;
 }
 
 void Call::ignore(std::initializer_list<std::string_view> attributes) {

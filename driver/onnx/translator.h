@@ -85,7 +85,7 @@ class Call {
   const Attribute& at(std::string_view attribute);
   // What was an attribute in early opsets and is an input in later ones.
   std::optional<Shape> sizes_from(std::string_view attribute, std::size_t input);
-  codegen::Dims integers_from(std::string_view attribute, std::size_t input);
+  codegen::ReducedAxes integers_from(std::string_view attribute, std::size_t input);
   // Accepts attributes that have no bearing on the result.
   void ignore(std::initializer_list<std::string_view> attributes);
 

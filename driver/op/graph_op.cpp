@@ -11,10 +11,16 @@
 namespace autotune::driver {
 namespace {
 
+codegen::Config as_integers(const tuner::Config& config) {
+  codegen::Config integers;
+  for (const auto& [name, value] : config) integers[name] = std::get<std::int64_t>(value);
+  return integers;
+}
+
 class GeneratedSource : public KernelSource {
  public:
-  GeneratedSource(std::unique_ptr<codegen::Generator> generator, bool is_cuda)
-      : generator_(std::move(generator)), is_cuda_(is_cuda) {}
+  GeneratedSource(std::unique_ptr<codegen::Generator> generator, bool can_join)
+      : generator_(std::move(generator)), can_join_(can_join) {}
 
   tuner::Space space(const SymbolValues& sizes) const override {
     std::vector<tuner::Knob> knobs;
@@ -31,9 +37,11 @@ class GeneratedSource : public KernelSource {
   }
 
   codegen::Sources sources(const tuner::Config& config, codegen::TilingMode mode) const override {
-    codegen::Config integers;
-    for (const auto& [name, value] : config) integers[name] = std::get<std::int64_t>(value);
-    return generator_->generate(integers, mode);
+    return generator_->generate(as_integers(config), mode);
+  }
+
+  std::string stages_text(const tuner::Config& config) const override {
+    return generator_->stages_text(as_integers(config));
   }
 
   // The generator has already unrolled and vectorised, as the knobs say; the compiler's own attempts would
@@ -54,18 +62,18 @@ class GeneratedSource : public KernelSource {
             "-w"};
   }
 
-  bool can_join_sources() const override { return !is_cuda_; }
+  bool can_join_sources() const override { return can_join_; }
 
  private:
   std::unique_ptr<codegen::Generator> generator_;
-  bool is_cuda_;
+  bool can_join_;
 };
 
 std::string family_of(const codegen::Graph& graph) {
   Hasher hasher;
   for (const codegen::Node& node : graph.nodes) {
     if (codegen::is_layout(node.op)) continue;  // a size of 1 can make these come and go
-    hasher.add(codegen::op_name(node.op)).add(dtype_name(node.dtype));
+    hasher.add(codegen::primitive_name(node.op)).add(dtype_name(node.dtype));
     for (const int dim : node.dims) hasher.add(std::to_string(dim));
   }
   for (const TensorSpec& input : graph.signature.inputs) {
@@ -93,10 +101,7 @@ class GraphOp : public Op {
 
   std::unique_ptr<KernelSource> kernel_source(const Target& target,
                                               const codegen::GeneratorOptions& options) const override {
-    return std::make_unique<GeneratedSource>(target.is_cuda()
-                                                 ? codegen::make_cuda_generator(graph_, target.cuda, options)
-                                                 : codegen::make_cpu_generator(graph_, target.cpu, options),
-                                             target.is_cuda());
+    return std::make_unique<GeneratedSource>(target.toolchain->generator(graph_, options), target.is_host());
   }
 
   std::vector<Tensor> sample_inputs(const SymbolValues& sizes, std::uint64_t seed) const override {
@@ -122,12 +127,12 @@ class GraphOp : public Op {
     for (auto id = static_cast<codegen::NodeId>(graph_.nodes.size()) - 1; id >= 0; --id) {
       const codegen::Node& node = graph_.nodes[id];
       const double own = std::min(used[id], count(id));
-      const bool reads_all = codegen::is_reduction(node.op) || node.op == codegen::Op::Matmul;
+      const bool reads_all = codegen::is_reduction(node.op) || node.op == codegen::Primitive::Matmul;
       for (const codegen::NodeId arg : node.args) used[arg] += reads_all ? count(arg) : own;
-      if (node.op == codegen::Op::Matmul) {
+      if (node.op == codegen::Primitive::Matmul) {
         work.product_flops +=
             2 * count(id) * static_cast<double>(graph_.nodes[node.args[0]].shape.back().evaluate(sizes));
-      } else if (node.op == codegen::Op::Input) {
+      } else if (node.op == codegen::Primitive::Input) {
         const TensorSpec& input = signature().inputs[node.input];
         work.bytes[node.input] = std::min(static_cast<std::int64_t>(own), distinct_elements(input, sizes)) *
                                  byte_size(input.dtype);

@@ -9,11 +9,11 @@
 #include <string>
 #include <vector>
 
-#include "codegen/generator.h"
+#include "codegen/emit/generator.h"
 #include "codegen/reference/interpreter.h"
-#include "driver/target.h"
+#include "driver/toolchain/target.h"
 #include "runtime/store/naming.h"
-#include "tuner/space.h"
+#include "tuner/space/space.h"
 
 namespace autotune::driver {
 
@@ -38,8 +38,14 @@ class KernelSource {
   virtual std::vector<std::string> compiler_flags() const = 0;
   // Whether the host and device sources may be compiled as one file, which is quicker.
   virtual bool can_join_sources() const { return false; }
-  // For NVRTC, beside the architecture.
-  virtual std::vector<std::string> device_flags() const;
+  // For a device compiler. None are the generator's usual ones.
+  virtual std::vector<std::string> device_flags() const { return {}; }
+  // Those of the user's compile options that its builds get.
+  virtual std::vector<std::string> own_options(std::vector<std::string> options) const { return options; }
+  // What its sources are printed from; empty if they are not generated.
+  virtual std::string stages_text(const tuner::Config& /*config*/) const { return {}; }
+  // Whether it may choose instructions that the target lacks.
+  virtual bool may_pass_target() const { return false; }
   // Null for generated code, which includes only the prelude and needs no C++ library.
   virtual const UserFiles* user_files() const { return nullptr; }
 };
@@ -77,7 +83,7 @@ class Op {
   const Signature& signature() const { return info_.signature; }
   // Where its name came from. By default that is no file.
   const Naming& naming() const { return naming_; }
-  virtual void set_naming(Naming naming) { naming_ = std::move(naming); }
+  void set_naming(Naming naming) { naming_ = std::move(naming); }
   // Gives it the name outright.
   void rename(const std::string& name);
 

@@ -7,12 +7,12 @@
 #include <limits>
 #include <random>
 
-#include "codegen/graph/names.h"
 #include "codegen/reference/compare.h"
 #include "codegen/reference/element_types.h"
 #include "codegen/reference/samples.h"
-#include "driver/jit/builder.h"
+#include "driver/op/builder.h"
 #include "runtime/base/error.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver {
 namespace {
@@ -54,8 +54,8 @@ class InterpreterOracle : public Oracle {
 
   // Generated code cuts its work into the same tasks however many threads run them.
   std::vector<int> thread_counts() const override {
-    return builder_.target().is_cuda() ? std::vector<int>()
-                                       : std::vector{builder_.settings().threads > 1 ? 1 : 2};
+    if (!builder_.target().is_host()) return {};
+    return {builder_.settings().threads > 1 ? 1 : 2};
   }
 
  private:
@@ -148,7 +148,7 @@ std::string Evidence::doubt() const {
   for (std::size_t k = 0; k < is_bounded_.size(); ++k) {
     if (is_bounded_[k]) continue;
     return fmt::format("on every sample, most of {} is NaN, or too sensitive to rounding to be bounded",
-                       codegen::quote_name(signature_.outputs[k].name));
+                       quote_name(signature_.outputs[k].name));
   }
   return shows_work_ ? "" : "on every sample, the outputs are only zeros, infinities or unchanged inputs";
 }

@@ -5,8 +5,8 @@
 #include <cstring>
 #include <filesystem>
 
-#include "driver/bundle/sources.h"
-#include "driver/op/read_op.h"
+#include "driver/results/sources.h"
+#include "driver/workload/read_op.h"
 #include "runtime/base/error.h"
 #include "runtime/store/manifest_json.h"
 
@@ -42,18 +42,17 @@ std::vector<Demand> demands_of_summary(const std::string& path) {
   }
 }
 
-std::unique_ptr<Op> restore_copy(const OpCopy& copy) {
+std::unique_ptr<Workload> restore_copy(const OpCopy& copy) {
   const std::vector<TensorSpec> inputs = read_signature(copy.signature).inputs;
   if (copy.values.size() > inputs.size()) fail(ErrorKind::WorkFailed, "it has more values than inputs");
   std::vector<std::shared_ptr<const Tensor>> values;
   for (const std::string& bytes : copy.values) {
     const TensorSpec& spec = inputs[inputs.size() - copy.values.size() + values.size()];
-    if (element_count(spec.shape) * byte_size(spec.dtype) != std::ssize(bytes)) {
+    if (spec.dense_bytes() != std::ssize(bytes)) {
       fail(ErrorKind::WorkFailed, "the value of '{}' does not fit its shape", spec.name);
     }
-    const auto* first = reinterpret_cast<const std::byte*>(bytes.data());
-    values.push_back(std::make_shared<const Tensor>(
-        Tensor{spec.dtype, evaluate(spec.shape, {}), {first, first + bytes.size()}}));
+    values.push_back(
+        std::make_shared<const Tensor>(Tensor::of_text(spec.dtype, evaluate(spec.shape, {}), bytes)));
   }
   return restore_op(copy.source, values);
 }
@@ -84,26 +83,26 @@ Demands::Demands(const Store& store, const PendingSources& sources)
   std::ranges::stable_sort(demands_, std::greater(), &Demand::calls);
 }
 
-std::shared_ptr<const Op> Demands::op(const std::string& op_id) {
-  std::shared_ptr<const Op>& known = ops_[op_id];
+std::shared_ptr<const Workload> Demands::op(const std::string& op_id) {
+  std::shared_ptr<const Workload>& known = ops_[op_id];
   if (known) return known;
   try {
-    std::unique_ptr<Op> op = restore(op_id);
+    std::unique_ptr<Workload> op = restore(op_id);
     op->set_naming({.force = Naming::Force::Weak});  // its name may have moved on since it was served
     known = std::move(op);
   } catch (const Error&) {
-    const std::shared_ptr<const Op> given = sources_.find_op ? sources_.find_op(op_id) : nullptr;
+    const std::shared_ptr<const Workload> given = sources_.find_op ? sources_.find_op(op_id) : nullptr;
     if (!given || given->info().id != op_id) throw;
     known = given;
   }
   return known;
 }
 
-std::unique_ptr<Op> Demands::restore(const std::string& op_id) const {
+std::unique_ptr<Workload> Demands::restore(const std::string& op_id) const {
   std::string why = "neither the store nor a profile has a copy of it";
-  const auto attempt = [&](const auto& make) -> std::unique_ptr<Op> {
+  const auto attempt = [&](const auto& make) -> std::unique_ptr<Workload> {
     try {
-      if (std::unique_ptr<Op> op = make(); op->info().id == op_id) return op;
+      if (std::unique_ptr<Workload> op = make(); op->info().id == op_id) return op;
       why = "its copy is of another op";
     } catch (const Error& error) {
       why = fmt::format("its copy is damaged: {}", error.what());
@@ -145,11 +144,9 @@ void forget_demands(const Store& store, const std::vector<std::string>& keys) {
   }
 }
 
-OpCopy copy_of(const Op& op) {
+OpCopy copy_of(const Workload& op) {
   OpCopy copy{op.stored_source(), write_signature(op.signature())};
-  for (const auto& value : op.info().values) {
-    copy.values.emplace_back(reinterpret_cast<const char*>(value->bytes.data()), value->bytes.size());
-  }
+  for (const auto& value : op.info().values) copy.values.emplace_back(value->as_text());
   return copy;
 }
 

@@ -9,7 +9,7 @@
 
 #include "driver/op/op.h"
 #include "driver/pending/pending.h"
-#include "runtime/pending/demand.h"
+#include "runtime/store/demand.h"
 
 namespace autotune::driver {
 
@@ -22,21 +22,21 @@ class Demands {
 
   // From the store's manifests, or else from a copy, or else from `find_op`. Throws WorkFailed, which says
   // why there is none.
-  std::shared_ptr<const Op> op(const std::string& op_id);
+  std::shared_ptr<const Workload> op(const std::string& op_id);
 
  private:
-  std::unique_ptr<Op> restore(const std::string& op_id) const;
+  std::unique_ptr<Workload> restore(const std::string& op_id) const;
 
   const Store& store_;
   const PendingSources& sources_;
   std::vector<Demand> demands_;
   std::set<std::string> copy_folders_;
-  std::map<std::string, std::shared_ptr<const Op>> ops_;
+  std::map<std::string, std::shared_ptr<const Workload>> ops_;
 };
 
 // Takes them off the store's list, as far as it can be written.
 void forget_demands(const Store& store, const std::vector<std::string>& keys);
 
-OpCopy copy_of(const Op& op);
+OpCopy copy_of(const Workload& op);
 
 }  // namespace autotune::driver

@@ -1,14 +1,14 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "codegen/graph/names.h"
-#include "driver/build_settings.h"
-#include "driver/choose_kernel.h"
-#include "driver/model/model_op.h"
+#include "driver/op/build_settings.h"
 #include "driver/pending/demands.h"
 #include "driver/pending/pending.h"
+#include "driver/results/choose_kernel.h"
+#include "driver/workload/workload.h"
 #include "runtime/base/error.h"
-#include "runtime/pending/tally.h"
+#include "runtime/profile/tally.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver {
 namespace {
@@ -80,8 +80,7 @@ class Finder {
       add();
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::Interrupted) throw;
-      settings_.note(
-          fmt::format("the pending op {} is left out: {}", codegen::quote_name(name), error.what()));
+      settings_.note(fmt::format("the pending op {} is left out: {}", quote_name(name), error.what()));
       ++(error.kind() == ErrorKind::Unavailable ? list_.unrunnable : list_.unknown);
       return error.kind() == ErrorKind::Unavailable;
     }
@@ -96,7 +95,7 @@ class Finder {
   }
 
   PendingOp& add(PendingOp pending) {
-    require_runnable(Builder(*pending.op, pending.settings).target());
+    require_runnable(Builder(pending.op->whole(), pending.settings).target());
     return list_.ops.emplace_back(std::move(pending));
   }
 
@@ -116,14 +115,14 @@ class Finder {
       const auto same = std::ranges::find(other.buckets, bucket.tuned_at, &Bucket::tuned_at);
       if (is_built_for(other, settings) && same != other.buckets.end() && !same->provisional) return;
     }
-    const std::shared_ptr<const Op> op = demands_.op(manifest.op.id);
+    const std::shared_ptr<const Workload> op = demands_.op(manifest.op.id);
     const SizeBucket sizes{named_sizes(op->signature(), bucket.tuned_at), bucket.low, bucket.high};
     if (find_added(manifest.op.id, settings,
                    [&](const PendingOp& one) { return one.bucket->sizes == sizes.sizes; })) {
       return;
     }
     add({op,
-         settings_to_join(*op, settings, manifest),
+         settings_to_join(op->whole(), settings, manifest),
          sizes,
          {.reason = bucket.ranking.front().time_ns > 0 ? "provisional" : "default",
           .calls = deferred_calls(bucket)}});
@@ -134,9 +133,8 @@ class Finder {
     if (demand.reason == "miss") return place_of_miss(demand);
     if (demand.op_id.empty()) bad_input("it has no id");
     const Settings settings = settings_for(demand.target, demand.threads);
-    const std::shared_ptr<const Op> op = demands_.op(demand.op_id);
-    Dims dims;
-    for (const auto& [name, size] : named_sizes(op->signature(), demand.sizes)) dims[name] = {size};
+    const std::shared_ptr<const Workload> op = demands_.op(demand.op_id);
+    const Dims dims = dims_at(named_sizes(op->signature(), demand.sizes));
     const auto holds = [&](const auto& bucket) { return box_holds(bucket.low, bucket.high, demand.sizes); };
     if (PendingOp* same = find_added(demand.op_id, settings, [&](const PendingOp& one) {
           return !one.bucket || holds(*one.bucket);
@@ -151,14 +149,14 @@ class Finder {
     // The bucket joins the build that serves.
     const auto latest = std::ranges::max_element(builds, {}, &Manifest::updated);
     return &add({op,
-                 builds.empty() ? settings : settings_to_join(*op, settings, *latest),
+                 builds.empty() ? settings : settings_to_join(op->whole(), settings, *latest),
                  plan_buckets(op->signature(), dims).front(),
                  {.reason = demand.reason}});
   }
 
   PendingOp* place_of_miss(const Demand& demand) {
     std::string op_id = demand.op_id.empty() ? store_.resolve(demand.name).value_or("") : demand.op_id;
-    std::shared_ptr<const Op> op =
+    std::shared_ptr<const Workload> op =
         sources_.find_op && (op_id.empty() || op_id == demand.name) ? sources_.find_op(demand.name) : nullptr;
     if (op) op_id = op->info().id;
     if (op_id.empty()) fail(ErrorKind::WorkFailed, "only its name is known, so give `tune` its file");
@@ -195,12 +193,12 @@ PendingList find_pending(const Settings& settings, const PendingSources& sources
   return list;
 }
 
-void note_served(const Op& op, const Settings& settings, const SymbolValues& sizes) {
+void note_served(const Workload& op, const Settings& settings, const SymbolValues& sizes) {
   if (settings.force_unknown || !settings.compile_options.empty() || tensor_bytes(op.signature(), sizes) == 0)
     return;
   Settings quiet = settings;
   quiet.on_note = nullptr;
-  const Builder builder(op, quiet);
+  const Builder builder(op.whole(), quiet);
   Demand demand{op.info().id,
                 op.info().name,
                 "default",
@@ -208,7 +206,7 @@ void note_served(const Op& op, const Settings& settings, const SymbolValues& siz
                 builder.settings().threads,
                 in_symbol_order(op.signature(), sizes)};
   const Store store(settings.store);
-  if (as_model(op) != nullptr && !store.builds(demand.op_id).empty()) return;  // its pieces speak for it
+  if (op.is_cut() && !store.builds(demand.op_id).empty()) return;  // its pieces speak for it
   if (const std::optional<TuneResult> served = find_committed(builder, sizes)) {
     const std::optional<Manifest> manifest = store.build(demand.op_id, served->build_id);
     if (!manifest) return;

@@ -8,13 +8,13 @@
 #include <string>
 #include <vector>
 
-#include "driver/tune.h"
-#include "runtime/pending/demand.h"
+#include "driver/jobs/tune.h"
+#include "runtime/store/demand.h"
 
 namespace autotune::driver {
 
 struct PendingOp {
-  std::shared_ptr<const Op> op;
+  std::shared_ptr<const Workload> op;
   Settings settings;                 // with the target and threads that it was served with
   std::optional<SizeBucket> bucket;  // none for a miss, which gets the buckets that `tune` would choose
   Demand served;                     // the reason and the counts
@@ -31,7 +31,7 @@ struct PendingSources {
   std::vector<std::string> profiles;  // folders, or single summaries
   // For a miss that recorded only a name or an id, and a kernel that came without its source. Null if there
   // is no such op.
-  std::function<std::shared_ptr<const Op>(const std::string& name)> find_op;
+  std::function<std::shared_ptr<const Workload>(const std::string& name)> find_op;
   bool keep_met = false;  // also the demands that the store has met since
 };
 
@@ -54,6 +54,6 @@ void plan_pending(std::vector<PendingOp>& ops, const TuneOptions& options);
 std::vector<TuneResult> tune_pending(const PendingOp& pending, TuneOptions options);
 
 // For a command that has run the op itself, with the best known config.
-void note_served(const Op& op, const Settings& settings, const SymbolValues& sizes);
+void note_served(const Workload& op, const Settings& settings, const SymbolValues& sizes);
 
 }  // namespace autotune::driver

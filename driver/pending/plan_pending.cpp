@@ -1,14 +1,14 @@
 #include <algorithm>
 #include <numeric>
 
-#include "driver/bench.h"
-#include "driver/model/model_sizes.h"
+#include "driver/core/stopwatch.h"
+#include "driver/jobs/bench.h"
 #include "driver/pending/demands.h"
 #include "driver/pending/pending.h"
-#include "driver/stopwatch.h"
+#include "driver/workload/workload.h"
 #include "runtime/base/error.h"
 #include "runtime/profile/profile.h"
-#include "tuner/share_budget.h"
+#include "tuner/space/share_budget.h"
 
 namespace autotune::driver {
 namespace {
@@ -17,15 +17,13 @@ constexpr std::size_t kAlwaysMeasured = 3;
 constexpr double kMeasuringOverBudget = 0.1;
 
 SymbolValues sizes_of(const PendingOp& pending) {
-  if (pending.bucket) return pending.bucket->sizes;
-  const ModelOp* model = as_model(*pending.op);
-  return model != nullptr ? choose_model_sizes(*model, {}) : choose_sizes(pending.op->signature(), {});
+  return pending.bucket ? pending.bucket->sizes : pending.op->choose_sizes({});
 }
 
 // Good to a small factor on one core of a server, which is enough to find the ops that are worth measuring.
 double guess_call_ns(const PendingOp& pending) {
   constexpr double kCallNs = 50, kBytesPerNs = 30, kFlopsPerNs = 60;
-  const Work work = pending.op->work(sizes_of(pending));
+  const Work work = pending.op->whole().work(sizes_of(pending));
   return kCallNs + std::max(std::accumulate(work.bytes.begin(), work.bytes.end(), 0.0) / kBytesPerNs,
                             work.product_flops / kFlopsPerNs);
 }
@@ -37,7 +35,7 @@ double time_in_service(const PendingOp& pending) {
 void measure(PendingOp& pending, bool with_floor) {
   const profile::Span span("tuner", "measure a pending op");
   BenchOptions options{.prerun_calls = 2, .iterations = 5, .with_floor = with_floor};
-  for (const auto& [name, size] : sizes_of(pending)) options.dims[name] = {size};
+  options.dims = dims_at(sizes_of(pending));
   Settings settings = pending.settings;
   settings.output_path.clear();
   try {
@@ -52,10 +50,7 @@ void measure(PendingOp& pending, bool with_floor) {
 
 // Of buckets, or of a model's points.
 double size_count(const PendingOp& pending) {
-  if (pending.bucket) return 1;
-  const ModelOp* model = as_model(*pending.op);
-  return static_cast<double>(model != nullptr ? plan_model_sizes(*model, {}).size()
-                                              : plan_buckets(pending.op->signature(), {}).size());
+  return pending.bucket ? 1 : static_cast<double>(pending.op->plan_sizes({}).size());
 }
 
 }  // namespace
@@ -99,12 +94,9 @@ void plan_pending(std::vector<PendingOp>& ops, const TuneOptions& options) {
 }
 
 std::vector<TuneResult> tune_pending(const PendingOp& pending, TuneOptions options) {
-  const bool is_model = as_model(*pending.op) != nullptr;  // which shares a budget among its sizes itself
+  const bool is_model = pending.op->is_cut();  // which shares a budget among its sizes itself
   if (!is_model) options.bucket = pending.bucket;
-  options.dims.clear();
-  if (pending.bucket) {
-    for (const auto& [name, size] : pending.bucket->sizes) options.dims[name] = {size};
-  }
+  options.dims = pending.bucket ? dims_at(pending.bucket->sizes) : Dims();
   if (pending.budget_seconds)
     options.budget_seconds = *pending.budget_seconds / (is_model ? 1 : size_count(pending));
   const Store store(pending.settings.store);

@@ -92,32 +92,34 @@ class Layout {
   NodeId origin_of(NodeId id) const {
     for (;; id = graph_.nodes[id].args.front()) {
       const Node& node = graph_.nodes[id];
-      if (node.op == codegen::Op::Expand) continue;
-      if (node.op != codegen::Op::Reshape || !only_adds_ones(node, graph_.nodes[node.args.front()]))
+      if (node.op == codegen::Primitive::Expand) continue;
+      if (node.op != codegen::Primitive::Reshape || !only_adds_ones(node, graph_.nodes[node.args.front()]))
         return id;
     }
   }
 
   void add_node(NodeId id) {
     const Node& node = graph_.nodes[id];
-    if (origin_of(id) != id || node.op == codegen::Op::Constant) return;
-    Place place{
-        .title = std::string(codegen::op_name(node.op)),
-        .detail = tensor_text(node.dtype, node.shape),
-        .colour = codegen::is_reduction(node.op) || node.op == codegen::Op::Matmul ? "reduction" : "step"};
-    if (node.op == codegen::Op::Input) {
+    if (origin_of(id) != id || node.op == codegen::Primitive::Constant) return;
+    Place place{.title = std::string(codegen::primitive_name(node.op)),
+                .detail = tensor_text(node.dtype, node.shape),
+                .colour = codegen::is_reduction(node.op) || node.op == codegen::Primitive::Matmul
+                              ? "reduction"
+                              : "step"};
+    if (node.op == codegen::Primitive::Input) {
       const TensorSpec& input = graph_.signature.inputs[node.input];
       place = {.title = input.name, .detail = tensor_text(input.dtype, input.shape), .colour = "input"};
     }
     place_of_[id] = static_cast<int>(places_.size());
     add_box(std::move(place), node.args);
-    if (node.op != codegen::Op::Input && !node.label.empty()) places_.back().title += " (" + node.label + ")";
+    if (node.op != codegen::Primitive::Input && !node.label.empty())
+      places_.back().title += " (" + node.label + ")";
   }
 
   void add_box(Place place, const std::vector<NodeId>& args) {
     for (const NodeId arg : args) {
       const Node& origin = graph_.nodes[origin_of(arg)];
-      if (origin.op == codegen::Op::Constant) {
+      if (origin.op == codegen::Primitive::Constant) {
         place.title +=
             origin.real != 0 ? fmt::format(" {:.4g}", origin.real) : fmt::format(" {}", origin.integer);
         continue;

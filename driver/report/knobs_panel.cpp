@@ -60,11 +60,11 @@ std::string values_html(const Groups& groups, double fastest) {
 
 }  // namespace
 
-std::string knobs_panel(const Finding& finding) {
+std::string knobs_panel(const Entry& entry) {
   std::map<std::string, Groups> knobs;
   double fastest = INFINITY;
-  for (const tuner::Trial& trial : finding.trials) {
-    if (trial.stage != tuner::Stage::Search || !trial.ok()) continue;
+  for (const tuner::Trial& trial : entry.trials) {
+    if (trial.phase != tuner::Phase::Search || !trial.ok()) continue;
     fastest = std::min(fastest, std::log(trial.time_ns));
     for (const auto& [name, value] : trial.config) knobs[name][value].add(std::log(trial.time_ns));
   }

@@ -5,33 +5,34 @@
 #include <algorithm>
 
 #include "codegen/graph/names.h"
-#include "driver/buckets.h"
-#include "driver/quantity_text.h"
+#include "driver/core/buckets.h"
+#include "driver/core/quantity_text.h"
 #include "driver/report/html.h"
 #include "driver/report/panels.h"
 #include "driver/report/style.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver::report {
 namespace {
 
 // A name may be written from right to left, and must not turn the text around it.
-std::string name_html(const Finding& finding) {
-  return "<bdi>" + escape(finding.name.empty() ? finding.op_id : finding.name) + "</bdi>";
+std::string name_html(const Entry& entry) {
+  return "<bdi>" + escape(entry.name.empty() ? entry.op_id : entry.name) + "</bdi>";
 }
 
-std::string sizes_html(const Finding& finding) {
-  return finding.result ? escape(sizes_text(finding.result->sizes)) : "";
+std::string sizes_html(const Entry& entry) {
+  return entry.result ? escape(sizes_text(entry.result->sizes)) : "";
 }
 
-std::string state_of(const Finding& finding) {
-  if (!finding.result) return "not committed";
-  if (!finding.manifest->build.pieces.empty()) return "model";
-  return finding.result->provisional ? "provisional" : "";
+std::string state_of(const Entry& entry) {
+  if (!entry.result) return "not committed";
+  if (entry.manifest->build.is_plan()) return "model";
+  return entry.result->provisional ? "provisional" : "";
 }
 
-std::int64_t trials_of(const Finding& finding) {
-  if (finding.result) return finding.result->trials;
-  return std::ranges::count(finding.trials, tuner::Stage::Search, &tuner::Trial::stage);
+std::int64_t trials_of(const Entry& entry) {
+  if (entry.result) return entry.result->trials;
+  return std::ranges::count(entry.trials, tuner::Phase::Search, &tuner::Trial::phase);
 }
 
 std::string ratio_text(double ratio) {
@@ -42,11 +43,11 @@ double over_roof(const Roofline& roofline) {
   return roofline.kernel_ns / std::fmax(roofline.floor_ns, roofline.flops / roofline.peak_gflops);
 }
 
-std::string overview(const std::vector<Finding>& findings) {
+std::string overview(const std::vector<Entry>& entries) {
   std::vector<std::vector<std::string>> rows = {
       {"op", "sizes", "target", "threads", "trials", "best", "default", "gain", "over roof", ""}};
-  for (std::size_t i = 0; i < findings.size(); ++i) {
-    const Finding& one = findings[i];
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    const Entry& one = entries[i];
     const double best_ns =
         one.result && one.result->top.front().time_ns > 0 ? one.result->top.front().time_ns : NAN;
     const double default_ns = one.result ? one.result->default_ns : NAN;
@@ -59,11 +60,10 @@ std::string overview(const std::vector<Finding>& findings) {
 }
 
 // A link to the piece's result at the model's sizes, or else to its first.
-std::string piece_link(const PieceSummary& piece, const Finding& model,
-                       const std::vector<Finding>& findings) {
+std::string piece_link(const PieceSummary& piece, const Entry& model, const std::vector<Entry>& entries) {
   std::size_t number = 0;
-  for (std::size_t i = 0; i < findings.size(); ++i) {
-    const Finding& one = findings[i];
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    const Entry& one = entries[i];
     if (!one.result || one.op_id != piece.op_id || one.target != model.target || one.threads != model.threads)
       continue;
     if (number == 0 || one.result->sizes == model.result->sizes) number = i + 1;
@@ -72,7 +72,7 @@ std::string piece_link(const PieceSummary& piece, const Finding& model,
                      : fmt::format(R"(<a href="#result-{}">{}</a>)", number, escape(piece.name));
 }
 
-std::string pieces_panel(const Finding& model, const std::vector<Finding>& findings) {
+std::string pieces_panel(const Entry& model, const std::vector<Entry>& entries) {
   if (!model.result || !model.result->model) return "";
   const ModelSummary& summary = *model.result->model;
   const auto time_of = [](const PieceSummary& piece) { return std::fmax(piece.calls * piece.best_ns, 0); };
@@ -82,7 +82,7 @@ std::string pieces_panel(const Finding& model, const std::vector<Finding>& findi
   for (const PieceSummary& piece : pieces) total_ns += time_of(piece);
   std::vector<std::vector<std::string>> rows = {{"piece", "calls", "a call", "gain", "share of the time"}};
   for (const PieceSummary& piece : pieces) {
-    rows.push_back({piece_link(piece, model, findings), std::to_string(piece.calls), time_text(piece.best_ns),
+    rows.push_back({piece_link(piece, model, entries), std::to_string(piece.calls), time_text(piece.best_ns),
                     ratio_text(piece.default_ns / piece.best_ns), bar(time_of(piece) / total_ns)});
   }
   const std::string left_out =
@@ -92,47 +92,47 @@ std::string pieces_panel(const Finding& model, const std::vector<Finding>& findi
   return panel("The ops that it runs", table(rows, "lrrrl") + left_out, Width::Full);
 }
 
-std::string facts_of(const Finding& finding) {
-  std::vector<std::string> facts = {sizes_html(finding),
-                                    escape(finding.target),
-                                    count_text(finding.threads, "thread"),
-                                    finding.manifest ? escape(finding.manifest->build.model) : "",
-                                    trials_of(finding) > 0 ? count_text(trials_of(finding), "trial") : "",
-                                    state_of(finding)};
-  if (!finding.name.empty())
-    facts.insert(facts.begin(), "<code>" + codegen::snake_case_identifier(finding.name) + "</code>");
+std::string facts_of(const Entry& entry) {
+  std::vector<std::string> facts = {sizes_html(entry),
+                                    escape(entry.target),
+                                    count_text(entry.threads, "thread"),
+                                    entry.manifest ? escape(entry.manifest->build.model) : "",
+                                    trials_of(entry) > 0 ? count_text(trials_of(entry), "trial") : "",
+                                    state_of(entry)};
+  if (!entry.name.empty())
+    facts.insert(facts.begin(), "<code>" + codegen::snake_case_identifier(entry.name) + "</code>");
   std::erase(facts, "");
   return fmt::format("{}", fmt::join(facts, " · "));
 }
 
-std::string article(const std::vector<Finding>& findings, std::size_t index) {
-  const Finding& finding = findings[index];
+std::string article(const std::vector<Entry>& entries, std::size_t index) {
+  const Entry& entry = entries[index];
   std::string html = fmt::format("<article id=\"result-{}\"><h2>{}</h2><p class=\"facts\">{}</p>\n",
-                                 index + 1, name_html(finding), facts_of(finding));
-  for (const std::string& remark : finding.remarks) html += "<p class=\"remark\">" + escape(remark) + "</p>";
-  html += "<div class=\"panels\">" + pieces_panel(finding, findings);
+                                 index + 1, name_html(entry), facts_of(entry));
+  for (const std::string& remark : entry.remarks) html += "<p class=\"remark\">" + escape(remark) + "</p>";
+  html += "<div class=\"panels\">" + pieces_panel(entry, entries);
   for (const auto draw : {ranking_panel, progress_panel, samples_panel, knobs_panel, roofline_panel})
-    html += draw(finding);
-  if (const std::string costs = failures_panel(finding) + time_panel(finding); !costs.empty())
+    html += draw(entry);
+  if (const std::string costs = failures_panel(entry) + time_panel(entry); !costs.empty())
     html += "<div class=\"stack\">" + costs + "</div>";
-  return html + graph_panel(finding) + source_panel(finding) + "</div></article>\n";
+  return html + graph_panel(entry) + source_panel(entry) + "</div></article>\n";
 }
 
 }  // namespace
 
-std::string render_page(const std::vector<Finding>& findings) {
-  const bool is_one_op = !findings.empty() && std::ranges::count(findings, findings.front().name,
-                                                                 &Finding::name) == std::ssize(findings);
+std::string render_page(const std::vector<Entry>& entries) {
+  const bool is_one_op = !entries.empty() && std::ranges::count(entries, entries.front().name,
+                                                                &Entry::name) == std::ssize(entries);
   std::string html = fmt::format(
       "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
       "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src "
       "'unsafe-inline'\">\n"
       "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
       "<title>autotune report{}</title>\n<style>{}</style></head><body>\n<h1>autotune report</h1>\n",
-      is_one_op ? ": " + escape(findings.front().name) : "", kStyle);
-  if (findings.empty()) html += "<p>Nothing is committed or logged.</p>\n";
-  if (findings.size() > 1) html += panel(count_text(std::ssize(findings), "result"), overview(findings));
-  for (std::size_t i = 0; i < findings.size(); ++i) html += article(findings, i);
+      is_one_op ? ": " + escape(entries.front().name) : "", kStyle);
+  if (entries.empty()) html += "<p>Nothing is committed or logged.</p>\n";
+  if (entries.size() > 1) html += panel(count_text(std::ssize(entries), "result"), overview(entries));
+  for (std::size_t i = 0; i < entries.size(); ++i) html += article(entries, i);
   return html + "</body></html>\n";
 }
 

@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "driver/report/findings.h"
+#include "driver/report/entries.h"
 
 namespace autotune::driver::report {
 
-std::string render_page(const std::vector<Finding>& findings);
+std::string render_page(const std::vector<Entry>& entries);
 
 }  // namespace autotune::driver::report

@@ -1,25 +1,25 @@
-// The parts of a report on one finding. Each is HTML, and empty where it has nothing to show.
+// The parts of a report on one entry. Each is HTML, and empty where it has nothing to show.
 #pragma once
 
 #include <string>
 
-#include "driver/report/findings.h"
+#include "driver/report/entries.h"
 
 namespace autotune::driver::report {
 
 // Of what is committed: result_panels.cpp.
-std::string ranking_panel(const Finding& finding);
-std::string roofline_panel(const Finding& finding);
-std::string graph_panel(const Finding& finding);
-std::string source_panel(const Finding& finding);
+std::string ranking_panel(const Entry& entry);
+std::string roofline_panel(const Entry& entry);
+std::string graph_panel(const Entry& entry);
+std::string source_panel(const Entry& entry);
 
 // Of what is logged: search_panels.cpp.
-std::string progress_panel(const Finding& finding);
-std::string samples_panel(const Finding& finding);
-std::string failures_panel(const Finding& finding);
-std::string time_panel(const Finding& finding);
+std::string progress_panel(const Entry& entry);
+std::string samples_panel(const Entry& entry);
+std::string failures_panel(const Entry& entry);
+std::string time_panel(const Entry& entry);
 
 // knobs_panel.cpp.
-std::string knobs_panel(const Finding& finding);
+std::string knobs_panel(const Entry& entry);
 
 }  // namespace autotune::driver::report

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <set>
 
-#include "driver/quantity_text.h"
+#include "driver/core/quantity_text.h"
 #include "driver/report/html.h"
 
 namespace autotune::driver::report {

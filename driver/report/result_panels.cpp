@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "driver/quantity_text.h"
+#include "driver/core/quantity_text.h"
 #include "driver/report/html.h"
 #include "driver/report/panels.h"
 #include "driver/report/plot.h"
@@ -68,9 +68,9 @@ std::string roofline_plot(const Roofline& roofline, double kernel_ns, double gai
 
 }  // namespace
 
-std::string ranking_panel(const Finding& finding) {
-  if (!finding.result || !finding.manifest->build.pieces.empty()) return "";
-  const TuneResult& result = *finding.result;
+std::string ranking_panel(const Entry& entry) {
+  if (!entry.result || entry.manifest->build.is_plan()) return "";
+  const TuneResult& result = *entry.result;
   std::vector<RankedResult> shown = result.top;
   if (std::ranges::none_of(shown, &RankedResult::is_default) && result.default_ns > 0)
     shown.push_back({result.default_config, true, result.default_ns, result.default_ns, result.default_ns});
@@ -98,17 +98,17 @@ std::string ranking_panel(const Finding& finding) {
       Width::Full);
 }
 
-std::string roofline_panel(const Finding& finding) {
-  const Roofline& roofline = finding.roofline;
-  if (!finding.result || roofline.bytes <= 0) return "";
-  const double logged_ns = finding.result->top.front().time_ns;
+std::string roofline_panel(const Entry& entry) {
+  const Roofline& roofline = entry.roofline;
+  if (!entry.result || roofline.bytes <= 0) return "";
+  const double logged_ns = entry.result->top.front().time_ns;
   const double kernel_ns = roofline.kernel_ns > 0 ? roofline.kernel_ns : logged_ns;
   std::string body;
   std::string text = fmt::format("A call moves {}", bytes_text(static_cast<std::int64_t>(roofline.bytes)));
   if (kernel_ns > 0) text += fmt::format(", at {:.1f} GB/s", roofline.bytes / kernel_ns);
   text += ". ";
   if (kernel_ns > 0 && roofline.flops > 0) {
-    body = roofline_plot(roofline, kernel_ns, logged_ns > 0 ? finding.result->default_ns / logged_ns : NAN);
+    body = roofline_plot(roofline, kernel_ns, logged_ns > 0 ? entry.result->default_ns / logged_ns : NAN);
     text += "An exp counts as one operation, as an add does. ";
   } else if (roofline.floor_ns > 0) {
     const double longest = std::max(kernel_ns, roofline.floor_ns);
@@ -128,26 +128,26 @@ std::string roofline_panel(const Finding& finding) {
   return panel("Roofline", body + caption(text));
 }
 
-std::string graph_panel(const Finding& finding) {
-  if (!finding.manifest) return "";
-  if (!finding.graph_picture.empty())
-    return panel("Graph", "<div class=\"scroll tall\">" + finding.graph_picture + "</div>");
-  const Signature& signature = finding.manifest->op.signature;
+std::string graph_panel(const Entry& entry) {
+  if (!entry.manifest) return "";
+  if (!entry.graph_picture.empty())
+    return panel("Graph", "<div class=\"scroll tall\">" + entry.graph_picture + "</div>");
+  const Signature& signature = entry.manifest->op.signature;
   std::vector<std::vector<std::string>> rows = {{"", "tensor", "dtype", "shape"}};
   const auto add = [&](const char* role, const TensorSpec& tensor) {
     rows.push_back(
         {role, escape(tensor.name), std::string(dtype_name(tensor.dtype)), escape(shape_text(tensor.shape))});
   };
-  for (std::size_t i = 0; i + finding.manifest->op.values.size() < signature.inputs.size(); ++i)
+  for (std::size_t i = 0; i + entry.manifest->op.values.size() < signature.inputs.size(); ++i)
     add("input", signature.inputs[i]);
   for (const TensorSpec& output : signature.outputs) add("output", output);
   return panel("Tensors", table(rows, "llll"));
 }
 
-std::string source_panel(const Finding& finding) {
-  if (finding.sources.empty()) return "";
+std::string source_panel(const Entry& entry) {
+  if (entry.sources.empty()) return "";
   std::string body;
-  for (const SourceFile& file : finding.sources) {
+  for (const SourceFile& file : entry.sources) {
     body += fmt::format(R"(<details{}><summary>{}</summary><pre class="scroll tall">{}</pre></details>)",
                         body.empty() ? " open" : "", escape(file.name), escape(file.text));
   }

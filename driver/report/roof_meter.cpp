@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "driver/bench.h"
-#include "driver/op/read_op.h"
+#include "driver/jobs/bench.h"
+#include "driver/workload/read_op.h"
 #include "runtime/base/error.h"
 
 namespace autotune::driver::report {
@@ -37,12 +37,12 @@ double flops_beside_products(const codegen::Graph& graph, const SymbolValues& si
 RoofMeter::RoofMeter(const Settings& settings, double seconds)
     : cancelled_(settings.cancelled), wanted_(seconds > 0), left_(seconds) {}
 
-std::string RoofMeter::why_not(const Op& op, const Settings& as_tuned, const StoredBuild& build,
+std::string RoofMeter::why_not(const Workload& op, const Settings& as_tuned, const StoredBuild& build,
                                const TuneResult& result) const {
   if (!wanted_) return "the report was asked to time nothing";
   if (Store(as_tuned.store).is_bundle()) return "nothing is compiled for a bundle";
   if (left_.count() <= 0) return kOutOfTime;
-  const Builder builder(op, as_tuned);
+  const Builder builder(op.whole(), as_tuned);
   if (builder.target().model != build.model) return "it was tuned on another kind of machine";
   const std::optional<TuneResult> serving = find_committed(builder, result.sizes);
   return serving && serving->build_id == build.id ? "" : "this build is not the one that serves";
@@ -60,11 +60,12 @@ double RoofMeter::peak_gflops(const Settings& settings) {
   return peaks_[key];
 }
 
-Roofline RoofMeter::measure(const Op& op, Settings as_tuned, const StoredBuild& build,
+Roofline RoofMeter::measure(const Workload& op, Settings as_tuned, const StoredBuild& build,
                             const TuneResult& result) {
-  const Work work = op.work(result.sizes);
+  const Work work = op.whole().work(result.sizes);
   Roofline roofline{std::accumulate(work.bytes.begin(), work.bytes.end(), 0.0), work.product_flops};
-  if (op.graph() != nullptr) roofline.flops += flops_beside_products(*op.graph(), result.sizes);
+  if (op.whole().graph() != nullptr)
+    roofline.flops += flops_beside_products(*op.whole().graph(), result.sizes);
 
   const auto start = std::chrono::steady_clock::now();
   as_tuned.cancelled = [&] {
@@ -77,7 +78,7 @@ Roofline RoofMeter::measure(const Op& op, Settings as_tuned, const StoredBuild& 
     const double logged_ns = result.top.front().time_ns;
     options.iterations =
         logged_ns > 0 ? static_cast<int>(std::clamp(kTimedNanoseconds / logged_ns, 7.0, 1e4)) : 100;
-    for (const auto& [symbol, size] : result.sizes) options.dims[symbol] = {size};
+    options.dims = dims_at(result.sizes);
     const BenchResult timed = bench(op, as_tuned, options);
     roofline.kernel_ns = timed.configs.front().time.time_ns;
     if (timed.floor) roofline.floor_ns = roofline.kernel_ns / timed.configs.front().over_floor;

@@ -5,7 +5,8 @@
 #include <map>
 
 #include "driver/op/op.h"
-#include "driver/report/findings.h"
+#include "driver/report/entries.h"
+#include "driver/workload/workload.h"
 
 namespace autotune::driver::report {
 
@@ -15,10 +16,10 @@ class RoofMeter {
   RoofMeter(const Settings& settings, double seconds);
 
   // Where it cannot time them, the roofline has only the op's work, and says why. Throws only Interrupted.
-  Roofline measure(const Op& op, Settings as_tuned, const StoredBuild& build, const TuneResult& result);
+  Roofline measure(const Workload& op, Settings as_tuned, const StoredBuild& build, const TuneResult& result);
 
  private:
-  std::string why_not(const Op& op, const Settings& as_tuned, const StoredBuild& build,
+  std::string why_not(const Workload& op, const Settings& as_tuned, const StoredBuild& build,
                       const TuneResult& result) const;
   double peak_gflops(const Settings& settings);
 

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <map>
 
-#include "driver/quantity_text.h"
+#include "driver/core/quantity_text.h"
 #include "driver/report/html.h"
 #include "driver/report/panels.h"
 #include "driver/report/plot.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver::report {
 namespace {
@@ -50,12 +51,12 @@ std::string messages_html(const std::vector<const Trial*>& failed) {
 
 }  // namespace
 
-std::string progress_panel(const Finding& finding) {
+std::string progress_panel(const Entry& entry) {
   Points timed, best;
   std::vector<double> failed;
   double count = 0, default_ns = NAN;
-  for (const Trial& trial : finding.trials) {
-    if (trial.stage != tuner::Stage::Search) continue;
+  for (const Trial& trial : entry.trials) {
+    if (trial.phase != tuner::Phase::Search) continue;
     ++count;
     if (!trial.ok()) {
       failed.push_back(count);
@@ -78,26 +79,26 @@ std::string progress_panel(const Finding& finding) {
   return panel("Best time against trials", plot.html("The best time after each trial"));
 }
 
-std::string samples_panel(const Finding& finding) {
+std::string samples_panel(const Entry& entry) {
   Points searched, finals;
-  for (std::size_t i = 0; i < finding.trials.size(); ++i) {
-    const Trial& trial = finding.trials[i];
+  for (std::size_t i = 0; i < entry.trials.size(); ++i) {
+    const Trial& trial = entry.trials[i];
     for (const double sample : trial.samples_ns) {
-      if (sample > 0) (trial.stage == tuner::Stage::Final ? finals : searched).push_back({i + 1.0, sample});
+      if (sample > 0) (trial.phase == tuner::Phase::Final ? finals : searched).push_back({i + 1.0, sample});
     }
   }
   Points all = searched;
   all.insert(all.end(), finals.begin(), finals.end());
   if (all.empty()) return "";
-  Plot plot = plot_of_times(all, "trials, and then finalists", finding.trials.size(), "time, as measured");
+  Plot plot = plot_of_times(all, "trials, and then finalists", entry.trials.size(), "time, as measured");
   plot.dots(searched, "blue faint", count_text(std::ssize(searched), "sample") + " of the search", 3);
   plot.dots(finals, "orange faint", fmt::format("{} of the final round", finals.size()), 3);
   return panel("Every sample", plot.html("Every sample of every trial"));
 }
 
-std::string failures_panel(const Finding& finding) {
-  if (finding.trials.empty() && (!finding.result || finding.result->trials == 0)) return "";
-  const tuner::FailureCounts counts = finding.result ? finding.result->failed : tuner::FailureCounts{};
+std::string failures_panel(const Entry& entry) {
+  if (entry.trials.empty() && (!entry.result || entry.result->trials == 0)) return "";
+  const tuner::FailureCounts counts = entry.result ? entry.result->failed : tuner::FailureCounts{};
   const struct {
     tuner::Status status;
     const char* meaning;
@@ -107,15 +108,15 @@ std::string failures_panel(const Finding& finding) {
                 {tuner::Status::Timeout, "ran too long", counts.timeout},
                 {tuner::Status::Wrong, "gave a wrong result", counts.wrong}};
   // A bundle has the counts, and not the trials.
-  const double total = finding.trials.empty() ? finding.result->trials : finding.trials.size();
+  const double total = entry.trials.empty() ? entry.result->trials : entry.trials.size();
   std::vector<std::vector<std::string>> rows = {{"cause", "", "trials", "share of all"}};
   std::string messages;
   for (const auto& cause : causes) {
     std::vector<const Trial*> failed;
-    for (const Trial& trial : finding.trials) {
+    for (const Trial& trial : entry.trials) {
       if (trial.verdict.status == cause.status) failed.push_back(&trial);
     }
-    const std::size_t count = finding.trials.empty() ? cause.committed : failed.size();
+    const std::size_t count = entry.trials.empty() ? cause.committed : failed.size();
     rows.push_back({std::string(status_name(cause.status)), cause.meaning, std::to_string(count),
                     bar(count / total, "red")});
     messages += messages_html(failed);
@@ -123,13 +124,13 @@ std::string failures_panel(const Finding& finding) {
   return panel("Failures by cause", table(rows, "llrl") + messages);
 }
 
-std::string time_panel(const Finding& finding) {
+std::string time_panel(const Entry& entry) {
   const std::pair<const char*, double tuner::TimeSpent::*> parts[] = {
       {"proposing", &tuner::TimeSpent::propose},       {"compiling", &tuner::TimeSpent::compile},
       {"verifying", &tuner::TimeSpent::verify},        {"timing", &tuner::TimeSpent::timing},
       {"final round", &tuner::TimeSpent::final_round}, {"logging", &tuner::TimeSpent::log}};
   double total = 0;
-  for (const tuner::Run& run : finding.runs) total += run.seconds;
+  for (const tuner::Run& run : entry.runs) total += run.seconds;
   if (!(total > 0)) return "";
   std::vector<std::vector<std::string>> rows = {{"work", "time", "share", ""}};
   double rest = total;
@@ -140,15 +141,15 @@ std::string time_panel(const Finding& finding) {
   };
   for (const auto& [name, part] : parts) {
     double seconds = 0;
-    for (const tuner::Run& run : finding.runs) seconds += run.spent.*part;
+    for (const tuner::Run& run : entry.runs) seconds += run.spent.*part;
     add_row(name, seconds);
   }
   if (rest > 0.005 * total) add_row("other", rest);
-  const auto unfinished = std::ranges::count(finding.runs, false, &tuner::Run::finished);
+  const auto unfinished = std::ranges::count(entry.runs, false, &tuner::Run::finished);
   return panel("Where the tuning time went",
                table(rows, "lrrl") +
                    caption(fmt::format(
-                       "{} in {}{}.", time_text(total * 1e9), count_text(std::ssize(finding.runs), "run"),
+                       "{} in {}{}.", time_text(total * 1e9), count_text(std::ssize(entry.runs), "run"),
                        unfinished > 0 ? fmt::format(", of which {} did not finish", unfinished) : "")));
 }
 

@@ -4,10 +4,11 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "driver/jit/generator_identity.h"
-#include "driver/process/message.h"
+#include "driver/core/message.h"
 #include "driver/spec/inspector.h"
 #include "driver/spec/support_headers.h"
+#include "driver/toolchain/compilers.h"
+#include "driver/toolchain/generator_identity.h"
 #include "runtime/base/hash.h"
 #include "runtime/store/layout.h"
 

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "driver/settings.h"
+#include "driver/core/settings.h"
 #include "driver/spec/reads.h"
 #include "driver/spec/spec.h"
 

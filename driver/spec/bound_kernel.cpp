@@ -5,12 +5,11 @@
 #include <algorithm>
 
 #include "codegen/graph/json_fields.h"
-#include "codegen/graph/names.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver {
 namespace {
 
-using codegen::quote_name;
 using Form = CType::Form;
 
 std::string declared(const Variable& variable) {
@@ -109,7 +108,7 @@ class Binder {
           (argument.value && std::ranges::count(names, argument.name) > 0))
         continue;
       bad_input("{} has no argument {}{}", prototype(known_.entry), quote_name(argument.name),
-                codegen::did_you_mean(argument.name, names));
+                did_you_mean(argument.name, names));
     }
   }
 

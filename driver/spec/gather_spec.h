@@ -1,7 +1,7 @@
 // Joins a spec with the files that its builds read.
 #pragma once
 
-#include "driver/settings.h"
+#include "driver/core/settings.h"
 #include "driver/spec/stored_spec.h"
 
 namespace autotune::driver {

@@ -2,15 +2,13 @@
 
 #include <algorithm>
 
-#include "codegen/graph/names.h"
 #include "codegen/graph/read_json.h"
 #include "driver/onnx/read_onnx.h"
 #include "driver/spec/spec_data.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver {
 namespace {
-
-using codegen::quote_name;
 
 // A buffer, or null, for each tensor that `is_open`.
 template <typename IsOpen>

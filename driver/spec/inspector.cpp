@@ -4,13 +4,12 @@
 
 #include <algorithm>
 
-#include "codegen/graph/names.h"
-#include "driver/process/message.h"
+#include "driver/core/message.h"
+#include "driver/toolchain/compilers.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver {
 namespace {
-
-using codegen::quote_name;
 
 constexpr double kInspectTimeoutSeconds = 120;
 constexpr std::size_t kMostConfigsToRead = 4;
@@ -31,7 +30,7 @@ std::string names_hint(const std::string& wanted, const std::vector<Declaration>
   std::vector<std::string_view> names;
   names.reserve(declarations.size());
   for (const Declaration& declaration : declarations) names.push_back(declaration.name);
-  const std::string hint = codegen::did_you_mean(wanted, names);
+  const std::string hint = did_you_mean(wanted, names);
   return !hint.empty() || names.empty() ? hint : fmt::format("; it has {}", fmt::join(names, ", "));
 }
 

@@ -1,11 +1,11 @@
 // Asks the Clang worker about a user's sources.
 #pragma once
 
-#include "driver/jit/folders.h"
-#include "driver/process/worker.h"
+#include "driver/core/folders.h"
+#include "driver/core/worker.h"
 #include "driver/spec/declarations.h"
+#include "driver/spec/dialects.h"
 #include "driver/spec/spec.h"
-#include "driver/spec/toolchain.h"
 
 namespace autotune::driver {
 

@@ -3,8 +3,8 @@
 
 #include <nlohmann/json_fwd.hpp>
 
+#include "driver/core/settings.h"
 #include "driver/op/op.h"
-#include "driver/settings.h"
 
 namespace autotune::driver {
 

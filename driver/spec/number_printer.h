@@ -1,8 +1,8 @@
 // A spec's numbers as C++, for one config.
 #pragma once
 
+#include "codegen/emit/generator.h"
 #include "codegen/emit/source_writer.h"
-#include "codegen/generator.h"
 #include "driver/spec/bound_kernel.h"
 
 namespace autotune::driver {

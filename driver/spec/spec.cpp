@@ -10,13 +10,13 @@
 #include "codegen/graph/json_fields.h"
 #include "codegen/graph/limits.h"
 #include "codegen/graph/names.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver {
 namespace {
 
 using codegen::describe_json;
 using codegen::JsonFields;
-using codegen::quote_name;
 using Json = nlohmann::ordered_json;
 
 constexpr std::size_t kMaxKnobValues = 65536;
@@ -156,7 +156,7 @@ void read_arguments(const JsonFields& top, KernelSpec& spec) {
 void read_kernel(const JsonFields& fields, const JsonFields& top, KernelSpec& spec) {
   fields.allow_only("source entry language options include_dirs alignment grid block shared_bytes");
   spec.kernel = {one_line(fields, "source"), one_line(fields, "entry")};
-  const std::string language = codegen::ascii_lower(optional_line(fields, "language"));
+  const std::string language = ascii_lower(optional_line(fields, "language"));
   if (!language.empty() && language != "cuda" && language != "c++" && language != "cpp" && language != "c")
     bad_input("'language' must be c++ or cuda, not {}", quote_name(language));
   const bool has_launch = fields.has("grid") || top.has("grid") || fields.has("block") || top.has("block");

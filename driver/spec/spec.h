@@ -8,7 +8,7 @@
 
 #include "driver/expression/expression.h"
 #include "runtime/base/dtype.h"
-#include "tuner/space.h"
+#include "tuner/space/space.h"
 
 namespace autotune::driver {
 

@@ -8,7 +8,7 @@
 #include "codegen/reference/compare.h"
 #include "codegen/reference/element_types.h"
 #include "codegen/reference/elements.h"
-#include "driver/check/tolerance.h"
+#include "driver/op/tolerance.h"
 
 namespace autotune::driver {
 namespace {

@@ -7,7 +7,6 @@
 #include <random>
 
 #include "codegen/graph/json_fields.h"
-#include "codegen/graph/names.h"
 #include "codegen/reference/compare.h"
 #include "codegen/reference/element_types.h"
 #include "codegen/reference/elements.h"
@@ -15,6 +14,7 @@
 #include "runtime/base/hash.h"
 #include "runtime/system/environment.h"
 #include "runtime/system/files.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver {
 namespace {
@@ -159,7 +159,7 @@ Tensor fill_tensor(const BoundKernel& kernel, const Buffer& buffer, const Fill& 
     if (variation.largest_outlier > 0 && is_float(tensor.dtype))
       add_outliers(tensor, fill, variation, random);
   };
-  codegen::with_context([&] { return "the data for " + codegen::quote_name(buffer.spec.name); }, draw);
+  codegen::with_context([&] { return "the data for " + quote_name(buffer.spec.name); }, draw);
   return tensor;
 }
 

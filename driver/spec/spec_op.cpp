@@ -3,18 +3,19 @@
 #include <algorithm>
 
 #include "codegen/graph/names.h"
-#include "driver/cuda/nvrtc.h"
-#include "driver/jit/builder.h"
+#include "driver/op/builder.h"
 #include "driver/spec/spec_oracle.h"
 #include "driver/spec/spec_reference.h"
 #include "driver/spec/stored_spec.h"
 #include "driver/spec/wrapper.h"
+#include "driver/toolchain/cuda/nvrtc.h"
 #include "runtime/base/hash.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver {
 namespace {
 
-class SpecSource : public KernelSource {
+class SpecSource : public UsersSource {
  public:
   SpecSource(const BoundKernel& kernel, Role role, codegen::GeneratorOptions options)
       : kernel_(kernel),
@@ -32,8 +33,7 @@ class SpecSource : public KernelSource {
     if (!kernel_.files.has_text()) refuse_without_text(spec_.name);
     for (PinnedFile& file : pinned_) {
       if (!file.is_unchanged())
-        bad_input("{} has changed or gone since the spec of {} was read", file.path,
-                  codegen::quote_name(spec_.name));
+        bad_input("{} has changed or gone since the spec of {} was read", file.path, quote_name(spec_.name));
     }
     return write_wrapper(kernel_, role_, config, mode, options_);
   }
@@ -49,6 +49,11 @@ class SpecSource : public KernelSource {
     std::vector<std::string> flags = users_nvrtc_flags(spec_.options);
     flags.push_back(std::string(kNvrtcEntryFlag) + spec_.kernel.entry);
     return flags;
+  }
+
+  // It has its own copies of what it reads from the options' folders.
+  std::vector<std::string> own_options(std::vector<std::string> options) const override {
+    return without_header_folders(options, [](const std::string&) { return true; });
   }
 
   const UserFiles* user_files() const override {

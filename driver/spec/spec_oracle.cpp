@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "codegen/reference/compare.h"
-#include "driver/check/tolerance.h"
+#include "driver/op/tolerance.h"
 #include "driver/spec/spec_bounds.h"
 #include "driver/spec/spec_data.h"
 

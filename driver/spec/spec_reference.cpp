@@ -6,11 +6,11 @@
 #include <random>
 #include <utility>
 
-#include "codegen/graph/names.h"
 #include "codegen/reference/compare.h"
 #include "codegen/reference/element_types.h"
+#include "driver/core/stopwatch.h"
 #include "driver/spec/spec_op.h"
-#include "driver/stopwatch.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver {
 namespace {
@@ -140,7 +140,7 @@ void ReferenceRun::require_repeat(const Answer& answer, const Tensor& again, con
           fmt::format("gives {:g} and then {:g} for element {} of {}, from the same inputs: it may have a "
                       "race, or read "
                       "memory that nothing set, such as a write_only tensor",
-                      value_at(answer.value, i), value_at(again, i), i, codegen::quote_name(name)));
+                      value_at(answer.value, i), value_at(again, i), i, quote_name(name)));
     }
   }
 }
@@ -159,7 +159,7 @@ void ReferenceRun::find_unwritten(const Execution& second, std::vector<Answer>& 
       ++count;
     }
     const std::string what = fmt::format("leaves {} of the {} elements of {} unwritten", count,
-                                         own.value.count(), codegen::quote_name(buffer.spec.name));
+                                         own.value.count(), quote_name(buffer.spec.name));
     if (count > 0 && (count == own.value.count() || !(op_ || buffer.spec.is_partial)))
       refuse(what + (count == own.value.count() ? "" : "; if that is meant, give it \"partial\": true"));
     if (count > 0 && !buffer.spec.is_partial && !std::exchange(has_told_of_unwritten_, true))

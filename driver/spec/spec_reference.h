@@ -44,7 +44,7 @@ class ReferenceRun {
   std::unique_ptr<Op> op_;
   std::optional<Builder> own_builder_;
   Builder* builder_;
-  Kernel built_;
+  Built built_;
   std::optional<double> timeout_;
   double slowest_seconds_ = 0;
   bool has_told_of_unwritten_ = false;

@@ -7,12 +7,11 @@
 #include "codegen/graph/json_fields.h"
 #include "codegen/graph/names.h"
 #include "driver/spec/bound_kernel.h"
-#include "tuner/first_allowed.h"
+#include "runtime/text/words.h"
+#include "tuner/strategy/first_allowed.h"
 
 namespace autotune::driver {
 namespace {
-
-using codegen::quote_name;
 
 constexpr std::int64_t kConstraintSteps = 20'000;
 
@@ -95,8 +94,8 @@ void check_knobs_are_used(BoundKernel& kernel) {
     };
     if (knob.values.size() == 1 && (!spec.is_strict || std::ranges::any_of(spec.constraints, mentions)))
       continue;
-    const std::string message = fmt::format("nothing uses the knob {}{}", quote_name(knob.name),
-                                            codegen::did_you_mean(knob.name, words));
+    const std::string message =
+        fmt::format("nothing uses the knob {}{}", quote_name(knob.name), did_you_mean(knob.name, words));
     if (spec.is_strict) bad_input("{}", message);
     kernel.notes.push_back(message);
   }

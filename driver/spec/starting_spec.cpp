@@ -9,6 +9,7 @@
 
 #include "codegen/graph/names.h"
 #include "driver/spec/inspector.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver {
 namespace {
@@ -25,7 +26,7 @@ bool is_whole_number(const CType& type) {
 }
 
 bool is_reference_name(const std::string& name) {
-  const std::string lower = codegen::ascii_lower(name);
+  const std::string lower = ascii_lower(name);
   return lower.find("reference") != std::string::npos || lower.ends_with("_ref") ||
          lower.starts_with("ref_") || lower.ends_with("_naive");
 }
@@ -140,7 +141,7 @@ class SpecDrafter {
   }
 
   static bool is_block_size(const std::string& name) {
-    const std::string lower = codegen::ascii_lower(name);
+    const std::string lower = ascii_lower(name);
     return (lower.find("block") != std::string::npos || lower.find("threads") != std::string::npos) &&
            !lower.ends_with("_y") && !lower.ends_with("_z") && lower.find("per_thread") == std::string::npos;
   }
@@ -164,8 +165,8 @@ class SpecDrafter {
     std::vector<std::string> names;
     std::ranges::transform(left, std::back_inserter(names), &FunctionDeclaration::name);
     if (!options_.entry.empty())
-      bad_input("{} has no function {}; its kernels are: {}", given_path_,
-                codegen::quote_name(options_.entry), fmt::join(names, ", "));
+      bad_input("{} has no function {}; its kernels are: {}", given_path_, quote_name(options_.entry),
+                fmt::join(names, ", "));
     prefer([](const FunctionDeclaration& function) { return !function.is_template; });
     prefer([](const FunctionDeclaration& function) { return !is_reference_name(function.name); });
     prefer([](const FunctionDeclaration& function) { return function.is_external; });
@@ -184,7 +185,7 @@ class SpecDrafter {
 
   // A struct that comes by value or by reference, or by a pointer while its name says so.
   static bool is_tiling(const CType& type) {
-    const std::string lower = codegen::ascii_lower(type.record);
+    const std::string lower = ascii_lower(type.record);
     return !type.record_file.empty() &&
            (type.form == Form::Struct || type.is_reference || lower.find("til") != std::string::npos ||
             lower.find("param") != std::string::npos || lower.find("config") != std::string::npos);
@@ -211,8 +212,7 @@ class SpecDrafter {
     }
     for (const Variable& field : record->members) {
       if (field.type.form != Form::Number || uses[field.name] < 2) continue;
-      if (is_whole_number(field.type) &&
-          std::ranges::count(kSizeNames, codegen::ascii_lower(field.name)) == 0) {
+      if (is_whole_number(field.type) && std::ranges::count(kSizeNames, ascii_lower(field.name)) == 0) {
         knobs_[field.name] = {16, 8, 32};
       } else if (std::ranges::count(numbers, field.name, &Variable::name) == 0) {
         numbers.push_back(field);

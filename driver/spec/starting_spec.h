@@ -3,7 +3,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "driver/settings.h"
+#include "driver/core/settings.h"
 
 namespace autotune::driver {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "codegen/graph/names.h"
 #include "runtime/base/hash.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver {
 
@@ -208,7 +208,7 @@ std::string without_user_text(std::string_view stored_source) {
 
 void refuse_without_text(std::string_view name) {
   bad_input("this copy of {} holds none of its source, so it cannot be compiled: pass the spec's file",
-            name.empty() ? "the kernel" : codegen::quote_name(name));
+            name.empty() ? "the kernel" : quote_name(name));
 }
 
 }  // namespace autotune::driver

@@ -6,14 +6,13 @@
 #include <set>
 
 #include "codegen/graph/json_fields.h"
-#include "codegen/graph/names.h"
 #include "driver/spec/spec.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver {
 namespace {
 
 using codegen::JsonFields;
-using codegen::quote_name;
 using Json = nlohmann::ordered_json;
 
 constexpr const char* kAxes[] = {"X", "Y", "Z"};
@@ -28,7 +27,7 @@ constexpr std::pair<std::string_view, DType> kT1Types[] = {
     {"float", DType::F32},  {"float32", DType::F32}, {"double", DType::F64}, {"float64", DType::F64}};
 
 std::string word_at(const JsonFields& fields, std::string_view key) {
-  return fields.has(key) ? codegen::ascii_lower(fields.text(key)) : "";
+  return fields.has(key) ? ascii_lower(fields.text(key)) : "";
 }
 
 std::string expression_text(const Json& value) {
@@ -163,7 +162,7 @@ class T1Reader {
 
   // The dtype, and how many of it make one element: 4 for a float4.
   static std::pair<DType, std::int64_t> type_of(const JsonFields& fields) {
-    const std::string type = codegen::ascii_lower(fields.text("Type"));
+    const std::string type = ascii_lower(fields.text("Type"));
     if (type == "custom")
       return {DType::U8, std::clamp<std::int64_t>(fields.integer("TypeSize"), 0, 1 << 20)};
     for (const auto& [name, dtype] : kT1Types) {
@@ -176,7 +175,7 @@ class T1Reader {
   }
 
   void read_argument(const JsonFields& fields) {
-    const std::string memory = codegen::ascii_lower(fields.text("MemoryType"));
+    const std::string memory = ascii_lower(fields.text("MemoryType"));
     Json argument = Json::object();
     if (fields.has("Name")) argument["name"] = fields.text("Name");
     if (memory == "scalar") {

@@ -1,7 +1,7 @@
 // The three sources that give a user's kernel the kernel ABI.
 #pragma once
 
-#include "codegen/generator.h"
+#include "codegen/emit/generator.h"
 #include "driver/spec/bound_kernel.h"
 
 namespace autotune::driver {

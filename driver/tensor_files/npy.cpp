@@ -5,11 +5,11 @@
 #include <charconv>
 #include <optional>
 
-#include "codegen/graph/names.h"
 #include "driver/tensor_files/formats.h"
 #include "driver/tensor_files/strided.h"
 #include "driver/tensor_files/tensor_files.h"
 #include "runtime/base/error.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver {
 namespace {
@@ -43,7 +43,7 @@ class NpyHeaderParser {
       } else if (key == "shape") {
         header.shape = sizes();
       } else {
-        bad_input("{}: the .npy header has an unknown key {}", origin_, codegen::quote_name(key));
+        bad_input("{}: the .npy header has an unknown key {}", origin_, quote_name(key));
       }
       if (accept(",")) continue;
       expect("}");
@@ -65,7 +65,7 @@ class NpyHeaderParser {
 
   [[noreturn]] void broken(std::string_view wanted) const {
     bad_input("{}: the .npy header is broken: expected {} at {}", origin_, wanted,
-              rest_.empty() ? "its end" : codegen::quote_name(rest_.substr(0, 16)));
+              rest_.empty() ? "its end" : quote_name(rest_.substr(0, 16)));
   }
 
   void expect(std::string_view token) {
@@ -112,7 +112,7 @@ DType npy_dtype(std::string_view descr, std::string_view origin) {
     bad_input(
         "{}: the dtype {} is not supported; use float64, float32, float16, int64, int32, int16, int8, uint8 "
         "or bool",
-        origin, codegen::quote_name(descr));
+        origin, quote_name(descr));
   }
   return static_cast<DType>(found - std::begin(kNpyCodes));
 }

@@ -2,10 +2,10 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "codegen/graph/names.h"
 #include "driver/tensor_files/formats.h"
 #include "driver/tensor_files/tensor_files.h"
 #include "runtime/base/error.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver {
 namespace {
@@ -29,7 +29,7 @@ nlohmann::json parse_safetensors_header(std::string_view text, std::string_view 
     if (depth > kMaxDepth) bad_input("{}: the header nests deeper than {} levels", origin, kMaxDepth);
     if (depth == 1 && event == nlohmann::json::parse_event_t::key &&
         !names.insert(value.get<std::string>()).second) {
-      bad_input("{}: two tensors are named {}", origin, codegen::quote_name(value.get<std::string>()));
+      bad_input("{}: two tensors are named {}", origin, quote_name(value.get<std::string>()));
     }
     return true;
   };
@@ -51,12 +51,12 @@ std::vector<std::int64_t> size_list(const nlohmann::json& fields, const char* ke
 
 SafetensorsEntry read_entry(const std::string& name, const nlohmann::json& fields, std::size_t data_bytes,
                             std::string_view origin) {
-  const std::string subject = fmt::format("{}: tensor {}", origin, codegen::quote_name(name));
+  const std::string subject = fmt::format("{}: tensor {}", origin, quote_name(name));
   const auto dtype = fields.find("dtype");
   if (dtype == fields.end() || !dtype->is_string()) bad_input("{} has no dtype", subject);
   const auto* code = std::ranges::find(kSafetensorsCodes, dtype->get<std::string>());
   if (code == std::end(kSafetensorsCodes)) {
-    bad_input("{}: the dtype {} is not supported", subject, codegen::quote_name(dtype->get<std::string>()));
+    bad_input("{}: the dtype {} is not supported", subject, quote_name(dtype->get<std::string>()));
   }
   Tensor tensor{
       static_cast<DType>(code - std::begin(kSafetensorsCodes)), size_list(fields, "shape", subject), {}};
@@ -97,7 +97,7 @@ std::vector<NamedTensor> parse_safetensors(std::string_view bytes, std::string_v
   for (SafetensorsEntry& entry : entries) {
     // Overlaps would also let a small file claim any amount of memory.
     if (entry.begin < used && entry.end > entry.begin) {
-      bad_input("{}: tensor {} overlaps another", origin, codegen::quote_name(entry.named.name));
+      bad_input("{}: tensor {} overlaps another", origin, quote_name(entry.named.name));
     }
     used = std::max(used, entry.end);
     const auto* first = reinterpret_cast<const std::byte*>(data.data());
@@ -113,7 +113,7 @@ std::string safetensors_header(const std::vector<NamedTensor>& tensors) {
   std::size_t offset = 0;
   for (const auto& [name, tensor] : tensors) {
     if (name == kMetadataKey || header.contains(name)) {
-      bad_input("a .safetensors file cannot hold another entry named {}", codegen::quote_name(name));
+      bad_input("a .safetensors file cannot hold another entry named {}", quote_name(name));
     }
     header[name] = {{"dtype", kSafetensorsCodes[static_cast<int>(tensor.dtype)]},
                     {"shape", tensor.shape},

@@ -8,8 +8,8 @@
 #include <cstring>
 #include <memory>
 
+#include "driver/core/output_file.h"
 #include "driver/onnx/read_onnx.h"
-#include "driver/output_file.h"
 #include "driver/tensor_files/formats.h"
 #include "runtime/base/error.h"
 

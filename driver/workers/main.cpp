@@ -1,11 +1,10 @@
-// The worker that links no LLVM. It runs candidates, or drives a compiler of the system's.
-#include <optional>
-#include <string_view>
+// The worker that links no LLVM. It runs candidates, or drives a compiler of the system's or of a device's.
+#include <cstdlib>
+#include <map>
 
-#include "driver/cuda/nvrtc.h"
-#include "driver/process/message.h"
-#include "driver/process/serve.h"
-#include "driver/workers/cuda_runner.h"
+#include "driver/core/message.h"
+#include "driver/core/serve.h"
+#include "driver/toolchain/target.h"
 #include "driver/workers/runner.h"
 #include "driver/workers/system_compiler.h"
 
@@ -13,28 +12,28 @@ int main(int argc, char** argv) {
   using namespace autotune::driver;
   const std::string role = argc > 1 ? argv[1] : "";
   const std::string scratch_folder = argc > 2 ? argv[2] : "";
+  unsetenv("AUTOTUNE_PROFILE_DIR");  // the parent's profile has a track for each worker
 
   if (role.starts_with("compile=")) {
     const std::string compiler = role.substr(role.find('=') + 1);
     serve(scratch_folder, [&](std::string_view request) {
       const auto job = decode<CompileJob>(request);
-      return encode(compiler == kNvrtcProgram ? run_nvrtc(job) : run_system_compiler(compiler, job));
+      const bool is_path = compiler.find('/') != std::string::npos;
+      return encode(is_path ? run_system_compiler(compiler, job)
+                            : target_kind(compiler).compile_device_code(job));
     });
   }
-  std::optional<Runner> runner;
-  std::optional<CudaRunner> cuda_runner;
+  const std::map<std::string, decltype(&make_host_runner)> makers = {{"cpu", make_host_runner},
+                                                                     {"cuda", make_cuda_runner}};
+  std::unique_ptr<Runner> runner;
   serve(scratch_folder, [&](std::string_view request) -> std::string {
-    if (runner) return encode(runner->answer(decode<RunRequest>(request)));
-    if (cuda_runner) return encode(cuda_runner->answer(decode<RunRequest>(request)));
     try {
-      if (auto setup = decode<RunSetup>(request); setup.on_gpu) {
-        cuda_runner.emplace(std::move(setup));
-      } else {
-        runner.emplace(std::move(setup));
-      }
+      if (runner) return encode(runner->answer(decode<RunRequest>(request)));
+      const auto setup = decode<RunSetup>(request);
+      runner = makers.at(setup.device)(setup);
       return "";
     } catch (const std::exception& error) {
-      return error.what();
+      return runner ? encode(RunReply{autotune::tuner::Status::Crash, error.what()}) : error.what();
     }
   });
 }

@@ -10,8 +10,8 @@
 #include <cstring>
 
 #include "codegen/reference/compare.h"
+#include "driver/core/serve.h"
 #include "driver/measure/shared_file.h"
-#include "driver/process/serve.h"
 #include "driver/tensor_files/strided.h"
 #include "runtime/base/error.h"
 

@@ -1,7 +1,7 @@
 // The stand-in for the Clang worker, where that is not installed.
 #pragma once
 
-#include "driver/jit/compile_job.h"
+#include "driver/toolchain/compile_job.h"
 
 namespace autotune::driver {
 

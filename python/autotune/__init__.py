@@ -4,7 +4,7 @@ import os as _os
 
 from . import _children, profiler
 from ._api import Op, compile, load, tune
-from ._cluster_api import tune_many
+from ._cluster.api import tune_many
 from ._errors import BadInputError, Error, InternalError, NotFoundError, UnavailableError, WorkFailedError
 from ._kernel import BucketInfo, Kernel, TensorInfo
 from ._native import version as __version__

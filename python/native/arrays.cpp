@@ -48,26 +48,12 @@ nb::object python_helper(const char* name) { return nb::module_::import_("autotu
 // What a new array owns beside its block. Most have none.
 struct Belongings {
   profile::BufferLife life;
-  std::shared_ptr<const Kernel> keeps_gpu_open;
-  std::optional<cuda::Buffer> on_gpu;
+  DeviceBuffer on_device;
 };
 
 void free_block(VersionedTensor* block) {
   delete static_cast<Belongings*>(block->context);
   std::free(block);
-}
-
-cuda::Address allocate_on_gpu(Belongings& belongings, const std::shared_ptr<const Kernel>& kernel,
-                              std::size_t bytes, bool zeroed) {
-  const cuda::Device& gpu = *kernel->program().gpu;
-  belongings.keeps_gpu_open = kernel;
-  const cuda::Address address = belongings.on_gpu.emplace(gpu, bytes).address();
-  if (zeroed && bytes > 0) {
-    const cuda::Device::Current current(gpu);
-    cuda::check(cuda::api().fill_async(address, 0, bytes, nullptr), "clear an output");
-    cuda::check(cuda::api().synchronize_stream(nullptr), "clear an output");
-  }
-  return address;
 }
 
 }  // namespace
@@ -147,8 +133,7 @@ DLTensor ArrayViewer::view_through_capsule(PyObject* array, const Parameter& par
   return *tensor;
 }
 
-NewArray::NewArray(const std::shared_ptr<const Kernel>& kernel, const Parameter& parameter,
-                   const std::int64_t* symbols) {
+NewArray::NewArray(const Kernel& kernel, const Parameter& parameter, const std::int64_t* symbols) {
   const auto& dimensions = parameter.dimensions();
   __int128 below = 0, above = 0;
   bool empty = false;
@@ -167,29 +152,32 @@ NewArray::NewArray(const std::shared_ptr<const Kernel>& kernel, const Parameter&
   const std::size_t header = sizeof(VersionedTensor) + 2 * dimensions.size() * sizeof(std::int64_t);
 
   // A library may save the whole of an array's memory, so the gaps between elements must not hold stale data.
-  const cuda::Device* gpu = kernel->program().gpu.get();
-  const std::size_t total = header + (gpu != nullptr ? 0 : AUTOTUNE_BUFFER_ALIGNMENT + bytes);
+  const Device& device = kernel.device();
+  const std::size_t total = header + (device.is_host() ? AUTOTUNE_BUFFER_ALIGNMENT + bytes : 0);
   void* memory = gaps ? std::calloc(total, 1) : std::malloc(total);
   if (memory == nullptr) throw std::bad_alloc();
   block_.reset(new (memory) VersionedTensor{.deleter = free_block});
   Belongings* belongings = nullptr;
-  if (gpu != nullptr || profile::is_on()) {
-    block_->context = belongings = new Belongings{{"output", kernel->program().manifest.op.name, bytes}};
+  if (!device.is_host() || profile::is_on()) {
+    block_->context = belongings = new Belongings{{"output", kernel.build().manifest.op.name, bytes}};
   }
 
   const auto round_up = [](std::uintptr_t address, std::uintptr_t unit) {
     return (address + unit - 1) & -unit;
   };
-  const std::uintptr_t start =
-      gpu != nullptr ? allocate_on_gpu(*belongings, kernel, bytes, gaps)
-                     : round_up(reinterpret_cast<std::uintptr_t>(memory) + header, AUTOTUNE_BUFFER_ALIGNMENT);
+  std::uintptr_t start =
+      round_up(reinterpret_cast<std::uintptr_t>(memory) + header, AUTOTUNE_BUFFER_ALIGNMENT);
   constexpr std::size_t kPage = 4096, kWorthHugePages = 4 << 20;
-  if (gpu == nullptr && bytes >= kWorthHugePages) {
+  if (!device.is_host()) {
+    belongings->on_device = DeviceBuffer(kernel.build().device, bytes);
+    if (gaps) device.clear(belongings->on_device.data(), bytes);
+    start = reinterpret_cast<std::uintptr_t>(belongings->on_device.data());
+  } else if (bytes >= kWorthHugePages) {
     madvise(reinterpret_cast<void*>(round_up(start, kPage)), bytes - kPage, MADV_HUGEPAGE);
   }
   DLTensor& tensor = block_->tensor;
   tensor.data = reinterpret_cast<void*>(start + (empty ? 0 : static_cast<std::size_t>(below) * element));
-  tensor.device = gpu != nullptr ? DLDevice{kDLCUDA, gpu->ordinal()} : DLDevice{kDLCPU, 0};
+  tensor.device = device.id();
   tensor.shape = reinterpret_cast<std::int64_t*>(block_.get() + 1);
   tensor.strides = tensor.shape + dimensions.size();
   parameter.describe(symbols, tensor);

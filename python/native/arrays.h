@@ -53,8 +53,7 @@ class ArrayViewer {
 class NewArray {
  public:
   NewArray() = default;
-  NewArray(const std::shared_ptr<const Kernel>& kernel, const Parameter& parameter,
-           const std::int64_t* symbols);
+  NewArray(const Kernel& kernel, const Parameter& parameter, const std::int64_t* symbols);
 
   const DLTensor& tensor() const { return block_->tensor; }
 

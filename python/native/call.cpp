@@ -56,7 +56,7 @@ class Call {
   }
 
  private:
-  bool on_gpu() const { return kernel_.program().gpu != nullptr; }
+  bool on_gpu() const { return !kernel_.device().is_host(); }
 
   void read_arguments(PyObject* const* args, std::size_t positional, PyObject* keywords) {
     const std::size_t count = kernel_.passed_inputs().size();
@@ -134,13 +134,13 @@ class Call {
       // An array on the wrong device must be named as the mistake, and not choose the allocator.
       for (std::size_t i = 0; i < inputs_.size(); ++i) {
         if (tensors_[i].device.device_type == kDLCPU)
-          kernel_.input(i).check_memory(tensors_[i], {0, 1}, kDLCUDA);
+          kernel_.input(i).check_memory(tensors_[i], {0, 1}, kernel_.device().id());
       }
       outputs_[index] = new_library_output(kernel_, output, symbols, model_array(), stream_);
       if (outputs_[index].is_valid()) return viewer_.view(outputs_[index].ptr(), output, true);
     }
     fresh_.resize(outputs_.size());
-    fresh_[index] = NewArray(handle_.kernel, output, symbols);
+    fresh_[index] = NewArray(kernel_, output, symbols);
     return fresh_[index].tensor();
   }
 

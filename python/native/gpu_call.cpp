@@ -13,7 +13,7 @@ std::uintptr_t address_of(void* stream) { return reinterpret_cast<std::uintptr_t
 }  // namespace
 
 void* stream_for(const Kernel& kernel, PyObject* given) {
-  const nb::object address = cuda_helper("stream_address")(or_none(given), kernel.program().gpu->ordinal());
+  const nb::object address = cuda_helper("stream_address")(or_none(given), kernel.device().id().device_id);
   return reinterpret_cast<void*>(nb::cast<std::uintptr_t>(address));
 }
 
@@ -26,7 +26,7 @@ nb::object new_library_output(const Kernel& kernel, const Parameter& output, con
   }
   const std::string dtype(dtype_name(output.spec().dtype));
   nb::object array = cuda_helper("new_output")(or_none(like), nb::str(dtype.c_str()), shape, strides,
-                                               kernel.program().gpu->ordinal(), address_of(stream));
+                                               kernel.device().id().device_id, address_of(stream));
   return array.is_none() ? nb::object() : array;
 }
 
@@ -34,14 +34,13 @@ nb::object adopt_gpu_output(const std::shared_ptr<const Kernel>& kernel, nb::obj
                             void* stream) {
   const nb::object wait = nb::cpp_function(
       [kernel](std::uintptr_t address) { wait_for_stream(*kernel, reinterpret_cast<void*>(address)); });
-  return cuda_helper("adopt")(or_none(like), std::move(capsule), kernel->program().gpu->ordinal(),
+  return cuda_helper("adopt")(or_none(like), std::move(capsule), kernel->device().id().device_id,
                               address_of(stream), wait);
 }
 
 void wait_for_stream(const Kernel& kernel, void* stream) {
   const GilReleased released;
-  const cuda::Device::Current current(*kernel.program().gpu);
-  cuda::check(cuda::api().synchronize_stream(static_cast<cuda::Stream>(stream)), "wait for the stream");
+  kernel.device().wait(stream);
 }
 
 }  // namespace autotune::python

@@ -10,11 +10,12 @@
 #include "gpu_call.h"
 #include "prepare.h"
 #include "profiler.h"
-#include "runtime/base/printable.h"
+#include "runtime/device/device_kinds.h"
 #include "runtime/kernel/loaded_files.h"
-#include "runtime/pending/tally.h"
+#include "runtime/profile/tally.h"
 #include "runtime/store/manifest_json.h"
 #include "runtime/system/cpu.h"
+#include "runtime/text/printable.h"
 
 namespace autotune::python {
 namespace {
@@ -39,8 +40,8 @@ KernelHandle open_kernel(const nb::bytes& store, const std::string& op, const st
   if (threads == 0) threads = usable_cores();
   const Signature names = signature.empty() ? Signature{} : read_signature(signature);
   profile::start_from_environment();
-  auto program = load_program(Store(root), op, {device_name(gpu), threads, rank, build_id, std::max(gpu, 0)});
-  auto kernel = std::make_shared<Kernel>(std::move(program), threads, signature.empty() ? nullptr : &names);
+  auto build = load_build(Store(root), op, {device_name(gpu), threads, rank, build_id, std::max(gpu, 0)});
+  auto kernel = std::make_shared<Kernel>(build, threads, signature.empty() ? nullptr : &names);
   if (is_in_graph && gpu < 0) kernel->accept_unaligned_inputs();  // as weights in a file's mapping often are
   return {{}, std::move(kernel), is_in_graph};
 }
@@ -51,11 +52,11 @@ KernelHandle open_library(const nb::bytes& path, const std::string& name, const 
                           const std::vector<nb::bytes>& values, int gpu) {
   profile::start_from_environment();
   const int threads = nb::cast<int>(compiled["threads"]);
-  auto program = load_lone_library(
+  auto build = load_lone_library(
       from_bytes(path), {nb::cast<std::string>(compiled["op_id"]), name, read_signature(signature)},
       {.device = device_name(gpu), .target = nb::cast<std::string>(compiled["target"]), .threads = threads},
-      config, from_each_bytes(values), std::max(gpu, 0));
-  return {{}, std::make_shared<Kernel>(std::move(program), threads)};
+      config, from_each_bytes(values), device_kind(device_name(gpu)).open(std::max(gpu, 0)));
+  return {{}, std::make_shared<Kernel>(build, threads)};
 }
 
 // `parts` is empty, or the op's source, its signature and its values.
@@ -84,22 +85,22 @@ std::vector<std::string> target_features(const std::string& target) {
 
 // The store, the rank and any build that were asked for.
 nb::tuple origin_of(const KernelHandle& handle) {
-  const ProgramOrigin& origin = handle.kernel->program().origin;
+  const BuildOrigin& origin = handle.kernel->build().origin;
   return nb::make_tuple(nb::bytes(origin.store.data(), origin.store.size()), origin.request.rank,
                         origin.request.build_id);
 }
 
-std::vector<int> ranks_of(const Program& program) {
+std::vector<int> ranks_of(const LoadedBuild& build) {
   std::vector<int> ranks;
-  ranks.reserve(program.routes.size());
-  for (const Route& route : program.routes) ranks.push_back(route.rank + 1);
+  ranks.reserve(build.routes.size());
+  for (const Route& route : build.routes) ranks.push_back(route.rank + 1);
   return ranks;
 }
 
-// Of one program, although an update may come at any moment.
+// Of one build, although an update may come at any moment.
 nb::tuple serving_now(const KernelHandle& handle) {
-  const std::shared_ptr<const Program> program = handle.kernel->serving().program;
-  return nb::make_tuple(write_manifest(program->manifest), ranks_of(*program));
+  const std::shared_ptr<const LoadedBuild> build = handle.kernel->serving().build;
+  return nb::make_tuple(write_manifest(build->manifest), ranks_of(*build));
 }
 
 nb::tuple files_of(const KernelHandle& handle) {
@@ -113,13 +114,13 @@ nb::tuple files_of(const KernelHandle& handle) {
 }
 
 int gpu_of(const KernelHandle& handle) {
-  const Program& program = handle.kernel->program();
-  return program.gpu ? program.gpu->ordinal() : -1;
+  const Device& device = handle.kernel->device();
+  return device.is_host() ? -1 : device.id().device_id;
 }
 
 void synchronize(const KernelHandle& handle, nb::handle stream) {
   const Kernel& kernel = *handle.kernel;
-  if (kernel.program().gpu) wait_for_stream(kernel, stream_for(kernel, stream.ptr()));
+  if (!kernel.device().is_host()) wait_for_stream(kernel, stream_for(kernel, stream.ptr()));
   kernel.check_finished_runs();
 }
 
@@ -140,12 +141,12 @@ void define_module(nb::module_& module) {
       .def("prepare", prepare_kernel, nb::arg("constants"), nb::arg("sizes").none())
       .def("save_constants", save_constants)
       .def("files", files_of)
-      .def_prop_ro("manifest", [](Self self) { return write_manifest(self.kernel->program().manifest); })
+      .def_prop_ro("manifest", [](Self self) { return write_manifest(self.kernel->build().manifest); })
       .def_prop_ro("signature", [](Self self) { return write_signature(self.kernel->signature()); })
       .def_prop_ro("passed_inputs", [](Self self) { return self.kernel->passed_inputs(); })
-      .def_prop_ro("notes", [](Self self) { return self.kernel->serving().program->notes; })
+      .def_prop_ro("notes", [](Self self) { return self.kernel->serving().build->notes; })
       .def_prop_ro("threads", [](Self self) { return self.kernel->threads(); })
-      .def_prop_ro("ranks", [](Self self) { return ranks_of(self.kernel->program()); })
+      .def_prop_ro("ranks", [](Self self) { return ranks_of(self.kernel->build()); })
       .def_prop_ro("origin", origin_of)
       .def_prop_ro("gpu", gpu_of)
       .def_prop_ro("serving", serving_now)

@@ -23,12 +23,12 @@ nb::object saved_constant_type() { return nb::module_::import_("autotune._arrays
 // A saved constant as a tensor on the kernel's device. The saved one must outlive it.
 class RestoredConstant {
  public:
-  RestoredConstant(nb::handle saved, const Parameter& parameter, const cuda::Device* gpu)
+  RestoredConstant(nb::handle saved, const Parameter& parameter, const std::shared_ptr<const Device>& device)
       : shape_(nb::cast<std::vector<std::int64_t>>(saved.attr("shape"))),
         strides_(nb::cast<std::vector<std::int64_t>>(saved.attr("strides"))) {
     if (shape_.size() != strides_.size()) refuse(parameter);
     tensor_ = {nullptr,
-               gpu != nullptr ? DLDevice{kDLCUDA, gpu->ordinal()} : DLDevice{kDLCPU, 0},
+               device->id(),
                static_cast<int>(shape_.size()),
                to_dlpack(parameter.spec().dtype),
                shape_.data(),
@@ -39,12 +39,9 @@ class RestoredConstant {
     if (from_zero.end - from_zero.begin != contents.size()) refuse(parameter);
     tensor_.byte_offset = -from_zero.begin;
     tensor_.data = const_cast<char*>(contents.c_str());
-    if (gpu == nullptr || contents.size() == 0) return;
-    const cuda::Address address = on_gpu_.emplace(*gpu, contents.size()).address();
-    const cuda::Device::Current current(*gpu);
-    cuda::check(cuda::api().upload(address, contents.c_str(), contents.size()), "upload a constant");
-    cuda::check(cuda::api().synchronize_stream(nullptr), "upload a constant");
-    tensor_.data = cuda::as_pointer(address);
+    if (device->is_host()) return;
+    on_device_ = DeviceBuffer(device, contents.size());
+    device->write(tensor_.data = on_device_.data(), contents.c_str(), contents.size());
   }
 
   const DLTensor& tensor() const { return tensor_; }
@@ -56,7 +53,7 @@ class RestoredConstant {
 
   std::vector<std::int64_t> shape_, strides_;
   DLTensor tensor_{};
-  std::optional<cuda::Buffer> on_gpu_;
+  DeviceBuffer on_device_;
 };
 
 bool takes_only_numbers(const Kernel& kernel) {
@@ -68,11 +65,10 @@ bool takes_only_numbers(const Kernel& kernel) {
 
 KernelHandle prepare_kernel(const KernelHandle& handle, const nb::tuple& constants, nb::handle sizes) {
   const Kernel& kernel = *handle.kernel;
-  const cuda::Device* gpu = kernel.program().gpu.get();
   std::pmr::monotonic_buffer_resource arena;
   ArrayViewer viewer(arena, Autograd::Ignored);
-  void* const stream = gpu != nullptr ? stream_for(kernel, nullptr) : nullptr;
-  if (gpu != nullptr) viewer.use_stream(stream);
+  void* const stream = kernel.device().is_host() ? nullptr : stream_for(kernel, nullptr);
+  if (!kernel.device().is_host()) viewer.use_stream(stream);
   const nb::object saved_type = saved_constant_type();
   std::deque<RestoredConstant> restored;
   std::vector<DLTensor> tensors;
@@ -80,8 +76,9 @@ KernelHandle prepare_kernel(const KernelHandle& handle, const nb::tuple& constan
     const Parameter& input = kernel.input(i);
     if (!input.spec().constant || tensors.size() == constants.size()) continue;
     const nb::handle given = constants[tensors.size()];
-    tensors.push_back(nb::isinstance(given, saved_type) ? restored.emplace_back(given, input, gpu).tensor()
-                                                        : viewer.view(given.ptr(), input, false));
+    tensors.push_back(nb::isinstance(given, saved_type)
+                          ? restored.emplace_back(given, input, kernel.build().device).tensor()
+                          : viewer.view(given.ptr(), input, false));
   }
   const std::pmr::vector<std::int64_t> values = read_sizes(kernel, sizes, arena);
   AutotuneRunOptions options = options_with(values);
@@ -104,7 +101,7 @@ nb::tuple save_constants(const KernelHandle& handle) {
   nb::list saved;
   for (const auto& constant : handle.kernel->prepared_constants()) {
     const DLTensor& tensor = constant->tensor();
-    const std::string contents = constant->contents(handle.kernel->program().gpu.get());
+    const std::string contents = constant->contents(handle.kernel->device());
     saved.append(saved_type(std::vector(tensor.shape, tensor.shape + tensor.ndim),
                             std::vector(tensor.strides, tensor.strides + tensor.ndim),
                             nb::bytes(contents.data(), contents.size())));

@@ -17,6 +17,8 @@ struct TensorSpec {
   Shape strides;            // in elements; always filled in
   bool constant = false;    // an input that `prepare` may repack
   std::optional<int> into;  // an output written over this input, whose shape and strides it has
+
+  Size dense_bytes() const { return element_count(shape) * byte_size(dtype); }
 };
 
 struct Signature {

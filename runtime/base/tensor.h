@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include "runtime/base/dtype.h"
@@ -15,6 +16,12 @@ struct Tensor {
   std::vector<std::byte> bytes;
 
   std::int64_t count() const { return static_cast<std::int64_t>(bytes.size()) / byte_size(dtype); }
+  std::string_view as_text() const { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
+
+  static Tensor of_text(DType dtype, std::vector<std::int64_t> shape, std::string_view text) {
+    const auto* first = reinterpret_cast<const std::byte*>(text.data());
+    return {dtype, std::move(shape), {first, first + text.size()}};
+  }
 };
 
 }  // namespace autotune

@@ -1,7 +1,5 @@
 #include "runtime/kernel/bound_tensor.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstring>
 #include <new>
@@ -69,44 +67,29 @@ Extent BoundTensor::extent() const {
           first + static_cast<std::uintptr_t>((above + 1) * element)};
 }
 
-void BoundTensor::take_copy(const cuda::Device* gpu, void* stream, std::string_view op_name) {
+void BoundTensor::take_copy(const std::shared_ptr<const Device>& device, void* stream,
+                            std::string_view op_name) {
   const Extent from = extent();
   const std::size_t bytes = from.end - from.begin;
   if (bytes == 0) return;
-  std::uintptr_t to = 0;
-  if (gpu != nullptr) {
-    to = on_gpu_.emplace(*gpu, bytes).address();
-    const cuda::Device::Current current(*gpu);
-    const auto queue = static_cast<cuda::Stream>(stream);
-    cuda::check(cuda::api().copy_async(to, from.begin, bytes, queue), "copy a constant");
-    cuda::check(cuda::api().synchronize_stream(queue), "copy a constant");
-  } else {
-    constexpr std::uintptr_t kAlignment = AUTOTUNE_BUFFER_ALIGNMENT;
-    on_host_.reset(std::calloc(bytes + kAlignment, 1));
-    if (!on_host_) throw std::bad_alloc();
-    to = (reinterpret_cast<std::uintptr_t>(on_host_.get()) + kAlignment - 1) / kAlignment * kAlignment;
-    // As NumPy does for its own arrays, so that the copy is no slower to read.
-    constexpr std::uintptr_t kHugePage = 2 << 20;
-    if (const std::uintptr_t first = (to / kHugePage + 1) * kHugePage; first + kHugePage <= to + bytes)
-      madvise(reinterpret_cast<void*>(first), to + bytes - first, MADV_HUGEPAGE);
-    copy_elements(tensor_, reinterpret_cast<const char*>(from.begin), reinterpret_cast<char*>(to));
-  }
-  tensor_.data =
-      reinterpret_cast<void*>(to + (reinterpret_cast<std::uintptr_t>(first_element(tensor_)) - from.begin));
+  copy_ = DeviceBuffer(device, bytes);
+  auto* const to = static_cast<char*>(copy_.data());
+  const auto* const lowest = reinterpret_cast<const char*>(from.begin);
+  device->is_host() ? copy_elements(tensor_, lowest, to) : device->copy(to, lowest, bytes, stream);
+  tensor_.data = to + (first_element(tensor_) - lowest);
   tensor_.byte_offset = 0;
   life_ = profile::BufferLife("copied constants", op_name, bytes);
 }
 
-std::string BoundTensor::contents(const cuda::Device* gpu) const {
+std::string BoundTensor::contents(const Device& device) const {
   const Extent held = extent();
   std::string bytes(held.end - held.begin, '\0');
   if (bytes.empty()) return bytes;
   const auto* from = reinterpret_cast<const char*>(held.begin);
   std::string downloaded;
-  if (gpu != nullptr) {
+  if (!device.is_host()) {
     downloaded.resize(bytes.size());
-    const cuda::Device::Current current(*gpu);
-    cuda::check(cuda::api().download(downloaded.data(), held.begin, bytes.size()), "read a constant");
+    device.read(downloaded.data(), from, bytes.size());
     from = downloaded.data();
   }
   copy_elements(tensor_, from, bytes.data());

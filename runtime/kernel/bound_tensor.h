@@ -12,7 +12,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/cuda/device.h"
+#include "runtime/device/device.h"
 #include "runtime/kernel/parameter.h"
 #include "runtime/profile/profile.h"
 
@@ -30,23 +30,18 @@ class BoundTensor {
   // By its own shape and strides. Throws BadInput if no memory could hold them.
   Extent extent() const;
 
-  // Points to a copy of the data from now on, in the same layout. `gpu` is null on a CPU, and must outlive
-  // this. The copy follows the work on `stream`, and is done on return.
-  void take_copy(const cuda::Device* gpu, void* stream, std::string_view op_name);
+  // Points to a copy of the data from now on, in the same layout. The copy follows the work on `stream`, and
+  // is done on return.
+  void take_copy(const std::shared_ptr<const Device>& device, void* stream, std::string_view op_name);
 
   // The bytes of its extent, with zeros between the elements.
-  std::string contents(const cuda::Device* gpu) const;
+  std::string contents(const Device& device) const;
 
  private:
-  struct Free {
-    void operator()(void* memory) const { std::free(memory); }
-  };
-
   int input_;
   DLTensor tensor_;
   std::vector<std::int64_t> shape_, strides_;
-  std::unique_ptr<void, Free> on_host_;
-  std::optional<cuda::Buffer> on_gpu_;
+  DeviceBuffer copy_;
   profile::BufferLife life_;
 };
 

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/execute/frame.h"
 #include "runtime/kernel/dlpack_types.h"
-#include "runtime/kernel/frame.h"
-#include "runtime/model/model.h"
 
 namespace autotune {
 namespace {
@@ -19,40 +18,35 @@ std::vector<Parameter> parameters_of(const Signature& signature) {
 
 }  // namespace
 
-Kernel::Kernel(std::shared_ptr<const Program> program, int threads, const Signature* names)
-    : program_(std::move(program)),
-      signature_(names != nullptr ? *names : program_->manifest.op.signature),
+Kernel::Kernel(std::shared_ptr<const LoadedBuild> build, int threads, Signature signature)
+    : build_(std::move(build)),
+      signature_(std::move(signature)),
       threads_(threads),
-      device_type_(program_->manifest.build.device == "cuda" ? kDLCUDA : kDLCPU),
+      device_id_(build_->device->id()),
       parameters_(parameters_of(signature_)),
-      solver_(signature_.symbols, parameters_),
-      versions_(std::make_unique<Versions>(program_)) {
-  const Signature& stored = program_->manifest.op.signature;
+      solver_(signature_.symbols, parameters_) {}
+
+Kernel::Kernel(const std::shared_ptr<const LoadedBuild>& build, int threads, const Signature* names)
+    : Kernel(build, threads, names != nullptr ? *names : build->manifest.op.signature) {
+  const Signature& stored = build_->manifest.op.signature;
   if (signature_.inputs.size() != stored.inputs.size() ||
       signature_.outputs.size() != stored.outputs.size() ||
       signature_.symbols.size() != stored.symbols.size()) {
-    internal_error("the signature is not that of the op {}", program_->manifest.op.id);
+    internal_error("the signature is not that of the op {}", build_->manifest.op.id);
   }
   for (int input = 0; input < std::ssize(signature_.inputs); ++input) passed_.push_back(input);
-  int input = static_cast<int>(passed_.size() - program_->values.size());
-  for (std::size_t value = 0; value < program_->values.size(); ++value) {
-    void* const data = program_->gpu ? cuda::as_pointer(program_->values_on_gpu[value]->address())
-                                     : program_->values[value].data();
+  int input = static_cast<int>(passed_.size() - build_->values.size());
+  for (const DeviceBuffer& value : build_->values) {
     const TensorSpec& spec = signature_.inputs[input];
     std::vector<std::int64_t> shape = evaluate(spec.shape, {});
-    bind(input++, {data,
-                   {static_cast<DLDeviceType>(device_type_), program_->gpu ? program_->gpu->ordinal() : 0},
-                   static_cast<int>(shape.size()),
-                   to_dlpack(spec.dtype),
-                   shape.data(),
-                   nullptr,
-                   0});
+    bind(input++,
+         {value.data(), device_id_, static_cast<int>(shape.size()), to_dlpack(spec.dtype), shape.data()});
   }
   const auto is_constant = [&](int passed) { return signature_.inputs[passed].constant; };
-  packs_constants_ = !bound_.empty() && std::none_of(passed_.begin(), passed_.end(), is_constant);
+  const bool packs = !bound_.empty() && std::ranges::none_of(passed_, is_constant);
+  executable_ = make_executable(build_, threads_, packs ? Constants::Stay : Constants::Vary);
+  if (packs && signature_.symbols.empty()) pack_for({}, AUTOTUNE_RUN_OPTIONS_INIT);
 }
-
-Kernel::~Kernel() = default;
 
 std::shared_ptr<BoundTensor> Kernel::bind(int input, const DLTensor& tensor) {
   auto bound = std::make_shared<BoundTensor>(input, tensor);
@@ -77,20 +71,6 @@ std::string Kernel::inputs_text() const {
   return fmt::format("{} input{} ({})", passed_.size(), passed_.size() == 1 ? "" : "s", names);
 }
 
-Kernel::Serving Kernel::serving() const {
-  if (const Model* model = program_->model.get())
-    return {program_, model->updates(), model->is_provisional()};
-  const FrameLease lease(0, 0);
-  const Version& version = versions_->acquire(lease.frame().hold);
-  const std::vector<Bucket>& buckets = version.program->manifest.buckets;
-  return {version.program, version.number, std::ranges::any_of(buckets, &Bucket::provisional)};
-}
-
-bool Kernel::refresh() const {
-  const bool changed = versions_->refresh();
-  return (program_->model && program_->model->refresh()) || changed;
-}
-
 std::unique_ptr<Kernel> Kernel::prepare(std::span<const DLTensor> constants,
                                         const AutotuneRunOptions& options, Binding binding) const {
   std::vector<int> wanted = passed_;
@@ -99,7 +79,8 @@ std::unique_ptr<Kernel> Kernel::prepare(std::span<const DLTensor> constants,
     bad_input("the kernel has {} constant input{} to prepare, but got {}", wanted.size(),
               wanted.size() == 1 ? "" : "s", constants.size());
   }
-  auto prepared = std::make_unique<Kernel>(program_, threads_, &signature_);
+  std::unique_ptr<Kernel> prepared(new Kernel(build_, threads_, signature_));
+  prepared->executable_ = wanted.empty() ? executable_ : make_executable(build_, threads_, Constants::Stay);
   prepared->passed_ = passed_;
   prepared->bound_ = bound_;
   if (accepts_unaligned_inputs_) prepared->accept_unaligned_inputs();
@@ -110,13 +91,11 @@ std::unique_ptr<Kernel> Kernel::prepare(std::span<const DLTensor> constants,
   }
   const auto symbols = prepared->check_bound_inputs(options);
   for (const auto& bound : added) {
-    parameters_[bound->input()].check_memory(bound->tensor(), bound->extent(), device_type_);
-    if (binding == Binding::Copy)
-      bound->take_copy(program_->gpu.get(), options.stream, program_->manifest.op.name);
+    parameters_[bound->input()].check_memory(bound->tensor(), bound->extent(), device_id_);
+    if (binding == Binding::Copy) bound->take_copy(build_->device, options.stream, build_->manifest.op.name);
   }
-  if (serving().updates > 0) prepared->refresh();  // it starts from the program that was opened
-  prepared->packs_constants_ = true;
-  if (symbols && !program_->model) prepared->pack_for(*symbols, options);
+  if (serving().updates > 0) prepared->refresh();  // it starts from the build that was opened
+  if (symbols) prepared->pack_for(*symbols, options);
   return prepared;
 }
 
@@ -142,13 +121,12 @@ std::optional<std::vector<std::int64_t>> Kernel::check_bound_inputs(const Autotu
 }
 
 void Kernel::pack_for(std::span<const std::int64_t> symbols, const AutotuneRunOptions& options) const {
-  std::vector<void*> args(parameters_.size());
-  for (const auto& bound : bound_) args[bound->input()] = first_element(bound->tensor());
-  const FrameLease lease(0, 0);
-  Version& version = versions_->acquire(lease.frame().hold);
-  const Route& route = version.find_route(symbols);
-  version.packs.packed(route, find_tiling(route, symbols.data(), lease.frame().tiling), args.data(),
-                       context(options));
+  const FrameLease lease(parameters_.size(), symbols.size());
+  Frame& frame = lease.frame();
+  std::ranges::fill(frame.args, nullptr);
+  std::ranges::copy(symbols, frame.symbols.begin());
+  for (const auto& bound : bound_) frame.args[bound->input()] = first_element(bound->tensor());
+  executable_->prepare({frame, options});
 }
 
 }  // namespace autotune

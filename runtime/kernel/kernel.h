@@ -1,4 +1,4 @@
-// A callable op: it checks a call's tensors, picks the bucket and runs its library.
+// A callable op: it checks a call's tensors, and hands them to the op's Executable.
 #pragma once
 
 #include <autotune/runtime.h>
@@ -9,43 +9,32 @@
 #include <span>
 #include <vector>
 
+#include "runtime/execute/executable.h"
 #include "runtime/kernel/bound_tensor.h"
 #include "runtime/kernel/parameter.h"
-#include "runtime/kernel/program.h"
 #include "runtime/kernel/symbol_solver.h"
+#include "runtime/load/loaded_build.h"
 
 namespace autotune {
-
-struct Frame;
-class Versions;
 
 // Its methods may be called from any threads at once. After a thread's first call at some sizes, a run at
 // those sizes allocates nothing and takes no lock. A wrong argument throws BadInput before anything is
 // written.
-//
-// A call that a provisional or distant bucket serves is counted as pending, and now and then looks whether
-// the store has something better, which then serves in its place.
 class Kernel {
  public:
   // `names`, if given, is the op's signature as the caller spells it; equal ops may differ in their names.
-  Kernel(std::shared_ptr<const Program> program, int threads, const Signature* names = nullptr);
-  ~Kernel();
+  Kernel(const std::shared_ptr<const LoadedBuild>& build, int threads, const Signature* names = nullptr);
   Kernel(const Kernel&) = delete;
   Kernel& operator=(const Kernel&) = delete;
 
-  const Program& program() const { return *program_; }  // as it was opened
+  const LoadedBuild& build() const { return *build_; }  // as it was opened
+  const Device& device() const { return *build_->device; }
   const Signature& signature() const { return signature_; }
   int threads() const { return threads_; }
 
-  struct Serving {
-    std::shared_ptr<const Program> program;  // for its buckets and routes
-    int updates = 0;                         // how often it has been replaced
-    bool provisional = false;                // whether any bucket is
-  };
-  Serving serving() const;
-  // Takes up what the store has now, unless this is a static op and final, and has not been withdrawn.
-  // Returns whether that is new.
-  bool refresh() const;
+  const Executable& executable() const { return *executable_; }
+  Serving serving() const { return executable_->serving(); }
+  bool refresh() const { return executable_->refresh(); }
 
   // For generated CPU kernels, which load through unaligned types. Call it before any run.
   void accept_unaligned_inputs();
@@ -61,13 +50,15 @@ class Kernel {
   // Checks the inputs' types and layouts, and writes the value of each symbol.
   void infer_symbols(std::span<const DLTensor> inputs, const AutotuneRunOptions& options,
                      std::int64_t* symbols) const;
-  std::size_t workspace_bytes(std::span<const std::int64_t> symbols) const;
+  std::size_t workspace_bytes(std::span<const std::int64_t> symbols) const {
+    return executable_->workspace_bytes(symbols.data());
+  }
 
   // Throws WorkFailed if the kernel reports an error.
   void run(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs,
            const AutotuneRunOptions& options) const;
 
-  // Throws WorkFailed if a run that has finished on a GPU reported an error. Waits for nothing.
+  // Throws WorkFailed if a run that has finished on an accelerator reported an error. Waits for nothing.
   void check_finished_runs() const;
 
   // A borrowed constant's memory must outlive the kernel, and stay as it is.
@@ -77,10 +68,13 @@ class Kernel {
                                   Binding binding = Binding::Copy) const;
   // Those that prepare() bound, in order.
   std::span<const std::shared_ptr<const BoundTensor>> prepared_constants() const {
-    return std::span(bound_).subspan(program_->values.size());
+    return std::span(bound_).subspan(build_->values.size());
   }
 
  private:
+  // It has no executable yet.
+  Kernel(std::shared_ptr<const LoadedBuild> build, int threads, Signature signature);
+
   std::shared_ptr<BoundTensor> bind(int input, const DLTensor& tensor);
   std::optional<std::vector<std::int64_t>> check_bound_inputs(const AutotuneRunOptions& options) const;
   void pack_for(std::span<const std::int64_t> symbols, const AutotuneRunOptions& options) const;
@@ -89,25 +83,16 @@ class Kernel {
   void check_overlap(const Frame& frame) const;
   void check_call(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs,
                   const AutotuneRunOptions& options, Frame& frame) const;
-  template <typename Trace>
-  void run_traced(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs,
-                  const AutotuneRunOptions& options, Trace& trace) const;
-  template <typename Trace>
-  void run_on_gpu(const Route& route, const Tiling& tiling, const Frame& frame, void* workspace,
-                  const AutotuneRunOptions& options, Trace& trace) const;
-  const Tiling& find_tiling(const Route& route, const std::int64_t* symbols, Tiling& scratch) const;
-  AutotuneKernelContext context(const AutotuneRunOptions& options) const;
 
-  std::shared_ptr<const Program> program_;
+  std::shared_ptr<const LoadedBuild> build_;
   Signature signature_;
   int threads_;
-  int device_type_;
+  DLDevice device_id_;
   std::vector<Parameter> parameters_;  // the inputs, then the outputs
   SymbolSolver solver_;
-  std::unique_ptr<Versions> versions_;
+  std::shared_ptr<const Executable> executable_;
   std::vector<int> passed_;
   std::vector<std::shared_ptr<const BoundTensor>> bound_;
-  bool packs_constants_ = false;  // once every constant input is bound
   bool accepts_unaligned_inputs_ = false;
 };
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "runtime/base/error.h"
+#include "runtime/device/device_kinds.h"
 #include "runtime/kernel/dlpack_types.h"
 
 namespace autotune {
@@ -21,9 +22,8 @@ std::string list_text(int count, Get get) {
 }
 
 std::string device_text(int type) {
-  return type == kDLCPU    ? "the CPU"
-         : type == kDLCUDA ? "a CUDA device"
-                           : fmt::format("DLPack device {}", type);
+  const DeviceKind* kind = find_device_kind(type);
+  return kind != nullptr ? std::string(kind->noun) : fmt::format("DLPack device {}", type);
 }
 
 // The tensor's bytes, taken modulo `period`, lie in [start, start + length), which may wrap round.
@@ -150,11 +150,15 @@ void Parameter::refuse_layout(const DLTensor& tensor, const std::int64_t* symbol
       list_text(ndim_, [&](int dim) { return dimensions_[dim].stride(symbols); }));
 }
 
-void Parameter::check_unusual_memory(const DLTensor& tensor, const Extent& extent, int device_type) const {
+void Parameter::check_unusual_memory(const DLTensor& tensor, const Extent& extent, DLDevice device) const {
   const int given = tensor.device.device_type;
-  if (given != device_type && given != kPinnedHostMemory && given != kManagedMemory) {
+  if (given != device.device_type && given != kPinnedHostMemory && given != kManagedMemory) {
     bad_input("{} is on {}, but the kernel runs on {}", label(), device_text(given),
-              device_text(device_type));
+              device_text(device.device_type));
+  }
+  if (given == device.device_type && given != kDLCPU && tensor.device.device_id != device.device_id) {
+    bad_input("{} is on GPU {}, but the kernel was opened for GPU {}", label(), tensor.device.device_id,
+              device.device_id);
   }
   if (extent.begin == extent.end) return;
   if (tensor.data == nullptr) bad_input("{} has no data", label());

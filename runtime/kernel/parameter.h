@@ -10,17 +10,10 @@
 #include <vector>
 
 #include "runtime/base/signature.h"
-#include "runtime/kernel/size_formula.h"
+#include "runtime/execute/frame.h"
+#include "runtime/execute/size_formula.h"
 
 namespace autotune {
-
-// The addresses that a tensor spans. It is empty if the tensor is.
-struct Extent {
-  std::uintptr_t begin = 0;
-  std::uintptr_t end = 0;
-
-  bool meets(const Extent& other) const { return begin < other.end && other.begin < end; }
-};
 
 inline char* first_element(const DLTensor& tensor) {
   return reinterpret_cast<char*>(reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset);
@@ -79,10 +72,11 @@ class Parameter {
   void allow_any_alignment() { needs_alignment_ = false; }
 
   // The device and the address.
-  void check_memory(const DLTensor& tensor, const Extent& extent, int device_type) const {
+  void check_memory(const DLTensor& tensor, const Extent& extent, DLDevice device) const {
     const auto address = reinterpret_cast<std::uintptr_t>(first_element(tensor));
-    if (tensor.device.device_type != device_type || tensor.data == nullptr || (address & (bytes_ - 1)) != 0) {
-      check_unusual_memory(tensor, extent, device_type);
+    if (tensor.device.device_type != device.device_type || tensor.device.device_id != device.device_id ||
+        tensor.data == nullptr || (address & (bytes_ - 1)) != 0) {
+      check_unusual_memory(tensor, extent, device);
     }
   }
 
@@ -100,7 +94,7 @@ class Parameter {
   Extent check_any_layout(const DLTensor& tensor, const std::int64_t* symbols) const;
   [[noreturn]] void refuse_type(const DLTensor& tensor) const;
   [[noreturn]] void refuse_layout(const DLTensor& tensor, const std::int64_t* symbols) const;
-  void check_unusual_memory(const DLTensor& tensor, const Extent& extent, int device_type) const;
+  void check_unusual_memory(const DLTensor& tensor, const Extent& extent, DLDevice device) const;
 
   DLDataType dtype_;
   int ndim_;

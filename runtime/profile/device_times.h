@@ -1,33 +1,29 @@
-// When kernels ran on a GPU, by the host's clock.
+// When kernels ran on an accelerator, by the host's clock.
 #pragma once
 
 #include <cstdint>
 #include <memory>
 #include <vector>
 
-#include "runtime/cuda/device.h"
+#include "runtime/device/device.h"
 
 namespace autotune::profile {
 
 class Recording;
 
-// One call's launches, between two events of their stream.
+// One call's launches, between two marks of their stream.
 struct Launch {
-  std::shared_ptr<const cuda::Device> gpu;  // kept open until the events are read
+  std::shared_ptr<const Device> device;  // kept open until the marks are read
   void* stream = nullptr;
-  cuda::Event start = nullptr, stop = nullptr;
+  Device::Mark start = nullptr, stop = nullptr;
   std::int64_t asked = 0;
   int label = -1;
 };
 
-// An event that is queued on the stream; null if that fails, or if the stream is being captured into a graph,
-// where an event has no time. The device must be Current.
-cuda::Event mark_stream(void* stream);
-
-void release_events(const Launch& launch);
+void release_marks(const Launch& launch);
 
 // Waits for the recording's launches, and turns them into slices. The clocks are compared on `stream`, which
-// is null or belongs to the GPU `device`.
+// is null or belongs to the device of that ordinal.
 // They are returned for the caller to drop outside the profiler's lock, since one may own a closed kernel's
 // buffers.
 [[nodiscard]] std::vector<Launch> resolve_launches(Recording& recording, int device = -1,

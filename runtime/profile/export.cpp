@@ -7,7 +7,7 @@
 #include <cerrno>
 
 #include "runtime/base/error.h"
-#include "runtime/pending/tally.h"
+#include "runtime/profile/tally.h"
 #include "runtime/system/clock.h"
 #include "runtime/system/environment.h"
 #include "runtime/system/quiet_files.h"

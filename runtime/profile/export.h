@@ -4,8 +4,8 @@
 #include <span>
 #include <string>
 
-#include "runtime/pending/demand.h"
 #include "runtime/profile/recording.h"
+#include "runtime/store/demand.h"
 
 namespace autotune::profile {
 

@@ -9,8 +9,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "runtime/pending/tally.h"
 #include "runtime/profile/device_times.h"
+#include "runtime/profile/tally.h"
 
 namespace autotune::profile {
 

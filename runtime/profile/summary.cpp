@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <tuple>
 
-#include "runtime/base/printable.h"
 #include "runtime/profile/export.h"
-#include "runtime/profile/text.h"
+#include "runtime/text/printable.h"
+#include "runtime/text/quoting.h"
 
 namespace autotune::profile {
 namespace {

@@ -5,7 +5,7 @@
 #include <iterator>
 
 #include "runtime/profile/export.h"
-#include "runtime/profile/text.h"
+#include "runtime/text/quoting.h"
 
 namespace autotune::profile {
 namespace {

@@ -8,8 +8,8 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
-#include "runtime/kernel/store_watch.h"
 #include "runtime/store/manifest_json.h"
+#include "runtime/store/store_watch.h"
 #include "runtime/store/usage.h"
 
 namespace autotune::layout {
@@ -46,7 +46,7 @@ std::string withdrawal_path(const std::string& root, const std::string& op_id, c
 }
 
 std::string library_name(const Manifest& manifest, const RankedKernel& kernel) {
-  return kernel.checksum + (manifest.build.pieces.empty() ? ".so" : ".plan");
+  return kernel.checksum + (!manifest.build.is_plan() ? ".so" : ".plan");
 }
 
 std::vector<std::string> unlisted_files(const std::string& folder, const Manifest& manifest) {

@@ -1,6 +1,7 @@
 #include "runtime/store/manifest.h"
 
 #include <algorithm>
+#include <numbers>
 
 namespace autotune {
 namespace {
@@ -22,6 +23,14 @@ double bucket_distance(const Bucket& bucket, std::span<const std::int64_t> sizes
 }
 
 }  // namespace
+
+bool are_near(std::span<const std::int64_t> a, std::span<const std::int64_t> b) {
+  return std::ranges::equal(a, b, [](std::int64_t one, std::int64_t other) {
+    const auto small = static_cast<double>(std::max<std::int64_t>(std::min(one, other), 1));
+    const auto large = static_cast<double>(std::max<std::int64_t>(std::max(one, other), 1));
+    return large * large <= 2 * small * small;
+  });
+}
 
 const Bucket& find_bucket(std::span<const Bucket> buckets, std::span<const std::int64_t> sizes) {
   const Bucket* best = nullptr;

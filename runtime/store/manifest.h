@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -12,6 +13,8 @@
 namespace autotune {
 
 inline constexpr int kManifestFormat = 1;
+
+using KnobValues = std::map<std::string, std::int64_t>;
 
 struct RankedKernel {
   std::string checksum;       // the library's hash_text, which also names its file
@@ -39,6 +42,10 @@ struct StoredOp {
   std::string source;  // the op itself, as text that the driver can read back
   // The checksums of the values of the last inputs, which ship with the op and which callers do not pass.
   std::vector<std::string> values;
+
+  const TensorSpec& spec_of_value(std::size_t index) const {
+    return signature.inputs.at(signature.inputs.size() - values.size() + index);
+  }
 };
 
 struct StoredBuild {
@@ -50,8 +57,10 @@ struct StoredBuild {
   std::string model;                  // of the device that timed it: CpuInfo::model
   int threads = 1;
   // Of a model that was cut: the ids of the ops that it runs, which are in the same store. Its one "library"
-  // is then the plan that runs them (runtime/model/plan.h).
+  // is then the plan that runs them (runtime/store/plan.h).
   std::vector<std::string> pieces;
+
+  bool is_plan() const { return !pieces.empty(); }
 };
 
 struct Manifest {
@@ -64,6 +73,18 @@ struct Manifest {
 std::string write_manifest(const Manifest& manifest);
 // Throws WorkFailed if the text is damaged, and Unavailable if it is of a later format.
 Manifest read_manifest(std::string_view text);
+
+// Whether each size is from its `low` to its `high`.
+inline bool box_holds(std::span<const std::int64_t> low, std::span<const std::int64_t> high,
+                      std::span<const std::int64_t> sizes) {
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    if (sizes[i] < low[i] || sizes[i] > high[i]) return false;
+  }
+  return true;
+}
+
+// Whether a kernel tuned at one serves the other well: no size differs by more than the root of 2.
+bool are_near(std::span<const std::int64_t> a, std::span<const std::int64_t> b);
 
 // The bucket that serves these sizes: of those that hold them, or else of all, the one tuned nearest by
 // ratio. There must be one.

@@ -214,7 +214,7 @@ std::string write_manifest(const Manifest& manifest) {
                    {"features", build.features},
                    {"model", build.model},
                    {"threads", build.threads}};
-  if (!build.pieces.empty()) json["build"]["pieces"] = build.pieces;
+  if (build.is_plan()) json["build"]["pieces"] = build.pieces;
   for (const Bucket& bucket : manifest.buckets) json["buckets"].push_back(bucket_to_json(bucket));
   json["updated"] = manifest.updated;
   const std::string body = json_line(json);

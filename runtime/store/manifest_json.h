@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "runtime/base/signature.h"
-#include "runtime/kernel/library.h"
+#include "runtime/store/manifest.h"
 
 namespace autotune {
 

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "runtime/pending/demand.h"
-
 namespace autotune {
 
 bool are_siblings(const StoredBuild& a, const StoredBuild& b) {

@@ -6,10 +6,10 @@
 #include <system_error>
 
 #include "runtime/base/error.h"
-#include "runtime/kernel/store_watch.h"
 #include "runtime/store/layout.h"
 #include "runtime/store/manifest_json.h"
 #include "runtime/store/store.h"
+#include "runtime/store/store_watch.h"
 #include "runtime/system/folder_lock.h"
 
 namespace autotune {

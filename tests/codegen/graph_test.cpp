@@ -13,6 +13,7 @@
 #include "codegen/graph/specialize.h"
 #include "runtime/base/error.h"
 #include "runtime/system/files.h"
+#include "runtime/text/words.h"
 
 namespace autotune::codegen {
 namespace {
@@ -51,7 +52,9 @@ std::string result_of(const std::string& node) {
   return std::string(dtype_name(output.dtype)) + shape_text(output.shape);
 }
 
-std::int64_t count_of(const Graph& graph, Op op) { return std::ranges::count(graph.nodes, op, &Node::op); }
+std::int64_t count_of(const Graph& graph, Primitive op) {
+  return std::ranges::count(graph.nodes, op, &Node::op);
+}
 
 Graph example_graph(const std::string& file) {
   return read_graph_json(try_read_file("configs/ops/" + file).value(), file);
@@ -111,7 +114,7 @@ TEST_CASE("16-bit values are rounded only by a cast or for a product") {
   const auto roundings = [](const std::string& first) {
     return count_of(graph_of(with_nodes("{'name': 'a', 'op': " + first +
                                         "}, {'name': 'y', 'op': 'matmul', 'args': ['a', 'h']}")),
-                    Op::RoundToF16);
+                    Primitive::RoundToF16);
   };
   CHECK(roundings("'permute', 'args': ['h'], 'dims': [1, 0]") == 0);
   CHECK(roundings("'relu', 'args': ['h']") == 0);
@@ -307,7 +310,7 @@ TEST_CASE("shape arithmetic is known before a call") {
   const auto halves = known.find(builder.trunc_divide(sizes, 2)).value();
   CHECK(halves[0].integer == 2 * t);
   CHECK(halves[1].integer == -3);
-  CHECK(known.find(builder.reduce(Op::Prod, sizes)).value()[0].integer == -224 * t);
+  CHECK(known.find(builder.reduce(Primitive::Prod, sizes)).value()[0].integer == -224 * t);
   CHECK_FALSE(known.find(builder.lt(sizes, 50)));
   CHECK_FALSE(known.find(builder.input("x", DType::I64, {2})));
 }

@@ -4,7 +4,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "codegen/generator.h"
+#include "codegen/cpu/cpu_generator.h"
 #include "codegen/graph/read_json.h"
 #include "codegen/lower/lower.h"
 
@@ -99,6 +99,8 @@ TEST_CASE("common layouts need no gather, scatter or conditional load") {
     for (const char* slow : {"gather(", "scatter(", "_strided", "load_if"})
       CHECK_FALSE(mentions(sources, slow));
   }
+  const std::string sparse = R"({"name": "y", "op": "slice", "args": ["x"], "dim": 0, "step": 37})";
+  CHECK(mentions(default_sources(op_on_x("[40000]", sparse)), "_strided"));
 }
 
 TEST_CASE("only a matmul's products are fused into its sum") {

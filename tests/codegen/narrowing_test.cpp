@@ -103,22 +103,22 @@ TEST_CASE("errors that line up through products of nearly equal values are accep
 }
 
 TEST_CASE("a long sum of what only rounding leaves is accepted") {
-  for (const Op op : {Op::Abs, Op::Mul, Op::Maximum, Op::Sign}) {
+  for (const Primitive op : {Primitive::Abs, Primitive::Mul, Primitive::Maximum, Primitive::Sign}) {
     const Narrowed sum([&](GraphBuilder& b) {
       const Value x = b.input("x", DType::F32, {50'000});
       const Value rest = b.sub(b.sub(b.add(b.mul(x, 0.7), 100), 100), b.mul(x, 0.7));
-      const Value term = op == Op::Mul       ? b.mul(rest, rest)
-                         : op == Op::Maximum ? b.relu(rest)
-                                             : b.unary(op, rest);
-      return b.reduce(Op::Sum, term);
+      const Value term = op == Primitive::Mul       ? b.mul(rest, rest)
+                         : op == Primitive::Maximum ? b.relu(rest)
+                                                    : b.unary(op, rest);
+      return b.reduce(Primitive::Sum, term);
     });
     double total = 0;
     for (const float x : sum.inputs[0]) {
       const float scaled = x * 0.7F, rest = scaled + 100 - 100 - scaled;
-      total += op == Op::Abs    ? std::fabs(rest)
-               : op == Op::Mul  ? rest * rest
-               : op == Op::Sign ? (rest > 0) - (rest < 0)
-                                : std::max(rest, 0.0F);
+      total += op == Primitive::Abs    ? std::fabs(rest)
+               : op == Primitive::Mul  ? rest * rest
+               : op == Primitive::Sign ? (rest > 0) - (rest < 0)
+                                       : std::max(rest, 0.0F);
     }
     CHECK(sum.mismatches({static_cast<float>(total)}) == 0);
   }
@@ -154,7 +154,7 @@ TEST_CASE("on small samples, any one of a million terms is missed") {
   const Narrowed sum(
       [](GraphBuilder& b) {
         const Value x = b.input("x", DType::F32, {1'000'003});
-        return b.reduce(Op::Sum, b.mul(x, x));
+        return b.reduce(Primitive::Sum, b.mul(x, x));
       },
       SampleKind::Small);
   float total = 0, least = INFINITY;

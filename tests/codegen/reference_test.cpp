@@ -63,12 +63,15 @@ float chained_sum(std::span<const float> terms) {
 
 Judged judged_sum(const Floats& terms) {
   return Judged(
-      [&](GraphBuilder& b) { return b.reduce(Op::Sum, b.input("x", DType::F32, {Size(terms.size())})); },
+      [&](GraphBuilder& b) {
+        return b.reduce(Primitive::Sum, b.input("x", DType::F32, {Size(terms.size())}));
+      },
       {tensor_holding(DType::F32, terms)});
 }
 
 TEST_CASE("a sum is accepted in any order, but not with a term dropped or doubled") {
-  const Judged sum([](GraphBuilder& b) { return b.reduce(Op::Sum, b.input("x", DType::F32, {4099})); });
+  const Judged sum(
+      [](GraphBuilder& b) { return b.reduce(Primitive::Sum, b.input("x", DType::F32, {4099})); });
   Floats terms = values_of<float>(sum.inputs[0]);
   const float total = chained_sum(terms);
   CHECK(sum.takes(total));
@@ -82,7 +85,7 @@ TEST_CASE("a sum is accepted in any order, but not with a term dropped or double
 TEST_CASE("a sum of a million squares is rejected without its first or its last") {
   const Judged sum([](GraphBuilder& b) {
     const Value x = b.input("x", DType::F32, {1'000'003});
-    return b.reduce(Op::Sum, b.mul(x, x));
+    return b.reduce(Primitive::Sum, b.mul(x, x));
   });
   Floats terms = values_of<float>(sum.inputs[0]);
   for (float& term : terms) term *= term;
@@ -143,7 +146,7 @@ TEST_CASE("a product is accepted as one chain, but not without its last step") {
 TEST_CASE("a step accepts either side only when it is within the error") {
   const Judged quantised(
       [](GraphBuilder& b) {
-        return b.cast(b.unary(Op::Round, b.div(b.input("x", DType::F32, {3}), 0.1)), DType::I8);
+        return b.cast(b.unary(Primitive::Round, b.div(b.input("x", DType::F32, {3}), 0.1)), DType::I8);
       },
       {tensor_holding(DType::F32, Floats{0.25F, 0.26F, 100})});
   CHECK(values_of<std::int8_t>(quantised.expected.low) == std::vector<std::int8_t>{2, 3, -128});
@@ -156,7 +159,7 @@ TEST_CASE("argmax takes the first of an exact tie, and any of a near one") {
     const Judged judged(
         [&](GraphBuilder& b) {
           const Value input = b.input("x", DType::F32, {4});
-          return b.arg_reduce(Op::Argmax, inexact ? b.unary(Op::Exp, input) : input);
+          return b.arg_reduce(Primitive::Argmax, inexact ? b.unary(Primitive::Exp, input) : input);
         },
         x);
     return std::pair(values_of<std::int64_t>(judged.expected.low)[0],
@@ -167,7 +170,7 @@ TEST_CASE("argmax takes the first of an exact tie, and any of a near one") {
 }
 
 TEST_CASE("overflow, underflow and NaN follow f32") {
-  const Judged exp([](GraphBuilder& b) { return b.unary(Op::Exp, b.input("x", DType::F32, {4})); },
+  const Judged exp([](GraphBuilder& b) { return b.unary(Primitive::Exp, b.input("x", DType::F32, {4})); },
                    {tensor_holding(DType::F32, Floats{100, -95, NAN, 0})});
   CHECK(exp.mismatches(Floats{INFINITY, 0, NAN, 1}) == 0);
   CHECK(exp.mismatches(Floats{INFINITY, std::exp(-95.0F), NAN, 1}) == 0);
@@ -191,7 +194,7 @@ TEST_CASE("poison is rejected in every dtype, and a mismatch says where it is") 
 TEST_CASE("a bad index or divisor is an error") {
   const std::vector<Tensor> zero{tensor_holding(DType::I64, std::vector<std::int64_t>{0})};
   const auto divide = [](GraphBuilder& b) {
-    return b.binary(Op::FloorDiv, 1, b.input("i", DType::I64, {1}));
+    return b.binary(Primitive::FloorDiv, 1, b.input("i", DType::I64, {1}));
   };
   const auto pick = [](GraphBuilder& b) {
     return b.gather(b.arange(4), 0, b.sub(b.input("i", DType::I64, {1}), 1));
@@ -210,14 +213,14 @@ TEST_CASE("sample indices are valid through arithmetic, and spread out") {
   CHECK(std::ranges::max(indices) > 95);
   CHECK_NOTHROW(Judged([](GraphBuilder& b) {
     const Value i = b.input("i", DType::I32, {500}), j = b.input("j", DType::I32, {500});
-    return b.binary(Op::Remainder, 1000, b.sub(i, j));
+    return b.binary(Primitive::Remainder, 1000, b.sub(i, j));
   }));
 }
 
 TEST_CASE("samples keep results finite, and are signed where they may be") {
   const Judged judged([](GraphBuilder& b) {
     const Value x = b.input("x", DType::F32, {4, 3000}), variance = b.input("variance", DType::BF16, {4});
-    return b.mul(b.reduce(Op::Prod, x, Dims({1})), b.unary(Op::Rsqrt, b.add(variance, 1e-5)));
+    return b.mul(b.reduce(Primitive::Prod, x, ReducedAxes({1})), b.unary(Primitive::Rsqrt, b.add(variance, 1e-5)));
   });
   CHECK(std::ranges::min(values_of<float>(judged.inputs[0])) < 0);
   for (int i = 0; i < 4; ++i) {

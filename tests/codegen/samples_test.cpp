@@ -24,7 +24,7 @@ std::vector<double> sorted_magnitudes(const Tensor& tensor) {
 TEST_CASE("the kinds of samples are large, small, heavy-tailed and sparse") {
   for (const DType dtype : {DType::F64, DType::F32, DType::F16, DType::BF16}) {
     GraphBuilder builder;
-    builder.output("y", builder.unary(Op::Tanh, builder.input("x", dtype, {4000})));
+    builder.output("y", builder.unary(Primitive::Tanh, builder.input("x", dtype, {4000})));
     const Graph graph = builder.finish();
     const auto drawn = [&](SampleKind kind) {
       return sorted_magnitudes(sample_inputs(graph, {}, 3, kind)[0]);
@@ -45,11 +45,11 @@ TEST_CASE("every kind of samples keeps ranges, domains, indices and divisors") {
   const auto real = [&](const char* name) { return b.input(name, DType::F32, {500}); };
   const auto whole = [&](const char* name) { return b.input(name, DType::I32, {500}); };
   b.output("ranged", b.input("r", DType::F32, {500}, {.range = SampleRange{0.5, 2}}));
-  b.output("logarithm", b.unary(Op::Log, real("l")));
-  b.output("near_one", b.unary(Op::Log1p, real("p")));
-  b.output("quotient", b.div(1, b.unary(Op::Abs, real("d"))));
-  b.output("product", b.reduce(Op::Prod, real("f")));
-  b.output("rest", b.binary(Op::Remainder, 1000, whole("m")));
+  b.output("logarithm", b.unary(Primitive::Log, real("l")));
+  b.output("near_one", b.unary(Primitive::Log1p, real("p")));
+  b.output("quotient", b.div(1, b.unary(Primitive::Abs, real("d"))));
+  b.output("product", b.reduce(Primitive::Prod, real("f")));
+  b.output("rest", b.binary(Primitive::Remainder, 1000, whole("m")));
   b.output("picked", b.gather(b.arange(100), 0, b.add(b.mul(whole("i"), 3), 10)));
   const Graph graph = b.finish();
   for (const SampleKind kind : kSampleKinds) {

@@ -8,8 +8,8 @@
 #include "driver/bundle/export.h"
 #include "driver/bundle/gc.h"
 #include "driver/bundle/import.h"
-#include "driver/jit/folders.h"
-#include "driver/lead_check.h"
+#include "driver/core/folders.h"
+#include "driver/jobs/lead_check.h"
 #include "runtime/base/hash.h"
 #include "runtime/store/layout.h"
 

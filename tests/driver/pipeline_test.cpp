@@ -7,10 +7,10 @@
 #include <thread>
 
 #include "codegen/graph/read_json.h"
+#include "driver/jobs/tune.h"
 #include "driver/measure/testbed.h"
-#include "driver/tune.h"
 #include "runtime/base/error.h"
-#include "tuner/log.h"
+#include "tuner/log/log.h"
 
 namespace autotune::driver {
 namespace {
@@ -127,6 +127,8 @@ struct PrivateStore {
   Settings settings{.store = folder.path() + "/store", .threads = 1, .timeout_seconds = 0.5};
 };
 
+Workload with_faults(std::vector<std::int64_t> faults) { return Workload(std::make_unique<FaultyOp>(std::move(faults))); }
+
 TEST_CASE_FIXTURE(PrivateStore, "each way for a kernel to misbehave has its verdict, and spoils no other's") {
   const FaultyOp op({0});
   Builder builder(op, settings);
@@ -148,7 +150,7 @@ TEST_CASE_FIXTURE(PrivateStore, "each way for a kernel to misbehave has its verd
 
 TEST_CASE_FIXTURE(PrivateStore, "a search logs its failures, and commits only what passed every check") {
   // The default crashes, and fault 20 shows only in the final round's checks.
-  const TuneResult result = tune(FaultyOp({2, 5, 7, 20, 0}), settings, {.topn = 0, .trials = 100}).front();
+  const TuneResult result = tune(with_faults({2, 5, 7, 20, 0}), settings, {.topn = 0, .trials = 100}).front();
   REQUIRE(result.top.size() == 1);
   CHECK(tuner::to_text(result.top.front().config) == "BROKEN=false FAULT=0");
   CHECK(result.failed.compile == 5);
@@ -166,7 +168,7 @@ TEST_CASE_FIXTURE(PrivateStore, "a search logs its failures, and commits only wh
 }
 
 TEST_CASE_FIXTURE(PrivateStore, "of threads that race to tune one op, one searches") {
-  const FaultyOp op({0});
+  const Workload op = with_faults({0});
   std::vector<TuneResult> results(3);
   {
     std::vector<std::jthread> threads;
@@ -181,7 +183,7 @@ TEST_CASE_FIXTURE(PrivateStore, "cancelling ends a kernel that hangs") {
   int polls = 0;
   settings.timeout_seconds = 1000;
   settings.cancelled = [&] { return ++polls > 20; };
-  CHECK_THROWS_WITH_AS(tune(FaultyOp({5}), settings), "interrupted", Error);
+  CHECK_THROWS_WITH_AS(tune(with_faults({5}), settings), "interrupted", Error);
 }
 
 Signature rows_of(const std::vector<Symbol>& symbols, std::int64_t width) {

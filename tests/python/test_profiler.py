@@ -8,7 +8,7 @@ import sys
 from collections import defaultdict
 
 import pytest
-from perfetto_queries import query_trace
+from perfetto_queries import HAS_PERFETTO, query_trace
 
 from autotune._command import PROGRAM
 
@@ -210,6 +210,7 @@ def test_the_tuner_and_a_kernels_threads_have_worker_tracks(serve, tmp_path):
     assert [(event["name"], event["cat"]) for event in worker] == [("wide", "tasks")]
 
 
+@pytest.mark.needs(HAS_PERFETTO, "Node, and `pip install perfetto viztracer`")
 def test_perfetto_reads_every_event(serve, tmp_path):
     serve("""
 for _ in range(3):

@@ -5,7 +5,7 @@
 
 #include "runtime/base/aligned_buffer.h"
 #include "runtime/kernel/dlpack_types.h"
-#include "runtime/model/plan.h"
+#include "runtime/store/plan.h"
 #include "toy_store.h"
 
 namespace autotune {

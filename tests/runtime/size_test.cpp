@@ -7,7 +7,7 @@
 
 #include "runtime/base/dtype.h"
 #include "runtime/base/error.h"
-#include "runtime/kernel/size_formula.h"
+#include "runtime/execute/size_formula.h"
 
 namespace autotune {
 namespace {

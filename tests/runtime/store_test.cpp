@@ -10,16 +10,16 @@
 #include <set>
 #include <thread>
 
-#include "runtime/kernel/abi_check.h"
-#include "runtime/kernel/program.h"
+#include "runtime/load/abi_check.h"
+#include "runtime/load/loaded_build.h"
 #include "runtime/system/thread_pool.h"
 #include "toy_store.h"
 
 namespace autotune {
 namespace {
 
-std::int64_t served_bias(const Store& store, const ProgramRequest& request = {}) {
-  return load_program(store, "layers.0/Toy", request)->routes.at(0).knobs.at(0);
+std::int64_t served_bias(const Store& store, const BuildRequest& request = {}) {
+  return load_build(store, "layers.0/Toy", request)->routes.at(0).knobs.at(0);
 }
 
 template <typename Body>
@@ -111,7 +111,7 @@ TEST_CASE("a damaged library gives way to the next rank, until a commit mends it
   publish_file(toy.store.library_path(manifest, manifest.buckets[0].ranking[0]), "truncated");
   CHECK_FALSE(toy.store.is_intact(manifest, manifest.buckets[0]));
   CHECK(served_bias(toy.store) == 2);
-  CHECK(load_program(toy.store, manifest.op.id, {})->notes.at(0).ends_with("its checksum is wrong"));
+  CHECK(load_build(toy.store, manifest.op.id, {})->notes.at(0).ends_with("its checksum is wrong"));
   toy.store.commit(toy.draft({1, 2}));
   CHECK(served_bias(toy.store) == 1);
 }
@@ -123,7 +123,7 @@ TEST_CASE("a library of another ABI version is not loaded, and gives way to the 
   commit.libraries[0] = later;
   const Manifest manifest = toy.store.commit(commit);
   CHECK(served_bias(toy.store) == 2);
-  CHECK(load_program(toy.store, manifest.op.id, {})->notes.at(0).find("ABI version") != std::string::npos);
+  CHECK(load_build(toy.store, manifest.op.id, {})->notes.at(0).find("ABI version") != std::string::npos);
 }
 
 TEST_CASE("the ABI version is read from a file whatever its damage") {
@@ -202,7 +202,7 @@ TEST_CASE("racing writers lose no bucket, and a reader always finds a kernel") {
       ++finished;
     });
   }
-  while (finished < 3) REQUIRE(load_program(toy.store, "layers.0/Toy", {})->notes.empty());
+  while (finished < 3) REQUIRE(load_build(toy.store, "layers.0/Toy", {})->notes.empty());
   CHECK(toy.store.builds(hash_text("toy")).at(0).buckets.size() == 4);
 }
 

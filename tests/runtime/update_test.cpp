@@ -9,8 +9,8 @@
 
 #include "runtime/kernel/dlpack_types.h"
 #include "runtime/kernel/kernel.h"
-#include "runtime/pending/demand.h"
 #include "runtime/profile/export.h"
+#include "runtime/store/demand.h"
 #include "toy_store.h"
 
 namespace autotune {
@@ -29,7 +29,7 @@ struct Serving {
   }
 
   std::unique_ptr<Kernel> open() const {
-    return std::make_unique<Kernel>(load_program(toy.store, "layers_0_toy", {}), 1);
+    return std::make_unique<Kernel>(load_build(toy.store, "layers_0_toy", {}), 1);
   }
 
   DLTensor weight() { return {zeros.data(), {kDLCPU, 0}, 1, to_dlpack(DType::F32), &columns}; }
@@ -136,7 +136,7 @@ TEST_CASE_FIXTURE(Serving,
   other_threads.build.threads = 2;
   other_threads.bucket.low = other_threads.bucket.high = other_threads.bucket.tuned_at = {0};
   toy.store.commit(other_threads);
-  CHECK(open()->program().routes.size() == 3);
+  CHECK(open()->build().routes.size() == 3);
 }
 
 TEST_CASE_FIXTURE(Serving, "a workspace that was sized for the kernel before is no error") {

@@ -24,7 +24,7 @@ struct Withdrawing {
                        fmt::format(R"({{"FORM": "rows", "BIAS": {}}})", bias));
   }
 
-  Kernel open() const { return {load_program(toy.store, op_id, {}), 1}; }
+  Kernel open() const { return {load_build(toy.store, op_id, {}), 1}; }
 
   // The toy gives its BIAS for inputs of 0.
   static float bias_of(const Kernel& kernel) {

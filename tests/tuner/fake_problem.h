@@ -8,8 +8,8 @@
 #include <filesystem>
 #include <set>
 
-#include "tuner/random.h"
-#include "tuner/search.h"
+#include "tuner/search/search.h"
+#include "tuner/space/random.h"
 
 namespace autotune::tuner {
 
@@ -70,7 +70,7 @@ struct FakeProblem : Problem {
     return {status, ""};
   }
 
-  Timing time(const Candidate& candidate, const TimingPlan& plan) override {
+  Timing time(const Candidate& candidate, const TimingRequest& plan) override {
     REQUIRE(verified.contains({candidate.build, *knob_space.point(candidate.config)}));
     if (auto timing = odd_timing(candidate.config)) return *timing;
     Timing timing;

@@ -1,9 +1,9 @@
-#include "tuner/first_allowed.h"
+#include "tuner/strategy/first_allowed.h"
 
 #include <numeric>
 
 #include "fake_problem.h"
-#include "tuner/random.h"
+#include "tuner/space/random.h"
 
 namespace autotune::tuner {
 namespace {

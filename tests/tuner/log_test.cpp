@@ -1,4 +1,4 @@
-#include "tuner/log.h"
+#include "tuner/log/log.h"
 
 #include <filesystem>
 #include <fstream>
@@ -6,9 +6,9 @@
 
 #include "fake_problem.h"
 #include "runtime/system/files.h"
+#include "tuner/log/relatives.h"
+#include "tuner/log/sqlite.h"
 #include "tuner/recorded/json_logs.h"
-#include "tuner/relatives.h"
-#include "tuner/sqlite.h"
 
 namespace autotune::tuner {
 namespace {
@@ -113,7 +113,7 @@ TEST_CASE("a damaged log is set aside whole, wherever the damage lies") {
 
 TEST_CASE("a log of the first release is read as it is, and a writer upgrades it whole") {
   const ScratchFolder folder;
-  const std::string path = folder / "search.db", original = "tests/cli/format1/store/search.db";
+  const std::string path = folder / "search.db", original = "tests/driver/cli/format1/store/search.db";
   std::filesystem::copy_file(original, path);
   const std::string before = everything_in(Log(path, Log::Access::Read));
   CHECK(try_read_file(path) == try_read_file(original));
@@ -133,7 +133,7 @@ TEST_CASE("a log of the first release is read as it is, and a writer upgrades it
 TEST_CASE("a flipped bit is noticed, or changes nothing that a search reads") {
   const ScratchFolder folder;
   const std::string path = folder / "search.db";
-  std::filesystem::copy_file("tests/cli/format1/store/search.db", path);
+  std::filesystem::copy_file("tests/driver/cli/format1/store/search.db", path);
   const std::string sound = everything_in(Log(path));
   const std::string bytes = *try_read_file(path);
   const std::size_t stride = std::getenv("AUTOTUNE_TEST_EVERY_FAULT") != nullptr ? 1 : 37;

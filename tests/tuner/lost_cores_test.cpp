@@ -1,5 +1,5 @@
 #include "fake_problem.h"
-#include "tuner/log.h"
+#include "tuner/log/log.h"
 
 namespace autotune::tuner {
 namespace {

@@ -2,7 +2,8 @@
 
 #include "fake_problem.h"
 #include "runtime/base/error.h"
-#include "tuner/log.h"
+#include "tuner/log/log.h"
+#include "tuner/strategy/strategy.h"
 
 namespace autotune::tuner {
 namespace {
@@ -105,7 +106,7 @@ TEST_CASE("a machine that drifts by 2x changes neither the logged ratios nor the
   const std::vector<Trial> trials = log.trials("");
   const double scale = trials[0].time_ns / bowl(trials[0].config);
   for (const Trial& trial : trials) {
-    if (trial.stage == Stage::Search)
+    if (trial.phase == Phase::Search)
       CHECK(trial.time_ns / bowl(trial.config) == doctest::Approx(scale).epsilon(0.02));
     CHECK(!trial.samples_ns.empty());
     CHECK(trial.resources.at("registers") == 32);
@@ -248,7 +249,7 @@ TEST_CASE("an interrupted search keeps its trials, and the next one resumes") {
   CHECK(log.runs("").at(1).finished);
   std::set<Config> searched;
   for (const Trial& trial : log.trials("")) {
-    if (trial.stage != Stage::Search) continue;
+    if (trial.phase != Phase::Search) continue;
     CHECK(searched.insert(trial.config).second);
     CHECK(trial.time_ns == doctest::Approx(1e6 * bowl(trial.config)));
   }

@@ -1,4 +1,4 @@
-#include "tuner/share_budget.h"
+#include "tuner/space/share_budget.h"
 
 #include <doctest/doctest.h>
 

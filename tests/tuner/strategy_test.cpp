@@ -5,7 +5,7 @@
 #include "fake_problem.h"
 #include "runtime/base/error.h"
 #include "tuner/recorded/replay.h"
-#include "tuner/statistics.h"
+#include "tuner/space/statistics.h"
 
 namespace autotune::tuner {
 namespace {

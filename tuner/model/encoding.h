@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "tuner/space.h"
+#include "tuner/space/space.h"
 
 namespace autotune::tuner {
 

@@ -28,8 +28,9 @@ void GaussianProcess::add_point(const Features& point) {
   const std::size_t n = points_.size();
   std::vector<float> row(n + 1);
   for (std::size_t i = 0; i < n; ++i)
-    row[i] = (kernel_.between(point, points_[i]) - leading_dot(factor_[i], row, i)) / factor_[i][i];
-  row[n] = std::sqrt(std::max(kernel_.between(point, point) - leading_dot(row, row, n), 0.0) + kernel_.noise);
+    row[i] = (covariance_.between(point, points_[i]) - leading_dot(factor_[i], row, i)) / factor_[i][i];
+  row[n] = std::sqrt(std::max(covariance_.between(point, point) - leading_dot(row, row, n), 0.0) +
+                     covariance_.noise);
   points_.push_back(point);
   factor_.push_back(std::move(row));
   for (Block& block : pool_) solve_row(block, n);
@@ -38,7 +39,7 @@ void GaussianProcess::add_point(const Features& point) {
 void GaussianProcess::solve_row(Block& block, std::size_t point) const {
   Lanes covariances;
   Lanes explained;
-  kernel_.between(points_[point], block.features.data(), covariances.data());
+  covariance_.between(points_[point], block.features.data(), covariances.data());
   weigh_rows(factor_[point].data(), block.solved.data(), point, explained);
   const float scale = 1 / factor_[point][point];
   for (std::size_t i = 0; i < kLanes; ++i) covariances[i] = (covariances[i] - explained[i]) * scale;
@@ -67,13 +68,13 @@ void GaussianProcess::set_targets(std::span<const double> targets) {
   for (std::size_t i = n; i-- > 0;) {
     const float weight = alpha[i] /= factor_[i][i];
     for (std::size_t j = 0; j < i; ++j) alpha[j] -= weight * factor_[i][j];
-    fitted_[i] -= kernel_.noise * weight;
+    fitted_[i] -= covariance_.noise * weight;
   }
 }
 
 GaussianProcess::Block GaussianProcess::empty_block() const {
-  return {std::vector<float>(kernel_.weights.size() * kLanes), std::vector<float>(points_.size() * kLanes),
-          std::vector<float>(kLanes)};
+  return {std::vector<float>(covariance_.weights.size() * kLanes),
+          std::vector<float>(points_.size() * kLanes), std::vector<float>(kLanes)};
 }
 
 void GaussianProcess::place_candidates(std::span<const std::size_t> slots,
@@ -85,7 +86,7 @@ void GaussianProcess::place_candidates(std::span<const std::size_t> slots,
     for (std::size_t i = 0; i < count; ++i) {
       const Features& candidate = candidates[first + i];
       for (std::size_t f = 0; f < candidate.size(); ++f) fresh.features[f * kLanes + i] = candidate[f];
-      fresh.variance[i] = kernel_.between(candidate, candidate);
+      fresh.variance[i] = covariance_.between(candidate, candidate);
     }
     for (std::size_t point = 0; point < points_.size(); ++point) solve_row(fresh, point);
 

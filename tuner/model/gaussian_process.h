@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "tuner/model/kernel.h"
+#include "tuner/model/covariance.h"
 
 namespace autotune::tuner {
 
@@ -18,9 +18,9 @@ struct Prediction {
 
 class GaussianProcess {
  public:
-  explicit GaussianProcess(Kernel kernel) : kernel_(std::move(kernel)) {}
+  explicit GaussianProcess(Covariance covariance) : covariance_(std::move(covariance)) {}
 
-  const Kernel& kernel() const { return kernel_; }
+  const Covariance& covariance() const { return covariance_; }
 
   void add_point(const Features& point);
   // One for each point. NaN marks a trial still under way: it narrows the doubt near it and moves no mean.
@@ -41,7 +41,7 @@ class GaussianProcess {
   Block empty_block() const;
   void solve_row(Block& block, std::size_t point) const;
 
-  Kernel kernel_;
+  Covariance covariance_;
   std::vector<Features> points_;
   std::vector<std::vector<float>> factor_;  // lower triangular
   std::vector<float> innovations_;          // the factor's inverse times the targets

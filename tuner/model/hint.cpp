@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "tuner/model/gaussian_process.h"
-#include "tuner/statistics.h"
+#include "tuner/space/statistics.h"
 
 namespace autotune::tuner {
 namespace {
@@ -17,12 +17,12 @@ constexpr float kSupportNoise = 0.05F;
 }  // namespace
 
 Hint::Hint(const Space& space, const Encoding& encoding, const Prior& prior, Random& random)
-    : kernel_(Kernel::initial(encoding.size(), 0)) {
+    : covariance_(Covariance::initial(encoding.size(), 0)) {
   std::vector<const Trial*> trials;
   for (const Trial& trial : prior.trials) {
     const auto has_knob = [&](const Knob& knob) { return trial.config.contains(knob.name); };
     // Final times are on a scale of their own.
-    if (trial.stage == Stage::Search && std::ranges::any_of(space.knobs(), has_knob))
+    if (trial.phase == Phase::Search && std::ranges::any_of(space.knobs(), has_knob))
       trials.push_back(&trial);
   }
   std::ranges::stable_sort(trials, {},
@@ -50,8 +50,8 @@ Hint::Hint(const Space& space, const Encoding& encoding, const Prior& prior, Ran
   points.insert(points.end(), rest.begin(),
                 rest.begin() + std::min(rest.size(), kMostSupport - points.size()));
 
-  kernel_.noise = kSupportNoise;
-  GaussianProcess regression(kernel_);
+  covariance_.noise = kSupportNoise;
+  GaussianProcess regression(covariance_);
   std::vector<double> targets;
   coefficients_.resize((points.size() + kLanes - 1) / kLanes * kLanes);
   support_.resize(coefficients_.size() * encoding.size());
@@ -64,7 +64,7 @@ Hint::Hint(const Space& space, const Encoding& encoding, const Prior& prior, Ran
   }
   regression.set_targets(targets);
   for (std::size_t i = 0; i < points.size(); ++i)
-    coefficients_[i] = (targets[i] - regression.fitted(i)) / kernel_.noise;
+    coefficients_[i] = (targets[i] - regression.fitted(i)) / covariance_.noise;
 }
 
 float Hint::slowness(const Point& point, const Features& features) const {
@@ -72,7 +72,7 @@ float Hint::slowness(const Point& point, const Features& features) const {
   float sum = 0;
   std::array<float, kLanes> covariances{};
   for (std::size_t first = 0; first < coefficients_.size(); first += kLanes) {
-    kernel_.between(features, support_.data() + first * features.size(), covariances.data());
+    covariance_.between(features, support_.data() + first * features.size(), covariances.data());
     sum = std::inner_product(covariances.begin(), covariances.end(), coefficients_.begin() + first, sum);
   }
   return sum;

@@ -4,10 +4,10 @@
 #include <unordered_map>
 #include <vector>
 
+#include "tuner/model/covariance.h"
 #include "tuner/model/encoding.h"
-#include "tuner/model/kernel.h"
-#include "tuner/random.h"
-#include "tuner/trial.h"
+#include "tuner/space/random.h"
+#include "tuner/space/trial.h"
 
 namespace autotune::tuner {
 
@@ -25,7 +25,7 @@ class Hint {
   std::unordered_map<Point, float, PointHash> known_;
   std::vector<Point> leaders_;
   // A regression over some of the known points, for the unknown ones.
-  Kernel kernel_;
+  Covariance covariance_;
   std::vector<float> support_;  // blocks of kLanes points
   std::vector<float> coefficients_;
 };

@@ -4,7 +4,7 @@
 #include <numbers>
 #include <numeric>
 
-#include "tuner/statistics.h"
+#include "tuner/space/statistics.h"
 
 namespace autotune::tuner {
 namespace {
@@ -60,7 +60,7 @@ Surrogate::Surrogate(const Space& space, std::span<const Prior> priors, Random& 
     : random_(random),
       encoding_(space),
       hints_(make_hints(space, encoding_, priors, random)),
-      process_(Kernel::initial(encoding_.size() + hints_.size(), hints_.size())),
+      process_(Covariance::initial(encoding_.size() + hints_.size(), hints_.size())),
       next_rebuild_(kFirstFit) {}
 
 // Each hint is one more feature, with a slope of its own: the trials decide how far it is believed.
@@ -142,10 +142,10 @@ void Surrogate::rebuild() {
   std::vector<Features> points;
   points.reserve(fitted.size());
   for (const std::size_t r : fitted) points.push_back(records_[r].features);
-  Kernel kernel = process_.kernel();
-  fit_kernel(kernel, points, targets(fitted));
+  Covariance covariance = process_.covariance();
+  fit_covariance(covariance, points, targets(fitted));
 
-  process_ = GaussianProcess(std::move(kernel));
+  process_ = GaussianProcess(std::move(covariance));
   modelled_ = representative_records(kMostRebuiltPoints);
   for (const std::size_t r : modelled_) process_.add_point(records_[r].features);
   std::vector<std::size_t> slots(candidates_.size());

@@ -1,11 +1,17 @@
 #include "tuner/recorded/csv_log.h"
 
+#include <csv.h>
 #include <algorithm>
 #include <charconv>
+#include <functional>
 #include <map>
+#include <memory>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "runtime/base/error.h"
+#include "runtime/text/quoting.h"
+#include "runtime/text/words.h"
 #include "tuner/recorded/text_log.h"
 
 namespace autotune::tuner {
@@ -15,16 +21,6 @@ using CsvRow = std::vector<std::string>;
 
 constexpr std::size_t kHeaderReach = 1024;    // bytes in which to look for the header, below any title
 constexpr std::size_t kMostColumns = 16'384;  // as many as a spreadsheet has
-
-std::string csv_cell(std::string_view text) {
-  const std::size_t first = text.find_first_not_of(" \t\r\n");
-  const bool is_formula = first != std::string_view::npos &&
-                          (std::string_view("=+-@").find(text[first]) != std::string_view::npos ||
-                           text[0] == '\t' || text[0] == '\r');
-  std::string cell = is_formula ? "'" : "";
-  for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
-  return text.find_first_of(",;\t\"\r\n") == std::string_view::npos ? cell : '"' + cell + '"';
-}
 
 std::string csv_number(double value) { return std::isfinite(value) ? fmt::format("{}", value) : ""; }
 
@@ -36,78 +32,67 @@ std::string plain_word(std::string_view text) {
   return word;
 }
 
-// Holds one row at a time, and passes over those with nothing in them.
-class CsvRows {
- public:
-  CsvRows(std::string_view text, char separator) : text_(text), separator_(separator) {}
-
-  bool next() {
-    std::size_t start = at_;
-    for (; at_ < text_.size(); ++at_) {
-      if (is_line_end(text_[at_])) {
-        number_ += text_[at_] == '\r' || at_ == 0 || text_[at_ - 1] != '\r' ? 1 : 0;
-        start = at_ + 1;
-      } else if (text_[at_] != ' ' && text_[at_] != separator_) {
-        break;
-      }
-    }
-    if (at_ == text_.size()) return false;
-    at_ = start;
-    read_cells();
-    return true;
-  }
-
-  const CsvRow& cells() const { return cells_; }
-  std::int64_t number() const { return number_; }
-  bool has_line_end() const { return at_ < text_.size(); }
-
- private:
-  static bool is_line_end(char c) { return c == '\n' || c == '\r'; }
-
-  void read_cells() {
-    cells_.assign(1, "");
-    for (bool is_quoted = false; at_ < text_.size() && (is_quoted || !is_line_end(text_[at_])); ++at_) {
-      const char c = text_[at_];
-      if (c == '"') {
-        if (!is_quoted && at_ > 0 && text_[at_ - 1] == '"') cells_.back() += c;
-        is_quoted = !is_quoted;
-      } else if (!is_quoted && c == separator_) {
-        if (cells_.size() == kMostColumns)
-          bad_input("it has more columns than the limit of {}", kMostColumns);
-        cells_.emplace_back();
-      } else if (is_quoted || c != ' ' || !cells_.back().empty()) {
-        cells_.back() += c;
-      }
-    }
-  }
-
-  std::string_view text_;
-  char separator_;
-  std::size_t at_ = 0;
-  std::int64_t number_ = 1;
-  CsvRow cells_;
+struct NumberedRow {
+  CsvRow cells;
+  std::int64_t number = 1;
+  bool has_line_end = false;
 };
+
+// Holds one row at a time, and passes over those with nothing in them. Errors get the row's number.
+void for_each_csv_row(std::string_view text, char separator,
+                      const std::function<void(const NumberedRow&)>& take) {
+  struct Reading {
+    const std::function<void(const NumberedRow&)>& take;
+    NumberedRow row;
+    int last_end = 0;
+  } reading{take};
+  const auto on_cell = [](void* bytes, std::size_t size, void* state) {
+    CsvRow& cells = static_cast<Reading*>(state)->row.cells;
+    if (cells.size() == kMostColumns) bad_input("it has more columns than the limit of {}", kMostColumns);
+    cells.emplace_back(static_cast<const char*>(bytes), size);
+  };
+  const auto on_row = [](int end, void* state) {
+    auto& [take_row, row, last_end] = *static_cast<Reading*>(state);
+    const bool ends_same_line = std::exchange(last_end, end) == '\r' && end == '\n' && row.cells.empty();
+    row.has_line_end = end >= 0;
+    if (!std::ranges::all_of(row.cells, &std::string::empty)) take_row(row);
+    row.cells.clear();
+    row.number += ends_same_line ? 0 : 1;
+  };
+  csv_parser parser{};
+  csv_init(&parser, CSV_REPALL_NL);
+  const std::unique_ptr<csv_parser, void (*)(csv_parser*)> freeing(&parser, csv_free);
+  csv_set_delim(&parser, separator);
+  csv_set_blk_size(&parser, text.size() + 1);  // or a long cell would be copied over and over
+  try {
+    if (csv_parse(&parser, text.data(), text.size(), on_cell, on_row, &reading) < text.size())
+      throw std::bad_alloc();
+    csv_fini(&parser, on_cell, on_row, &reading);
+  } catch (const Error& error) {
+    bad_input("row {}: {}", reading.row.number, error.what());
+  }
+}
 
 bool is_csv_header(const CsvRow& row) {
   return std::ranges::count(row, "config", plain_word) > 0 &&
          std::ranges::count(row, "timens", plain_word) > 0;
 }
 
+// A spreadsheet's language decides it.
 std::optional<char> find_separator(std::string_view text) {
-  for (const char separator : {',', ';', '\t', '|'}) {
-    for (CsvRows rows(text.substr(0, kHeaderReach), separator); rows.next();) {
-      if (is_csv_header(rows.cells())) return separator;
-    }
+  std::optional<char> found;
+  for (const char separator : {'|', '\t', ';', ','}) {
+    for_each_csv_row(text.substr(0, kHeaderReach), separator, [&](const NumberedRow& row) {
+      if (is_csv_header(row.cells)) found = separator;
+    });
   }
-  return std::nullopt;
+  return found;
 }
 
 double parse_csv_time(std::string text, char separator) {
-  text.erase(text.find_last_not_of(' ') + 1);
   if (separator == ';' && text.find('.') == std::string::npos) std::ranges::replace(text, ',', '.');
-  double time = NAN;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), time);
-  if (error != std::errc() || end != text.data() + text.size() || !(time > 0) || std::isinf(time)) {
+  const double time = parse_number<double>(trimmed(text)).value_or(NAN);
+  if (!(time > 0) || std::isinf(time)) {
     bad_input("time_ns '{:.80}' must be a plain positive number, such as 1234.5", text);
   }
   return time;
@@ -117,8 +102,8 @@ class CsvLogReader {
  public:
   explicit CsvLogReader(char separator) : separator_(separator) {}
 
-  void take(const CsvRows& rows) {
-    const CsvRow& row = rows.cells();
+  void take(const NumberedRow& numbered) {
+    const CsvRow& row = numbered.cells;
     if (is_csv_header(row)) {
       columns_.clear();
       for (std::size_t i = 0; i < row.size(); ++i) columns_.try_emplace(plain_word(row[i]), i);
@@ -130,13 +115,13 @@ class CsvLogReader {
       return column != columns_.end() && column->second < row.size() ? row[column->second] : "";
     };
     if (cell("config").find_first_not_of(' ') == std::string::npos) return;
-    const bool may_be_cut = !rows.has_line_end() && !recordings_.empty();
+    const bool may_be_cut = !numbered.has_line_end && !recordings_.empty();
     if (may_be_cut && row.size() < width_ && row.size() <= last_column_that_counts() + 1) return;
 
     const auto [place, is_new] = places_.try_emplace(cell("opkey"), recordings_.size());
     if (is_new) recordings_.push_back({{.name = cell("opname"), .key = cell("opkey")}});
     std::vector<Trial>& trials = recordings_[place->second].trials;
-    Trial trial{.stage = plain_word(cell("stage")) == stage_name(Stage::Final) ? Stage::Final : Stage::Search,
+    Trial trial{.phase = plain_word(cell("stage")) == phase_name(Phase::Final) ? Phase::Final : Phase::Search,
                 .config = parse_config_text(cell("config"))};
     const std::string is_default = plain_word(cell("default"));
     trial.is_default = is_default.starts_with('1') || is_default == "true" || is_default == "yes";
@@ -180,12 +165,12 @@ std::string format_csv_log(const std::vector<Recording>& recordings) {
   for (const Recording& recording : recordings) {
     const Subject& subject = recording.subject;
     for (const Trial& trial : recording.trials) {
-      text += fmt::format("{},{},{},{},{},{},{},{},{},{},{},{}\n", csv_cell(subject.name),
-                          csv_cell(subject.key), stage_name(trial.stage),
-                          csv_cell(config_to_json(trial.config).dump()), status_name(trial.verdict.status),
+      text += fmt::format("{},{},{},{},{},{},{},{},{},{},{},{}\n", csv_field(subject.name),
+                          csv_field(subject.key), phase_name(trial.phase),
+                          csv_field(config_to_json(trial.config).dump()), status_name(trial.verdict.status),
                           csv_number(trial.time_ns), int{trial.is_default}, trial.samples_ns.size(),
                           csv_number(trial.compile_seconds), csv_number(trial.verify_seconds),
-                          csv_number(trial.timing_seconds), csv_cell(trial.verdict.message));
+                          csv_number(trial.timing_seconds), csv_field(trial.verdict.message));
     }
   }
   return text;
@@ -195,18 +180,14 @@ bool is_csv_log(std::string_view text) { return find_separator(text).has_value()
 
 std::vector<Recording> parse_csv_log(std::string_view text, const std::string& source_name) {
   const char separator = find_separator(text).value_or(',');
-  const auto for_each_row = [&](const auto& take) {
-    CsvRows rows(text, separator);
-    try {
-      while (rows.next()) take(rows);
-    } catch (const Error& error) {
-      bad_input("{}, row {}: {}", source_name, rows.number(), error.what());
-    }
-  };
-  std::size_t count = 0;
-  for_each_row([&](const CsvRows&) { limit_trials(count++, "it"); });
   CsvLogReader reader(separator);
-  for_each_row([&](const CsvRows& rows) { reader.take(rows); });
+  try {
+    std::size_t count = 0;
+    for_each_csv_row(text, separator, [&](const NumberedRow&) { limit_trials(count++, "it"); });
+    for_each_csv_row(text, separator, [&](const NumberedRow& row) { reader.take(row); });
+  } catch (const Error& error) {
+    bad_input("{}, {}", source_name, error.what());
+  }
   return std::move(reader).finish();
 }
 

@@ -8,9 +8,8 @@
 #include <numeric>
 
 #include "runtime/base/error.h"
-#include "tuner/recorded/json_records.h"
+#include "runtime/text/json.h"
 #include "tuner/recorded/objective.h"
-#include "tuner/shallow_json.h"
 
 namespace autotune::tuner {
 namespace {
@@ -229,8 +228,8 @@ class JsonLogReader {
         record["config"];  // the view's column, as sqlite3 -json prints it, is a string
     trial.config =
         config_from_json(config.is_string() ? parse_shallow_json(text_in(config)).value_or(nullptr) : config);
-    trial.stage =
-        lower_text_in(member(record, "stage")) == stage_name(Stage::Final) ? Stage::Final : Stage::Search;
+    trial.phase =
+        lower_text_in(member(record, "stage")) == phase_name(Phase::Final) ? Phase::Final : Phase::Search;
     trial.is_default = member(record, "default") == true;
     if (const std::string name = lower_text_in(member(record, "status")); !name.empty()) {
       if (!parse_status(name)) bad_input("a record has the unknown status '{:.40}'", name);
@@ -326,7 +325,7 @@ std::string format_json_record(const Subject& subject, const Trial& trial) {
                         {"op_key", subject.key},
                         {"target", subject.target},
                         {"threads", subject.threads},
-                        {"stage", stage_name(trial.stage)},
+                        {"stage", phase_name(trial.phase)},
                         {"config", config_to_json(trial.config)},
                         {"default", trial.is_default},
                         {"status", status_name(trial.verdict.status)},

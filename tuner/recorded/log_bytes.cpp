@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "runtime/base/error.h"
+#include "runtime/text/encoding.h"
 #include "tuner/recorded/recording.h"
 
 namespace autotune::tuner {
@@ -19,35 +20,6 @@ constexpr std::size_t kReadChunk = 1 << 20;
 constexpr std::size_t kMostUnzippedBlindly = 128 << 20;
 constexpr std::size_t kBestZipRatio = 1032;
 constexpr std::string_view kGzipMagic = "\x1f\x8b";
-
-// As PowerShell's > writes it.
-std::string utf16_to_utf8(std::string_view bytes, bool is_big_endian) {
-  const auto unit = [&](std::size_t at) -> char32_t {
-    return static_cast<unsigned char>(bytes[at + !is_big_endian]) << 8 |
-           static_cast<unsigned char>(bytes[at + is_big_endian]);
-  };
-  std::string text;
-  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if (code >> 10 == 0xd800 >> 10 && at + 3 < bytes.size())
-      code = 0x10000 + ((code & 0x3ff) << 10) + (unit(at += 2) & 0x3ff);
-    const int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    text += static_cast<char>(more == 0 ? code : (0xff80 >> more) | (code >> (6 * more)));
-    for (int part = more; part-- > 0;) text += static_cast<char>(0x80 | ((code >> (6 * part)) & 0x3f));
-  }
-  return text;
-}
-
-std::string without_byte_order_mark(std::string bytes) {
-  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
-    bytes = utf16_to_utf8(bytes, bytes[0] == '\xfe');
-  } else if (bytes.size() >= 4 && (bytes[0] == 0) != (bytes[1] == 0) && (bytes[0] == 0) == (bytes[2] == 0) &&
-             (bytes[1] == 0) == (bytes[3] == 0)) {
-    bytes = utf16_to_utf8(bytes, bytes[0] == 0);
-  }
-  if (bytes.starts_with("\xef\xbb\xbf")) bytes.erase(0, 3);
-  return bytes;
-}
 
 void limit_size(std::size_t bytes, const std::string& path, std::string_view or_else = "") {
   if (bytes > kLargestLog)
@@ -116,8 +88,7 @@ std::string unzipped(std::string zipped, const std::string& path) {
 
 std::string read_log_bytes(const std::string& path) {
   std::string bytes = read_raw(path);
-  return without_byte_order_mark(bytes.starts_with(kGzipMagic) ? unzipped(std::move(bytes), path)
-                                                               : std::move(bytes));
+  return to_utf8(bytes.starts_with(kGzipMagic) ? unzipped(std::move(bytes), path) : std::move(bytes), path);
 }
 
 }  // namespace autotune::tuner

@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t kRunsInTransaction = 1000;  // each one waits for the disk
 
 std::string place_of(const Trial& trial) {
-  return fmt::format("{} {}", stage_name(trial.stage), to_text(trial.config));
+  return fmt::format("{} {}", phase_name(trial.phase), to_text(trial.config));
 }
 
 // Some formats keep times in other units, which costs their last digits.

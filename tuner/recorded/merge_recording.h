@@ -1,7 +1,7 @@
 // Adds a recorded search to a log.
 #pragma once
 
-#include "tuner/log.h"
+#include "tuner/log/log.h"
 #include "tuner/recorded/recording.h"
 
 namespace autotune::tuner {

@@ -7,11 +7,11 @@
 #include <map>
 
 #include "runtime/base/error.h"
-#include "tuner/log.h"
-#include "tuner/machine_failure.h"
+#include "tuner/log/log.h"
 #include "tuner/recorded/csv_log.h"
 #include "tuner/recorded/json_logs.h"
 #include "tuner/recorded/text_log.h"
+#include "tuner/space/machine_failure.h"
 
 namespace autotune::tuner {
 namespace {

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "runtime/base/error.h"
-#include "tuner/machine_failure.h"
+#include "tuner/space/machine_failure.h"
 #include "tuner/strategy/strategy.h"
 
 namespace autotune::tuner {
@@ -68,7 +68,7 @@ Verdict RecordedProblem::verify(const Candidate& candidate) {
   return {outcomes_.at(*space_.point(candidate.config)).status};
 }
 
-Timing RecordedProblem::time(const Candidate& candidate, const TimingPlan& plan) {
+Timing RecordedProblem::time(const Candidate& candidate, const TimingRequest& plan) {
   return {{}, std::vector(plan.samples, recorded_ns(*space_.point(candidate.config)))};
 }
 

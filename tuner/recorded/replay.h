@@ -3,8 +3,8 @@
 
 #include <unordered_map>
 
-#include "tuner/random.h"
 #include "tuner/recorded/recording.h"
+#include "tuner/space/random.h"
 
 namespace autotune::tuner {
 
@@ -17,7 +17,7 @@ class RecordedProblem : public Problem {
   const Space& space() const override { return space_; }
   std::vector<Build> compile(std::span<const Config> configs, BuildMode mode) override;
   Verdict verify(const Candidate& candidate) override;
-  Timing time(const Candidate& candidate, const TimingPlan& plan) override;
+  Timing time(const Candidate& candidate, const TimingRequest& plan) override;
 
   double recorded_ns(const Point& point) const { return outcomes_.at(point).time_ns; }  // NaN for a failure
   double optimum_ns() const { return optimum_ns_; }

@@ -6,8 +6,9 @@
 #include <set>
 
 #include "runtime/base/error.h"
+#include "runtime/text/json.h"
+#include "runtime/text/words.h"
 #include "tuner/recorded/recording.h"
-#include "tuner/shallow_json.h"
 
 namespace autotune::tuner {
 namespace {
@@ -18,11 +19,7 @@ constexpr std::size_t kLongestConfig = 1 << 20;
 constexpr std::string_view kTunedForMark = "# tuned for ";
 constexpr std::string_view kBlanks = " \t\r\n\x1a";
 
-std::string_view trim_blanks(std::string_view text) {
-  const std::size_t first = text.find_first_not_of(kBlanks);
-  return first == std::string_view::npos ? ""
-                                         : text.substr(first, text.find_last_not_of(kBlanks) + 1 - first);
-}
+std::string_view trim_blanks(std::string_view text) { return trimmed(text, kBlanks); }
 
 // NaN for a failure. Nothing for a number with more after it: "1,5" or "3 ms" must not be read as 1 or 3.
 std::optional<double> parse_logged_time(std::string_view text) {
@@ -118,10 +115,7 @@ Config parse_config_text(std::string_view text) {
     return config_from_json(object);
   }
   Config config;
-  for (std::string_view rest = text; !rest.empty();) {
-    const std::string_view pair = rest.substr(0, rest.find_first_of(" \t,;"));
-    rest.remove_prefix(std::min(pair.size() + 1, rest.size()));
-    if (pair.empty()) continue;
+  for (const std::string& pair : split_words(text, " \t,;")) {
     const std::size_t equals = pair.find('=');
     if (equals == std::string_view::npos)
       bad_input("the config '{:.80}' is neither a JSON object nor NAME=VALUE pairs", text);

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tuner/trial.h"
+#include "tuner/space/trial.h"
 
 namespace autotune::tuner {
 

@@ -24,7 +24,7 @@ constexpr std::size_t kMostOldWinners = 5;
 std::vector<Point> old_winners(const Space& space, const Prior& prior) {
   std::vector<const Trial*> finalists;
   for (const Trial& trial : prior.trials) {
-    if (trial.stage != Stage::Final || !trial.ok()) continue;
+    if (trial.phase != Phase::Final || !trial.ok()) continue;
     if (!finalists.empty() && finalists.back()->run != trial.run) finalists.clear();
     finalists.push_back(&trial);
   }

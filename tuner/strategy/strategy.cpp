@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "runtime/base/error.h"
-#include "tuner/search.h"
 
 namespace autotune::tuner {
 

@@ -6,10 +6,10 @@
 #include <span>
 #include <string>
 
-#include "tuner/random.h"
-#include "tuner/space.h"
+#include "tuner/space/random.h"
+#include "tuner/space/space.h"
+#include "tuner/space/trial.h"
 #include "tuner/strategy/untried.h"
-#include "tuner/trial.h"
 
 namespace autotune::tuner {
 
@@ -50,6 +50,9 @@ class Strategy {
   Random random_;
   Untried untried_;
 };
+
+// model, random, exhaustive, anneal
+std::vector<std::string> strategy_names();
 
 // Throws BadInput for a name that strategy_names() lacks. The space must outlive the strategy.
 std::unique_ptr<Strategy> make_strategy(const std::string& name, const Space& space, std::uint64_t seed,

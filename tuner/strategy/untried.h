@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "tuner/random.h"
-#include "tuner/space.h"
+#include "tuner/space/random.h"
+#include "tuner/space/space.h"
 
 namespace autotune::tuner {
 

@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-#include "driver/jit/compile_job.h"
+#include "driver/toolchain/compile_job.h"
 
 namespace clang {
 class FrontendAction;

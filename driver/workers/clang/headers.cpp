@@ -12,8 +12,8 @@
 #include <map>
 #include <set>
 
-#include "driver/jit/folders.h"
-#include "driver/process/message.h"
+#include "driver/core/folders.h"
+#include "driver/core/message.h"
 #include "driver/spec/source_files.h"
 #include "driver/workers/clang/invocation.h"
 #include "runtime/base/hash.h"

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "driver/jit/compile_job.h"
 #include "driver/spec/declarations.h"
 #include "driver/spec/reads.h"
+#include "driver/toolchain/compile_job.h"
 
 namespace clang {
 class DiagnosticConsumer;

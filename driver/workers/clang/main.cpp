@@ -5,9 +5,9 @@
 #include <llvm/Support/TargetSelect.h>
 #include <malloc.h>
 
-#include "driver/jit/compile_job.h"
-#include "driver/process/message.h"
-#include "driver/process/serve.h"
+#include "driver/core/message.h"
+#include "driver/core/serve.h"
+#include "driver/toolchain/compile_job.h"
 #include "driver/workers/clang/features.h"
 #include "driver/workers/clang/invocation.h"
 

@@ -1,0 +1,21 @@
+// Three sources that a graph compiler brings, to be built as they are.
+#pragma once
+
+#include "driver/jobs/compile.h"
+
+namespace autotune::driver {
+
+// Paths. A source that the stage does not build may be empty.
+struct GivenSources {
+  std::string tiling_header;
+  std::string host;
+  std::string kernel;
+  std::string name;    // if empty, from the files' names
+  std::string config;  // a config file's CONFIG; may be empty
+};
+
+// The config becomes macros. The library exports what the sources do. Throws BadInput for a file
+// that cannot be read, and WorkFailed with the compiler's message.
+Compiled compile_given(const GivenSources& given, const Settings& settings, BuildPart stage);
+
+}  // namespace autotune::driver

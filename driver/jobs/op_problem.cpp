@@ -1,0 +1,107 @@
+#include "driver/jobs/op_problem.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "driver/measure/poll.h"
+#include "driver/results/result.h"
+#include "runtime/base/error.h"
+#include "runtime/profile/profile.h"
+
+namespace autotune::driver {
+
+OpProblem::OpProblem(Builder& builder, const SymbolValues& sizes)
+    : builder_(builder), space_(builder.space(sizes)) {
+  const profile::Span span("tuner", "reference");
+  builder.warm_up();
+  try {
+    verifier_ = std::make_unique<Verifier>(builder, sizes);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::WorkFailed || !builder.op().info().is_users_kernel()) throw;
+    // What broke the reference may break every config, and then their failures say more.
+    reference_failure_ = error.what();
+    verifier_ = std::make_unique<Verifier>(builder, sizes, Case{builder.op().sample_inputs(sizes, 0)});
+    return;
+  }
+  require_default_is_not_outvoted(builder, *verifier_);
+  if (verifier_->doubt().empty()) return;
+  builder.settings().note(fmt::format("{} keeps its default, since no other config could be proved right: {}",
+                                      builder.op().info().identifier, verifier_->doubt()));
+  space_ = tuner::Space::of_points(space_.knobs(), {space_.default_point()});
+}
+
+std::vector<tuner::Build> OpProblem::compile(std::span<const tuner::Config> configs, tuner::BuildMode mode) {
+  const bool may_ship = mode == tuner::BuildMode::Frozen;
+  std::vector<tuner::Build> builds;
+  for (Library& library :
+       builder_.build(configs, may_ship ? builder_.shipped_mode() : codegen::TilingMode::Runtime)) {
+    builds.push_back({std::move(library.verdict), static_cast<tuner::BuildId>(builds_.size()),
+                      std::move(library.resources)});
+    if (may_ship && builds.back().verdict.ok())
+      unverified_finalists_[builds.back().id] = {library.path, configs[builds.size() - 1]};
+    builds_.push_back({std::move(library.path), may_ship});
+  }
+  if (!may_ship) prune_spills(configs, builds);
+  return builds;
+}
+
+// A kernel that spills much more than another of the op's has never a chance, and is not worth running.
+void OpProblem::prune_spills(std::span<const tuner::Config> configs, std::span<tuner::Build> builds) {
+  constexpr double kHarmlessBytes = 128;
+  for (const tuner::Build& build : builds) {
+    if (build.verdict.ok() && build.resources.contains("spill_bytes"))
+      least_spill_bytes_ = std::min(least_spill_bytes_, build.resources.at("spill_bytes"));
+  }
+  for (std::size_t i = 0; i < builds.size(); ++i) {
+    const auto spilt = builds[i].resources.find("spill_bytes");
+    if (spilt == builds[i].resources.end() || spilt->second <= 2 * least_spill_bytes_ + kHarmlessBytes)
+      continue;
+    if (configs[i] == space_.config(space_.default_point())) continue;
+    builds[i].verdict = {tuner::Status::Compile,
+                         fmt::format("pruned: it spills {} bytes of registers", spilt->second)};
+  }
+}
+
+tuner::Verdict OpProblem::verify(const tuner::Candidate& candidate) {
+  const Made& built = builds_.at(candidate.build);
+  const tuner::Verdict verdict = built.may_ship && reference_failure_.empty()
+                                     ? verify_finalist(candidate.build)
+                                     : verifier_->verify({built.library, candidate.config}).verdict;
+  if (verdict.ok() && !reference_failure_.empty()) throw Error(ErrorKind::WorkFailed, reference_failure_);
+  if (proves_a_fault(verdict)) withdraw_if_committed(candidate.config);
+  return verdict;
+}
+
+// Those that were compiled together are verified together, as a large case is made only once for them.
+tuner::Verdict OpProblem::verify_finalist(tuner::BuildId build) {
+  std::vector<Built> kernels;
+  kernels.reserve(unverified_finalists_.size());
+  for (const auto& [id, kernel] : unverified_finalists_) kernels.push_back(kernel);
+  std::vector<Finding> findings = verifier_->verify_to_ship(kernels);
+  for (auto finding = findings.begin(); const auto& [id, kernel] : unverified_finalists_)
+    finalists_[id] = std::move(finding++->verdict);
+  unverified_finalists_.clear();
+  return finalists_.at(build);
+}
+
+// The search may fail or be stopped before it commits anything in that kernel's place. Of a user's kernel, an
+// untimed one of another build goes too: it is the same code, and no search has vouched for it.
+void OpProblem::withdraw_if_committed(const tuner::Config& config) const {
+  const std::string text = config_text_for_manifest(config);
+  withdraw_kernels(builder_, [&](const Manifest& manifest, const RankedKernel& kernel) {
+    return kernel.config == text && (manifest.build.id == builder_.build_id() ||
+                                     (builder_.op().info().is_users_kernel() && kernel.time_ns == 0));
+  });
+}
+
+tuner::Verdict OpProblem::verify_to_ship(const tuner::Candidate& candidate) {
+  const Built kernel{library(candidate.build), candidate.config};
+  return verifier_->verify_to_ship({&kernel, 1}).front().verdict;
+}
+
+tuner::Timing OpProblem::time(const tuner::Candidate& candidate, const tuner::TimingRequest& plan) {
+  return verifier_->testbed().time({library(candidate.build), candidate.config}, plan);
+}
+
+}  // namespace autotune::driver

@@ -1,0 +1,46 @@
+// The files and flags with which a user's source is read and compiled.
+#pragma once
+
+#include <functional>
+
+#include "driver/op/op.h"
+#include "driver/spec/source_files.h"
+
+namespace autotune::driver {
+
+// Under the include folder.
+inline constexpr std::string_view kUserFolder = "user/";
+
+inline constexpr std::string_view kForcedIncludeFlag = "-include";
+
+// The user's files, with the headers that stand beside them. A pinned header that has changed is left out.
+UserFiles lay_out_files(const SourceFiles& files, bool is_cuda, const std::vector<std::string>& options);
+
+// A kernel that the user wrote, whose files are laid out beside its sources.
+class UsersSource : public KernelSource {
+ public:
+  bool may_pass_target() const override;
+};
+
+// How Clang takes a source.
+enum class Dialect {
+  Cpp,
+  CppBesideCuda,  // the options are NVRTC's, and a shared header may say __host__ __device__
+  CudaHost,       // a CUDA source, for its declarations and its host functions
+  Nvrtc,          // a CUDA source, preprocessed as NVRTC would, which does not say what it reads
+};
+std::vector<std::string> clang_flags(Dialect dialect, const std::string& source,
+                                     const std::vector<std::string>& options);
+std::vector<std::string> users_nvrtc_flags(const std::vector<std::string>& options);
+
+// Joins `-I dir` and the like into single words.
+std::vector<std::string> join_flag_values(const std::vector<std::string>& words);
+// Drops -I and its like by their folders. Those that stay become single words.
+std::vector<std::string> without_header_folders(const std::vector<std::string>& words,
+                                                const std::function<bool(const std::string&)>& is_dropped);
+bool is_link_flag(const std::string& flag);
+
+// A knob's value as C++.
+std::string macro_text(const tuner::Value& value);
+
+}  // namespace autotune::driver

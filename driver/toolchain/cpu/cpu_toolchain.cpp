@@ -1,0 +1,95 @@
+#include "driver/toolchain/cpu/cpu_toolchain.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "codegen/cpu/cpu_generator.h"
+#include "runtime/base/error.h"
+#include "runtime/system/cpu.h"
+
+namespace autotune::driver {
+namespace {
+
+codegen::CpuTarget describe_cpu(const Target& target) {
+  codegen::CpuTarget cpu;
+  if (target.name == "cpu") {
+    cpu.l1_bytes = host_cpu().l1_bytes;
+    cpu.l2_bytes = host_cpu().l2_bytes;
+    cpu.l3_bytes = host_cpu().l3_bytes;
+  }
+  const auto has = [&](std::string_view feature) { return std::ranges::count(target.features, feature) > 0; };
+  const bool avx512 = has("avx512f") && has("avx512bw") && has("avx512dq") && has("avx512vl");
+  const bool is_arm = target.architecture == "aarch64";
+  cpu.vector_bytes = avx512 ? 64 : has("avx2") ? 32 : 16;
+  cpu.vector_registers = avx512 || is_arm ? 32 : 16;
+  cpu.has_fma = has("fma") || is_arm;
+  cpu.has_bf16_dot = avx512 && has("avx512bf16");
+  return cpu;
+}
+
+// Naming each feature, where -march=native would not, makes the manifest's list the whole truth.
+Flags flags_for_cpu(const Target& target) {
+  if (target.architecture != "x86-64") return {};
+  Flags flags = {"-march=x86-64"};
+  for (const std::string& feature : target.features) flags.push_back("-m" + feature);
+  flags.emplace_back(target.name == "cpu" ? "-mtune=native" : "-mtune=generic");
+  if (describe_cpu(target).vector_bytes == 64) flags.emplace_back("-mprefer-vector-width=512");
+  return flags;
+}
+
+class CpuToolchain final : public Toolchain {
+ public:
+  explicit CpuToolchain(const Target& target)
+      : Toolchain({.host_flags = flags_for_cpu(target)}),
+        name_(target.name),
+        features_(target.features),
+        cpu_(describe_cpu(target)) {}
+
+  void require_runnable() const override {
+    if (const std::vector<std::string> missing = missing_cpu_features(features_); !missing.empty())
+      fail(ErrorKind::Unavailable, "this machine cannot run {} code: it lacks {}", name_,
+           fmt::join(missing, ", "));
+  }
+
+  std::unique_ptr<codegen::Generator> generator(const codegen::Graph& graph,
+                                                codegen::GeneratorOptions options) const override {
+    return codegen::make_cpu_generator(graph, cpu_, std::move(options));
+  }
+
+  FloorSources floor(const FloorWork& work) const override { return cpu_floor(work, cpu_.vector_bytes); }
+
+ private:
+  std::string name_;
+  std::vector<std::string> features_;
+  codegen::CpuTarget cpu_;
+};
+
+Target parse_cpu_target(const std::string& name) {
+  const CpuInfo& host = host_cpu();
+  Target target{"cpu", "cpu", host.architecture, host.features, host.model};
+  if (name != "cpu" && name != "cpu:native") {
+    const auto features = cpu_level_features(name.substr(name.find(':') + 1));
+    if (!features) refuse_target(name);
+    if (host.architecture != "x86-64")
+      fail(ErrorKind::Unavailable, "cannot build for {} on an {} machine", name, host.architecture);
+    target.name = name;
+    target.features = *features;
+  }
+  target.toolchain = std::make_shared<CpuToolchain>(target);
+  return target;
+}
+
+std::vector<Diagnosis> diagnose_cpu() {
+  const Target target = parse_cpu_target("cpu");
+  return {{"cpu", true,
+           fmt::format("{}, {} usable cores, {}-bit vectors; {}", target.model, usable_cores(),
+                       describe_cpu(target).vector_bytes * 8, fmt::join(target.features, " "))}};
+}
+
+}  // namespace
+
+const TargetKind kCpuTargets = {"cpu", "C++", "cpu, cpu:x86-64, cpu:x86-64-v2, cpu:x86-64-v3, cpu:x86-64-v4",
+                                parse_cpu_target, diagnose_cpu};
+
+}  // namespace autotune::driver

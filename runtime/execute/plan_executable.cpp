@@ -1,0 +1,134 @@
+#include "runtime/execute/plan_executable.h"
+
+#include <algorithm>
+
+#include "runtime/execute/call_trace.h"
+#include "runtime/execute/library_executable.h"
+#include "runtime/execute/workspace.h"
+
+namespace autotune {
+namespace {
+
+std::size_t aligned_bytes(std::int64_t bytes) {
+  constexpr std::int64_t kMostBytes = std::int64_t{1} << 48;  // so that sums cannot wrap
+  constexpr std::int64_t kAlignment = AUTOTUNE_BUFFER_ALIGNMENT;
+  return (std::clamp<std::int64_t>(bytes, 0, kMostBytes) + kAlignment - 1) / kAlignment * kAlignment;
+}
+
+}  // namespace
+
+std::unique_ptr<Executable> make_executable(std::shared_ptr<const LoadedBuild> build, int threads,
+                                            Constants constants) {
+  if (build->manifest.build.is_plan()) return std::make_unique<PlanExecutable>(std::move(build), threads);
+  return std::make_unique<LibraryExecutable>(std::move(build), threads, constants);
+}
+
+PlanExecutable::PlanExecutable(std::shared_ptr<const LoadedBuild> build, int threads,
+                               std::function<void(std::size_t)> after_step)
+    : opened_(std::move(build)),
+      plan_(opened_->plan),
+      versions_(opened_),
+      after_step_(std::move(after_step)),
+      arg_count_(opened_->manifest.op.signature.inputs.size() +
+                 opened_->manifest.op.signature.outputs.size()),
+      bytes_moved_(bytes_of_tensors(opened_->manifest.op.signature)) {
+  for (const Size& bytes : plan_.buffer_bytes) buffer_bytes_.emplace_back(bytes, plan_.symbols);
+  for (const PlanStep& step : plan_.steps) {
+    steps_.push_back(make_executable(opened_->pieces[step.op], threads, Constants::Stay));
+    most_step_args_ = std::max(most_step_args_, step.inputs.size() + step.outputs.size());
+    most_step_symbols_ = std::max(most_step_symbols_, step.symbols.size());
+  }
+}
+
+void PlanExecutable::bind(const PlanStep& step, const std::int64_t* symbols, std::span<void* const> places,
+                          Frame& frame) {
+  std::ranges::transform(step.symbols, frame.symbols.begin(), [&](int symbol) { return symbols[symbol]; });
+  const auto address = [&](std::size_t place) { return place < places.size() ? places[place] : nullptr; };
+  std::ranges::transform(step.outputs, std::ranges::transform(step.inputs, frame.args.begin(), address).out,
+                         address);
+}
+
+std::size_t PlanExecutable::buffer_bytes(const std::int64_t* symbols) const {
+  std::size_t total = 0;
+  for (const SizeFormula& bytes : buffer_bytes_) total += aligned_bytes(bytes(symbols));
+  return total;
+}
+
+std::size_t PlanExecutable::workspace_bytes(const std::int64_t* symbols) const {
+  const FrameLease inner(most_step_args_, most_step_symbols_);
+  std::size_t most = 0;
+  for (std::size_t i = 0; i < steps_.size(); ++i) {
+    bind(plan_.steps[i], symbols, {}, inner.frame());
+    most = std::max(most, steps_[i]->workspace_bytes(inner.frame().symbols.data()));
+  }
+  return buffer_bytes(symbols) + most;
+}
+
+void PlanExecutable::prepare(const CheckedCall& call) const {
+  const FrameLease inner(most_step_args_, most_step_symbols_);
+  for (std::size_t i = 0; i < steps_.size(); ++i) {
+    bind(plan_.steps[i], call.frame.symbols.data(), {call.frame.args.data(), arg_count_}, inner.frame());
+    steps_[i]->prepare({inner.frame(), call.options});
+  }
+}
+
+void PlanExecutable::run(const CheckedCall& call) const {
+  Frame& frame = call.frame;
+  const std::int64_t* symbols = frame.symbols.data();
+  versions_.acquire(frame.hold).is_withdrawn ? versions_.poll() : versions_.poll_withdrawals();
+  const Version& version = versions_.acquire(frame.hold);
+  if (version.is_withdrawn) refuse_withdrawn(*opened_);
+  if (call.trace != nullptr) {
+    const std::span sizes(symbols, plan_.symbols.size());
+    call.trace->describe(sizes, bytes_moved_(symbols), version, version.find_route(sizes), nullptr);
+  }
+
+  // A step whose kernel was replaced since the caller sized its workspace finds its own.
+  if (call.options.workspace != nullptr && serving().updates == 0)
+    require_workspace(call.options, workspace_bytes(symbols));
+  const Workspace buffers(*opened_->device, call, buffer_bytes(symbols), false);
+  if (frame.args.size() < arg_count_ + buffer_bytes_.size())
+    frame.args.resize(arg_count_ + buffer_bytes_.size());
+  std::size_t used = 0;
+  for (std::size_t place = arg_count_; const SizeFormula& bytes : buffer_bytes_) {
+    frame.args[place++] = static_cast<char*>(buffers.data()) + used;
+    used += aligned_bytes(bytes(symbols));
+  }
+  AutotuneRunOptions options = call.options;
+  if (options.workspace != nullptr) {
+    options.workspace = static_cast<char*>(options.workspace) + used;
+    options.workspace_bytes -= used;
+  }
+
+  const FrameLease inner(most_step_args_, most_step_symbols_);
+  for (std::size_t i = 0; i < steps_.size(); ++i) {
+    bind(plan_.steps[i], symbols, frame.args, inner.frame());
+    with_trace(*opened_->pieces[plan_.steps[i].op],
+               [&](CallTrace* trace) { steps_[i]->run({inner.frame(), options, trace}); });
+    if (after_step_) after_step_(i);
+  }
+  if (call.trace != nullptr) call.trace->finish();
+}
+
+bool PlanExecutable::refresh() const {
+  bool changed = versions_.refresh();
+  for (const auto& step : steps_) changed |= step->refresh();
+  return changed;
+}
+
+Serving PlanExecutable::serving() const {
+  Serving all{opened_};
+  for (const auto& step : steps_) {
+    const Serving one = step->serving();
+    all.updates += one.updates;
+    all.provisional |= one.provisional;
+  }
+  return all;
+}
+
+void PlanExecutable::for_each_build(const VisitBuild& visit) const {
+  visit(*opened_, *opened_);
+  for (const auto& step : steps_) step->for_each_build(visit);
+}
+
+}  // namespace autotune

@@ -1,0 +1,121 @@
+#include "tuner/search/pace.h"
+
+#include <algorithm>
+
+#include "tuner/search/final_round.h"
+
+namespace autotune::tuner {
+namespace {
+
+constexpr double kUsualBudget = 10;
+constexpr double kUsefulTrials = 170;  // in the usual budget: about where the model stops finding much
+constexpr double kLeanShare = 0.65;    // of a hurried search's time; leaders take further rounds
+constexpr double kLongestPacedCallNs = 11e6;
+constexpr double kLeastCompileShare = 0.15;
+constexpr double kProhibitivePrice = 1e12;
+constexpr double kPlayoffShare = 0.06;
+constexpr double kCheapPlayoffNs = 5e6;
+constexpr double kFinalTimingShare = 0.12;
+constexpr double kRequestSeconds = 200e-6;  // a round trip to a worker
+constexpr int kCostMemory = 32;             // trials
+
+constexpr double kRealProgress = 0.99;
+constexpr int kStalledTrials = 200;
+constexpr int kStalledVariants = 24;
+
+}  // namespace
+
+void Pace::note_trials(int count, double lean_seconds, double call_ns) {
+  if (count == 0) return;
+  trials_ += count;
+  call_ns_ = call_ns;
+  const double weight = std::min(1.0, static_cast<double>(count) / std::min(trials_, kCostMemory));
+  lean_trial_seconds_ = std::lerp(lean_trial_seconds_, lean_seconds / count, weight);
+
+  correct_ = std::ranges::count_if(ledger_.searched(), [](const Entry& entry) { return entry.trial.ok(); });
+  if (ledger_.resumed() > 0) {
+    std::vector<Entry*> leaders = ledger_.ranking();
+    leaders.resize(std::min<std::size_t>(leaders.size(), options_.topn));
+    unbuilt_leaders_ =
+        std::ranges::count_if(leaders, [&](const Entry* entry) { return !bench_.is_built(entry->point); });
+  }
+  if (const Entry* best = ledger_.fastest();
+      best != nullptr && best->trial.time_ns < kRealProgress * gain_ns_) {
+    gain_ns_ = best->trial.time_ns;
+    gain_trials_ = trials_;
+    gain_variants_ = bench_.built_variants().size();
+  }
+}
+
+double Pace::planning_budget() const { return options_.budget_seconds.value_or(kUsualBudget); }
+
+int Pace::finalists() const {
+  const int correct = std::max(correct_, 1);
+  return options_.topn == 0 || options_.topn >= correct ? correct : options_.topn + 1;
+}
+
+double Pace::useful_trials() const {
+  double useful = kUsefulTrials * std::min(1.0, planning_budget() / kUsualBudget);
+  // With still longer calls, reaching the count would leave no time to compile other variants.
+  if (call_ns_ > kLongestPacedCallNs) useful *= kLongestPacedCallNs / call_ns_;
+  return options_.trials ? std::min<double>(useful, *options_.trials - ledger_.resumed()) : useful;
+}
+
+double Pace::final_timing_seconds() const { return kFinalTimingShare * planning_budget(); }
+
+double Pace::final_round_seconds() const {
+  if (std::isnan(call_ns_)) return 0;
+  // The default takes part however slow it is.
+  const Entry* fallback = ledger_.default_entry();
+  const double default_ns =
+      fallback != nullptr && fallback->trial.ok() ? std::fmax(fallback->call_ns, call_ns_) : call_ns_;
+  return (finalists() - 1) * Bench::visit_seconds(call_ns_, Care::Final) +
+         Bench::visit_seconds(default_ns, Care::Final) + finalists() * kRequestSeconds;
+}
+
+double Pace::seconds_before_final() const {
+  if (!options_.budget_seconds) return INFINITY;
+  const double round = final_round_seconds();
+  const double reserve =
+      bench_.compile_seconds(finalists()) + finalists() * ledger_.spent().verify / std::max(trials_, 1) +
+      std::clamp(final_timing_seconds(), kFewestFinalRounds * round, kMostFinalRounds * round);
+  return *options_.budget_seconds - reserve - ledger_.seconds();
+}
+
+double Pace::playoff_seconds() const {
+  return std::clamp(seconds_before_final() - bench_.compile_seconds(unbuilt_leaders_), 0.0,
+                    kPlayoffShare * planning_budget());
+}
+
+// Where calls are too long for both, trials come before the playoff.
+double Pace::search_seconds_left() const {
+  if (options_.topn == 0 || (trials_ < useful_trials() && call_ns_ > kCheapPlayoffNs))
+    return seconds_before_final();
+  const double playoff =
+      std::min(kPlayoffShare * planning_budget(), kMostFinalRounds * final_round_seconds());
+  return seconds_before_final() - playoff - bench_.compile_seconds(unbuilt_leaders_);
+}
+
+bool Pace::is_hurried() const {
+  return (useful_trials() - trials_) * lean_trial_seconds_ > kLeanShare * search_seconds_left();
+}
+
+bool Pace::can_afford_compile() const { return bench_.compile_seconds(1) < search_seconds_left(); }
+
+double Pace::new_variant_price() const {
+  const double compile_seconds = bench_.compile_seconds(1) / bench_.compile_width();
+  const double price = 1 + compile_seconds / std::max(lean_trial_seconds_, kRequestSeconds);
+  const bool had_its_share = ledger_.spent().compile > kLeastCompileShare * ledger_.seconds();
+  if (!can_afford_compile() || (is_hurried() && had_its_share && price > 2)) return kProhibitivePrice;
+  // A compile also opens the variant's other tilings, so its first trial bears only part of the cost.
+  return std::sqrt(price);
+}
+
+bool Pace::has_stalled() const {
+  const int idle_trials = trials_ - gain_trials_;
+  const int idle_variants = static_cast<int>(bench_.built_variants().size()) - gain_variants_;
+  return std::isfinite(gain_ns_) && idle_trials >= std::max(kStalledTrials, gain_trials_) &&
+         (idle_variants >= kStalledVariants || idle_trials >= 3 * kStalledTrials);
+}
+
+}  // namespace autotune::tuner
