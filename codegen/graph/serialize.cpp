@@ -8,6 +8,7 @@
 #include "codegen/graph/limits.h"
 #include "runtime/base/hash.h"
 #include "runtime/text/json.h"
+#include "runtime/text/quoting.h"
 
 namespace autotune::codegen {
 namespace {
@@ -102,7 +103,7 @@ Node read_node(const JsonFields& fields) {
 void append_canonical(std::string& text, const nlohmann::ordered_json& value, int depth) {
   if (depth > kMaxNesting) bad_input("it is damaged");
   if (value.is_primitive()) {
-    text += value.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + ",";
+    text += json_text(value) + ",";
   } else if (value.is_array()) {
     for (const auto& item : value) append_canonical(text, item, depth + 1);
   } else {
@@ -179,7 +180,7 @@ std::string serialize_graph(const Graph& graph) {
   document["version"] = kSerialVersion;
   document["checksum"] = checksum_of(body);
   document["graph"] = std::move(body);
-  return document.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
+  return json_text(document);
 }
 
 std::vector<std::shared_ptr<const Tensor>> embedded_values(const Graph& graph) {

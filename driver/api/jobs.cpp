@@ -4,6 +4,7 @@
 #include "driver/jobs/compile.h"
 #include "driver/jobs/tune.h"
 #include "driver/results/commit.h"
+#include "runtime/text/quoting.h"
 
 namespace autotune::api {
 namespace {
@@ -51,7 +52,7 @@ Result public_result(const driver::TuneResult& own) {
                 .seconds = own.seconds,
                 .failed = public_failures(own.failed),
                 .default_ns = own.default_ns,
-                .json = driver::to_json(own).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)};
+                .json = json_text(driver::to_json(own))};
   for (const driver::RankedResult& ranked : own.top) {
     result.top.push_back(
         {ranked.config, ranked.is_default, ranked.time_ns, ranked.low_ns, ranked.high_ns, ranked.library});

@@ -7,6 +7,7 @@
 #include "driver/results/commit.h"
 #include "runtime/base/error.h"
 #include "runtime/text/json.h"
+#include "runtime/text/quoting.h"
 
 namespace autotune::cli {
 namespace {
@@ -75,8 +76,8 @@ std::string tuned_for(const driver::TuneResult& result) {
 
 std::string tuned_for(const tuner::Subject& subject) {
   if (subject.op_id.empty()) return "";
-  return provenance_json(subject.op_id, subject.target.substr(0, subject.target.find(" on ")), subject.key)
-      .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  return json_text(
+      provenance_json(subject.op_id, subject.target.substr(0, subject.target.find(" on ")), subject.key));
 }
 
 driver::ConfigChoice choice_in(const tuner::ConfigFile& file) {

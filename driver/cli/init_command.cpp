@@ -8,6 +8,7 @@
 #include "driver/spec/source_files.h"
 #include "driver/spec/starting_spec.h"
 #include "runtime/base/error.h"
+#include "runtime/text/quoting.h"
 
 namespace autotune::cli {
 namespace {
@@ -16,7 +17,7 @@ using Json = nlohmann::ordered_json;
 
 // Laid out to be edited: a line for each key, knob and argument.
 std::string spec_text(const Json& value, int depth = 0) {
-  if (value.is_primitive()) return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+  if (value.is_primitive()) return json_text(value);
   const bool is_tall = depth < 2 && value.is_object() &&
                        std::ranges::any_of(value, [](const Json& part) { return part.is_structured(); });
   const std::string indent = is_tall ? "\n" + std::string(2 * depth + 2, ' ') : "";

@@ -12,6 +12,7 @@
 #include "driver/core/buckets.h"
 #include "driver/results/result.h"
 #include "runtime/text/printable.h"
+#include "runtime/text/quoting.h"
 #include "runtime/text/words.h"
 
 namespace autotune::cli {
@@ -48,9 +49,7 @@ void print_document(std::string_view text) {
   write_to(stdout, isatty(STDOUT_FILENO) != 0 ? printable(text, kLayout) : std::string(text));
 }
 
-void print_json(const nlohmann::ordered_json& object) {
-  print_line(object.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace));
-}
+void print_json(const nlohmann::ordered_json& object) { print_line(json_text(object)); }
 
 void print_table(const std::vector<std::vector<std::string>>& rows, std::string_view alignment) {
   std::vector<std::size_t> widths(alignment.size());

@@ -1,3 +1,4 @@
+// Puts a model's nodes in an order in which they can be read.
 #pragma once
 
 #include <vector>

@@ -1,3 +1,4 @@
+// How far a symbol may grow before the positions that it counts leave their table.
 #pragma once
 
 #include <cstdint>

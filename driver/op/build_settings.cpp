@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "driver/op/builder.h"
+#include "runtime/text/quoting.h"
 
 namespace autotune::driver {
 
@@ -12,7 +13,7 @@ std::string with_compile_options(const std::string& details, const std::vector<s
   if (options.empty()) return details;
   auto json = nlohmann::json::parse(details);
   json["compile_options"] = options;
-  return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  return json_text(json);
 }
 
 std::vector<std::string> compile_options_of(const Manifest& manifest) {

@@ -4,6 +4,7 @@
 
 #include "codegen/graph/names.h"
 #include "runtime/base/error.h"
+#include "runtime/text/quoting.h"
 
 namespace autotune::driver {
 namespace {
@@ -43,11 +44,11 @@ std::string write_details(const TuneResult& result) {
                                  {"default_config", tuner::config_to_json(result.default_config)},
                                  {"default_ns", result.default_ns}};
   if (result.model) write_summary(*result.model, details);
-  return details.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
+  return json_text(details);
 }
 
 std::string config_text_for_manifest(const tuner::Config& config) {
-  return tuner::config_to_json(config).dump();
+  return json_text(tuner::config_to_json(config));
 }
 
 TuneResult read_result(const Store& store, const Manifest& manifest, const Bucket& bucket) {

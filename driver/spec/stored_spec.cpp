@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "runtime/base/hash.h"
+#include "runtime/text/quoting.h"
 #include "runtime/text/words.h"
 
 namespace autotune::driver {
@@ -66,7 +67,7 @@ void for_each_further_part(auto& files, auto visit) {
 
 template <typename Document>
 std::string dump(const Document& document) {
-  return document.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return json_text(document);
 }
 
 template <typename Value>

@@ -5,6 +5,7 @@
 #include "driver/tensor_files/formats.h"
 #include "driver/tensor_files/tensor_files.h"
 #include "runtime/base/error.h"
+#include "runtime/text/quoting.h"
 #include "runtime/text/words.h"
 
 namespace autotune::driver {
@@ -120,7 +121,7 @@ std::string safetensors_header(const std::vector<NamedTensor>& tensors) {
                     {"data_offsets", {offset, offset + tensor.bytes.size()}}};
     offset += tensor.bytes.size();
   }
-  std::string text = header.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  std::string text = json_text(header);
   text.append(-text.size() % kLengthBytes, ' ');
   std::string length;
   for (std::size_t i = 0; i < kLengthBytes; ++i) length += static_cast<char>(text.size() >> (8 * i) & 0xff);

@@ -1,3 +1,4 @@
+// Tells kernels of this generator from those of any other.
 #pragma once
 
 namespace autotune::driver {

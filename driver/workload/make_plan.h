@@ -1,3 +1,4 @@
+// From a model that was cut to the plan that runs it.
 #pragma once
 
 #include "driver/workload/workload.h"

@@ -7,6 +7,7 @@
 #include "codegen/graph/op_id.h"
 #include "codegen/graph/serialize.h"
 #include "runtime/base/error.h"
+#include "runtime/text/quoting.h"
 
 namespace autotune::driver {
 namespace {
@@ -108,7 +109,7 @@ std::string Workload::stored_source() const {
       {"format", kSourceFormat},        {"nodes", coverage_.nodes},
       {"left_out", coverage_.left_out}, {"foreign_inputs", coverage_.foreign_inputs},
       {"refusal", coverage_.refusal},   {"graph", whole_->stored_source()}};
-  return source.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
+  return json_text(source);
 }
 
 std::unique_ptr<Workload> make_onnx_workload(OnnxGraph model) {

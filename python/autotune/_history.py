@@ -37,6 +37,11 @@ class GraphRecord:
     results: list[Operand]
     runs: int = 0
 
+    def note_run(self) -> None:
+        if on_run is not None:
+            on_run(self)
+        self.runs += 1
+
 
 graphs: list[GraphRecord] = []
 #: Called before each run of a graph.
@@ -48,9 +53,3 @@ on_step: Callable[[], None] | None = None
 def add_graph(kind: str, steps: list[StepRecord], results: list[Operand]) -> GraphRecord:
     graphs.append(GraphRecord(len(graphs), kind, steps, results))
     return graphs[-1]
-
-
-def note_run(graph: GraphRecord) -> None:
-    if on_run is not None:
-        on_run(graph)
-    graph.runs += 1

@@ -79,7 +79,8 @@ DLTensor ArrayViewer::view(PyObject* array, const Parameter& parameter, bool wri
 }
 
 void ArrayViewer::admit_pytorch_tensor(PyObject* tensor, const Parameter& parameter, bool written) {
-  require_plain_values(tensor, parameter);
+  // A compiled graph's outputs are new, or are inputs too.
+  if (!written || autograd_ == Autograd::Respected) require_plain_values(tensor, parameter);
   if (autograd_ == Autograd::Ignored) return;
   require_untracked(tensor, parameter);
   if (!written) return;

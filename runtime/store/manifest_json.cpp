@@ -7,6 +7,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
 #include "runtime/store/manifest.h"
+#include "runtime/text/quoting.h"
 
 namespace autotune {
 namespace {
@@ -17,7 +18,7 @@ using Json = nlohmann::json;
 constexpr std::string_view kBodyStart = "\",\"manifest\":";
 constexpr std::string_view kBodyEnd = "}\n";
 
-std::string json_line(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+std::string json_line(const Json& json) { return json_text(json); }
 
 void require_that(bool holds, std::string_view otherwise) {
   if (!holds) fail(ErrorKind::WorkFailed, "{}", otherwise);

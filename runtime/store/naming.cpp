@@ -7,6 +7,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
 #include "runtime/system/clock.h"
+#include "runtime/text/quoting.h"
 
 namespace autotune {
 
@@ -47,7 +48,7 @@ std::string write_naming(const Naming& naming) {
                                {"file_id", naming.file_id},
                                {"id_from_store", naming.id_from_store},
                                {"file_labels", naming.file_labels}};
-  return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  return json_text(json);
 }
 
 Naming read_naming(std::string_view text) {

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/base/error.h"
+#include "runtime/text/quoting.h"
 
 namespace autotune {
 namespace {
@@ -38,7 +39,7 @@ std::string write_plan(const Plan& plan) {
         {{"op", step.op}, {"symbols", step.symbols}, {"inputs", step.inputs}, {"outputs", step.outputs}});
   }
   if (!plan.refusal.empty()) json["refusal"] = plan.refusal;
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json_text(json) + "\n";
 }
 
 Plan read_plan(std::string_view text) {

@@ -7,9 +7,7 @@
 
 namespace autotune {
 
-std::string json_string(std::string_view text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
+std::string json_string(std::string_view text) { return json_text(nlohmann::json(text)); }
 
 std::string json_list(std::span<const std::string> items) {
   return items.empty() ? "[]" : fmt::format("[\n{}\n]", fmt::join(items, ",\n"));

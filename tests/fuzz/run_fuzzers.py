@@ -137,7 +137,9 @@ def fuzz(reader: str, build: Path, seconds: int) -> bool:
     command = [str(build / "bin" / f"fuzz_{reader}"), "-timeout=120", f"-artifact_prefix={corpus}-"]
     if reader in KEYWORDS:
         text = "".join(path.read_text() for path in ROOT.glob(KEYWORDS[reader]))
-        corpus.with_suffix(".dict").write_text("\n".join(sorted(set(re.findall(r'"\w+"', text)))) + "\n")
+        corpus.with_suffix(".dict").write_text(
+            "\n".join(sorted(set(re.findall(r'"\w+"', text, re.ASCII)))) + "\n"
+        )
         command.append(f"-dict={corpus}.dict")
     with subprocess.Popen([*command, corpus], stderr=subprocess.PIPE, text=True, errors="replace") as run:
         resource.prlimit(run.pid, resource.RLIMIT_CPU, (seconds, resource.RLIM_INFINITY))

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/text/json.h"
+#include "runtime/text/quoting.h"
 
 namespace autotune::tuner {
 namespace {
@@ -12,9 +13,7 @@ using sqlite::Statement;
 
 constexpr std::size_t kLongestMessage = 8192;
 
-std::string to_column(const nlohmann::json& value) {
-  return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
+std::string to_column(const nlohmann::json& value) { return json_text(value); }
 
 // Only a log with no checksums can have a column that is not what was written. It reads as empty.
 template <typename T>

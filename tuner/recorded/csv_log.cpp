@@ -165,12 +165,12 @@ std::string format_csv_log(const std::vector<Recording>& recordings) {
   for (const Recording& recording : recordings) {
     const Subject& subject = recording.subject;
     for (const Trial& trial : recording.trials) {
-      text += fmt::format("{},{},{},{},{},{},{},{},{},{},{},{}\n", csv_field(subject.name),
-                          csv_field(subject.key), phase_name(trial.phase),
-                          csv_field(config_to_json(trial.config).dump()), status_name(trial.verdict.status),
-                          csv_number(trial.time_ns), int{trial.is_default}, trial.samples_ns.size(),
-                          csv_number(trial.compile_seconds), csv_number(trial.verify_seconds),
-                          csv_number(trial.timing_seconds), csv_field(trial.verdict.message));
+      text += fmt::format(
+          "{},{},{},{},{},{},{},{},{},{},{},{}\n", csv_field(subject.name), csv_field(subject.key),
+          phase_name(trial.phase), csv_field(json_text(config_to_json(trial.config))),
+          status_name(trial.verdict.status), csv_number(trial.time_ns), int{trial.is_default},
+          trial.samples_ns.size(), csv_number(trial.compile_seconds), csv_number(trial.verify_seconds),
+          csv_number(trial.timing_seconds), csv_field(trial.verdict.message));
     }
   }
   return text;

@@ -9,6 +9,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/text/json.h"
+#include "runtime/text/quoting.h"
 #include "tuner/recorded/objective.h"
 
 namespace autotune::tuner {
@@ -256,9 +257,7 @@ class JsonLogReader {
   std::vector<double> t4_units_;
 };
 
-std::string dump_log_json(const nlohmann::ordered_json& value) {
-  return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
+std::string dump_log_json(const nlohmann::ordered_json& value) { return json_text(value); }
 
 std::string utc_timestamp(double unix_time) {
   const auto seconds = static_cast<std::time_t>(std::abs(unix_time) < 1e11 ? unix_time : 0);

@@ -7,6 +7,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/text/json.h"
+#include "runtime/text/quoting.h"
 #include "runtime/text/words.h"
 #include "tuner/recorded/recording.h"
 
@@ -99,9 +100,8 @@ std::vector<LogLine> to_log_lines(const std::vector<Trial>& trials,
   std::vector<LogLine> lines;
   lines.reserve(distinct.size());
   for (const Trial& trial : distinct) {
-    lines.push_back(
-        {config_to_json(trial.config).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace),
-         trial.ok() && !std::isnan(cost(trial)) ? trial.time_ns : NAN, "", cost(trial)});
+    lines.push_back({json_text(config_to_json(trial.config)),
+                     trial.ok() && !std::isnan(cost(trial)) ? trial.time_ns : NAN, "", cost(trial)});
   }
   return lines;
 }

@@ -5,13 +5,67 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch.autograd import profiler
 from torch.fx import Graph, GraphModule, Node
 
+from .. import _history
+from .._errors import BadInputError, WorkFailedError
 from .cut import Cut, Piece
+from .fused_op import FusedOp
 from .sizes import Symbol
 from .symbols import SymbolSources, compute_size
 
 PieceCall = tuple[Callable[..., Any], Sequence[Symbol]]
+
+
+Boxed = Callable[[list[Any]], Any]
+
+
+def _shortened(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The same, with less Python before the kernel where that can be."""
+    direct = isinstance(function, FusedOp) and function.direct_call()
+    if not direct:
+        return function
+    kernel, allocate = direct
+
+    def call(*args: Any) -> Any:
+        if not profiler._is_profiler_enabled:
+            try:
+                return kernel(*args, out=allocate())
+            except (BadInputError, WorkFailedError):
+                pass  # it has written no argument
+        return function(*args)
+
+    call.__name__ = function.__name__
+    return call
+
+
+def _shortened_graph(
+    forward: Boxed, graph: Graph, calls: Mapping[Piece, PieceCall], record: _history.GraphRecord
+) -> Boxed:
+    """Most of a tiny function's time is Python's, so a graph that is one kernel runs in a single frame."""
+    if len(calls) != 1 or len(record.steps) != 1:
+        return forward
+    ((piece, (function, _)),) = calls.items()
+    direct = isinstance(function, FusedOp) and function.direct_call()
+    ends = (graph.find_nodes(op="placeholder"), list(graph.output_node().args[0]))
+    if not direct or ends != (list(piece.inputs), list(piece.outputs)):
+        return forward
+    kernel, allocate = direct
+
+    def run(args: list[Any]) -> Any:
+        if _history.on_run is None and not profiler._is_profiler_enabled:
+            try:
+                results = kernel(*args, out=allocate())
+            except (BadInputError, WorkFailedError):
+                pass
+            else:
+                record.runs += 1
+                return results
+        return forward(args)
+
+    run._boxed_call = True  # type: ignore[attr-defined]
+    return run
 
 
 class _Assembler:
@@ -48,19 +102,24 @@ class _Assembler:
 
     def call(self, piece: Piece, function: Callable[..., Any], symbols: Sequence[Symbol]) -> None:
         results = self.graph.call_function(
-            function, (*map(self.value, piece.inputs), *map(self.symbol, symbols))
+            _shortened(function), (*map(self.value, piece.inputs), *map(self.symbol, symbols))
         )
         for index, node in enumerate(piece.outputs):
             self._values[node] = self.graph.call_function(operator.getitem, (results, index))
 
 
 def assemble(
-    module: GraphModule, cut: Cut, calls: Mapping[Piece, PieceCall], symbols: SymbolSources
-) -> Callable[[list[Any]], Any]:
+    module: GraphModule,
+    cut: Cut,
+    calls: Mapping[Piece, PieceCall],
+    symbols: SymbolSources,
+    record: _history.GraphRecord,
+) -> Boxed:
     """The result takes a list of the arguments, and empties it so that each is freed after its last use."""
     assembler = _Assembler(symbols)
     for node in module.graph.find_nodes(op="placeholder"):
         assembler.copy(node)
+    assembler.graph.call_function(record.note_run)
     for step in cut.steps:
         if isinstance(step, Piece):
             assembler.call(step, *calls[step])
@@ -68,5 +127,6 @@ def assemble(
             assembler.copy(step)
     assembler.copy(module.graph.output_node())
     assembler.graph.set_codegen(torch.fx.graph._BoxedCodeGen())
-    forward: Callable[[list[Any]], Any] = GraphModule(module, assembler.graph).forward
-    return forward
+    forward = GraphModule(module, assembler.graph).forward
+    forward.__func__._boxed_call = True
+    return _shortened_graph(forward, module.graph, calls, record)

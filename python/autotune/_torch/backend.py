@@ -9,7 +9,6 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.utils import flatten_graph_inputs
 from torch.fx import GraphModule, Node
 
-from .. import _history
 from .._kernel import Kernel
 from .assemble import PieceCall, assemble
 from .contest import Verdicts
@@ -82,7 +81,7 @@ def _piece_calls(
             verdict = verdicts[op.identity.op_id]
             packer = _packer(op, found.kernel, options)
             fused = FusedOp(op, symbols, found.kernel, verdict, packer, eager, on_fallback)
-            calls[piece] = (fused.quickest_call(), symbols)
+            calls[piece] = (fused, symbols)
     return calls
 
 
@@ -105,15 +104,8 @@ def _compile(
     cut = cut_graph(graph, weights, symbols)
     fuse_updates(graph, cut)
     recorder = GraphRecorder(kind, graph, cut)
-    forward = assemble(module, cut, _piece_calls(cut, tested, options, recorder), symbols)
-    record = recorder.finish()
-
-    def run(args: list[Any]) -> Any:
-        _history.note_run(record)
-        return forward(args)
-
-    run._boxed_call = True  # type: ignore[attr-defined]
-    return run
+    calls = _piece_calls(cut, tested, options, recorder)
+    return assemble(module, cut, calls, symbols, recorder.finish())
 
 
 def backend(

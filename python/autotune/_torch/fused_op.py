@@ -79,25 +79,14 @@ class FusedOp:
         names = tuple(symbol.name for symbol in symbols)
         self._limits = [(as_function(limit.size.text, names), limit) for limit in op.identity.limits]
 
-    def quickest_call(self) -> Callable[..., Tensors]:
-        """Itself; or, for a static op on a CPU, the same with less Python before the kernel."""
+    def direct_call(self) -> tuple[Kernel, Callable[[], Any]] | None:
+        """For a static op on a CPU with one output, all that a call takes: the kernel, and its allocator."""
         verdicts = self._verdicts
         if self._symbols or self._limits or self._weights or self._is_on_gpu or self._into:
-            return self
+            return None
         if verdicts.is_open or verdicts.lost or len(self._allocators) != 1:
-            return self
-        kernel, (allocate,) = self._kernel, self._allocators
-
-        def call(*args: Any) -> Tensors:
-            if not profiler._is_profiler_enabled:
-                try:
-                    return kernel(*args, out=allocate())
-                except (BadInputError, WorkFailedError):
-                    pass  # it has written no argument
-            return self(*args)
-
-        call.__name__ = self.__name__
-        return call
+            return None
+        return self._kernel, self._allocators[0]
 
     def __call__(self, *args: Any) -> Tensors:
         for size, limit in self._limits:

@@ -35,7 +35,7 @@ class AsWritten:
         return _history.add_graph("as written", [step], [])
 
     def __call__(self, *args: Any) -> Any:
-        _history.note_run(self._record)
+        self._record.note_run()
         return self._module.forward(*args)
 
 

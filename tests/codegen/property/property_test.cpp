@@ -10,6 +10,7 @@
 #include "codegen/reference/index_map.h"
 #include "driver/core/buckets.h"
 #include "driver/measure/testbed.h"
+#include "driver/toolchain/generator_identity.h"
 #include "random_graph.h"
 #include "runtime/base/error.h"
 
@@ -132,7 +133,8 @@ std::string find_fault(const Scenario& scenario, const RandomGraph& random) {
 }
 
 TEST_CASE("random graphs match the reference") {
-  setenv("RC_PARAMS", "seed=1 max_success=60", /*overwrite=*/0);
+  const auto seed = std::stoull(std::string(driver::generator_identity(), 12), nullptr, 16);
+  setenv("RC_PARAMS", fmt::format("seed={} max_success=60", seed).c_str(), /*overwrite=*/0);
   const rc::Gen<Scenario> scenarios([](rc::Random random, int) {
     return rc::shrinkable::shrinkRecur(random_scenario(random.next()), &simpler_scenarios);
   });

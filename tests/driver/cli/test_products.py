@@ -2,18 +2,20 @@
 
 import os
 import platform
+import zlib
 from pathlib import Path
 
 import pytest
 from product_ops import OPS, SYMBOLIC_OPS, linear
 
-CONFIGS = 12 if os.environ.get("AUTOTUNE_TEST_EXHAUSTIVE") == "1" else 1
+CONFIGS = 12 if os.environ.get("AUTOTUNE_TEST_EXHAUSTIVE") == "1" else 3
 FLAGS = set(Path("/proc/cpuinfo").read_text().split())
 IN_PLACE, WIDE, NARROW, PAIRS = (f"default,PRODUCT_PACK={packing}" for packing in range(4))
 
 
 def check(cli, op, *options):
-    cli("check", cli.write("op.json", op), *options)
+    """Each op draws other random configs, so that together they cover the space."""
+    cli("check", cli.write("op.json", op), "--seed", zlib.crc32(repr((op, options)).encode()), *options)
 
 
 def default_config(cli, op, *options):

@@ -117,6 +117,12 @@ def test_a_bad_space_is_refused_with_its_cause(cli, content, cause):
     assert cause in cli("replay", "space", code=2).stderr
 
 
+def test_bytes_that_are_not_utf8_are_replaced_in_every_format(cli):
+    (cli.folder / "log").write_bytes(b"A\x8a=1 # 3\n")
+    for form in ("csv", "json", "t4", "text"):
+        assert "A\ufffd" in cli("log", "--from", "log", "--format", form).stdout
+
+
 def test_select_ranks_a_text_log_and_skips_every_kind_of_failure(cli):
     text = f"a # 30\nb # {FAILED}\nc # nan\nd #\ne\nf # -1\r\n\n1 2 # 3 # 1.50e1\nh # 20\ndefault # 25\n"
     assert select(cli, text, "--topn", 2) == (["1 2 # 3 # 1.50e1", "h # 20"], "1\n1 2 # 3 # 1.50e1\n")
