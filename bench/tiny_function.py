@@ -9,6 +9,7 @@ import tempfile
 import timeit
 from collections.abc import Callable
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 import torch
@@ -28,7 +29,7 @@ def main() -> None:
         calls: dict[str, Callable[[], Any]] = {"eager": partial(tiny, x, y)}
         for backend in ("inductor", "autotune"):
             # Each gets its own code object, or one's guards would be tried before the other's.
-            own = type(tiny)(tiny.__code__.replace(co_name=backend), globals())  # type: ignore[call-arg]
+            own = FunctionType(tiny.__code__.replace(co_name=backend), globals())
             calls[backend] = partial(torch.compile(own, backend=backend), x, y)
             torch.testing.assert_close(calls[backend](), tiny(x, y))
         rounds = [

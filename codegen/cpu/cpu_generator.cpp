@@ -44,6 +44,8 @@ class KernelPrinter {
     host_.include(out, host_.name + "_tiling_data.h");
     host_.include(out, "autotune/cpu/kernel.h");
     if (products_ > 0) host_.include(out, "autotune/cpu/product.h");
+    if (has_winograd_) host_.include(out, "autotune/cpu/winograd.h");
+    if (program_.sorts()) host_.include(out, "autotune/sort.h");
     out.write("");
     out.append(functions_.text());
     out.append(entry_.text());
@@ -107,6 +109,10 @@ class KernelPrinter {
       print_column_stage(printer, form);
     } else if (form.form == Form::Transposed) {
       print_transposed_stage(printer, form);
+    } else if (form.form == Form::Stencil) {
+      print_stencil_stage(printer, form);
+    } else if (form.form == Form::Lines) {
+      print_line_stage(printer, form);
     } else {
       print_row_stage(printer, form);
     }
@@ -128,9 +134,19 @@ class KernelPrinter {
     const ProductVariant variant = read_product_variant(schedule_.config(), products_);
     const std::string name = fmt::format("product_{}", number);
     const Size rows = stage.ir.count(shape.rows);
-    if (shape.b_is_constant && variant.packing != Packing::None && rows.lower() <= most_thin_rows(shape)) {
-      entry_.open(fmt::format("if (!packed && {} <= {})", sizes_(rows), most_thin_rows(shape)));
-      print_product_call(number, shape, thin_variant(stage.ir, shape, schedule_.target()), name + "_thin");
+    const bool is_winograd = variant.packing == Packing::Winograd;
+    has_winograd_ |= is_winograd;
+    if (is_winograd ||
+        (shape.b_is_constant && variant.packing != Packing::None && rows.lower() <= most_thin_rows(shape))) {
+      // Either is worth its packing only if that is done once.
+      entry_.open(is_winograd ? "if (!packed)"
+                              : fmt::format("if (!packed && {} <= {})", sizes_(rows), most_thin_rows(shape)));
+      ProductShape unprepared = shape;
+      unprepared.b_is_constant = false;
+      print_product_call(
+          number, unprepared,
+          is_winograd ? ProductVariant{variant.tile} : thin_variant(stage.ir, shape, schedule_.target()),
+          name + "_thin");
       entry_.close();
       entry_.open("else");
       print_product_call(number, shape, variant, name);
@@ -259,6 +275,7 @@ class KernelPrinter {
   SourceWriter entry_;
   SourceWriter prepare_;
   int products_ = 0;
+  bool has_winograd_ = false;
 };
 
 const Program& chosen_program(const Lowerings& programs, const Config& config) {

@@ -79,6 +79,20 @@ std::vector<RegisterTile> rank_tiles(const Extents& size, int lanes, int registe
   return tiles;
 }
 
+// The multiply-adds of the direct form over those of Winograd's, whose transforms count as so many more
+// channels. 0 if it has no such form.
+double winograd_saving(const Ir& ir, const ProductShape& shape, const SymbolValues& sizes) {
+  constexpr double kInputCost = 8, kOutputCost = 6;
+  if (!shape.suits_winograd) return 0;
+  const auto extent = [&](const Size& size) {
+    return std::max(1.0, static_cast<double>(size.substitute(sizes).upper()));
+  };
+  const double height = extent(ir.end(shape.rows.end()[-2])), width = extent(ir.end(shape.rows.back()));
+  const double channels = extent(ir.end(shape.depth.back())), columns = extent(ir.count(shape.columns));
+  return 9 * height * width / (16 * std::ceil(height / 2) * std::ceil(width / 2)) /
+         (1 + kInputCost / columns + kOutputCost / channels);
+}
+
 bool is_sixteen_bit(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; }
 
 class ProductKnobs {
@@ -91,7 +105,8 @@ class ProductKnobs {
         size_(ir, shape, sizes),
         bytes_(byte_size(shape.dtype)),
         tiles_(rank_tiles(size_, product_lanes(shape, target), target.vector_registers, threads)),
-        a_row_stride_(shape.a_row_stride.value_or(0).substitute(sizes).upper()) {}
+        a_row_stride_(shape.a_row_stride.value_or(0).substitute(sizes).upper()),
+        winograd_saving_(winograd_saving(ir, shape, sizes)) {}
 
   std::vector<Knob> list() {
     std::vector<std::int64_t> codes;
@@ -99,7 +114,7 @@ class ProductKnobs {
     for (const RegisterTile& tile : tiles_) codes.push_back(tile.rows * kTileCode + tile.vectors);
     add(KnobKind::Variant, kProductTile, codes, codes.front());
     add_packing();
-    if (shape_.a_row_stride) add_copy_rows();
+    if (shape_.a_row_stride || shape_.a_run > 0) add_copy_rows();
     add_prefetch();
     add_blocks();
     return std::move(knobs_);
@@ -122,6 +137,7 @@ class ProductKnobs {
   }
 
   Packing default_packing() const {
+    if (winograd_saving_ > 1.2 && size_.rows >= 32) return Packing::Winograd;
     const bool is_narrow = is_sixteen_bit(shape_.b.exact_type);
     if (size_.rows <= most_thin_rows(shape_)) {
       // A quantised weight is quicker to decode again than to read from wider panels.
@@ -140,6 +156,7 @@ class ProductKnobs {
     const bool is_small = !shape_.b.along_depth && b_bytes() <= static_cast<double>(target_.l2_bytes) / 4;
     if (size_.rows <= 32 || is_small) values.push_back(static_cast<int>(Packing::None));
     if (is_sixteen_bit(shape_.b.exact_type)) values.push_back(static_cast<int>(Packing::Narrow));
+    if (winograd_saving_ > 0.8) values.push_back(static_cast<int>(Packing::Winograd));
     if (can_pair()) values.push_back(static_cast<int>(Packing::Pairs));
     add(KnobKind::Variant, kProductPack, values, static_cast<int>(packing_));
   }
@@ -193,7 +210,10 @@ class ProductKnobs {
           std::min(1e6, static_cast<double>(size_.rows) * b_blocks / (kBlocksInTask * threads_)));
       rows = std::min(rows, balanced);
     }
-    add_doubling(kProductRows, 96, 3072, static_cast<double>(size_.rows), std::max<std::int64_t>(rows, 192));
+    // Winograd's transformed rows are four times as large, and should stay in L2 beside the weights.
+    if (packing_ == Packing::Winograd) rows = size_.depth > 9 * 128 ? 192 : 96;
+    add_doubling(kProductRows, 96, 3072, static_cast<double>(size_.rows),
+                 packing_ == Packing::Winograd ? rows : std::max<std::int64_t>(rows, 192));
     add_doubling(kProductDepth, 128, 2048, static_cast<double>(size_.depth),
                  std::min<std::int64_t>(depth, 1024));
     add_doubling(kProductCache, 32, target_.l2_bytes >> 10, b_bytes() / 1024 * 1.5, block_bytes >> 10);
@@ -206,6 +226,7 @@ class ProductKnobs {
   int bytes_;
   std::vector<RegisterTile> tiles_;
   std::int64_t a_row_stride_;
+  double winograd_saving_;
   Packing packing_ = Packing::Wide;
   std::vector<Knob> knobs_;
 };

@@ -19,10 +19,11 @@ constexpr std::string_view kProductCache = "PRODUCT_CACHE_KB";  // in a block of
 
 // How B reaches the register tile.
 enum class Packing : std::uint8_t {
-  None,    // read where it lies
-  Wide,    // in panels of the product's type
-  Narrow,  // in panels of f16 or bf16
-  Pairs,   // in panels of bf16 pairs, for the dot instruction
+  None,      // read where it lies
+  Wide,      // in panels of the product's type
+  Narrow,    // in panels of f16 or bf16
+  Pairs,     // in panels of bf16 pairs, for the dot instruction
+  Winograd,  // in panels for each point of a transformed 3 x 3 kernel
 };
 
 struct RegisterTile {

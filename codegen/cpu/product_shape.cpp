@@ -67,8 +67,9 @@ void order_axis(Axis& axis, const Index& index) {
 
 // Vectors normally lie along the axis that the result is contiguous in. A narrow one would leave them half
 // empty, or make a large constant the operand that is never prepared.
-bool should_swap(const Ir& ir, const ProductShape& shape, const Index& result,
+bool should_swap(const Stage& stage, const ProductShape& shape, const Index& result,
                  const std::vector<Buffer>& buffers) {
+  const Ir& ir = stage.ir;
   const std::int64_t rows = ir.count(shape.rows).upper();
   const std::int64_t columns = ir.count(shape.columns).upper();
   const auto is_narrow = [&](std::int64_t side, std::int64_t other, ValueId other_operand) {
@@ -76,12 +77,36 @@ bool should_swap(const Ir& ir, const ProductShape& shape, const Index& result,
         other >= 64 && ir.count(shape.depth).upper() >= 128 && is_constant_value(ir, other_operand, buffers);
     return side < other && side <= (other_is_weight ? 16 : 8);
   };
+  // Windows can be read in place only as A.
+  if (stage.has_window && columns >= kFewestProductColumns) return false;
   if (is_narrow(columns, rows, shape.a.value)) return true;
   if (is_narrow(rows, columns, shape.b.value)) return false;
   const auto is_contiguous = [&](const Axis& axis) {
     return !axis.empty() && result.scale_of(axis.back()) == 1;
   };
   return !is_contiguous(shape.columns) && (is_contiguous(shape.rows) || rows > columns);
+}
+
+// How many of the depth's elements lie side by side in a plain A; 0 if that is not a fixed number above 1.
+std::int64_t contiguous_run(const Ir& ir, const Index& index, const Axis& depth) {
+  Size run = 1;
+  for (auto var = depth.rbegin(); var != depth.rend() && ir.stride(index, *var) == run; ++var)
+    run = run * ir.end(*var);
+  const bool is_affine =
+      std::ranges::all_of(depth, [&](VarId var) { return ir.stride(index, var).has_value(); });
+  return is_affine && run != 1 ? run.constant().value_or(0) : 0;
+}
+
+bool suits_winograd(const Ir& ir, const ProductShape& shape) {
+  if (shape.a_run == 0 || !shape.b_is_constant || shape.dtype != DType::F32 ||
+      shape.a.exact_type != DType::F32 || shape.depth.size() != 3 || shape.rows.size() < 2) {
+    return false;
+  }
+  const Index& index = ir[shape.a.value].index;
+  const auto slides = [&](VarId tap, VarId place) {
+    return ir.end(tap) == 3 && ir.stride(index, tap) == ir.stride(index, place);
+  };
+  return slides(shape.depth[0], shape.rows.end()[-2]) && slides(shape.depth[1], shape.rows.back());
 }
 
 }  // namespace
@@ -114,14 +139,16 @@ std::optional<ProductShape> find_product(const Stage& stage, const std::vector<B
   }
   const Index& result = stage.row_stores.front().index;
   for (Axis* axis : {&shape.batch, &shape.rows, &shape.columns}) order_axis(*axis, result);
-  if (should_swap(ir, shape, result, buffers)) {
+  const bool swaps = should_swap(stage, shape, result, buffers);
+  if (swaps) {
     std::swap(shape.a, shape.b);
     std::swap(shape.rows, shape.columns);
   }
   if (ir.count(shape.columns).upper() < kFewestProductColumns) return std::nullopt;
 
-  // The depth is walked in the order that B lies in memory.
-  if (const auto load = describe_operand(ir, shape.b.value, shape.columns, shape.depth, buffers).main_load) {
+  // The depth is walked in the order that B lies in memory, or else the windows.
+  const ValueId leader = stage.has_window && !swaps ? shape.a.value : shape.b.value;
+  if (const auto load = describe_operand(ir, leader, shape.columns, shape.depth, buffers).main_load) {
     order_axis(shape.depth, ir[*load].index);
   }
   shape.a = describe_operand(ir, shape.a.value, shape.rows, shape.depth, buffers);
@@ -131,9 +158,12 @@ std::optional<ProductShape> find_product(const Stage& stage, const std::vector<B
   if (shape.a.is_plain && walks_as_one(ir, a_index, shape.depth) &&
       ir.stride(a_index, shape.depth.back()) == Size(1)) {
     shape.a_row_stride = shape.rows.empty() ? Size(0) : a_index.scale_of(shape.rows.back());
+  } else if (shape.a.is_plain && stage.has_window && ir.count(shape.depth).constant()) {
+    shape.a_run = contiguous_run(ir, a_index, shape.depth);
   }
   shape.b_is_constant = is_constant_value(ir, shape.b.value, buffers) && ir.count(shape.batch).constant() &&
                         ir.count(shape.columns).constant() && ir.count(shape.depth).constant();
+  shape.suits_winograd = suits_winograd(ir, shape);
   return shape;
 }
 

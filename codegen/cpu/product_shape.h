@@ -31,7 +31,12 @@ struct ProductShape {
   Axis depth;
   // Set if A is plain and each of its rows is contiguous.
   std::optional<Size> a_row_stride;
+  // If not 0, each of its rows is instead in contiguous runs of this length, as a window is.
+  std::int64_t a_run = 0;
   bool b_is_constant = false;
+  // It is a 3 x 3 convolution with a stride of 1. The last two variables of `rows` are the image's, and those
+  // of `depth` are the kernel's and the channel.
+  bool suits_winograd = false;
 };
 
 // Nothing for a stage that is not a product, or one so narrow both ways that a plain sum serves it better.

@@ -35,8 +35,7 @@ class ProductPrinter {
   ProductSource print(int product, const std::string& name, const std::string& most_tasks,
                       HostFunction& host) {
     const std::string layout = name + "_layout";
-    const std::string sizes = fmt::format("at::ProductSizes{{{}, {}, {}, {}}}", extent(shape_.batch),
-                                          extent(shape_.rows), extent(shape_.columns), extent(shape_.depth));
+    const std::string sizes = sizes_text();
     const auto knob = [&](std::string_view base) { return knob_field(product_knob(base, product)); };
     host.includes.insert("autotune/cpu/product_plan.h");
     host.declarations.push_back(
@@ -50,17 +49,18 @@ class ProductPrinter {
     ProductSource source{.tasks = fmt::format("tiling.{}.tasks", name),
                          .scratch_bytes = fmt::format("tiling.{}.workspace_bytes()", name)};
 
-    print_loader("load_b", shape_.b, {shape_.columns, "column"}, shape_.b.along_depth);
+    const std::string_view kind = is_winograd() ? "winograd" : "product";
+    print_loader("load_b", shape_.b, {shape_.columns, "column"}, shape_.b.along_depth && !is_winograd());
     if (shape_.b_is_constant && variant_.packing != Packing::None) {
       source.prepare =
-          out_.text() + fmt::format("at::prepare_product<{}, {}>({}, task, tasks, prepared, load_b);\n",
+          out_.text() + fmt::format("at::prepare_{}<{}, {}>({}, task, tasks, prepared, load_b);\n", kind,
                                     layout, panel_type(), sizes);
       source.prepared_bytes = fmt::format("at::prepared_bytes({}, {})", layout, sizes);
     }
     print_a();
     print_addresses();
     print_finish();
-    out_.line("at::run_product<{}, {}, {}>({}, tiling.{}, task, scratch, {},", layout,
+    out_.line("at::run_{}<{}, {}, {}>({}, tiling.{}, task, scratch, {},", kind, layout,
               lane_type(shape_.dtype), panel_type(), sizes, name,
               source.prepare.empty() ? "nullptr" : "prepared");
     out_.write("                load_a, load_b, b_address, c_address, finish);");
@@ -70,6 +70,8 @@ class ProductPrinter {
 
  private:
   bool is_dots() const { return variant_.packing == Packing::None && shape_.b.along_depth; }
+  bool is_winograd() const { return variant_.packing == Packing::Winograd; }
+  bool has_runs() const { return shape_.a_run > 0 && a_in_place(); }
   bool has_pairs() const { return variant_.packing == Packing::Pairs; }
   std::string extent(const Axis& axis) const {
     return printer_.sizes(printer_.sizes.extent(ir_.count(axis)));
@@ -78,12 +80,34 @@ class ProductPrinter {
     return printer_.sizes.extent(ir_.count(axis)).constant();
   }
 
+  std::string sizes_text() const {
+    if (!is_winograd()) {
+      return fmt::format("at::ProductSizes{{{}, {}, {}, {}}}", extent(shape_.batch), extent(shape_.rows),
+                         extent(shape_.columns), extent(shape_.depth));
+    }
+    const Axis& rows = shape_.rows;
+    return fmt::format("at::winograd_sizes({}, {}, {}, {}, {}, {})", extent(shape_.batch),
+                       extent({rows.begin(), rows.end() - 2}), extent({rows.end()[-2]}),
+                       extent({rows.back()}), extent(shape_.columns), extent({shape_.depth.back()}));
+  }
+
+  // Winograd's rows are squares of four.
+  std::optional<std::int64_t> known_rows() const {
+    const auto rows = known_extent(shape_.rows);
+    if (!rows || !is_winograd()) return rows;
+    const std::int64_t height = ir_.end(shape_.rows.end()[-2]).upper(),
+                       width = ir_.end(shape_.rows.back()).upper();
+    return *rows / (height * width) * ((height + 1) / 2) * ((width + 1) / 2);
+  }
+
   std::string_view panel_type() const {
     return variant_.packing == Packing::Narrow ? stored_type(shape_.b.exact_type) : lane_type(shape_.dtype);
   }
 
   bool a_in_place() const {
-    if (!shape_.a_row_stride || variant_.copy_rows) return false;
+    if (is_winograd()) return true;
+    const bool takes_runs = shape_.a_run > 0 && !is_dots() && !has_pairs();
+    if ((!shape_.a_row_stride && !takes_runs) || variant_.copy_rows) return false;
     return has_pairs() ? known_extent(shape_.depth).value_or(1) % 2 == 0
                        : shape_.a.exact_type == shape_.dtype;
   }
@@ -108,22 +132,24 @@ class ProductPrinter {
 
   std::string layout_fields() const {
     const RegisterTile& tile = variant_.tile;
-    const auto rows = known_extent(shape_.rows);
+    const auto rows = known_rows();
     const auto columns = known_extent(shape_.columns);
     const int bytes = byte_size(shape_.dtype);
-    const std::string_view form = variant_.packing != Packing::None ? "Panels"
-                                  : is_dots()                       ? "Dots"
-                                                                    : "Direct";
+    const std::string_view form = is_winograd()                       ? "Winograd"
+                                  : variant_.packing != Packing::None ? "Panels"
+                                  : is_dots()                         ? "Dots"
+                                                                      : "Direct";
     return fmt::format(
         ".form = at::ProductForm::{}, .lanes = {}, .tile_rows = {}, .tile_vectors = {}, .edge_rows = {},\n"
         "    .whole_panels = {}, .element_bytes = {}, .panel_bytes = {}, .pairs = {}, .a_in_place = {},\n"
         "    .a_along_depth = {}, .b_along_depth = {}, .prefetch_bytes = {}, .prefetch_rows = {},\n"
-        "    .finish_in_registers = {}",
+        "    .finish_in_registers = {}{}",
         form, lanes_, tile.rows, tile.vectors, rows ? *rows % tile.rows : -1,
         columns && *columns % (std::int64_t{lanes_} * tile.vectors) == 0, bytes,
         variant_.packing == Packing::Narrow ? 2 : bytes, has_pairs(), a_in_place(), shape_.a.along_depth,
         shape_.b.along_depth, variant_.prefetch_bytes,
-        outgrows_l2() && ir_.count(shape_.rows).upper() > 2 * tile.rows, is_shallow_and_plain());
+        outgrows_l2() && ir_.count(shape_.rows).upper() > 2 * tile.rows, is_shallow_and_plain(),
+        has_runs() ? fmt::format(", .a_run = {}", shape_.a_run) : "");
   }
 
   void open_lambda(std::string_view name, std::string_view parameters, std::string_view result = "") {
@@ -220,7 +246,9 @@ class ProductPrinter {
 
   void print_a() {
     const Position rows{shape_.rows, "row"};
-    if (a_in_place()) {
+    if (has_runs()) {
+      print_address("load_a", main_access(shape_.a), {rows, {shape_.depth, "k"}});
+    } else if (a_in_place()) {
       print_address("load_a", main_access(shape_.a), {rows});
     } else {
       print_loader("load_a", shape_.a, rows, shape_.a.along_depth);

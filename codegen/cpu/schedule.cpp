@@ -48,7 +48,7 @@ struct Traits {
         const IrValue& value = stage.ir[id];
         if (value.dtype != DType::Bool)
           widest_value_bytes = std::max(widest_value_bytes, byte_size(value.dtype));
-        has_moving_mask |= value.kind == Kind::IsNegative && value.vars.size() > 1;
+        has_moving_mask |= value.kind == Kind::IsNegative && !stage.has_window && value.vars.size() > 1;
       }
       for (const ElementAccess& access : stage.accesses()) {
         const Buffer& buffer = program.buffers[access.buffer];
@@ -203,6 +203,7 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
     list.variant(kStream, {0, 1}, leaves_l3 ? 1 : 0);
   }
   if (traits.has_second_form) list.variant(kForm, {0, 1}, 0);
+  if (traits.forms.contains(Form::Stencil)) list.variant(kStencilPoints, {1, 4, 6, 8, 12}, 8);
   if (programs.unsplit) list.variant(kSplitColumns, {0, 1}, splits_columns ? 1 : 0);
   if (traits.has_moving_mask) list.variant(kSplitMasks, {0, 1}, work.row_length >= 8 * native ? 1 : 0);
 

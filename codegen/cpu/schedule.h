@@ -15,8 +15,9 @@ constexpr std::string_view kKeep = "KEEP";      // values kept for a row's next 
 constexpr std::string_view kPipeline = "PIPELINE";  // passes of successive rows: 1 in turn, 2 in one loop
 constexpr std::string_view kStream = "STREAM";      // outputs bypass the caches
 constexpr std::string_view kForm = "FORM";          // 1 takes each stage's second-best axis for its vectors
-constexpr std::string_view kSplitColumns = "SPLIT_COLUMNS";  // threads share the length of columns
-constexpr std::string_view kSplitMasks = "SPLIT_MASKS";      // loops are cut where a moving mask changes
+constexpr std::string_view kSplitColumns = "SPLIT_COLUMNS";    // threads share the length of columns
+constexpr std::string_view kSplitMasks = "SPLIT_MASKS";        // loops are cut where a moving mask changes
+constexpr std::string_view kStencilPoints = "STENCIL_POINTS";  // neighbouring windows taken at once
 
 // The value of ROWS that takes a vector's worth of rows through each pass. It overrides PIPELINE.
 constexpr int kRowsInBlocks = 16;

@@ -171,6 +171,8 @@ std::optional<Slices> slice_program(Program& program, const CpuTarget& target, i
   // Another slice may still need what an update in place would overwrite.
   if (program.stages.size() < 2 || std::ranges::any_of(program.buffers, &Buffer::in_place))
     return std::nullopt;
+  if (std::ranges::any_of(program.stages, [](const Stage& stage) { return stage.line || stage.has_window; }))
+    return std::nullopt;
   const auto is_product = [&](const Stage& stage) {
     return find_product(stage, program.buffers).has_value();
   };

@@ -16,6 +16,7 @@ constexpr int kTransposedLoadCost = 7;
 constexpr int kDeepestPipeline = 5;
 constexpr std::int64_t kLongestBlockedRow = 4096;
 constexpr std::int64_t kFewestBlockedRows = 8;
+constexpr std::int64_t kWidestStencil = 32;
 constexpr double kWorthATrial = 2.5;
 
 int access_cost(const Ir& ir, const Index& index, VarId axis, int lanes) {
@@ -56,6 +57,29 @@ bool decides_a_length(const Ir& ir, const std::vector<Pass>& passes, VarId axis)
       return limit && contains(ir.vars(*limit), axis);
     });
   });
+}
+
+bool is_stencil(const Stage& stage, const std::vector<Pass>& passes) {
+  constexpr std::int64_t kMostTaps = 1024;
+  if (!stage.has_window || passes.size() != 1 || passes[0].reductions.size() != 1) return false;
+  const auto is_short = [&](VarId tap) {
+    return !stage.ir.atom(tap).limit && stage.ir.end(tap).constant().value_or(kMostTaps) <= kWidestStencil;
+  };
+  return std::ranges::all_of(passes[0].vars, is_short) && stage.ir.count(passes[0].vars).upper() <= kMostTaps;
+}
+
+// Lines that are neighbours in memory go side by side, unless each has indices of its own.
+StageForm line_form(const Stage& stage, int lanes) {
+  constexpr double kStepCost = 8;
+  StageForm form{.form = Form::Lines, .cost = kStepCost * typical(stage.points())};
+  const auto is_contiguous = [&](const ElementAccess& store) {
+    return stage.ir.stride(store.index, stage.outer.back()) == Size(1);
+  };
+  if (stage.outer.empty() || stage.line->keys || !std::ranges::all_of(stage.row_stores, is_contiguous))
+    return form;
+  form.axis = stage.outer.back();
+  form.cost /= std::min<double>(lanes, typical(stage.ir.end(form.axis)));
+  return form;
 }
 
 // The transposition that saves most, if one saves anything.
@@ -151,8 +175,10 @@ bool is_transposable(const Ir& ir, const IrValue& value, const StageForm& form,
 }
 
 std::vector<StageForm> rank_forms(const Stage& stage, const std::vector<Buffer>& buffers, int lanes) {
+  if (stage.line) return {line_form(stage, lanes)};
   const Ir& ir = stage.ir;
   std::vector<Pass> passes = list_passes(stage);
+  const Form across_rows = is_stencil(stage, passes) ? Form::Stencil : Form::Columns;
   if (passes.size() == 2 && passes[0].vars == passes[1].vars && !revisits_rows(stage)) {
     // The first pass will do the stores too.
     passes[0].stores = passes[1].stores;
@@ -170,7 +196,7 @@ std::vector<StageForm> rank_forms(const Stage& stage, const std::vector<Buffer>&
     for (const Pass& pass : passes) {
       cost += typical(ir.count(pass.vars)) * element_cost(ir, axis, pass_cost(ir, pass, axis, lanes), lanes);
     }
-    forms.push_back({Form::Columns, axis, -1, cost});
+    forms.push_back({across_rows, axis, -1, cost});
   }
   std::ranges::sort(forms, {}, [](const StageForm& form) { return std::pair(form.cost, -form.axis); });
   forms.resize(forms.size() > 1 && forms[1].cost < kWorthATrial * forms[0].cost ? 2 : 1);

@@ -108,6 +108,8 @@ std::optional<Size> middle_boundary(const Ir& ir, std::span<const ValueId> value
 
 void print_row_stage(StagePrinter& printer, const StageForm& form);
 void print_column_stage(StagePrinter& printer, const StageForm& form);
+void print_stencil_stage(StagePrinter& printer, const StageForm& form);
+void print_line_stage(StagePrinter& printer, const StageForm& form);
 void print_transposed_stage(StagePrinter& printer, const StageForm& form);
 
 }  // namespace autotune::codegen::cpu

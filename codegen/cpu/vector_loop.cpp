@@ -24,7 +24,12 @@ std::optional<Boundary> boundary_of(const Ir& ir, const IrValue& condition, VarI
   const auto stride = ir.stride(condition.index, var);
   if (stride == Size(1)) return Boundary{Index::of(var) - condition.index, true};
   if (stride == Size(-1)) return Boundary{Index::of(var) + condition.index + Index(1), false};
-  return std::nullopt;
+  // As a window with a stride meets its padding.
+  const std::int64_t step = stride.value_or(0).constant().value_or(0);
+  const Size& offset = condition.index.offset;
+  if (step == 0 || condition.index.terms.size() != 1 || !offset.constant()) return std::nullopt;
+  return step > 0 ? Boundary{0 - floor_div(offset, step), true}
+                  : Boundary{floor_div(offset, -step) + 1, false};
 }
 
 class LoopPrinter {

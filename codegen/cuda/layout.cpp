@@ -138,6 +138,7 @@ Layout choose_layout(const Program& program, const Stage& original, const CudaTa
   Layout layout{original};
   Stage& stage = layout.stage;
   const Ir& ir = stage.ir;
+  if (stage.line) return {original, Form::Lines};
   if (const auto axes = find_product(stage, program.buffers)) {
     const std::int64_t rows = ir.count(axes->rows).upper();
     const std::int64_t columns = ir.count(axes->columns).upper();

@@ -18,6 +18,7 @@ enum class Form : std::uint8_t {
   Rows,        // neighbouring threads share a row
   Columns,     // neighbouring threads have neighbouring rows, and a row's threads lie apart
   Product,     // in tiles; a thin product is Rows or Columns
+  Lines,       // a scan, a scatter or a sort, with a thread for each line
 };
 
 struct ProductAxes {

@@ -1,5 +1,6 @@
 // Stages with nothing to reduce.
 #include "codegen/cuda/thread_printer.h"
+#include "codegen/emit/line_printer.h"
 
 namespace autotune::codegen::cuda {
 namespace {
@@ -82,6 +83,22 @@ void print_pointwise(ThreadPrinter& p) {
   for (int item = 0; item < items; ++item)
     points.push_back(p.locate(walk, fmt::format("{} + {}", first, item * threads), is_ragged, p.anywhere()));
   print_points(p, points, p.stage.row_stores);
+}
+
+void print_lines(ThreadPrinter& p) {
+  constexpr int kMostThreads = 64;
+  const Size count = p.ir.count(p.stage.outer);
+  p.kernel.threads = power_of_two(count.upper(), kWarp, kMostThreads);
+  p.kernel.blocks = divide_up(count, p.kernel.threads);
+  const std::string line = p.define("u64", "line", fmt::format("u64(block) * {} + thread", p.kernel.threads));
+  p.open(fmt::format("if ({} < {})", line, p.size_text(count)));
+  for (std::span<const VarId> rest = p.stage.outer; !rest.empty(); rest = rest.subspan(1)) {
+    p.bind_var(rest[0], p.define("i64", "i",
+                                 fmt::format("{} / {} % {}", line, p.size_text(p.ir.count(rest.subspan(1))),
+                                             p.size_text(p.ir.end(rest[0])))));
+  }
+  print_line(p.stage, p, p.sizes, p.out);
+  p.close();
 }
 
 void print_transposed(ThreadPrinter& p, const Layout& layout) {

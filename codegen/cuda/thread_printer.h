@@ -95,6 +95,7 @@ class ThreadPrinter : public ValuePrinter {
 std::vector<ValueId> values_of(std::span<const ElementAccess> stores);
 
 void print_pointwise(ThreadPrinter& printer);
+void print_lines(ThreadPrinter& printer);
 void print_transposed(ThreadPrinter& printer, const Layout& layout);
 void print_reduction(ThreadPrinter& printer, const Layout& layout);
 void print_product(ThreadPrinter& printer, const Layout& layout);

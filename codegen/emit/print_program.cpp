@@ -28,12 +28,17 @@ class StageText {
       : stage_(stage), ir_(stage.ir), buffers_(buffers) {}
 
   std::string print(int number) && {
-    text_ = fmt::format("\n{} {}", stage_.is_product ? "product" : "stage", number);
+    text_ = fmt::format("\n{} {}",
+                        stage_.line         ? primitive_name(stage_.line->op)
+                        : stage_.is_product ? "product"
+                                            : "stage",
+                        number);
     if (!stage_.outer.empty()) text_ += " for " + loops(stage_.outer);
     text_ += ":\n";
     const std::string inner = stage_.inner.empty() ? "" : " for " + loops(stage_.inner);
     for (const ElementAccess& store : stage_.inner_stores) print_store(store, inner);
-    for (const ElementAccess& store : stage_.row_stores) print_store(store, "");
+    for (std::size_t at = 0; at < stage_.row_stores.size(); ++at)
+      print_store(stage_.row_stores[at], stage_.line ? " for " + loops({stage_.line->vars[at]}) : "");
     return std::move(text_);
   }
 

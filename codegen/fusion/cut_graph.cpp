@@ -5,6 +5,7 @@
 
 #include "codegen/fusion/find_attention.h"
 #include "codegen/fusion/partition.h"
+#include "codegen/graph/channels_last.h"
 #include "codegen/graph/node_table.h"
 #include "codegen/graph/specialize.h"
 #include "runtime/base/error.h"
@@ -39,7 +40,7 @@ FusionRole role_of(const Graph& graph, const Node& node) {
       return FusionRole::Product;
     default:
       if (is_layout(node.op)) return FusionRole::View;
-      return is_reduction(node.op) ? FusionRole::Reduction : FusionRole::Pointwise;
+      return is_reduction(node.op) || is_line(node.op) ? FusionRole::Reduction : FusionRole::Pointwise;
   }
 }
 
@@ -96,7 +97,10 @@ Graph with_early_nodes_first(Graph graph, const std::set<int>& foreign_inputs) {
 
 class Cutter {
  public:
-  explicit Cutter(const Graph& whole) : whole_(whole), node_count_(static_cast<int>(whole.nodes.size())) {
+  explicit Cutter(const Graph& whole)
+      : whole_(whole),
+        node_count_(static_cast<int>(whole.nodes.size())),
+        channels_last_(find_channels_last(whole)) {
     const Signature& signature = whole.signature;
     cut_.values = signature.inputs;
     for (const TensorSpec& output : signature.outputs) {
@@ -129,8 +133,9 @@ class Cutter {
     const auto [entry, is_new] = temporaries_.try_emplace(id, static_cast<int>(cut_.values.size()));
     if (is_new) {
       // One label covers all the primitives of an op, so it is not a name yet.
-      cut_.values.push_back({fmt::format("{}#{}", node.label, entry->second), storage_type(node), node.shape,
-                             row_major_strides(node.shape)});
+      cut_.values.push_back(
+          {fmt::format("{}#{}", node.label, entry->second), storage_type(node), node.shape,
+           channels_last_[id] ? channels_last_strides(node.shape) : row_major_strides(node.shape)});
     }
     return entry->second;
   }
@@ -180,6 +185,7 @@ class Cutter {
 
   const Graph& whole_;
   int node_count_;
+  std::vector<bool> channels_last_;
   CutGraph cut_;
   std::map<int, int> temporaries_;  // a node's index among the values
 };

@@ -17,7 +17,8 @@ struct GraphPiece {
 };
 
 struct CutGraph {
-  // All the inputs of the whole, embedded ones too; then its outputs; then row-major temporaries.
+  // All the inputs of the whole, embedded ones too; then its outputs; then dense temporaries, which
+  // are row-major or have their channels last.
   std::vector<TensorSpec> values;
   std::vector<GraphPiece> pieces;  // in the order in which they run
 };

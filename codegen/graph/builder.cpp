@@ -94,6 +94,12 @@ bool GraphBuilder::always_at_most(const Size& a, const Size& b) const {
   return at_most(a, b, symbols()) == Holds::Always;
 }
 
+bool GraphBuilder::fits_in(const Size& a, const Size& b) {
+  if (at_most(a, b, symbols()) != Holds::NotAlways) return true;
+  unmet_margin_ = b - a;
+  return false;
+}
+
 void GraphBuilder::check_sizes(const Shape& shape) const {
   for (const Size& size : shape) {
     if (at_most(0, size, symbols()) != Holds::NotAlways) continue;

@@ -68,6 +68,10 @@ DType result_type(std::span<const Value> operands);
 // A dimension of `value` as an index from the front. Throws BadInput.
 int resolve_dim(const Value& value, std::int64_t dim);
 
+Shape with_size(Shape shape, int dim, const Size& size);
+// begin, begin + 1... up to but without end.
+std::vector<std::int64_t> dim_range(std::int64_t begin, std::int64_t end);
+
 // Every method throws BadInput for operands that do not fit, and names them.
 class GraphBuilder {
  public:
@@ -108,6 +112,9 @@ class GraphBuilder {
   Value ge(const Value& a, const Value& b) { return binary(Primitive::Le, b, a); }
   // `op` is Eq to Le, as a user means it: 16-bit operands are compared as they would be stored.
   Value compare(Primitive op, const Value& a, const Value& b);
+  // `op` is And, Or or Xor, on each bit of integers or on bools.
+  Value bitwise(Primitive op, const Value& a, const Value& b);
+  Value bitwise_not(const Value& x);
   Value trunc_divide(const Value& a, const Value& b);
   Value reciprocal(const Value& x);
   Value where(const Value& condition, const Value& a, const Value& b);
@@ -137,9 +144,19 @@ class GraphBuilder {
   Value cat(std::vector<Value> parts, std::int64_t dim = 0);
   // Amounts before and after, from the last dimension backwards. A negative one crops.
   Value pad(const Value& x, const Shape& amounts, const Value& number = 0);
+  // PyTorch's `unfold`, with a dilation.
+  Value window(const Value& x, std::int64_t dim, const Size& size, std::int64_t step,
+               std::int64_t dilation = 1);
   Value gather(const Value& x, std::int64_t dim, const Value& index);
   Value index_select(const Value& x, std::int64_t dim, const Value& index);
   Value matmul(const Value& a, const Value& b);
+
+  // `op` is Cumsum to Logcumsumexp. Integers keep their type.
+  Value scan(Primitive op, const Value& x, std::int64_t dim);
+  // `op` is Scatter to ScatterMin. The updates may be a number, or larger than the index.
+  Value scatter(Primitive op, const Value& x, std::int64_t dim, const Value& index, const Value& updates);
+  // The positions of the first `count` elements in sorted order, or of all.
+  Value argsort(const Value& x, std::int64_t dim, bool descending, const std::optional<Size>& count = {});
 
   Value relu(const Value& x);
   Value silu(const Value& x);
@@ -156,6 +173,11 @@ class GraphBuilder {
   Shape common_shape(std::span<const Value> operands) const;
   // Whether a <= b over the symbols' whole ranges.
   bool always_at_most(const Size& a, const Size& b) const;
+  // Whether a <= b wherever that can be told. If not, it keeps b - a, for a reader that can narrow a range.
+  bool fits_in(const Size& a, const Size& b);
+  const std::optional<Size>& unmet_margin() const { return unmet_margin_; }
+  Size least(const Size& a, const Size& b) const;
+  Size greatest(const Size& a, const Size& b) const;
 
  private:
   friend class KnownValues;
@@ -172,8 +194,6 @@ class GraphBuilder {
   Value narrow(const Value& x, int dim, const Size& start, const Size& length, std::int64_t step);
   Value shift_by_maximum(const Value& x, std::int64_t dim);
   Value norm_parameter(const Value& x, const Value& parameter);
-  Size least(const Size& a, const Size& b) const;
-  Size greatest(const Size& a, const Size& b) const;
   void check_sizes(const Shape& shape) const;
   Shape checked_strides(const Shape& shape, DType dtype, const std::optional<Shape>& strides) const;
   void check_into(TensorSpec& output, const Value& value, const OutputOptions& options);
@@ -185,6 +205,7 @@ class GraphBuilder {
   std::map<std::string, int> input_index_;
   std::set<std::string> output_names_;
   std::string label_;
+  std::optional<Size> unmet_margin_;
 };
 
 }  // namespace autotune::codegen

@@ -19,11 +19,6 @@ void require_index(const Value& x, const Value& index) {
   bad_input("the index into {} must have an integer dtype, but it is {}", x.describe(), index.describe());
 }
 
-Shape with_size(Shape shape, int dim, const Size& size) {
-  shape[dim] = size;
-  return shape;
-}
-
 Shape with_matrix(Shape batch, const Size& rows, const Size& columns) {
   batch.push_back(rows);
   batch.push_back(columns);
@@ -31,6 +26,17 @@ Shape with_matrix(Shape batch, const Size& rows, const Size& columns) {
 }
 
 }  // namespace
+
+Shape with_size(Shape shape, int dim, const Size& size) {
+  shape[dim] = size;
+  return shape;
+}
+
+std::vector<std::int64_t> dim_range(std::int64_t begin, std::int64_t end) {
+  std::vector<std::int64_t> dims(std::max<std::int64_t>(end - begin, 0));
+  std::iota(dims.begin(), dims.end(), begin);
+  return dims;
+}
 
 Size GraphBuilder::least(const Size& a, const Size& b) const {
   return always_at_most(a, b) ? a : always_at_most(b, a) ? b : min(a, b);
@@ -185,6 +191,28 @@ Value GraphBuilder::pad(const Value& x, const Shape& amounts, const Value& numbe
     result = cat({border(before), kept, border(after)}, dim);
   }
   return result;
+}
+
+Value GraphBuilder::window(const Value& x, std::int64_t dim, const Size& size, std::int64_t step,
+                           std::int64_t dilation) {
+  require_dimensions(x);
+  const int axis = resolve_dim(x, dim);
+  if (step < 1 || dilation < 1 || size.lower() < 1) bad_input("a window's size and steps must be positive");
+  const Size &length = x.shape()[axis], span = (size - 1) * dilation + 1;
+  if (!fits_in(span, length))
+    bad_input("a window of {} does not fit dim {} of {}", span.str(), dim, x.describe());
+  // Where no bound can prove that it fits, the result is empty if it does not.
+  const Size count = unnested_floor_div(length - span, step) + 1;
+  Shape shape = with_size(x.shape(), axis, always_at_most(span, length) ? count : max(count, 0));
+  shape.push_back(size);
+  if (size == 1) return reshape(narrow(x, axis, 0, shape[axis], step), shape);
+  return emit({.op = Primitive::Window,
+               .shape = std::move(shape),
+               .args = {x.node_},
+               .integer = dilation,
+               .step = step,
+               .dims = {axis}},
+              x.dtype());
 }
 
 Value GraphBuilder::gather(const Value& x, std::int64_t dim, const Value& index) {

@@ -191,6 +191,18 @@ Value GraphBuilder::compare(Primitive op, const Value& a, const Value& b) {
   return binary(op, seen(a), seen(b));
 }
 
+Value GraphBuilder::bitwise(Primitive op, const Value& a, const Value& b) {
+  const DType dtype = pair_type(a, b);
+  if (is_float(dtype)) bad_input("{} and {} must have integer or bool dtypes", a.describe(), b.describe());
+  common_shape(std::vector{a, b});
+  return pointwise(op, dtype, {promote(a, dtype), promote(b, dtype)});
+}
+
+Value GraphBuilder::bitwise_not(const Value& x) {
+  if (is_float(x.dtype())) bad_input("{} must have an integer or bool dtype", x.describe());
+  return pointwise(Primitive::Not, x.dtype(), {tensor(x)});
+}
+
 Value GraphBuilder::power(const Value& base, const Value& exponent) {
   const DType dtype = pair_type(base, exponent);
   if (!is_float(dtype) && exponent.is_number() && exponent.integer_.upper() < 0) {

@@ -26,7 +26,7 @@ enum class Primitive : std::uint8_t {
   Sqrt, Rsqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tanh, Erf, Sigmoid, Floor, Ceil, Round, Trunc,  // floats
   RoundToF16, RoundToBf16,  // f32 to the nearest 16-bit value, kept as f32
   IsNan,                    // float to bool
-  Not,                      // bool
+  Not,                      // bool, or each bit of an integer
   // From any other compute type. To bool is `!= 0`. A float truncates, and past the target's range the
   // result is unspecified; an integer wraps.
   Convert,
@@ -34,7 +34,7 @@ enum class Primitive : std::uint8_t {
   Div,            // floats
   FloorDiv, Remainder, Fmod, Pow, Maximum, Minimum,  // not on bool
   Eq, Ne, Lt, Le,  // two operands of one type, not bool, to bool
-  And, Or, Xor,    // bool
+  And, Or, Xor,    // bool, or each bit of an integer
   Where,           // a bool, then two values
 
   // Reductions over `dims` (ascending, not empty), which stay as size 1.
@@ -47,6 +47,8 @@ enum class Primitive : std::uint8_t {
   Expand,   // same rank; sizes of 1 grow
   Permute,  // dimension i is the operand's dims[i]
   Slice,    // along dims[0], from `size` by `step` (not 0, maybe negative); always in bounds
+  // Windows along dims[0], `step` apart. A new last dimension walks each, in steps of `integer`.
+  Window,
   Cat,      // along dims[0]
 
   // The value and an i64 index of the node's shape. Along dims[0] the index picks; every other dimension
@@ -54,12 +56,33 @@ enum class Primitive : std::uint8_t {
   Gather,
   // [batch..., M, K] by [batch..., K, N], with equal batch sizes; not on bool.
   Matmul,
+
+  // Line primitives take each line along dims[0] in order, so every kernel gives the same bits.
+  Cumsum, Cumprod, Logcumsumexp,  // not on bool; a float's running value is kept in f64
+  // The value, an i64 index and updates. The last two have one shape, which is the value's but for dims[0].
+  // Each update replaces or joins the element that its index picks. An index outside [0, size) is an error.
+  Scatter, ScatterAdd, ScatterMul, ScatterMax, ScatterMin,
+  // i64: the positions of the first elements in sorted order. dims[0] is the last dimension, and may shrink.
+  // NaN is greatest, and equal elements keep their order. Not on bool.
+  ArgsortUp, ArgsortDown,
 };
 // clang-format on
 
 constexpr bool is_pointwise(Primitive op) { return op >= Primitive::Neg && op <= Primitive::Where; }
 constexpr bool is_reduction(Primitive op) { return op >= Primitive::Sum && op <= Primitive::Argmin; }
 constexpr bool is_layout(Primitive op) { return op >= Primitive::Reshape && op <= Primitive::Cat; }
+constexpr bool is_scan(Primitive op) { return op >= Primitive::Cumsum && op <= Primitive::Logcumsumexp; }
+constexpr bool is_scatter(Primitive op) { return op >= Primitive::Scatter && op <= Primitive::ScatterMin; }
+constexpr bool is_sort(Primitive op) { return op == Primitive::ArgsortUp || op == Primitive::ArgsortDown; }
+constexpr bool is_line(Primitive op) { return is_scan(op) || is_scatter(op) || is_sort(op); }
+inline constexpr Primitive kLastPrimitive = Primitive::ArgsortDown;
+
+// The pointwise op that joins two elements, for Cumsum, Cumprod, and ScatterAdd to ScatterMin.
+constexpr Primitive line_combiner(Primitive op) {
+  if (op == Primitive::Cumsum || op == Primitive::ScatterAdd) return Primitive::Add;
+  if (op == Primitive::Cumprod || op == Primitive::ScatterMul) return Primitive::Mul;
+  return op == Primitive::ScatterMax ? Primitive::Maximum : Primitive::Minimum;
+}
 
 // The enumerator in snake_case: "floor_div", "round_to_bf16", "is_nan".
 std::string_view primitive_name(Primitive op);

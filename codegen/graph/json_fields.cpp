@@ -121,6 +121,16 @@ std::vector<std::int64_t> JsonFields::integers(std::string_view key) const {
   return result;
 }
 
+std::vector<double> JsonFields::reals(std::string_view key) const {
+  if (!at(key).is_array()) return {real(key)};
+  std::vector<double> result;
+  for (const auto& item : at(key)) {
+    if (!item.is_number()) wrong_type(key, "numbers", item);
+    result.push_back(item.get<double>());
+  }
+  return result;
+}
+
 Size JsonFields::to_size(std::string_view key, const nlohmann::ordered_json& value) const {
   if (value.is_number()) return whole_number(key, value);
   if (!value.is_string()) wrong_type(key, "integers, or expressions over symbols", value);

@@ -53,6 +53,7 @@ class JsonFields {
     return has(key) ? integer(key) : fallback;
   }
   std::vector<std::int64_t> integers(std::string_view key) const;  // one number is a list of one
+  std::vector<double> reals(std::string_view key) const;           // so it is here
   Size size(std::string_view key) const;
   Shape sizes(std::string_view key) const;
   DType dtype(std::string_view key) const;

@@ -1,56 +1,21 @@
 #include "codegen/graph/json_ops.h"
 
 #include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 
+#include "codegen/graph/inverse_trigonometry.h"
+#include "codegen/graph/json_call.h"
 #include "codegen/graph/limits.h"
 #include "runtime/text/words.h"
 
 namespace autotune::codegen {
 namespace {
 
-struct JsonCall {
-  GraphBuilder& builder;
-  const JsonOperands& operands;
-  const JsonFields& keys;
-  Primitive primitive;
-
-  const Value& operator[](std::size_t i) const {
-    if (!operands[i]) bad_input("operand {} must not be null", i + 1);
-    return *operands[i];
-  }
-  std::optional<Value> optional(std::size_t i) const {
-    return i < operands.size() ? operands[i] : std::nullopt;
-  }
-  ReducedAxes dims() const { return keys.has("dim") ? ReducedAxes(keys.integers("dim")) : std::nullopt; }
-  bool keepdim() const { return keys.flag("keepdim"); }
-  std::optional<Size> size(std::string_view key) const {
-    return keys.has(key) ? std::optional(keys.size(key)) : std::nullopt;
-  }
-  Value number(std::string_view key) const {
-    if (auto value = json_number(keys.at(key))) return *value;
-    if (keys.at(key).is_string()) return keys.size(key);
-    bad_input("'{}' takes a number, not {}", key, describe_json(keys.at(key)));
-  }
-  // An op's `dtype` key converts its operand first.
-  Value typed_operand() const {
-    return keys.has("dtype") ? builder.cast((*this)[0], keys.dtype("dtype")) : (*this)[0];
-  }
-  // Which of `options` the key holds; the first if it is absent.
-  std::string choice(std::string_view key, std::initializer_list<std::string_view> options) const {
-    if (!keys.has(key)) return std::string(*options.begin());
-    std::string chosen = ascii_lower(keys.text(key));
-    if (std::ranges::count(options, chosen) > 0) return chosen;
-    std::string listed;
-    for (const std::string_view option : options)
-      listed += (listed.empty() ? "" : " or ") + quote_name(option);
-    bad_input("'{}' takes {}, not {}", key, listed, quote_name(keys.text(key)));
-  }
-};
-
 Value json_unary(const JsonCall& c) { return c.builder.unary(c.primitive, c[0]); }
 Value json_binary(const JsonCall& c) { return c.builder.binary(c.primitive, c[0], c[1]); }
 Value json_compare(const JsonCall& c) { return c.builder.compare(c.primitive, c[0], c[1]); }
+Value json_bitwise(const JsonCall& c) { return c.builder.bitwise(c.primitive, c[0], c[1]); }
 
 Value json_swapped(const JsonCall& c) {
   c.builder.common_shape(std::vector{c[0], c[1]});  // a clash lists the operands in the user's order
@@ -142,14 +107,6 @@ Value json_rms_norm(const JsonCall& c) {
                             c.keys.has("eps") ? std::optional(c.keys.real("eps")) : std::nullopt);
 }
 
-struct JsonOp {
-  std::string_view name;
-  std::size_t fewest_operands, most_operands;
-  std::string_view keys;
-  Value (*build)(const JsonCall&);
-  Primitive primitive = Primitive::Constant;
-};
-
 // clang-format off
 constexpr JsonOp kJsonOps[] = {
     {"neg", 1, 1, "", json_unary, Primitive::Neg},
@@ -164,6 +121,9 @@ constexpr JsonOp kJsonOps[] = {
     {"log1p", 1, 1, "", json_unary, Primitive::Log1p},
     {"sin", 1, 1, "", json_unary, Primitive::Sin},
     {"cos", 1, 1, "", json_unary, Primitive::Cos},
+    {"asin", 1, 1, "", [](const JsonCall& c) { return arc_sine(c.builder, c[0]); }},
+    {"acos", 1, 1, "", [](const JsonCall& c) { return arc_cosine(c.builder, c[0]); }},
+    {"atan", 1, 1, "", [](const JsonCall& c) { return arc_tangent(c.builder, c[0]); }},
     {"tanh", 1, 1, "", json_unary, Primitive::Tanh},
     {"erf", 1, 1, "", json_unary, Primitive::Erf},
     {"sigmoid", 1, 1, "", json_unary, Primitive::Sigmoid},
@@ -194,6 +154,10 @@ constexpr JsonOp kJsonOps[] = {
     {"logical_and", 2, 2, "", json_binary, Primitive::And},
     {"logical_or", 2, 2, "", json_binary, Primitive::Or},
     {"logical_xor", 2, 2, "", json_binary, Primitive::Xor},
+    {"bitwise_and", 2, 2, "", json_bitwise, Primitive::And},
+    {"bitwise_or", 2, 2, "", json_bitwise, Primitive::Or},
+    {"bitwise_xor", 2, 2, "", json_bitwise, Primitive::Xor},
+    {"bitwise_not", 1, 1, "", [](const JsonCall& c) { return c.builder.bitwise_not(c[0]); }},
 
     {"where", 3, 3, "", [](const JsonCall& c) { return c.builder.where(c[0], c[1], c[2]); }},
     {"clamp", 1, 3, "min max", json_clamp},
@@ -248,23 +212,33 @@ constexpr std::pair<std::string_view, std::string_view> kOtherOpNames[] = {
 
 const JsonOp& find_json_op(std::string_view op) {
   const std::string name = ascii_lower(op);
-  if (const auto* found = std::ranges::find(kJsonOps, name, &JsonOp::name); found != std::end(kJsonOps))
-    return *found;
+  const std::array tables{std::span<const JsonOp>(kJsonOps), json_window_ops(), json_line_ops()};
+  for (const std::span<const JsonOp> table : tables) {
+    if (const auto found = std::ranges::find(table, name, &JsonOp::name); found != table.end()) return *found;
+  }
   for (const auto& [other, ours] : kOtherOpNames) {
     if (other == name) bad_input("unknown op {}; did you mean '{}'?", quote_name(op), ours);
   }
   // "LayerNorm" and "LogSoftmax" differ from our names in letter case alone, as people see it.
   std::vector<std::string_view> names;
-  for (const JsonOp& known : kJsonOps) {
-    std::string joined(known.name);
-    std::erase(joined, '_');
-    if (joined == name && name != op) return known;
-    names.push_back(known.name);
+  for (const std::span<const JsonOp> table : tables) {
+    for (const JsonOp& known : table) {
+      std::string joined(known.name);
+      std::erase(joined, '_');
+      if (joined == name && name != op) return known;
+      names.push_back(known.name);
+    }
   }
   bad_input("unknown op {}{}", quote_name(op), did_you_mean(op, names));
 }
 
 }  // namespace
+
+Value JsonCall::number(std::string_view key) const {
+  if (auto value = json_number(keys.at(key))) return *value;
+  if (keys.at(key).is_string()) return keys.size(key);
+  bad_input("'{}' takes a number, not {}", key, describe_json(keys.at(key)));
+}
 
 std::optional<Value> json_number(const nlohmann::ordered_json& value) {
   if (value.is_boolean()) return value.get<bool>();

@@ -137,6 +137,8 @@ std::optional<KnownValues::Elements> KnownValues::rearrange(const Node& node) co
       for (std::size_t dim = 0; dim < to.size(); ++dim) from[node.dims[dim]] = to[dim];
     } else if (node.op == Primitive::Cat) {
       for (std::int64_t& index = from[node.dims[0]]; index >= source_size(); ++source) index -= source_size();
+    } else if (node.op == Primitive::Window) {
+      from[node.dims[0]] = to[node.dims[0]] * node.step + to.back() * node.integer;
     } else if (node.op != Primitive::Expand) {
       const auto index = node.op == Primitive::Gather ? known_.at(node.args[1])[i].integer.constant()
                                                       : (node.size + to[node.dims[0]] * node.step).constant();
@@ -169,6 +171,8 @@ std::optional<KnownValues::Elements> KnownValues::reduce(const Node& node) const
 
 std::optional<KnownElement> KnownValues::apply(Primitive op, DType from, DType to, const KnownElement& a,
                                                const KnownElement& b) const {
+  const bool is_logical = op == Primitive::Not || (op >= Primitive::And && op <= Primitive::Xor);
+  if (is_logical && from != DType::Bool) return std::nullopt;
   if (is_float(from)) {
     const auto real = on_reals(op, a.real, b.real);
     if (!real) return std::nullopt;

@@ -49,6 +49,7 @@ NodeId NodeTable::add(Node node) {
   if (node.op != Primitive::Input && is_empty_shape(node.shape)) return fill(0, node);
   if (is_reduction(node.op)) return add_reduction(std::move(node));
   if (is_layout(node.op)) return add_layout(std::move(node));
+  if (is_scatter(node.op) && is_empty_shape(nodes_[node.args[1]].shape)) return node.args[0];
   switch (node.op) {
     case Primitive::SizeValue:
       if (const auto value = node.size.constant()) return fill(*value, node);
@@ -119,7 +120,7 @@ NodeId NodeTable::add_layout(Node node) {
     return node.args.size() == 1 ? node.args[0] : intern(std::move(node));
   }
   if (const Node* constant = filling(node.args[0])) return fill(*constant, node);
-  if (const Node& inner = nodes_[node.args[0]]; inner.op == node.op && node.op != Primitive::Slice) {
+  if (const Node& inner = nodes_[node.args[0]]; inner.op == node.op && node.op < Primitive::Slice) {
     for (int& dim : node.dims) dim = inner.dims[dim];
     node.args = inner.args;
   }

@@ -13,9 +13,11 @@ std::string_view primitive_name(Primitive op) {
       "convert", "add", "sub", "mul", "div", "floor_div", "remainder", "fmod", "pow", "maximum", "minimum",
       "eq", "ne", "lt", "le", "logical_and", "logical_or", "logical_xor", "where",
       "sum", "prod", "amax", "amin", "argmax", "argmin",
-      "reshape", "expand", "permute", "slice", "cat", "gather", "matmul"};
+      "reshape", "expand", "permute", "slice", "window", "cat", "gather", "matmul",
+      "cumsum", "cumprod", "logcumsumexp",
+      "scatter", "scatter_add", "scatter_mul", "scatter_max", "scatter_min", "argsort_up", "argsort_down"};
   // clang-format on
-  static_assert(std::size(kNames) == static_cast<int>(Primitive::Matmul) + 1);
+  static_assert(std::size(kNames) == static_cast<int>(kLastPrimitive) + 1);
   return kNames[static_cast<int>(op)];
 }
 

@@ -62,7 +62,7 @@ nlohmann::ordered_json write_node(const Node& node) {
   if (!node.args.empty()) object["args"] = node.args;
   if (node.op == Primitive::Input) object["input"] = node.input;
   if (node.op == Primitive::Constant && is_float(node.dtype)) object["real"] = write_real(node.real);
-  if (node.op == Primitive::Constant && !is_float(node.dtype))
+  if ((node.op == Primitive::Constant && !is_float(node.dtype)) || node.op == Primitive::Window)
     object["integer"] = std::to_string(node.integer);
   if (node.size != 0) object["size"] = write_size(node.size);
   if (node.step != 1) object["step"] = node.step;
@@ -72,7 +72,7 @@ nlohmann::ordered_json write_node(const Node& node) {
 }
 
 Primitive read_primitive(const std::string& name) {
-  for (int i = 0; i <= static_cast<int>(Primitive::Matmul); ++i) {
+  for (int i = 0; i <= static_cast<int>(kLastPrimitive); ++i) {
     if (primitive_name(static_cast<Primitive>(i)) == name) return static_cast<Primitive>(i);
   }
   bad_input("it has a primitive that this release lacks");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/graph/channels_last.h"
 #include "codegen/lower/nest_cats.h"
 
 namespace autotune::codegen {
@@ -133,6 +134,62 @@ bool GraphFacts::regroups_a_view(const Node& reshape) const {
   return !is_dense && without_ones(source.shape) != without_ones(reshape.shape);
 }
 
+// It stops at a Window.
+NodeId GraphFacts::behind_views(NodeId id) const {
+  while (node(id).op >= Primitive::Reshape && node(id).op <= Primitive::Slice) id = node(id).args[0];
+  return id;
+}
+
+NodeId GraphFacts::behind_padding(NodeId id) const {
+  const auto varies = [&](NodeId part) { return node(behind_views(part)).op != Primitive::Constant; };
+  while (node(id).op == Primitive::Cat && std::ranges::count_if(node(id).args, varies) == 1)
+    id = *std::ranges::find_if(node(id).args, varies);
+  return id;
+}
+
+bool GraphFacts::lies_with_last_dim_contiguous(NodeId id) const {
+  const bool is_permuted = node(id).op == Primitive::Permute;
+  const Node& source = is_permuted ? node(node(id).args[0]) : node(id);
+  if (source.op != Primitive::Input) return false;
+  auto last = std::ssize(source.shape) - 1;
+  while (last > 0 && node(id).shape[last] == 1) --last;
+  return graph_.signature.inputs[source.input].strides[is_permuted ? node(id).dims[last] : last] == 1;
+}
+
+bool GraphFacts::reduces_windows(const Node& reduction) const {
+  if (!is_reduction(reduction.op)) return false;
+  NodeId terms = reduction.args[0];
+  if (node(terms).op == Primitive::Mul) terms = node(terms).args[0];
+  return node(behind_views(terms)).op == Primitive::Window;
+}
+
+// What a node that reads windows, or sorts, wants to find in memory.
+std::optional<NodeId> GraphFacts::operand_to_store(const Node& reader, const std::vector<int>& cost) const {
+  if (is_sort(reader.op)) return reader.args[0];
+  if (reader.op == Primitive::Window) {
+    // Windows that overlap would repeat its arithmetic.
+    const NodeId source = behind_padding(reader.args[0]);
+    const bool overlaps = reader.shape.back().upper() > reader.step;
+    const bool is_first = node(behind_views(source)).op != Primitive::Window;
+    return is_first && overlaps && cost[source] > 0 ? std::optional(source) : std::nullopt;
+  }
+  if (reader.op != Primitive::Matmul && reader.op != Primitive::Mul) return std::nullopt;
+  NodeId source = behind_views(reader.args[0]);
+  if (node(source).op != Primitive::Window) return std::nullopt;
+  if (reader.op == Primitive::Mul) {
+    // A depthwise convolution's weights, with their channels last.
+    NodeId factors = reader.args[1];
+    while (node(factors).op == Primitive::Expand || node(factors).op == Primitive::Reshape)
+      factors = node(factors).args[0];
+    const bool is_ready = node(factors).op != Primitive::Permute || lies_with_last_dim_contiguous(factors);
+    return is_ready ? std::nullopt : std::optional(factors);
+  }
+  // A product reads each window where it lies, which takes the padding to be there too.
+  for (NodeId deeper = source; node(deeper).op == Primitive::Window; deeper = behind_views(source))
+    source = node(deeper).args[0];
+  return lies_with_last_dim_contiguous(source) ? std::nullopt : std::optional(source);
+}
+
 std::vector<bool> GraphFacts::nodes_worth_storing() const {
   const std::size_t count = graph_.nodes.size();
   std::vector<bool> stored(count);
@@ -141,9 +198,14 @@ std::vector<bool> GraphFacts::nodes_worth_storing() const {
   std::vector<int> reshapes(count);
   std::vector<bool> follows_reduction(count);
   std::vector<bool> is_normalised(count);  // by a reduction that is broadcast back
+  const std::vector<bool> channels_last = find_channels_last(graph_);
   for (NodeId id = 0; id < count; ++id) {
     const Node& current = node(id);
-    if (current.op == Primitive::Expand && repeats_across_rows(current)) {
+    if (is_line(current.op)) stored[id] = true;
+    if (const auto operand = operand_to_store(current, cost)) stored[*operand] = true;
+    const auto has_channels_last = [&](NodeId user) { return channels_last[user]; };
+    if (current.op == Primitive::Expand &&
+        (repeats_across_rows(current) || std::ranges::any_of(users_[id], has_channels_last))) {
       // What follows a reduction is left to the choice of whether to fuse that reduction.
       const NodeId source = current.args[0];
       if (cost[source] >= kCostlyToRepeat && !follows_reduction[source]) stored[source] = true;
@@ -179,12 +241,12 @@ std::vector<bool> GraphFacts::nodes_worth_storing() const {
   return stored;
 }
 
-// A stage that met such a product first would take it, and then have no room for the reduction.
+// A stage that met such a product or pool first would take it, and then have no room for the reduction.
 void GraphFacts::store_reduced_products(std::vector<bool>& stored) const {
   std::vector<bool> is_reduced(stored.size());
   for (auto id = static_cast<NodeId>(stored.size()) - 1; id >= 0; --id) {
     const Node& current = node(id);
-    if (current.op == Primitive::Matmul) {
+    if (current.op == Primitive::Matmul || reduces_windows(current)) {
       if (is_reduced[id]) stored[id] = true;
     } else if (is_reduction(current.op) || (is_reduced[id] && !stored[id])) {
       for (const NodeId arg : current.args) is_reduced[arg] = true;

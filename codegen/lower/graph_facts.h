@@ -4,6 +4,7 @@
 // The one exception is the inside of a softmax, which nothing else can see.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "codegen/graph/graph.h"
@@ -33,6 +34,11 @@ class GraphFacts {
   bool is_nan_with_row_of(NodeId id, NodeId maximum) const;
   bool regroups_a_view(const Node& reshape) const;
   bool repeats_across_rows(const Node& expand) const;
+  NodeId behind_views(NodeId id) const;
+  NodeId behind_padding(NodeId id) const;
+  bool lies_with_last_dim_contiguous(NodeId id) const;
+  bool reduces_windows(const Node& reduction) const;
+  std::optional<NodeId> operand_to_store(const Node& reader, const std::vector<int>& cost) const;
   void store_reduced_products(std::vector<bool>& stored) const;
 
   const Graph& graph_;

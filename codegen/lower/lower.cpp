@@ -199,6 +199,10 @@ Program lower(const Graph& graph, const LoweringOptions& options) {
   Program planned = Planner(nested, options).plan();
   Program program{std::move(planned.buffers)};
   for (Stage& stage : planned.stages) {
+    if (stage.line) {
+      program.stages.push_back(std::move(stage));
+      continue;
+    }
     merge_axes(stage);
     unroll_short_axes(stage, options.longest_unrolled_axis);
     if (stage.wants_split) {

@@ -1,5 +1,7 @@
 #include "codegen/lower/program.h"
 
+#include <algorithm>
+
 namespace autotune::codegen {
 
 std::vector<ElementAccess> Stage::stores() const {
@@ -22,6 +24,7 @@ std::vector<ValueId> Stage::reductions() const {
 
 std::vector<ElementAccess> Stage::accesses() const {
   std::vector<ElementAccess> all = stores();
+  if (line && line->keys) all.push_back(*line->keys);
   for (const ValueId id : values()) {
     if (ir[id].kind == Kind::Load) all.push_back({ir[id].buffer, ir[id].index, id});
   }
@@ -31,11 +34,16 @@ std::vector<ElementAccess> Stage::accesses() const {
 bool Stage::contracts(ValueId term) const {
   const IrValue& value = ir[term];
   return value.kind == Kind::Apply && value.op == Primitive::Mul &&
-         (is_product || value.args[0] == value.args[1]);
+         (is_product || has_window || value.args[0] == value.args[1]);
+}
+
+bool Program::sorts() const {
+  return std::ranges::any_of(stages, [](const Stage& stage) { return stage.line && stage.line->keys; });
 }
 
 Size Stage::points() const {
-  Size longest = ir.count(inner);
+  Size longest = line ? line->key_count : ir.count(inner);
+  for (const VarId var : line ? line->vars : VarSet()) longest = longest + ir.end(var);
   for (const ValueId id : reductions()) {
     const Size length = ir.count(ir[id].over);
     if (length.upper() > longest.upper()) longest = length;

@@ -1,6 +1,8 @@
 // A lowered op: buffers, and the loop nests that fill them in order.
 #pragma once
 
+#include <optional>
+
 #include "codegen/lower/ir.h"
 
 namespace autotune::codegen {
@@ -29,6 +31,17 @@ struct ElementAccess {
   ValueId value = 0;
 };
 
+// A line primitive, which each row of a stage computes one element after another.
+struct Line {
+  Primitive op = Primitive::Cumsum;
+  // Each of the stage's `row_stores` has a loop of its own, over one of these. A scan stores the running
+  // value of what its store names.
+  std::vector<VarId> vars;
+  // Of a sort: the first of a row's elements, which are contiguous, and how many there are.
+  std::optional<ElementAccess> keys;
+  Size key_count;
+};
+
 // One loop nest. Each point of `outer` is a row, independent of all others. A row computes its reductions,
 // each of which depends on the whole of `outer` and may use earlier ones, then `inner_stores` at each point
 // of `inner`, then `row_stores`. A stage with no reduction has no `inner`.
@@ -44,6 +57,8 @@ struct Stage {
   bool wants_split = false;  // its reductions are too long, for too few rows, to leave to one thread each
   // Its one reduction is a `matmul`: a Sum over a Mul of the two operands. It has no `inner`.
   bool is_product = false;
+  bool has_window = false;   // its loads overlap, or may: it is a convolution or a pool
+  std::optional<Line> line;  // then it has no reduction
 
   std::vector<ElementAccess> stores() const;
   // Every value in use, operands first.
@@ -63,6 +78,8 @@ struct Program {
   // goes `into` an input is stored through that input's buffer.
   std::vector<Buffer> buffers;
   std::vector<Stage> stages;
+
+  bool sorts() const;
 };
 
 }  // namespace autotune::codegen

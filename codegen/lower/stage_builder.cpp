@@ -16,6 +16,11 @@ constexpr std::int64_t kMostSplitColumns = 1 << 14;
 StageBuilder::StageBuilder(const PlanContext& context, const std::map<Size, Size>& splits,
                            const Placement& leader, bool may_split_further)
     : context_(&context), splits_(&splits) {
+  const bool fills_home = leader.buffer == context.home[leader.node] && context.stored[leader.node];
+  if (fills_home && is_line(node(leader.node).op)) {
+    build_line(leader);
+    return;
+  }
   ir().records_split_wish = may_split_further;
   Position position;
   for (const Size& extent : node(leader.node).shape) {
@@ -25,7 +30,6 @@ StageBuilder::StageBuilder(const PlanContext& context, const std::map<Size, Size
     axes_.insert(axes_.end(), vars.begin(), vars.end());
   }
   const ValueId always = ir().truth(true);
-  const bool fills_home = leader.buffer == context.home[leader.node] && context.stored[leader.node];
   const ValueId value =
       fills_home ? compute(leader.node, position, always) : pull(leader.node, position, always);
   full_stores_.push_back({leader.buffer, ir().ravel(position, leader.strides), value});
@@ -135,7 +139,7 @@ bool StageBuilder::is_wide(const Node& reduction) const {
 
 // A reduction is fused when each row of the stage needs exactly one of its results, so none is repeated.
 bool StageBuilder::admit_reduction(const Node& reduction, const Position& position, ValueId guard) {
-  if (ir().known_truth(guard) != true || stage_.is_product) return false;
+  if (ir().known_truth(guard) != true || stage_.is_product || stage_.line) return false;
   VarSet row;
   for (const Index& index : position) row = unite(row, ir().vars(index));
   if (row_ ? row != *row_ : !std::includes(axes_.begin(), axes_.end(), row.begin(), row.end())) return false;

@@ -73,6 +73,9 @@ class StageBuilder {
   ValueId gather(const Node& gather, Position position, ValueId guard);
   ValueId reduction(NodeId id, Position position);
   ValueId product(const Node& matmul, const Position& position);
+  void build_line(const Placement& result);
+  // The index, or 0 where it is outside [0, extent); and whether it is.
+  std::pair<Index, ValueId> checked_index(ValueId index, const Size& extent);
   // A position along a reduced dimension, in variables that `taken` lacks and that are added to it.
   Index reduced_position(const Size& extent, VarSet& taken);
 

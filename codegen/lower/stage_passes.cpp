@@ -43,6 +43,8 @@ std::optional<std::pair<VarId, VarId>> find_mergeable(const Stage& stage) {
       const auto walks_as_one = [&](const Index& index) {
         return index.scale_of(major) == index.scale_of(minor) * stage.ir.end(minor);
       };
+      // A back end looks for a window's own axes.
+      if (stage.has_window && stage.is_product && !contains(stage.outer, major)) continue;
       if (major != minor && std::ranges::all_of(loops, has_both_or_neither) &&
           std::ranges::all_of(indices, walks_as_one)) {
         return std::pair(major, minor);

@@ -95,6 +95,10 @@ ValueId StageBuilder::layout(const Node& view, Position position, ValueId guard)
     for (std::size_t dim = 0; dim < from.size(); ++dim) position[view.dims[dim]] = permuted[dim];
   } else if (view.op == Primitive::Slice) {
     position[view.dims[0]] = position[view.dims[0]] * view.step + view.size;
+  } else if (view.op == Primitive::Window) {
+    position[view.dims[0]] = position[view.dims[0]] * view.step + position.back() * view.integer;
+    position.pop_back();
+    stage_.has_window = true;
   }
   for (std::size_t dim = 0; dim < from.size(); ++dim) {
     if (from[dim] == 1) position[dim] = Index();
@@ -123,23 +127,68 @@ ValueId StageBuilder::concatenate(const Node& cat, std::span<const NodeId> parts
                      concatenate(cat, parts.subspan(first.size()), middle, position, where_also(after))});
 }
 
-ValueId StageBuilder::gather(const Node& gather, Position position, ValueId guard) {
+std::pair<Index, ValueId> StageBuilder::checked_index(ValueId index, const Size& extent) {
   const auto logic = [&](Primitive op, std::vector<ValueId> args) {
     return ir().apply(op, DType::Bool, std::move(args));
   };
-  const int dim = gather.dims[0];
-  const Size& extent = node(gather.args[0]).shape[dim];
-  const ValueId index = pull(gather.args[1], position, guard);
   const ValueId zero = ir().integer(DType::I64, 0);
   const ValueId outside = logic(Primitive::Or, {logic(Primitive::Lt, {index, zero}),
                                                 logic(Primitive::Le, {ir().from_index(extent), index})});
-
-  // A bad index reads element 0 instead, if there is one.
   const ValueId safe = ir().apply(Primitive::Where, DType::I64, {outside, zero, index});
-  position[dim] = extent == 1 ? Index() : ir().index_from(safe, extent);
-  const ValueId has_elements = ir().is_negative(Index() - extent);
-  const ValueId value = pull(gather.args[0], position, logic(Primitive::And, {guard, has_elements}));
-  return ir().require(value, logic(Primitive::And, {guard, outside}), AUTOTUNE_KERNEL_BAD_INDEX);
+  return {extent == 1 ? Index() : ir().index_from(safe, extent), outside};
+}
+
+ValueId StageBuilder::gather(const Node& gather, Position position, ValueId guard) {
+  const auto also = [&](ValueId condition) {
+    return ir().apply(Primitive::And, DType::Bool, {guard, condition});
+  };
+  const int dim = gather.dims[0];
+  const Size& extent = node(gather.args[0]).shape[dim];
+  // A bad index reads element 0 instead, if there is one.
+  const auto [index, outside] = checked_index(pull(gather.args[1], position, guard), extent);
+  position[dim] = index;
+  const ValueId value = pull(gather.args[0], position, also(ir().is_negative(Index() - extent)));
+  return ir().require(value, also(outside), AUTOTUNE_KERNEL_BAD_INDEX);
+}
+
+void StageBuilder::build_line(const Placement& result) {
+  const Node& current = node(result.node);
+  const int dim = current.dims[0];
+  Line& line = stage_.line.emplace(Line{current.op});
+  Position position(current.shape.size());
+  for (int other = 0; other < position.size(); ++other) {
+    if (other != dim && current.shape[other] != 1)
+      position[other] = Index::of(axes_.emplace_back(ir().new_var(current.shape[other])));
+  }
+  const auto start_loop = [&](const Size& extent) {
+    position[dim] = Index::of(line.vars.emplace_back(ir().new_var(extent)));
+  };
+  const auto store = [&](ValueId value) {
+    full_stores_.push_back({result.buffer, ir().ravel(position, result.strides), value});
+  };
+  const ValueId always = ir().truth(true);
+
+  if (is_sort(current.op)) {
+    const Shape& keys = node(current.args[0]).shape;
+    line.keys = {context_->home[current.args[0]], ir().ravel(position, row_major_strides(keys)), always};
+    line.key_count = keys[dim];
+    start_loop(current.shape[dim]);
+    return store(ir().from_index(position[dim]));
+  }
+  start_loop(current.shape[dim]);
+  store(pull(current.args[0], position, always));
+  if (is_scan(current.op)) return;
+
+  start_loop(node(current.args[1]).shape[dim]);
+  ValueId update = pull(current.args[2], position, always);
+  const auto [index, outside] = checked_index(pull(current.args[1], position, always), current.shape[dim]);
+  position[dim] = index;
+  if (current.op != Primitive::Scatter) {
+    const ValueId before =
+        ir().load(result.buffer, current.dtype, ir().ravel(position, result.strides), always);
+    update = ir().apply(line_combiner(current.op), current.dtype, {before, update});
+  }
+  store(ir().require(update, outside, AUTOTUNE_KERNEL_BAD_INDEX));
 }
 
 ValueId StageBuilder::reduction(NodeId id, Position position) {

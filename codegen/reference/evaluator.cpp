@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "codegen/reference/lines.h"
 #include "codegen/reference/matrix_product.h"
 #include "codegen/reference/pointwise.h"
 #include "codegen/reference/reduction_noise.h"
@@ -71,6 +72,9 @@ void Evaluator::map_positions(NodeId id) {
   } else if (node.op == Primitive::Slice) {
     base = slot.count == 0 ? 0 : node.size.evaluate(sizes_) * dense[node.dims[0]];
     strides[node.dims[0]] *= shape[node.dims[0]] > 1 ? node.step : 0;
+  } else if (node.op == Primitive::Window) {
+    strides.push_back(dense[node.dims[0]] * node.integer);
+    strides[node.dims[0]] *= shape[node.dims[0]] > 1 ? node.step : 0;
   } else if (node.op == Primitive::Gather) {
     strides[node.dims[0]] = 0;
   } else {
@@ -92,8 +96,9 @@ void Evaluator::plan(std::span<const NodeId> roots) {
       Slot& operand = slots_[arg];
       operand.needed = true;
       operand.is_followed |= slots_[id].is_followed && !slots_[id].starts_afresh;
-      const bool reread = node.op == Primitive::Expand &&
-                          (operand.count <= kSmallNode || operand.count * 16 <= slots_[id].count);
+      const bool reread = (node.op == Primitive::Expand &&
+                           (operand.count <= kSmallNode || operand.count * 16 <= slots_[id].count)) ||
+                          (node.op == Primitive::Window && graph_.nodes[arg].op != Primitive::Window);
       operand.keep |= reread && graph_.nodes[arg].op != Primitive::Input;
     }
   }
@@ -104,7 +109,7 @@ void Evaluator::plan(std::span<const NodeId> roots) {
     if (!slot.needed) continue;
     for (NodeId arg : node.args)
       costs[id] += costs[arg] * static_cast<double>(std::max<std::int64_t>(slot.terms, 1));
-    slot.keep |= node.op == Primitive::Matmul || costs[id] > kMostLazyCost ||
+    slot.keep |= node.op == Primitive::Matmul || is_line(node.op) || costs[id] > kMostLazyCost ||
                  (is_reduction(node.op) && (slot.count <= kSmallNode || slot.terms >= 16));
     if (slot.keep) costs[id] = 1;
   }
@@ -174,11 +179,40 @@ void Evaluator::compute_whole(NodeId id) {
                        .right = [&](Positions positions) { return operand(1, positions); },
                        .source = NoiseSource(id)},
                       [&](std::int64_t first, const Chunk& chunk) { store(id, first, chunk); });
+  } else if (is_line(node.op)) {
+    compute_lines(id);
   } else {
     for_each_chunk(slot.count,
                    [&](Positions positions) { store(id, positions[0], chunk_at(id, positions)); });
   }
   slot.ready = true;
+}
+
+void Evaluator::compute_lines(NodeId id) {
+  const Node& node = graph_.nodes[id];
+  Slot& slot = slots_[id];
+  if (slot.count == 0) return;
+  const int dim = node.dims[0];
+  const std::int64_t stride = dense_strides(slot.shape)[dim], length = slot.shape[dim];
+  for (std::int64_t line = 0; line < slot.count / length; ++line) {
+    const auto position = [&](std::int64_t at, std::int64_t size) {
+      return (line / stride * size + at) * stride + line % stride;
+    };
+    std::vector<Cells> operands;
+    for (const NodeId arg : node.args) {
+      Cells& cells = operands.emplace_back();
+      const std::int64_t size = slots_[arg].shape[dim];
+      for_each_chunk(size, [&](Positions steps) {
+        Extents positions;
+        for (const std::int64_t at : steps) positions.push_back(position(at, size));
+        std::ranges::copy(chunk_at(arg, positions).cells, std::back_inserter(cells));
+      });
+    }
+    const Cells result =
+        compute_line(node, graph_.nodes[node.args[0]].dtype, operands, length, mode_ == Mode::Exact);
+    for (std::int64_t at = 0; at < length; ++at)
+      store_cells({&result[at], 1}, position(at, length), slot.low, slot.high);
+  }
 }
 
 void Evaluator::store(NodeId id, std::int64_t first, const Chunk& chunk) {

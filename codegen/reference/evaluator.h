@@ -58,6 +58,7 @@ class Evaluator {
   void map_positions(NodeId id);
   void plan(std::span<const NodeId> roots);
   void compute_whole(NodeId id);
+  void compute_lines(NodeId id);
   void store(NodeId id, std::int64_t first, const Chunk& chunk);
   Chunk load(NodeId id, Positions positions) const;
 

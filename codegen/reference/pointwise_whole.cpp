@@ -43,6 +43,16 @@ Whole whole_magnitude(DType type, Whole x) {
               std::max(-Int128{x.low}, Int128{x.high}));
 }
 
+// Not, And, Or or Xor of integers.
+Whole on_bits(const Node& node, Whole a, Whole b) {
+  if (node.op == Primitive::Not) return wrap(node.dtype, ~a.high, ~a.low);
+  if (!a.is_point() || !b.is_point()) return whole_range(node.dtype);
+  const std::int64_t bits = node.op == Primitive::And  ? a.low & b.low
+                            : node.op == Primitive::Or ? a.low | b.low
+                                                       : a.low ^ b.low;
+  return {bits, bits};
+}
+
 Whole whole_sign(Whole x) { return {(x.low > 0) - (x.low < 0), (x.high > 0) - (x.high < 0)}; }
 
 Whole truncate(DType type, Real x) {
@@ -82,6 +92,9 @@ void apply_whole(const Node& node, const Operands& operands, std::span<Cell> out
     for (std::size_t i = 0; i < out.size(); ++i)
       out[i].whole = function(operands.a[i].whole, second[i].whole);
   };
+  if (type != DType::Bool &&
+      (node.op == Primitive::Not || (node.op >= Primitive::And && node.op <= Primitive::Xor)))
+    return each([&](Whole a, Whole b) { return on_bits(node, a, b); });
 
   // clang-format off
   switch (node.op) {

@@ -222,14 +222,8 @@ class BestPosition final : public Reducer {
 
   // Integers in the order of preference, with NaN on top.
   Whole ranks(Cell term) const {
-    Whole span{};
-    if (real_) {
-      if (term.real.may_be_nan()) return {term.real.is_nan() ? INT64_MAX : INT64_MIN, INT64_MAX};
-      const auto rank = [](double x) { return std::bit_cast<std::int64_t>(std::fabs(x)) * (x < 0 ? -1 : 1); };
-      span = {rank(term.real.low), rank(term.real.high)};
-    } else {
-      span = term.whole;
-    }
+    if (real_ && term.real.may_be_nan()) return order_of(term, true);
+    const Whole span = order_of(term, real_);
     return largest_ ? span : Whole{~span.high, ~span.low};
   }
 
@@ -242,6 +236,13 @@ class BestPosition final : public Reducer {
 };
 
 }  // namespace
+
+Whole order_of(Cell cell, bool is_real) {
+  if (!is_real) return cell.whole;
+  if (cell.real.may_be_nan()) return {cell.real.is_nan() ? INT64_MAX : INT64_MIN, INT64_MAX};
+  const auto rank = [](double x) { return std::bit_cast<std::int64_t>(std::fabs(x)) * (x < 0 ? -1 : 1); };
+  return {rank(cell.real.low), rank(cell.real.high)};
+}
 
 std::unique_ptr<Reducer> make_reducer(Primitive op, DType dtype, std::int64_t length, Precision precision) {
   switch (op) {

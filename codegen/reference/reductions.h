@@ -19,6 +19,9 @@ class Reducer {
   virtual double rounding() const { return 0; }
 };
 
+// Integers that are ordered as the cell's values are, with NaN on top.
+Whole order_of(Cell cell, bool is_real);
+
 // `dtype` is the operand's, and `length` the number of terms in each result.
 std::unique_ptr<Reducer> make_reducer(Primitive op, DType dtype, std::int64_t length, Precision precision);
 

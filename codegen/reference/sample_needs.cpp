@@ -78,6 +78,7 @@ class NeedAnalysis {
     };
     if (node.dtype == DType::Bool) return {0, 1};
     if (passes_values_on(node.op)) return a;
+    if (is_sort(node.op)) return {0, size_of(node.args[0], node.dims[0]) - 1};
     // clang-format off
     switch (node.op) {
       case Primitive::Input: {
@@ -121,13 +122,14 @@ class NeedAnalysis {
   void demand(const Node& node) {
     const NodeId a = node.args[0], b = node.args.back();
     if (const auto operand = pole_operand(node)) needs_[*operand].pole = true;
+    if (is_scatter(node.op)) return limit(node.args[1], {0, size_of(a, node.dims[0]) - 1}, true);
     // clang-format off
     switch (node.op) {
       case Primitive::Sqrt: case Primitive::Rsqrt: case Primitive::Log: return limit(a, kNotNegative);
       case Primitive::Log1p: return limit(a, {-1, kInfinity});
       case Primitive::Gather: return limit(b, {0, size_of(a, node.dims[0]) - 1}, true);
-      case Primitive::Prod: needs_[a].factors = std::max(needs_[a].factors, 1.0) * terms_of(node); return;
-      case Primitive::Sum: needs_[a].addends = std::max(needs_[a].addends, terms_of(node)); return;
+      case Primitive::Prod: case Primitive::Cumprod: needs_[a].factors = std::max(needs_[a].factors, 1.0) * terms_of(node); return;
+      case Primitive::Sum: case Primitive::Cumsum: needs_[a].addends = std::max(needs_[a].addends, terms_of(node)); return;
       case Primitive::Amax: needs_[a].truth = std::min(0.5, 0.7 / terms_of(node)); return;
       case Primitive::Amin: needs_[a].truth = 1 - std::min(0.5, 0.7 / terms_of(node)); return;
       case Primitive::FloorDiv: case Primitive::Remainder: case Primitive::Fmod: needs_[b].divisor |= is_integer(node.dtype); return;

@@ -193,7 +193,7 @@ struct Guard {
 std::vector<Guard> find_guards(const Graph& graph, const SymbolValues& sizes) {
   std::vector<Guard> guards;
   for (const Node& node : graph.nodes) {
-    if (node.op == Primitive::Gather) {
+    if (node.op == Primitive::Gather || is_scatter(node.op)) {
       guards.push_back({node.args[1], graph.nodes[node.args[0]].shape[node.dims[0]].evaluate(sizes)});
     } else if (is_integer(node.dtype) && (node.op == Primitive::FloorDiv || node.op == Primitive::Remainder ||
                                           node.op == Primitive::Fmod)) {

@@ -13,6 +13,15 @@ function(autotune_add_onnx_proto room target)
   set(folder ${PROJECT_BINARY_DIR}/onnx_schema)
   file(READ ${AUTOTUNE_ONNX_PROTO} schema)
   string(REPLACE "package onnx;" "package autotune.onnx_schema;" schema "${schema}")
+  # Later schemas give functions default attributes and overloads, which a reader must not miss.
+  if(NOT schema MATCHES "attribute_proto = 11")
+    string(REPLACE "message FunctionProto {" "message FunctionProto { repeated AttributeProto attribute_proto = 11;"
+                   schema "${schema}")
+  endif()
+  if(NOT schema MATCHES "overload = 13")
+    string(REPLACE "message FunctionProto {" "message FunctionProto { optional string overload = 13;" schema "${schema}")
+    string(REPLACE "message NodeProto {" "message NodeProto { optional string overload = 8;" schema "${schema}")
+  endif()
   file(CONFIGURE OUTPUT ${folder}/onnx_schema.proto CONTENT "@schema@" @ONLY)
   add_custom_command(
     OUTPUT ${folder}/onnx_schema.pb.cc ${folder}/onnx_schema.pb.h

@@ -1,5 +1,5 @@
-// The types of what common ops give, where we do not compute them. Most exports do not declare these, and
-// the nodes after such an op cannot be read without them.
+// The types of what a recurrence of open length or a random dropout gives, since we do not compute those.
+// Most exports do not declare these, and the nodes after such an op cannot be read without them.
 #pragma once
 
 #include <vector>

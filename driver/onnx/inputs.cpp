@@ -75,6 +75,7 @@ Size InputDeclarer::symbol_for(const std::string& name) {
   }
   if (facts_.maxima.contains(symbol.name)) symbol.max = facts_.maxima.at(symbol.name);
   if (!read_declared_range(name, symbol)) widen_to_known_sizes(name, symbol);
+  if (facts_.minima.contains(symbol.name)) symbol.min = std::max(symbol.min, facts_.minima.at(symbol.name));
   const Size size = builder_.symbol(symbol);
   return symbols_[name] = size;
 }

@@ -18,6 +18,7 @@ struct InputFacts {
   SizePolicy policy;
   std::set<std::string> constants;             // given inputs that decide a shape
   std::map<std::string, std::int64_t> maxima;  // by symbol, where the model itself sets one
+  std::map<std::string, std::int64_t> minima;  // below which a window would not fit
 
   const Tensor* find_given(const std::string& name) const;
 };

@@ -9,6 +9,7 @@
 #include "codegen/graph/json_fields.h"
 #include "codegen/graph/limits.h"
 #include "driver/onnx/external_data.h"
+#include "driver/onnx/inline_functions.h"
 #include "driver/onnx/model.h"
 #include "driver/onnx/read_onnx.h"
 #include "runtime/text/words.h"
@@ -150,6 +151,8 @@ Attribute load_attribute(const schema::AttributeProto& proto, const std::optiona
   if (proto.has_i() || proto.type() == schema::AttributeProto::INT) attribute.integers = {proto.i()};
   if (proto.has_f() || proto.type() == schema::AttributeProto::FLOAT) attribute.reals = {proto.f()};
   if (proto.has_s()) attribute.text = proto.s();
+  attribute.texts = {proto.strings().begin(), proto.strings().end()};
+  attribute.reference = proto.ref_attr_name();
   if (proto.has_t()) attribute.tensor = store_tensor(proto.t(), path);
   return attribute;
 }
@@ -164,7 +167,25 @@ Node load_node(const schema::NodeProto& proto, const std::optional<std::string>&
             {proto.output().begin(), proto.output().end()}};
   for (const auto& attribute : proto.attribute())
     node.attributes[attribute.name()] = load_attribute(attribute, path);
+  node.overload = proto.overload();
   return node;
+}
+
+// A function's ops mean what the model's do, so a model that has only calls takes its opset from them.
+Functions load_functions(const schema::ModelProto& proto, const std::optional<std::string>& path,
+                         Model& model) {
+  Functions functions;
+  for (const auto& given : proto.functions()) {
+    Function& function = functions[{own_domain_as_empty(given.domain()), given.name(), given.overload()}];
+    function = {{given.input().begin(), given.input().end()}, {given.output().begin(), given.output().end()}};
+    for (const auto& attribute : given.attribute_proto())
+      function.defaults[attribute.name()] = load_attribute(attribute, path);
+    for (const auto& node : given.node()) function.nodes.push_back(load_node(node, path));
+    for (const auto& import : given.opset_import()) {
+      if (model.opset == 0 && own_domain_as_empty(import.domain()).empty()) model.opset = import.version();
+    }
+  }
+  return functions;
 }
 
 ValueInfo load_value_info(const schema::ValueInfoProto& proto) {
@@ -229,6 +250,7 @@ Model load_model(std::string_view bytes, const std::optional<std::string>& path)
     model.initializers[sparse.values().name()] = {nullptr, "sparse tensors are not supported"};
   }
   for (const auto& node : graph.node()) model.nodes.push_back(load_node(node, path));
+  inline_functions(model, load_functions(proto, path, model));
   return model;
 }
 

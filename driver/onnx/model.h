@@ -27,6 +27,8 @@ struct Attribute {
   std::vector<double> reals;
   std::optional<std::string> text;
   std::optional<StoredTensor> tensor;
+  std::vector<std::string> texts;
+  std::string reference;  // within a function: the attribute of its call that this stands for
 };
 
 struct Node {
@@ -36,6 +38,7 @@ struct Node {
   std::vector<std::string> inputs;  // an empty name leaves an optional one out
   std::vector<std::string> outputs;
   std::map<std::string, Attribute, std::less<>> attributes;
+  std::string overload;  // which of the functions of that name it calls
 };
 
 // A number, a name, or neither.

@@ -10,7 +10,9 @@
 
 namespace autotune::driver::onnx {
 
+using codegen::dim_range;
 using codegen::Primitive;
+using codegen::with_size;
 using Axes = std::vector<std::int64_t>;
 
 struct Results {
@@ -33,11 +35,14 @@ std::span<const OpEntry> layout_ops();
 std::span<const OpEntry> indexing_ops();
 std::span<const OpEntry> product_ops();
 std::span<const OpEntry> normalisation_ops();
+std::span<const OpEntry> window_ops();
+std::span<const OpEntry> sampling_ops();
+std::span<const OpEntry> line_ops();
+std::span<const OpEntry> recurrent_ops();
+std::span<const OpEntry> signal_ops();
 
 Results attention_op(Call& c);
 
-// begin, begin + 1... up to but without end.
-Axes axis_range(std::int64_t begin, std::int64_t end);
 // The sizes of dimensions [begin, end).
 Shape sizes_of(const Value& x, int begin, int end);
 // The dimension of `x` that `axis` means. Unlike PyTorch, ONNX gives a tensor of rank 0 none.
@@ -47,6 +52,17 @@ void require_rank(const Value& x, int least, int most);
 Value along_axis(Call& c, const Value& vector, int axis, int rank);
 // `x` as a matrix, split before `axis`.
 Value flatten_at(Call& c, const Value& x, int axis);
+// An index in which a negative number counts from the end, as an i64 that counts from the front.
+Value from_front(Call& c, const Value& index, const Size& size);
+// The last dimension of `index` holds coordinates in `sizes`. Their row-major offset, or -1 if one is
+// outside.
+Value offset_of_coordinates(Call& c, const Value& index, const Shape& sizes);
+// An integer input less its zero point, if that input is given, as i32. One of rank 1 lies along `axis`.
+Value centred_integers(Call& c, std::size_t input, std::size_t zero_point, int axis);
+// Rounds a real number of steps, and adds the zero point, whose type it takes.
+Value requantised(Call& c, const Value& steps, const Value& zero_point);
+// Turns round the first `lengths` elements along the axis. They broadcast over the other axes.
+Value reversed_within(Call& c, const Value& x, int axis, const Value& lengths);
 // Gather: the index takes the place of dimension `axis`, and a negative one counts from the end.
 Value take(Call& c, const Value& x, int axis, const Value& index);
 

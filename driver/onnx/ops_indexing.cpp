@@ -8,14 +8,6 @@
 namespace autotune::driver::onnx {
 namespace {
 
-Value from_front(Call& c, const Value& index, const Size& size) {
-  if (!is_integer(index.dtype())) bad_input("the index {} must have an integer dtype", index.describe());
-  Value wide = c.b.promote(index, DType::I64);
-  const auto fixed = c.fixed_sizes(index);
-  if (fixed && std::ranges::all_of(*fixed, [](const Size& at) { return at.lower() >= 0; })) return wide;
-  return c.b.where(c.b.lt(wide, 0), c.b.add(wide, size), wide);
-}
-
 Results gather_elements_op(Call& c) {
   const int axis = resolve_axis(c[0], c.integer("axis", 0));
   return c.b.gather(c[0], axis, from_front(c, c[1], c[0].shape()[axis]));
@@ -29,16 +21,7 @@ Results gather_nd_op(Call& c) {
       sizes_of(x, 0, batch) != sizes_of(index, 0, batch)) {
     bad_input("{} cannot index {} with batch_dims={}", index.describe(), x.describe(), batch);
   }
-  // The coordinates become one offset, which stays out of range if any of them is.
-  Value offset = 0, in_range = true;
-  for (std::int64_t i = 0; i < depth; ++i) {
-    const Size& size = x.shape()[batch + i];
-    const Value at = from_front(c, c.b.slice(index, -1, i, i + 1), size);
-    offset = i == 0 ? at : c.b.add(c.b.mul(offset, size), at);
-    in_range =
-        c.b.binary(Primitive::And, in_range, c.b.binary(Primitive::And, c.b.ge(at, 0), c.b.lt(at, size)));
-  }
-  if (depth > 1) offset = c.b.where(in_range, offset, -1);
+  const Value offset = offset_of_coordinates(c, index, sizes_of(x, batch, batch + depth));
   const Shape tail = sizes_of(x, batch + depth, x.rank());
   const Size batches = element_count(sizes_of(x, 0, batch)), width = element_count(tail);
   const Size picks = element_count(sizes_of(index, batch, index.rank() - 1));
@@ -76,24 +59,12 @@ Results trilu_op(Call& c) {
   return c.b.where(c.flag("upper", true) ? c.b.ge(diagonal, k) : c.b.ge(k, diagonal), c[0], false);
 }
 
-// Each result is a masked sum of its own, so the work grows with the square of the length.
-Results cum_sum_op(Call& c) {
-  constexpr std::int64_t kLongest = 1 << 15;
+Results reverse_sequence_op(Call& c) {
   const Value& x = c[0];
-  const Axes axes = c.known_integers(1);
-  if (axes.size() != 1) bad_input("{} must hold one axis", c[1].describe());
-  const int axis = resolve_axis(x, axes[0]);
-  const Size& length = x.shape()[axis];
-  if (length.lower() > kLongest) bad_input("a length above {} is not supported", kLongest);
-  Value own = along_axis(c, c.b.arange(length), axis, x.rank() + 1);
-  Value other = along_axis(c, c.b.arange(length), axis + 1, x.rank() + 1);
-  if (c.flag("reverse")) std::swap(own, other);
-  const Value counts = c.flag("exclusive") ? c.b.lt(other, own) : c.b.ge(own, other);
-  Shape spread = x.shape();
-  spread.insert(spread.begin() + axis, 1);
-  return c.b.promote(
-      c.b.reduce(Primitive::Sum, c.b.where(counts, c.b.reshape(x, spread), false), Axes{axis + 1}),
-      x.dtype());
+  const int batch = resolve_axis(x, c.integer("batch_axis", 1)),
+            time = resolve_axis(x, c.integer("time_axis", 0));
+  if (batch == time) bad_input("the batch and the time must have different axes");
+  return reversed_within(c, x, time, along_axis(c, c[1], batch, x.rank()));
 }
 
 Results eye_like_op(Call& c) {
@@ -140,12 +111,37 @@ constexpr OpEntry kIndexingOps[] = {
     {"GatherND", 2, gather_nd_op},
     {"OneHot", 3, one_hot_op},
     {"Trilu", 2, trilu_op},
-    {"CumSum", 2, cum_sum_op},
+    {"ReverseSequence", 2, reverse_sequence_op},
     {"EyeLike", 1, eye_like_op},
     {"RotaryEmbedding", 4, rotary_embedding_op},
 };
 
 }  // namespace
+
+Value from_front(Call& c, const Value& index, const Size& size) {
+  if (!is_integer(index.dtype())) bad_input("the index {} must have an integer dtype", index.describe());
+  Value wide = c.b.promote(index, DType::I64);
+  const auto fixed = c.fixed_sizes(index);
+  if (fixed && std::ranges::all_of(*fixed, [](const Size& at) { return at.lower() >= 0; })) return wide;
+  return c.b.where(c.b.lt(wide, 0), c.b.add(wide, size), wide);
+}
+
+Value offset_of_coordinates(Call& c, const Value& index, const Shape& sizes) {
+  Value offset = 0, in_range = true;
+  for (std::int64_t i = 0; i < std::ssize(sizes); ++i) {
+    const Value at = from_front(c, c.b.slice(index, -1, i, i + 1), sizes[i]);
+    offset = i == 0 ? at : c.b.add(c.b.mul(offset, sizes[i]), at);
+    in_range =
+        c.b.binary(Primitive::And, in_range, c.b.binary(Primitive::And, c.b.ge(at, 0), c.b.lt(at, sizes[i])));
+  }
+  return sizes.size() > 1 ? c.b.where(in_range, offset, -1) : offset;
+}
+
+Value reversed_within(Call& c, const Value& x, int axis, const Value& lengths) {
+  const Value step = along_axis(c, c.b.arange(x.shape()[axis]), axis, x.rank());
+  const Value index = c.b.where(c.b.lt(step, lengths), c.b.sub(c.b.sub(lengths, 1), step), step);
+  return c.b.gather(x, axis, c.b.expand(index, x.shape()));
+}
 
 Value take(Call& c, const Value& x, int axis, const Value& index) {
   const Size& size = x.shape()[resolve_axis(x, axis)];

@@ -66,7 +66,7 @@ Results unsqueeze_op(Call& c) {
 }
 
 Results transpose_op(Call& c) {
-  Axes reversed = axis_range(0, c[0].rank());
+  Axes reversed = dim_range(0, c[0].rank());
   std::ranges::reverse(reversed);
   return c.b.permute(c[0], c.has("perm") ? c.at("perm").integers : reversed);
 }
@@ -102,7 +102,7 @@ Size backward_start(Call& c, const Size& start, const Size& size) {
 
 Results slice_op(Call& c) {
   const Shape starts = required_sizes(c, "starts", 1), ends = required_sizes(c, "ends", 2);
-  const Axes axes = c.integers_from("axes", 3).value_or(axis_range(0, std::ssize(starts)));
+  const Axes axes = c.integers_from("axes", 3).value_or(dim_range(0, std::ssize(starts)));
   const Axes steps = c.has_input(4) ? c.known_integers(4) : Axes(starts.size(), 1);
   if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size()) {
     bad_input("starts, ends, axes and steps differ in length");
@@ -184,7 +184,7 @@ Value pad_with_number(Call& c, const Value& x, int axis, const Size& before, con
 Results pad_op(Call& c) {
   const Value& x = c[0];
   const Shape pads = required_sizes(c, c.opset < 2 ? "paddings" : "pads", 1);
-  const Axes axes = c.has_input(3) ? c.known_integers(3) : axis_range(0, x.rank());
+  const Axes axes = c.has_input(3) ? c.known_integers(3) : dim_range(0, x.rank());
   if (pads.size() != 2 * axes.size())
     bad_input("{} does not have two amounts for each axis", shape_text(pads));
   const std::string mode = c.text("mode", "constant");
@@ -236,7 +236,7 @@ Results shape_op(Call& c) {
     return std::clamp<std::int64_t>(at < 0 ? at + rank : at, 0, rank);
   };
   std::vector<Value> sizes{c.b.full({0}, 0)};
-  for (const std::int64_t dim : axis_range(bound(c.integer("start", 0)), bound(c.integer("end", rank)))) {
+  for (const std::int64_t dim : dim_range(bound(c.integer("start", 0)), bound(c.integer("end", rank)))) {
     sizes.push_back(c.b.full({1}, c[0].shape()[dim]));
   }
   return c.b.cat(sizes);

@@ -41,7 +41,7 @@ Results batch_norm_op(Call& c) {
     const Value centred = c.b.sub(x, per_channel(c, 3, x));
     return scaled_by_channel(c, c.b.mul(centred, inverse_deviation(c, per_channel(c, 4, x))));
   }
-  Axes axes = axis_range(2, x.rank());
+  Axes axes = dim_range(2, x.rank());
   axes.push_back(0);
   const Moments batch = moments_over(c, x, axes);
   const auto running = [&](const Value& before, const Value& now) {
@@ -54,7 +54,7 @@ Results batch_norm_op(Call& c) {
 
 Results instance_norm_op(Call& c) {
   require_rank(c[0], 3, kAnyNumber);
-  return scaled_by_channel(c, standardised(c, c[0], axis_range(2, c[0].rank())));
+  return scaled_by_channel(c, standardised(c, c[0], dim_range(2, c[0].rank())));
 }
 
 // Before opset 21 the scale and the bias are for each group.
@@ -72,7 +72,7 @@ Results group_norm_op(Call& c) {
   return scaled_by_channel(c, c.b.reshape(unit, x.shape()));
 }
 
-Axes trailing_axes(Call& c) { return axis_range(resolve_axis(c[0], c.integer("axis", -1)), c[0].rank()); }
+Axes trailing_axes(Call& c) { return dim_range(resolve_axis(c[0], c.integer("axis", -1)), c[0].rank()); }
 
 // Statistics are never computed in less than f32, nor in less than the input's precision.
 Value at_stash_precision(Call& c) {

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "codegen/graph/elements.h"
+#include "codegen/graph/inverse_trigonometry.h"
 #include "driver/onnx/ops.h"
 #include "runtime/text/words.h"
 
@@ -54,6 +55,28 @@ Results variadic_op(Call& c) {
     result = c.b.binary(kOp, result, c[i]);
   }
   return result;
+}
+
+template <Primitive kOp>
+Results bitwise_op(Call& c) {
+  require_same_dtype(c[0], c[1]);
+  return c.b.bitwise(kOp, c[0], c[1]);
+}
+
+// A negative amount counts as one past the width. The factor is in halves, which always fit.
+Results bit_shift_op(Call& c) {
+  require_same_dtype(c[0], c[1]);
+  if (!is_integer(c[0].dtype())) bad_input("{} must have an integer dtype", c[0].describe());
+  c.at("direction");
+  const Primitive op =
+      c.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? Primitive::Mul : Primitive::FloorDiv;
+  const Value given = c.b.promote(c[1], DType::I64);
+  const Value amount = c.b.where(c.b.lt(given, 0), 64, c.b.clamp(given, {}, 64));
+  const Value half = c.b.binary(Primitive::FloorDiv, amount, 2);
+  Value result = c.b.promote(c[0], DType::I64);
+  for (const Value& bits : {half, c.b.sub(amount, half)})
+    result = c.b.binary(op, result, c.b.binary(Primitive::Pow, 2, bits));
+  return c.b.promote(result, c[0].dtype());
 }
 
 Results pow_op(Call& c) {
@@ -242,6 +265,9 @@ constexpr OpEntry kPointwiseOps[] = {
     {"Cosh", 1, cosh_op}, {"Asinh", 1, asinh_op}, {"Acosh", 1, acosh_op}, {"Atanh", 1, atanh_op},
     {"Sinh", 1, [](Call& c) -> Results { return c.b.mul(c.b.unary(Primitive::Tanh, c[0]), cosh_op(c).values[0]); }},
     {"Tan", 1, [](Call& c) -> Results { return c.b.div(c.b.unary(Primitive::Sin, c[0]), c.b.unary(Primitive::Cos, c[0])); }},
+    {"Asin", 1, [](Call& c) -> Results { return arc_sine(c.b, c[0]); }},
+    {"Acos", 1, [](Call& c) -> Results { return arc_cosine(c.b, c[0]); }},
+    {"Atan", 1, [](Call& c) -> Results { return arc_tangent(c.b, c[0]); }},
     {"Reciprocal", 1, [](Call& c) -> Results { return c.b.reciprocal(c[0]); }},
     {"Identity", 1, [](Call& c) -> Results { return c[0]; }},
 
@@ -249,6 +275,9 @@ constexpr OpEntry kPointwiseOps[] = {
     {"Div", 2, binary_op<Primitive::Div>}, {"Pow", 2, pow_op},
     {"Mod", 2, [](Call& c) { return c.flag("fmod") ? binary_op<Primitive::Fmod>(c) : binary_op<Primitive::Remainder>(c); }},
     {"And", 2, binary_op<Primitive::And>}, {"Or", 2, binary_op<Primitive::Or>}, {"Xor", 2, binary_op<Primitive::Xor>},
+    {"BitwiseAnd", 2, bitwise_op<Primitive::And>}, {"BitwiseOr", 2, bitwise_op<Primitive::Or>},
+    {"BitwiseXor", 2, bitwise_op<Primitive::Xor>}, {"BitShift", 2, bit_shift_op},
+    {"BitwiseNot", 1, [](Call& c) -> Results { return c.b.bitwise_not(c[0]); }},
     {"Equal", 2, comparison_op<Primitive::Eq>},
     {"Less", 2, comparison_op<Primitive::Lt>}, {"LessOrEqual", 2, comparison_op<Primitive::Le>},
     {"Greater", 2, comparison_op<Primitive::Lt, true>}, {"GreaterOrEqual", 2, comparison_op<Primitive::Le, true>},
@@ -281,6 +310,18 @@ constexpr OpEntry kPointwiseOps[] = {
 // clang-format on
 
 }  // namespace
+
+Value centred_integers(Call& c, std::size_t input, std::size_t zero_point, int axis) {
+  Value wide = c.b.promote(c[input], DType::I32);
+  if (!c.has_input(zero_point)) return wide;
+  const Value zero = c.b.promote(c[zero_point], DType::I32);
+  if (zero.rank() != 1 || axis == -1 || wide.rank() < 2) return c.b.sub(wide, zero);
+  return c.b.sub(wide, along_axis(c, zero, 0, wide.rank() - resolve_axis(wide, axis)));
+}
+
+Value requantised(Call& c, const Value& steps, const Value& zero_point) {
+  return saturate_to(c, c.b.add(c.b.unary(Primitive::Round, steps), zero_point), zero_point.dtype());
+}
 
 std::span<const OpEntry> pointwise_ops() { return kPointwiseOps; }
 

@@ -23,15 +23,19 @@ Results gemm_op(Call& c) {
 }
 
 Results matmul_integer_op(Call& c) {
-  const auto centred = [&](std::size_t i) {
-    Value wide = c.b.promote(c[i], DType::I32);
-    if (!c.has_input(i + 2)) return wide;
-    const Value zero = c.b.promote(c[i + 2], DType::I32);
-    const bool per_row = i == 0 && zero.rank() == 1 && wide.rank() > 1;
-    return c.b.sub(wide, per_row ? along_axis(c, zero, 0, 2) : zero);
+  const Value left = centred_integers(c, 0, 2, -2);
+  return c.b.matmul(left, centred_integers(c, 1, 3, -1));
+}
+
+Results qlinear_matmul_op(Call& c) {
+  const Value left = centred_integers(c, 0, 2, -2);
+  const Value sums = c.b.matmul(left, centred_integers(c, 3, 5, -1));
+  const auto scale = [&](std::size_t i) { return c.b.promote(c[i], DType::F32); };
+  const auto per_row = [&](const Value& x) {
+    return x.rank() == 1 && sums.rank() > 1 ? along_axis(c, x, 0, 2) : x;
   };
-  const Value left = centred(0);
-  return c.b.matmul(left, centred(1));
+  const Value factor = c.b.div(c.b.mul(per_row(scale(1)), scale(4)), per_row(scale(6)));
+  return requantised(c, c.b.mul(sums, factor), per_row(c[7]));
 }
 
 // An operand of Einsum, with a letter for each dimension. Those of an ellipsis are control characters.
@@ -168,6 +172,7 @@ constexpr OpEntry kProductOps[] = {
     {"MatMul", 2, [](Call& c) -> Results { return c.b.matmul(c[0], c[1]); }},
     {"Gemm", 3, gemm_op},
     {"MatMulInteger", 4, matmul_integer_op},
+    {"QLinearMatMul", 8, qlinear_matmul_op},
     {"Einsum", 64, einsum_op},
     {"Attention", 6, attention_op},
 };

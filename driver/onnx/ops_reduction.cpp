@@ -14,7 +14,7 @@ class Reducer {
  public:
   explicit Reducer(Call& c)
       : c_(c), axes_(c.integers_from("axes", 1).value_or(Axes{})), keep_(c.flag("keepdims", true)) {
-    if (!c.flag("noop_with_empty_axes") && axes_.empty()) axes_ = axis_range(0, c[0].rank());
+    if (!c.flag("noop_with_empty_axes") && axes_.empty()) axes_ = dim_range(0, c[0].rank());
     for (std::int64_t& axis : axes_) axis = resolve_axis(c[0], axis);
     std::ranges::sort(axes_);
     axes_.erase(std::unique(axes_.begin(), axes_.end()), axes_.end());
@@ -104,7 +104,7 @@ Results arg_op(Call& c) {
 
 Value over_space(Call& c, Primitive op, const Value& x) {
   require_rank(x, 3, kAnyNumber);
-  return c.b.reduce(op, x, axis_range(2, x.rank()), true);
+  return c.b.reduce(op, x, dim_range(2, x.rank()), true);
 }
 
 Results global_average_op(Call& c) {

@@ -1,6 +1,7 @@
 #include "driver/onnx/read_onnx.h"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "codegen/graph/json_fields.h"
@@ -127,6 +128,20 @@ class ModelReader {
     return lowered;
   }
 
+  // A model is valid only while its windows fit. Returns whether that raises a symbol's least value.
+  bool learn_minimum(const codegen::GraphBuilder& builder) {
+    const std::optional<Size>& margin = builder.unmet_margin();
+    const std::vector<Symbol> mentioned = codegen::symbols_in({margin.value_or(0)}, builder.symbols());
+    if (mentioned.size() != 1) return false;
+    const Symbol& symbol = mentioned[0];
+    const auto is_too_small = [&](std::int64_t size) { return margin->evaluate({{symbol.name, size}}) < 0; };
+    if (!is_too_small(symbol.min) || is_too_small(symbol.max)) return false;
+    std::int64_t low = symbol.min, high = symbol.max;
+    while (high - low > 1) (is_too_small(std::midpoint(low, high)) ? low : high) = std::midpoint(low, high);
+    facts_.minima[symbol.name] = high;
+    return true;
+  }
+
   // Nothing if it must be built again with narrower ranges.
   std::optional<OnnxGraph> try_build() {
     codegen::GraphBuilder builder(model_.name, expansions_);
@@ -142,7 +157,8 @@ class ModelReader {
       if (const std::string obstacle = gaps.obstacle(*node); !obstacle.empty()) {
         gaps.leave_out(*node, obstacle);
       } else if (const auto refusal = refusal_of([&] { translator.translate(*node); })) {
-        if (learn_maxima(translator.slice_limits(), builder.symbols())) return std::nullopt;
+        if (learn_maxima(translator.slice_limits(), builder.symbols()) || learn_minimum(builder))
+          return std::nullopt;
         if (!leaves_gaps_)
           bad_input("node {} ({}): {}", quote_name(node_name(*node)), node->op_type, *refusal);
         gaps.leave_out(*node, *refusal);

@@ -14,7 +14,8 @@ namespace {
 const OpEntry* find_op_entry(const Node& node) {
   if (!node.domain.empty()) return nullptr;
   for (const auto family :
-       {pointwise_ops(), reduction_ops(), layout_ops(), indexing_ops(), product_ops(), normalisation_ops()}) {
+       {pointwise_ops(), reduction_ops(), layout_ops(), indexing_ops(), product_ops(), normalisation_ops(),
+        window_ops(), sampling_ops(), line_ops(), recurrent_ops(), signal_ops()}) {
     if (const auto found = std::ranges::find(family, node.op_type, &OpEntry::name); found != family.end())
       return &*found;
   }
@@ -174,6 +175,19 @@ std::string Call::text(std::string_view attribute, std::string_view fallback) {
   return *at(attribute).text;
 }
 
+std::string Call::choice(std::string_view attribute, std::initializer_list<std::string_view> options) {
+  std::string chosen = text(attribute, *options.begin());
+  if (std::ranges::count(options, chosen) == 0)
+    bad_input("{}={} is not supported", attribute, quote_name(chosen));
+  return chosen;
+}
+
+Axes Call::integers(std::string_view attribute, std::size_t count, std::int64_t fallback) {
+  Axes values = has(attribute) ? at(attribute).integers : Axes(count, fallback);
+  if (values.size() != count) bad_input("the attribute '{}' must hold {} integers", attribute, count);
+  return values;
+}
+
 std::optional<Shape> Call::sizes_from(std::string_view attribute, std::size_t input) {
   if (has_input(input)) return known_sizes(input);
   if (!has(attribute)) return std::nullopt;
@@ -206,12 +220,6 @@ void Call::refuse_unread() const {
   for (const auto& [name, attribute] : node_.attributes) {
     if (!read_.contains(&attribute)) bad_input("the attribute {} is not supported", quote_name(name));
   }
-}
-
-Axes axis_range(std::int64_t begin, std::int64_t end) {
-  Axes axes(std::max<std::int64_t>(end - begin, 0));
-  std::iota(axes.begin(), axes.end(), begin);
-  return axes;
 }
 
 Shape sizes_of(const Value& x, int begin, int end) {

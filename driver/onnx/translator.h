@@ -82,6 +82,10 @@ class Call {
   bool flag(std::string_view attribute, bool fallback = false) { return integer(attribute, fallback) != 0; }
   double real(std::string_view attribute, double fallback);
   std::string text(std::string_view attribute, std::string_view fallback);
+  // One of `options`; the first if it is absent.
+  std::string choice(std::string_view attribute, std::initializer_list<std::string_view> options);
+  // Exactly `count` of them.
+  std::vector<std::int64_t> integers(std::string_view attribute, std::size_t count, std::int64_t fallback);
   const Attribute& at(std::string_view attribute);
   // What was an attribute in early opsets and is an input in later ones.
   std::optional<Shape> sizes_from(std::string_view attribute, std::size_t input);

@@ -127,7 +127,8 @@ class GraphOp : public Op {
     for (auto id = static_cast<codegen::NodeId>(graph_.nodes.size()) - 1; id >= 0; --id) {
       const codegen::Node& node = graph_.nodes[id];
       const double own = std::min(used[id], count(id));
-      const bool reads_all = codegen::is_reduction(node.op) || node.op == codegen::Primitive::Matmul;
+      const bool reads_all = codegen::is_reduction(node.op) || codegen::is_line(node.op) ||
+                             node.op == codegen::Primitive::Matmul;
       for (const codegen::NodeId arg : node.args) used[arg] += reads_all ? count(arg) : own;
       if (node.op == codegen::Primitive::Matmul) {
         work.product_flops +=

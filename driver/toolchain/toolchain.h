@@ -61,7 +61,8 @@ class Toolchain {
   // Changes when it does. Empty if it is missing.
   virtual std::string device_compiler_identity() const { return {}; }
   // `own` are the source's, and none for a generated one. `options` are the user's.
-  virtual Flags device_flags(const Flags& /*includes*/, Flags /*own*/, const Flags& /*options*/) const {
+  virtual Flags device_flags(const Flags& /*includes*/, const Flags& /*own*/,
+                             const Flags& /*options*/) const {
     return {};
   }
   // What its report says that the kernels need.

@@ -212,6 +212,17 @@ Size floor_div(const Size& a, const Size& b) {
   return b.constant_ > 0 ? quotient_by_constant(a, b.constant_) : floor_div(0 - a, 0 - b);
 }
 
+Size unnested_floor_div(const Size& a, std::int64_t divisor) {
+  for (const auto& [monomial, coefficient] : Terms::of(a)) {
+    if (monomial.size() != 1 || coefficient != 1 || monomial[0].kind != FactorKind::FloorDiv) continue;
+    const SizeFactor& inner = monomial[0];
+    const Size rest = a - Terms::to_size({{monomial, 1}});
+    if (rest.constant() && inner.b.constant() > 0)
+      return floor_div(inner.a + rest * inner.b, inner.b * divisor);
+  }
+  return floor_div(a, divisor);
+}
+
 Size min(const Size& a, const Size& b) {
   if (a.upper() <= b.lower() && a.upper() != std::numeric_limits<std::int64_t>::max()) return a;
   if (b.upper() <= a.lower() && b.upper() != std::numeric_limits<std::int64_t>::max()) return b;

@@ -55,6 +55,9 @@ class Size {
   friend Size operator-(const Size& a, const Size& b);
   friend Size operator*(const Size& a, const Size& b);
   friend Size floor_div(const Size& a, const Size& b);
+  // The same value, with a quotient of a quotient as one, which is how PyTorch spells a size after two
+  // strides.
+  friend Size unnested_floor_div(const Size& a, std::int64_t divisor);
   friend Size min(const Size& a, const Size& b);
   friend Size max(const Size& a, const Size& b);
 

@@ -220,7 +220,8 @@ TEST_CASE("sample indices are valid through arithmetic, and spread out") {
 TEST_CASE("samples keep results finite, and are signed where they may be") {
   const Judged judged([](GraphBuilder& b) {
     const Value x = b.input("x", DType::F32, {4, 3000}), variance = b.input("variance", DType::BF16, {4});
-    return b.mul(b.reduce(Primitive::Prod, x, ReducedAxes({1})), b.unary(Primitive::Rsqrt, b.add(variance, 1e-5)));
+    return b.mul(b.reduce(Primitive::Prod, x, ReducedAxes({1})),
+                 b.unary(Primitive::Rsqrt, b.add(variance, 1e-5)));
   });
   CHECK(std::ranges::min(values_of<float>(judged.inputs[0])) < 0);
   for (int i = 0; i < 4; ++i) {

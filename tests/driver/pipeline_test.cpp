@@ -127,7 +127,9 @@ struct PrivateStore {
   Settings settings{.store = folder.path() + "/store", .threads = 1, .timeout_seconds = 0.5};
 };
 
-Workload with_faults(std::vector<std::int64_t> faults) { return Workload(std::make_unique<FaultyOp>(std::move(faults))); }
+Workload with_faults(const std::vector<std::int64_t>& faults) {
+  return Workload(std::make_unique<FaultyOp>(faults));
+}
 
 TEST_CASE_FIXTURE(PrivateStore, "each way for a kernel to misbehave has its verdict, and spoils no other's") {
   const FaultyOp op({0});

@@ -1,11 +1,12 @@
-// Any bytes are either a log that can be written in every form, or a config file, or are refused as bad input.
+// Any bytes are either a log that can be written in every form, or a config file, or are refused as bad
+// input.
+#include "fuzzing.h"
 #include "runtime/text/encoding.h"
 #include "tuner/recorded/csv_log.h"
 #include "tuner/recorded/json_logs.h"
 #include "tuner/recorded/recording.h"
 #include "tuner/recorded/replay.h"
 #include "tuner/recorded/text_log.h"
-#include "fuzzing.h"
 
 namespace autotune {
 namespace {

@@ -9,7 +9,8 @@ namespace {
 void fuzz(std::string_view bytes) {
   is_accepted([&] { driver::read_tensor_proto(bytes, "fuzz"); });
   is_accepted([&] {
-    const auto model = driver::make_onnx_workload(driver::read_onnx_in_part(bytes, "fuzz", std::nullopt, {}, {}));
+    const auto model =
+        driver::make_onnx_workload(driver::read_onnx_in_part(bytes, "fuzz", std::nullopt, {}, {}));
     model->stored_source();
     if (model->is_cut()) write_plan(driver::make_plan(*model));
   });

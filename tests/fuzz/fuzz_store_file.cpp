@@ -4,22 +4,25 @@
 #include "driver/results/result.h"
 #include "driver/spec/stored_spec.h"
 #include "driver/workload/read_op.h"
+#include "fuzzing.h"
+#include "runtime/base/hash.h"
 #include "runtime/load/abi_check.h"
 #include "runtime/store/demand.h"
 #include "runtime/store/layout.h"
 #include "runtime/store/manifest_json.h"
 #include "runtime/store/plan.h"
-#include "fuzzing.h"
-#include "runtime/base/hash.h"
 
 namespace autotune {
 namespace {
 
 void fuzz(std::string_view bytes) {
-  const auto attempt = [](const auto& read) { is_accepted(read, {ErrorKind::BadInput, ErrorKind::WorkFailed, ErrorKind::Unavailable}); };
+  const auto attempt = [](const auto& read) {
+    is_accepted(read, {ErrorKind::BadInput, ErrorKind::WorkFailed, ErrorKind::Unavailable});
+  };
   // Checksums would keep the fuzzer out of what they guard.
   const std::string sealed = layout::seal(bytes), head = R"({"format":1,"checksum":")";
-  const std::string manifest_file = fmt::format("{}{}\",\"manifest\":{}}}\n", head, Hasher().add(head).add(bytes).hex(), bytes);
+  const std::string manifest_file =
+      fmt::format("{}{}\",\"manifest\":{}}}\n", head, Hasher().add(head).add(bytes).hex(), bytes);
   why_abi_is_unknown(bytes);
   attempt([&] { layout::parse_name_file(sealed); });
   attempt([&] { write_plan(read_plan(bytes)); });
@@ -27,7 +30,8 @@ void fuzz(std::string_view bytes) {
   attempt([&] { write_naming(read_naming(bytes)); });
   attempt([&] { write_signature(read_signature(bytes)); });
   attempt([&] { driver::without_user_text(bytes); });
-  if (!driver::is_stored_spec(bytes)) attempt([&] { driver::restore_op(bytes); });  // a spec's would read files
+  if (!driver::is_stored_spec(bytes))
+    attempt([&] { driver::restore_op(bytes); });  // a spec's would read files
   attempt([&] {
     const Manifest manifest = read_manifest(manifest_file);
     write_manifest(manifest);

@@ -7,7 +7,9 @@
 namespace autotune {
 namespace {
 
-bool are_same(const Tensor& a, const Tensor& b) { return a.dtype == b.dtype && a.shape == b.shape && a.bytes == b.bytes; }
+bool are_same(const Tensor& a, const Tensor& b) {
+  return a.dtype == b.dtype && a.shape == b.shape && a.bytes == b.bytes;
+}
 
 void fuzz(std::string_view bytes) {
   Tensor array;
@@ -19,7 +21,9 @@ void fuzz(std::string_view bytes) {
   if (!is_accepted([&] { tensors = driver::parse_safetensors(bytes, "fuzz"); })) return;
   std::string file = driver::safetensors_header(tensors);
   for (const driver::NamedTensor& named : tensors) file += named.tensor.as_text();
-  const auto same = [](const auto& a, const auto& b) { return a.name == b.name && are_same(a.tensor, b.tensor); };
+  const auto same = [](const auto& a, const auto& b) {
+    return a.name == b.name && are_same(a.tensor, b.tensor);
+  };
   if (!std::ranges::is_permutation(tensors, driver::parse_safetensors(file, "fuzz"), same)) std::abort();
 }
 

@@ -65,11 +65,11 @@ def test_a_loaded_model_takes_up_pieces_that_are_tuned_later(tmp_path):
 
 
 def test_a_model_with_a_gap_gives_no_kernel(tmp_path):
-    path = save_model(tmp_path / "deep.onnx", "y = Atan (h5)")
-    with pytest.raises(autotune.BadInputError, match="'Atan'"):
+    path = save_model(tmp_path / "deep.onnx", "y = Bernoulli (h5)")
+    with pytest.raises(autotune.BadInputError, match="'Bernoulli'"):
         autotune.tune(path, store=tmp_path)
     assert subprocess.call([_command.PROGRAM, path, "--store", tmp_path, "--dim=n=2", "--budget=0"]) == 1
-    with pytest.raises(autotune.NotFoundError, match=r"only parts of the model.*'Atan'"):
+    with pytest.raises(autotune.NotFoundError, match=r"only parts of the model.*'Bernoulli'"):
         autotune.load("deep", store=tmp_path)
 
 

@@ -66,7 +66,8 @@ class CudaToolchain final : public Toolchain {
     }
   }
 
-  Flags device_flags(const Flags& includes, Flags own, const Flags& options) const override {
+  Flags device_flags(const Flags& includes, const Flags& given, const Flags& options) const override {
+    Flags own = given;
     // The lowering has already contracted what may be: `x * s - max` as one FMA would break a softmax.
     if (own.empty()) own = {"--std=c++17", "--fmad=false", "--device-as-default-execution-space", "-w"};
     if (std::ranges::any_of(options, sets_standard)) std::erase_if(own, sets_standard);

@@ -11,6 +11,7 @@ from torch.fx import GraphModule, Node
 
 from .._kernel import Kernel
 from .assemble import PieceCall, assemble
+from .channels_last import channels_last_values
 from .contest import Verdicts
 from .cut import Cut, Piece, cut_graph
 from .decompositions import decompositions
@@ -51,14 +52,14 @@ def _packer(op: Translation, kernel: Kernel, options: Options) -> PackedWeights 
 
 
 def _piece_calls(
-    cut: Cut, tested: set[Node], options: Options, recorder: GraphRecorder
+    cut: Cut, tested: set[Node], channels_last: set[Node], options: Options, recorder: GraphRecorder
 ) -> dict[Piece, PieceCall]:
     pieces = [step for step in cut.steps if isinstance(step, Piece)]
     ops: dict[Piece, Translation] = {}
     refused: dict[Piece, Found] = {}
     for piece in pieces:
         try:
-            ops[piece] = translate(piece, cut.roles, tested)
+            ops[piece] = translate(piece, cut.roles, tested, channels_last)
         except Unsupported as reason:
             refused[piece] = Found(None, reason=f"its fused op is not valid: {reason}")
     kernels = find_kernels(list(ops.values()), options)
@@ -73,7 +74,7 @@ def _piece_calls(
         op = ops.get(piece)
         found = kernels[op.identity.op_id] if op else refused[piece]
         symbols = symbols_in(piece, op)
-        eager = EagerPiece("in_pytorch", eager_graph(piece, symbols))
+        eager = EagerPiece("in_pytorch", eager_graph(piece, symbols, channels_last))
         on_fallback = recorder.add_piece(piece, op, found)
         if op is None or found.kernel is None:
             calls[piece] = (eager, symbols)
@@ -104,7 +105,7 @@ def _compile(
     cut = cut_graph(graph, weights, symbols)
     fuse_updates(graph, cut)
     recorder = GraphRecorder(kind, graph, cut)
-    calls = _piece_calls(cut, tested, options, recorder)
+    calls = _piece_calls(cut, tested, channels_last_values(graph, cut), options, recorder)
     return assemble(module, cut, calls, symbols, recorder.finish())
 
 

@@ -9,7 +9,7 @@ from torch.fx import Graph, Node
 
 from .. import _front_end
 from .._front_end import Role
-from .nodes import is_item, memory_of, mutates, op_name, operands, traced, write_node
+from .nodes import is_item, memory_of, mutates, op_name, operands, result_layouts, traced, write_node
 from .rules import RULES, aten
 from .sizes import Unsupported, holds_tensor, product, typical_value
 from .symbols import SymbolSources
@@ -41,7 +41,7 @@ def _check(node: Node, symbols: SymbolSources) -> None:
     writer = Writer()
     values = {arg: writer.input(layout_of(traced(arg))) for arg in operands(node)}
     written = write_node(writer, node, values)
-    results = written if isinstance(written, list) else [written]
+    results = [one for one in written if one] if isinstance(written, list) else [written]
     if not results:
         raise Unsupported("it has no results")
     if any(value.device != results[0].device for value in values.values()):
@@ -72,8 +72,7 @@ def _feeds_its_backward_kernel(node: Node) -> bool:
 
 
 def _bytes(node: Node) -> float:
-    value = traced(node)
-    layouts = map(layout_of, value if isinstance(value, list | tuple) else [value])
+    layouts = result_layouts(node) if traced(node) is not None else []
     return float(sum(typical_value(product(layout.shape)) * layout.dtype.itemsize for layout in layouts))
 
 

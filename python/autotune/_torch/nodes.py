@@ -10,10 +10,10 @@ from torch.fx import Node
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves
 
-from . import rules_layout, rules_pointwise, rules_product, rules_reduction  # noqa: F401 (they fill RULES)
+from . import rules_layout, rules_lines, rules_pointwise, rules_product, rules_reduction, rules_windows  # noqa: F401 (they fill RULES)
 from .rules import RULES
 from .sizes import read_size
-from .writer import Tensor, Writer, layout_of
+from .writer import Layout, Tensor, Writer, layout_of
 
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 
@@ -74,8 +74,18 @@ def source_line(node: Node) -> str:
     return ":".join(own[-1]) if own else "unknown"
 
 
-def write_node(writer: Writer, node: Node, values: Mapping[Node, Any]) -> Tensor | list[Tensor]:
-    """`values` holds its operands."""
+def result_layouts(node: Node) -> list[Layout]:
+    """A backward op gives None for a gradient that is not wanted."""
+    value = traced(node)
+    return (
+        [layout_of(one) for one in value if one is not None]
+        if isinstance(value, list | tuple)
+        else [layout_of(value)]
+    )
+
+
+def write_node(writer: Writer, node: Node, values: Mapping[Node, Any]) -> Any:
+    """`values` holds its operands. Gives a Tensor, or a list of what the node gives."""
     if is_item(node):
         item: Tensor = values[node.args[0]][node.args[1]]
         return item
@@ -85,8 +95,11 @@ def write_node(writer: Writer, node: Node, values: Mapping[Node, Any]) -> Tensor
 
     args, keys = torch.fx.node.map_arg((node.args, node.kwargs), read)
     is_list = isinstance(traced(node), list | tuple)
-    writer.results = [layout_of(one) for one in (traced(node) if is_list else [traced(node)])]
+    writer.results = result_layouts(node)
     written = RULES[node.target].write(writer, *args, **keys)
-    names = [one.name if isinstance(one, Tensor) else one for one in (written if is_list else [written])]
-    results = [writer.tensor(name, layout) for name, layout in zip(names, writer.results, strict=True)]
+    layouts = iter(writer.results)
+    results = [
+        one if one is None else writer.tensor(one.name if isinstance(one, Tensor) else one, next(layouts))
+        for one in (written if is_list else [written])
+    ]
     return results if is_list else results[0]

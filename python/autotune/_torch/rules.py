@@ -21,14 +21,18 @@ class Rule:
     write: Callable[..., Any]
     #: The positions of a product's matrices.
     factors: tuple[int, ...] = ()
+    #: It is a convolution or a pool, and so fastest with its channels last.
+    has_windows: bool = False
 
 
 RULES: dict[Any, Rule] = {}
 
 
-def rule(role: Role, *targets: Any, factors: tuple[int, ...] = ()) -> Callable[[Write], Write]:
+def rule(
+    role: Role, *targets: Any, factors: tuple[int, ...] = (), has_windows: bool = False
+) -> Callable[[Write], Write]:
     def register(write: Write) -> Write:
-        RULES.update(dict.fromkeys(targets, Rule(role, write, factors)))
+        RULES.update(dict.fromkeys(targets, Rule(role, write, factors, has_windows)))
         return write
 
     return register

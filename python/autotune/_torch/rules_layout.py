@@ -1,6 +1,8 @@
 """Views, copies and indexing."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import torch
@@ -128,15 +130,29 @@ def _embedding(g: Writer, weight: Tensor, indices: Tensor, *_: Any, **__: Any) -
     return g.op("reshape", rows, shape=g.result.shape)
 
 
-@rule(Role.POINTWISE, aten.index.Tensor)
-def _index(g: Writer, x: Tensor, indices: Sequence[Tensor | None]) -> str:
+@dataclass(frozen=True)
+class IndexedRows:
+    """A tensor whose indexed dimensions are made one, and a flat index into that."""
+
+    table: str
+    shape: list[Size]
+    dim: int
+    #: The tensor's dimensions, as the table has them.
+    order: list[int]
+    index: str
+    #: The shape that the indices broadcast to.
+    picks: list[Size]
+
+
+def indexed_rows(g: Writer, x: Tensor, indices: Sequence[Tensor | None]) -> IndexedRows:
     given = {dim: index for dim, index in enumerate(indices) if index is not None}
     if not given or any(index.dtype in (torch.bool, torch.uint8) for index in given.values()):
         raise Unsupported("it indexes with a mask")
     # The indexed dimensions become one: where they were if they are neighbours, and otherwise first.
     others = [dim for dim in range(x.rank) if dim not in given]
     at = min(given) if max(given) - min(given) < len(given) else 0
-    moved = g.op("permute", x, dims=[*others[:at], *given, *others[at:]])
+    order = [*others[:at], *given, *others[at:]]
+    moved = g.op("permute", x, dims=order)
     shape = [x.shape[dim] for dim in others]
     shape.insert(at, product([x.shape[dim] for dim in given]))
 
@@ -149,6 +165,13 @@ def _index(g: Writer, x: Tensor, indices: Sequence[Tensor | None]) -> str:
         valid = inside if valid is None else g.op("logical_and", valid, inside)
     if len(given) > 1:  # one bad index could otherwise land on another row
         position = g.op("where", valid, position, -1)
-    flat = g.op("reshape", position, shape=[product(g.result.shape[at : at + g.result.rank - len(others)])])
-    picked = g.op("index_select", g.op("reshape", moved, shape=shape), flat, dim=at)
-    return g.op("reshape", picked, shape=g.result.shape)
+    columns = zip_longest(*(reversed(index.shape) for index in given.values()), fillvalue=1)
+    picks = [next((size for size in sizes if size != 1), 1) for sizes in columns][::-1]
+    flat = g.op("reshape", position, shape=[product(picks)])
+    return IndexedRows(g.op("reshape", moved, shape=shape), shape, at, order, flat, picks)
+
+
+@rule(Role.POINTWISE, aten.index.Tensor)
+def _index(g: Writer, x: Tensor, indices: Sequence[Tensor | None]) -> str:
+    rows = indexed_rows(g, x, indices)
+    return g.op("reshape", g.op("index_select", rows.table, rows.index, dim=rows.dim), shape=g.result.shape)

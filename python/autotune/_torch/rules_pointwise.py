@@ -12,7 +12,7 @@ from .sizes import Expression, Unsupported
 from .writer import Tensor, Writer
 
 _UNARY = """neg abs sign sqrt rsqrt reciprocal exp expm1 log log1p sin cos tanh erf sigmoid floor ceil round
-    trunc isnan logical_not relu silu"""
+    trunc isnan logical_not relu silu asin acos atan"""
 _BINARY = "mul remainder fmod"
 _COMPARISONS = "eq ne lt le gt ge"
 
@@ -39,15 +39,6 @@ def _comparison(op: str) -> Callable[..., str]:
     return write
 
 
-def _on_booleans(op: str) -> Callable[..., str]:
-    def write(g: Writer, *operands: Any) -> str:
-        if g.result.dtype != torch.bool:
-            raise Unsupported("bitwise ops on integers are not supported")
-        return g.op(op, *operands)
-
-    return write
-
-
 for _name in [*_UNARY.split(), "maximum", "minimum", "floor_divide", "gelu"]:
     rule(Role.POINTWISE, getattr(aten, _name).default)(_same_name(_name))
 for _name in _BINARY.split():
@@ -57,8 +48,8 @@ for _name in _COMPARISONS.split():
 for _name in ("and", "or", "xor"):
     _bitwise = getattr(aten, f"bitwise_{_name}")
     rule(Role.POINTWISE, getattr(aten, f"logical_{_name}").default)(_same_name(f"logical_{_name}"))
-    rule(Role.POINTWISE, _bitwise.Tensor, _bitwise.Scalar)(_on_booleans(f"logical_{_name}"))
-rule(Role.POINTWISE, aten.bitwise_not.default)(_on_booleans("logical_not"))
+    rule(Role.POINTWISE, _bitwise.Tensor, _bitwise.Scalar)(_same_name(f"bitwise_{_name}"))
+rule(Role.POINTWISE, aten.bitwise_not.default)(_same_name("bitwise_not"))
 rule(Role.POINTWISE, aten.where.self)(_same_name("where"))
 rule(Role.POINTWISE, aten.pow.Tensor_Scalar, aten.pow.Tensor_Tensor, aten.pow.Scalar)(_same_name("pow"))
 rule(Role.POINTWISE, aten.div.Tensor, aten.div.Scalar, aten.div.Tensor_mode, aten.div.Scalar_mode)(

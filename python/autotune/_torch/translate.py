@@ -6,6 +6,7 @@ from typing import Any
 from torch.fx import Graph, Node
 
 from .._front_end import Role
+from .channels_last import to_channels_last, with_channels_last
 from .cut import Piece
 from .nodes import is_integer, is_item, op_name, operands, traced, write_node
 from .rounding import write_rounded
@@ -57,12 +58,19 @@ def _name(piece: Piece, roles: dict[Node, Role], op_id: str) -> str:
     return f"{text.replace('native_', '')}_{op_id[:6]}"
 
 
-def translate(piece: Piece, roles: dict[Node, Role], tested: set[Node]) -> Translation:
+def translate(
+    piece: Piece, roles: dict[Node, Role], tested: set[Node], channels_last: set[Node]
+) -> Translation:
     """Moves the piece's packed inputs last. Raises Unsupported."""
+
+    def placed(node: Node) -> Layout:
+        layout = layout_of(traced(node))
+        return with_channels_last(layout) if node in channels_last else layout
+
     packed = _packed_weights(piece, roles)
     piece.inputs.sort(key=lambda node: node in packed)
     writer = Writer()
-    inputs = [layout_of(traced(node)) for node in piece.inputs]
+    inputs = [placed(node) for node in piece.inputs]
     values: dict[Node, Any] = {
         node: writer.input(layout, constant=node in packed)
         for node, layout in zip(piece.inputs, inputs, strict=True)
@@ -74,7 +82,7 @@ def translate(piece: Piece, roles: dict[Node, Role], tested: set[Node]) -> Trans
         write = write_rounded if node in tested or node in stored else write_node
         values[node] = write(writer, node, values)
     for node in piece.outputs:
-        writer.output(values[node])
+        writer.output(writer.tensor(values[node].name, placed(node)))
     for target, node in piece.into.items():
         writer.output(values[node], into=values[target])
     identity = writer.identify(values[node].dtype for node in [*piece.outputs, *piece.into.values()])
@@ -83,7 +91,7 @@ def translate(piece: Piece, roles: dict[Node, Role], tested: set[Node]) -> Trans
         identity,
         inputs,
         len(packed),
-        [layout_of(traced(node)) for node in piece.outputs],
+        [placed(node) for node in piece.outputs],
         [piece.inputs.index(target) for target in piece.into],
     )
 
@@ -101,10 +109,13 @@ def symbols_in(piece: Piece, translation: Translation | None) -> list[Symbol]:
     return [*own, *sorted(others.difference(own), key=lambda symbol: symbol.name)]
 
 
-def eager_graph(piece: Piece, symbols: list[Symbol]) -> Graph:
+def eager_graph(piece: Piece, symbols: list[Symbol], channels_last: set[Node]) -> Graph:
     graph = Graph()
     values = {node: graph.placeholder(f"x{index}") for index, node in enumerate(piece.inputs)}
     sizes = {symbol.name: graph.placeholder(symbol.name) for symbol in symbols}
+    for node in piece.inputs:
+        if node in channels_last:  # its views were traced on a row-major tensor
+            values[node] = graph.call_method("contiguous", (values[node],))
 
     def value_of(node: Node) -> Any:
         if not is_integer(node):
@@ -116,5 +127,8 @@ def eager_graph(piece: Piece, symbols: list[Symbol]) -> Graph:
         values[node].meta = {}  # traced values keep the whole trace alive
     for target, node in piece.into.items():
         graph.call_function(aten.copy_.default, (values[target], values[node]))
+    for node in piece.outputs:
+        if node in channels_last:
+            values[node] = graph.call_function(to_channels_last, (values[node],))
     graph.output(tuple(values[node] for node in piece.outputs))
     return graph

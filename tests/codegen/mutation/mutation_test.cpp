@@ -150,6 +150,34 @@ TEST_CASE("chains of products") {
   }
 }
 
+TEST_CASE("windows and lines") {
+  const auto judge_op = [](const std::string& op, const std::string& inputs, const std::string& keys) {
+    judge(codegen::read_graph_json(
+        fmt::format(
+            R"({{"name": "{0}", "inputs": [{1}], "nodes": [{{"name": "y", "op": "{0}", {2}}}], "outputs": ["y"]}})",
+            op, inputs, keys),
+        op));
+  };
+  const auto with_image = [](std::string_view other) {
+    return fmt::format(R"({{"name": "x", "dtype": "f32", "shape": [1, 32, 14, 14]}}, {{"name": "w", {}}})",
+                       other);
+  };
+  const std::string weight = with_image(R"("dtype": "f32", "shape": [32, 32, 3, 3])");
+  judge_op("conv2d", weight, R"("args": ["x", "w"], "padding": 1)");
+  judge_op("conv_transpose2d", weight, R"("args": ["x", "w"], "stride": 2)");
+  judge_op(
+      "conv1d",
+      R"({"name": "x", "dtype": "f32", "shape": [8, 64]}, {"name": "w", "dtype": "f32", "shape": [8, 1, 7]})",
+      R"("args": ["x", "w"], "groups": 8)");
+  for (const char* pool : {"max_pool2d", "avg_pool2d"})
+    judge_op(pool, weight, R"("args": ["x"], "kernel_size": 3, "padding": 1)");
+  judge_op("interpolate", weight, R"("args": ["x"], "size": 20, "mode": "bilinear")");
+  judge_op("cumsum", weight, R"("args": ["x"], "dim": 1)");
+  judge_op("topk", weight, R"("args": ["x"], "dim": 1, "k": 5)");
+  judge_op("scatter_add", with_image(R"("dtype": "i64", "shape": [1, 32, 14, 14])"),
+           R"("args": ["x", "w", "x"], "dim": 1)");
+}
+
 TEST_CASE("other chains") {
   const std::int64_t width = exhaustive() ? 768 : 128;
   judge(product_chain(DType::F64, 12, 16, width, Between::Relu));

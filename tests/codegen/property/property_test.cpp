@@ -165,7 +165,7 @@ TEST_CASE("random graphs use every primitive, and their bounds hold the f64 resu
       CHECK(codegen::compare(codegen::accepted(expected), expected.value.bytes.data(), strides).first == "");
     }
   }
-  CHECK(seen.size() == static_cast<std::size_t>(codegen::Primitive::Matmul) + 1);
+  CHECK(seen.size() == static_cast<std::size_t>(codegen::kLastPrimitive) + 1);
   CHECK(vague_outputs / outputs < 0.05);
 }
 

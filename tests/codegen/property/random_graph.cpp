@@ -1,5 +1,7 @@
 #include "random_graph.h"
 
+#include <fmt/core.h>
+
 #include "graph_draft.h"
 
 namespace autotune::testing {
@@ -21,7 +23,8 @@ class RandomStep {
                           {&Step::select, {6, 2}},   {&Step::source, {3, 3}},   {&Step::reduce, {16, 16}},
                           {&Step::reshape, {7, 12}}, {&Step::expand, {2, 4}},   {&Step::permute, {7, 12}},
                           {&Step::slice, {5, 8}},    {&Step::cat, {4, 8}},      {&Step::pad, {3, 5}},
-                          {&Step::index, {5, 5}},    {&Step::matmul, {7, 10}},  {&Step::composite, {9, 9}}};
+                          {&Step::index, {5, 5}},    {&Step::matmul, {7, 10}},  {&Step::composite, {9, 9}},
+                          {&Step::convolve, {6, 9}}, {&Step::pool, {4, 6}},     {&Step::line, {8, 4}}};
     int total = 0;
     for (const Kind& kind : kinds) total += kind.weights[structural_];
     int choice = dice_.below(total);
@@ -297,6 +300,64 @@ class RandomStep {
             ? draft_.node("permute", Json::array({x_.name}), {{"dims", swapped}})
             : input(x_.dtype(), shape, dice_.chance(30) ? Json{{"constant", true}} : Json::object());
     draft_.node("matmul", on_left ? Json::array({x_.name, other.name}) : Json::array({other.name, x_.name}));
+  }
+
+  // Gives the subject a batch, channels and at least one more dimension, and returns how many of those.
+  int as_image() {
+    Shape shape = x_.shape();
+    while (shape.size() < 3 || (shape.size() == 3 && dice_.chance(50)))
+      shape.insert(dice_.chance(70) ? shape.begin() : shape.end(), 1);
+    apply("reshape", {{"shape", shape_json(shape)}});
+    return x_.rank() - 2;
+  }
+
+  void convolve() {
+    const int dimensions = as_image();
+    const Size channels = x_.shape()[1];
+    const std::int64_t groups =
+        dice_.chance(60) ? 1 : dice_.pick<std::int64_t>({2, channels.constant().value_or(1)});
+    if (groups < 1) bad_input("there are no channels");
+    const bool is_transposed = dice_.chance(20);
+    const Size outputs = groups > 2 ? dice_.pick({1, 1, 2}) : dice_.pick({1, 6, 17, 32});
+    Shape shape =
+        is_transposed ? Shape{channels, outputs} : Shape{outputs * groups, floor_div(channels, groups)};
+    for (int dim = 0; dim < dimensions; ++dim) shape.emplace_back(dice_.pick({1, 2, 3, 3, 3, 3, 5}));
+    const DraftValue weight = input(x_.dtype(), shape, {{"constant", dice_.chance(60)}});
+    draft_.node(fmt::format("conv{}{}d", is_transposed ? "_transpose" : "", dimensions),
+                Json::array({x_.name, weight.name}),
+                {{"stride", dice_.pick({1, 1, 1, 2, 3})},
+                 {"padding", dice_.pick({0, 1, 1, 2})},
+                 {"dilation", dice_.pick({1, 1, 1, 2})},
+                 {"groups", groups}});
+  }
+
+  void pool() {
+    const int dimensions = as_image();
+    const std::string op = fmt::format("{}_pool{}d", dice_.pick({"max", "avg"}), dimensions);
+    if (dice_.chance(15)) return apply("adaptive_" + op, {{"output_size", dice_.between(1, 4)}});
+    apply(op.starts_with("max") && dice_.chance(20) ? op + "_indices" : op,
+          {{"kernel_size", dice_.pick({2, 3, 3, 4, 9})},
+           {"stride", dice_.between(1, 3)},
+           {"padding", dice_.below(2)},
+           {"ceil_mode", dice_.chance(30)}});
+  }
+
+  void line() {
+    need_rank();
+    const int dim = axis(x_.rank()), kind = dice_.below(10);
+    if (kind < 3) return apply(dice_.pick({"cumsum", "cumprod", "logcumsumexp"}), {{"dim", spelt(dim)}});
+    if (kind < 5)
+      return apply(dice_.pick({"sort", "argsort"}), {{"dim", dim}, {"descending", dice_.chance(50)}});
+    Shape shape = x_.shape();
+    shape[dim] = draft_.random_size(dice_);
+    const bool by_slices = dice_.chance(40);
+    const DraftValue picks = indices(by_slices ? Shape{shape[dim]} : shape, x_.shape()[dim]);
+    const DraftValue updates = input(x_.dtype(), shape);
+    draft_.node(by_slices ? "index_reduce" : "scatter_reduce",
+                Json::array({x_.name, picks.name, updates.name}),
+                {{"dim", dim},
+                 {"reduce", dice_.pick({"sum", "prod", "amax", "amin"})},
+                 {"include_self", dice_.chance(60)}});
   }
 
   void composite() {

@@ -140,19 +140,19 @@ def test_sizes_that_are_not_asked_for_are_usual_ones(cli):
 def test_nodes_that_are_left_out_are_listed_and_the_rest_is_tuned(cli):
     model = save(cli, toy_models.convolutional())
     *pieces, whole = cli.json("tune", model, "--trials", 1, code=1)
-    assert sorted(one["name"] for one in pieces) == ["toy_gemm7", "toy_relu1", "toy_relu4"]
+    assert sorted(one["name"] for one in pieces) == ["toy_conv0", "toy_conv2", "toy_gemm8", "toy_maxpool5"]
     reasons = {one["node"]: one["reason"] for one in whole["left_out"]}
-    assert reasons["conv0"] == reasons["conv2"] == "the op 'Conv' is not supported"
-    assert "follows 'det8' (Det)" in reasons["exp9"]
-    assert sorted(reasons) == ["conv0", "conv2", "det8", "exp9", "maxpool5", "other"]
+    assert reasons["dropout6"] == "random dropout is not supported"
+    assert "follows 'det9' (Det)" in reasons["exp10"]
+    assert sorted(reasons) == ["det9", "dropout6", "exp10", "other"]
     for text in (cli("tune", model, code=1).stdout, cli("show", model).stdout):
-        assert "left out: 6 of 12 nodes" in text
-        assert "the op 'Conv' is not supported\n      'conv0', 'conv2'" in text
+        assert "left out: 4 of 13 nodes" in text
+        assert "the op 'Det' is not supported\n      'det9'" in text
 
-    assert len(cli.json("check", model, "--configs", 1)) == 3
-    assert len(cli.json("bench", model, "--no-floor", "--num-iterations", 1)) == 3
+    assert len(cli.json("check", model, "--configs", 1)) == 4
+    assert len(cli.json("bench", model, "--no-floor", "--num-iterations", 1)) == 4
     for command in [("run", "--output", "out"), ("compile", "--output-file", "out")]:
-        assert "'Conv', 'Det', 'MaxPool'" in cli(*command, model, code=2).stderr
+        assert "'Det'" in cli(*command, model, code=2).stderr
 
 
 def test_a_large_model_is_read_around_a_refused_node_unless_it_is_malformed(cli):

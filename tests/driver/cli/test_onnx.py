@@ -22,7 +22,10 @@ ELEMENT_TYPES = {
     TensorProto.DataType.Value(name)
     for name in ["DOUBLE", "FLOAT", "FLOAT16", "INT64", "INT32", "INT16", "INT8", "UINT8", "BOOL"]
 }
-RANDOM = re.compile(r"test_training_dropout(_default)?(_mask)?")
+# Dropout is random. Later releases of ONNX expect other results of the rest.
+REFUSED = re.compile(
+    r"test_(training_dropout(_default)?(_mask)?|resize_downsample_scales_.*_align_corners|maxunpool_.*_with_output_shape)"
+)
 
 
 def is_covered(folder, model):
@@ -30,7 +33,7 @@ def is_covered(folder, model):
     return (
         all(node.op_type in DOCUMENTED_OPS for node in graph.node)
         and all(value.type.tensor_type.elem_type in ELEMENT_TYPES for value in [*graph.input, *graph.output])
-        and not RANDOM.fullmatch(folder.name)
+        and not REFUSED.fullmatch(folder.name)
     )
 
 
@@ -79,7 +82,7 @@ def test_node_tests(cli):
             )
             wrong += [name for name in expected if not is_right(outputs[name], expected[name])]
     assert wrong == []
-    assert sum(map(len, by_opset.values())) >= 690
+    assert sum(map(len, by_opset.values())) >= 820
 
 
 def test_tensor_files_and_shape_inputs(cli):
@@ -295,3 +298,57 @@ def test_refusals_name_the_cause(cli, body, cause):
 def test_a_cut_model_is_refused(cli):
     (cli.folder / "cut").write_bytes(parse(17, SPLIT_HEADS).SerializeToString()[:60])
     assert "damaged or cut short" in cli("tune", "cut", code=2).stderr
+
+
+def with_weights(model, **weights):
+    model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in weights.items())
+    return model
+
+
+def test_open_sizes_start_where_the_windows_fit(cli):
+    text = """g (float[N,2,H,W] x) => (float[N,3,A,B] y) {
+        c = Conv <strides = [2, 2]> (x, w)
+        y = MaxPool <kernel_shape = [2, 2]> (c)
+    }"""
+    model = with_weights(parse(19, text), w=np.arange(54, dtype=np.float32).reshape(3, 2, 3, 3))
+    x = np.random.default_rng(0).random((2, 2, 5, 12), dtype=np.float32)
+    assert is_right(run(cli, model, {"x": x})["y"], ReferenceEvaluator(model).run(None, {"x": x})[0])
+    assert "H from 5" in run(cli, model, {"x": x[:, :, :4].copy()}, code=2)
+
+
+def test_a_models_own_functions_are_inlined(cli):
+    text = """<ir_version: 10, opset_import: ["": 19, "own": 1]>
+    g (float[2,3,4] x) => (float[2,3,4] y) { t = own.Twice <slope = 0.5> (x)  y = own.Twice (t) }
+    <domain: "own", opset_import: ["": 19, "own": 1]>
+    Twice <slope: float = 0.25> (a) => (b) { t = own.Once <by: float = @slope> (a)  b = Add (t, t) }
+    <domain: "own", opset_import: ["": 19]>
+    Once <by> (a) => (t) { t = LeakyRelu <alpha: float = @by> (a) }"""
+    assert is_right(run(cli, onnx.parser.parse_model(text), {"x": X})["y"], np.where(X < 0, X / 2, X * 4))
+    endless = onnx.parser.parse_model(text.replace("own.Once", "own.Twice"))
+    assert "calls itself" in run(cli, endless, {"x": X}, code=2)
+
+
+@pytest.mark.parametrize("kind", ["LSTM", "GRU"])
+def test_recurrences_in_both_directions_with_lengths(cli, kind):
+    import torch
+
+    torch.manual_seed(0)
+    layer = getattr(torch.nn, kind)(4, 5, bidirectional=True)
+    lengths = np.array([2, 1, 2], np.int32)
+    packed = torch.nn.utils.rnn.pack_padded_sequence(torch.from_numpy(X), lengths, enforce_sorted=False)
+    expected = torch.nn.utils.rnn.pad_packed_sequence(layer(packed)[0])[0].detach().numpy()
+
+    def gates(name):
+        order = [0, 3, 1, 2] if kind == "LSTM" else [1, 0, 2]
+        both = [getattr(layer, name + way).detach().chunk(len(order)) for way in ("_l0", "_l0_reverse")]
+        return np.stack([np.concatenate([parts[gate] for gate in order]) for parts in both])
+
+    keys = 'direction = "bidirectional", hidden_size = 5' + (
+        ", linear_before_reset = 1" if kind == "GRU" else ""
+    )
+    model = parse(
+        19, f"g (float[2,3,4] x) => (float[2,2,3,5] y) {{ y = {kind} <{keys}> (x, w, r, b, lengths) }}"
+    )
+    bias = np.concatenate([gates("bias_ih"), gates("bias_hh")], 1)
+    with_weights(model, w=gates("weight_ih"), r=gates("weight_hh"), b=bias, lengths=lengths)
+    assert is_right(run(cli, model, {"x": X})["y"].transpose(0, 2, 1, 3).reshape(2, 3, 10), expected)

@@ -47,6 +47,97 @@ case(
     shifted=[2512000, -1568000],
 )
 
+case(
+    "same_padding_and_crops",
+    19,
+    """g (float[1,1,6] x, float[1,1,3] z)
+        => (float[1,1,3] upper, float[1,1,3] lower, float[1,1,6] same, float[1,1,6] cropped)
+        <float[1,1,3] w = {1, 10, 100}> {
+        upper = Conv <strides = [2], auto_pad = "SAME_UPPER"> (x, w)
+        lower = Conv <strides = [2], auto_pad = "SAME_LOWER"> (x, w)
+        same = ConvTranspose <strides = [2], auto_pad = "SAME_UPPER"> (z, w)
+        cropped = ConvTranspose <strides = [2], pads = [1, 1], output_padding = [1]> (z, w)
+    }""",
+    {"x": ramp(1, 1, 6), "z": ramp(1, 1, 3)},
+    upper=[321, 543, 65],
+    lower=[210, 432, 654],
+    same=[1, 10, 102, 20, 203, 30],
+    cropped=[10, 102, 20, 203, 30, 300],
+)
+
+case(
+    "average_pool_counts_pads_but_no_overhang",
+    19,
+    """g (float[1,1,7] x) => (float[1,1,3] ceiled, float[1,1,3] padded) {
+        ceiled = AveragePool <kernel_shape = [3], strides = [3], count_include_pad = 1, ceil_mode = 1> (x)
+        padded = AveragePool <kernel_shape = [3], strides = [3], count_include_pad = 1, pads = [0, 2]> (x)
+    }""",
+    {"x": ramp(1, 1, 7)},
+    ceiled=[2, 5, 7],
+    padded=f32([2, 5, 7 / 3]).tolist(),
+)
+
+case(
+    "resize_modes",
+    19,
+    """g (float[3] x, float[4] z)
+        => (float[6] down, float[6] up, float[6] usual, float[1] half, float[1] pytorch, float[1] corners)
+        <float[1] two = {2}, int64[1] one = {1}> {
+        down = Resize <nearest_mode = "floor"> (x, "", two)
+        up = Resize <nearest_mode = "ceil"> (x, "", two)
+        usual = Resize (x, "", two)
+        half = Resize <mode = "linear"> (z, "", "", one)
+        pytorch = Resize <mode = "linear", coordinate_transformation_mode = "pytorch_half_pixel">
+            (z, "", "", one)
+        corners = Resize <mode = "linear", coordinate_transformation_mode = "align_corners"> (z, "", "", one)
+    }""",
+    {"x": ramp(3), "z": ramp(4)},
+    down=[1, 1, 1, 2, 2, 3],
+    up=[1, 2, 2, 3, 3, 3],
+    usual=[1, 1, 2, 2, 3, 3],
+    half=[2.5],
+    pytorch=[1],
+    corners=[1],
+)
+
+case(
+    "scatter_duplicates",
+    19,
+    """g (float[3] x, int64[3] at, float[3] new) => (float[3] sum, float[3] product, float[3] most) {
+        sum = ScatterElements <reduction = "add"> (x, at, new)
+        product = ScatterElements <reduction = "mul"> (x, at, new)
+        most = ScatterElements <reduction = "max"> (x, at, new)
+    }""",
+    {"x": f32([1, 1, 5]), "at": np.array([0, -3, 2]), "new": f32([2, 3, 4])},
+    sum=[6, 1, 9],
+    product=[6, 1, 20],
+    most=[3, 1, 5],
+)
+
+case(
+    "long_cumsum",
+    19,
+    """g (float[40000] x) => (float[40000] y) <int64 axis = {0}>
+        { y = CumSum <exclusive = 1, reverse = 1> (x, axis) }""",
+    {"x": np.ones(40000, np.float32)},
+    y=list(range(39999, -1, -1)),
+)
+
+case(
+    "top_k_ties_and_infinities",
+    19,
+    """g (float[5] x) => (int64[4] largest, int64[2] smallest, int64[0] none)
+        <int64[1] four = {4}, int64[1] two = {2}, int64[1] zero = {0}> {
+        a, largest = TopK (x, four)
+        b, smallest = TopK <largest = 0> (x, two)
+        c, none = TopK (x, zero)
+    }""",
+    {"x": f32([-INF, 5, -INF, 5, -INF])},
+    largest=[1, 3, 0, 2],
+    smallest=[0, 2],
+    none=[],
+)
+
 # Queries and keys are zeros, so a result is the mean of the values that it may see.
 case(
     "attention_causal_alignment",

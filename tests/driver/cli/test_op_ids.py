@@ -72,7 +72,8 @@ def node_tests(cli):
 
 
 def op_ids(cli, kind):
-    return {name: cli.json("identify", op)[0]["op_id"] for name, op in kind(cli)}
+    released = RELEASED[kind.__name__]
+    return {name: cli.json("identify", op)[0]["op_id"] for name, op in kind(cli) if name in released}
 
 
 @pytest.mark.parametrize("kind", [graphs, models, node_tests])

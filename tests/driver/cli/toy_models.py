@@ -122,11 +122,14 @@ def perceptron(layers=5, rows="rows", seed=0):
 
 
 def convolutional():
-    """It declares no shapes between its nodes."""
+    """It declares no shapes between its nodes, and has a random one and one that we lack."""
     d = Draft(17)
     image = d.input("image", TensorProto.FLOAT, [2, 3, 17, 17])
     x = d.Relu(d.Conv(image, d.weight(8, 3, 3, 3), strides=[2, 2], pads=[1, 1, 1, 1]))
     x = d.Relu(d.Add(d.Conv(x, d.weight(8, 8, 3, 3), auto_pad="SAME_UPPER"), x))
     x = d.MaxPool(x, kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1)
-    scores = d.Gemm(d.Flatten(x), d.weight(8 * 5 * 5, 10))
+    scores = d.Gemm(
+        d.Flatten(d.Dropout(x, d.constant(np.float32(0.5)), d.constant(np.bool_(True)))),
+        d.weight(8 * 5 * 5, 10),
+    )
     return d.model(scores=scores, other=d.Exp(d.Det(x)))

@@ -112,16 +112,15 @@ def test_ops_take_symbolic_sizes(group):
 
 
 def test_the_rest_runs_in_pytorch_with_a_reason():
-    def function(x, w):
-        y = F.conv2d(x, w).relu().cumsum(-1) + 1
-        return y, (torch.complex(y, y) * 2).abs(), y.int() & 3
+    def function(x):
+        y = x.relu().cummax(-1).values + 1
+        return y, (torch.complex(y, y) * 2).abs()
 
-    args = torch.randn(1, 2, 6, 6), torch.randn(3, 2, 3, 3)
-    torch.testing.assert_close(compiled(function)(*args), function(*args))
+    x = torch.randn(2, 6)
+    torch.testing.assert_close(compiled(function)(x), function(x))
     reasons = fallbacks()
-    assert reasons["aten.convolution"] == reasons["aten.cumsum"] == "autotune has no such op"
+    assert reasons["aten.cummax"] == "autotune has no such op"
     assert reasons["aten.mul"] == "torch.complex64 is not supported"
-    assert reasons["aten.bitwise_and"] == "bitwise ops on integers are not supported"
     assert not {"aten.relu", "aten.add"} & set(reasons)
 
 

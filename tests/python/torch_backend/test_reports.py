@@ -16,7 +16,7 @@ PROGRAM = """
 import sys, torch
 
 def function(x, w):
-    return ((x @ w).relu().softmax(-1).cumsum(0).cumsum(1).sort().values + 1).sum()
+    return ((x @ w).relu().softmax(-1).erfinv().erfinv().digamma() + 1).sum()
 
 function = torch.compile(function, backend="autotune")
 for step in range(3):
@@ -43,7 +43,7 @@ def test_each_step_and_the_exit_are_restored_from_a_mixed_log(tmp_path):
     assert [reports["compile_count", step]["compiles"] for step in (0, 1, 2, None)] == [3, 0, 0, 3]
     assert reports["compile_count", None]["by_source"] == {f"{tmp_path}/train.py:5": 3}
     reasons = reports["fallback_reason", 1]["reasons"]
-    assert [(group["op"], group["count"]) for group in reasons] == [("aten.cumsum", 2), ("aten.sort", 1)]
+    assert [(group["op"], group["count"]) for group in reasons] == [("aten.erfinv", 2), ("aten.digamma", 1)]
     assert reports["subgraph_info", 2]["subgraphs"][0]["ops"] == ["aten.mm", "aten.relu"]
     assert reports["hit_rate", None] == {
         "cache": {"hits": 0, "total": 3, "rate": 0},

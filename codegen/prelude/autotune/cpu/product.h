@@ -1,7 +1,8 @@
 // Batched matrix products over functions that the generator writes. docs/products.md describes the schedule.
 //
 //   a(batch, row, k, count)                  loads a vector of A, with its prologue; or, if the layout has
-//   a(batch, row)                            `a_in_place`, gives the address of a row
+//   a(batch, row)                            `a_in_place`, gives the address of a row; or, with `a_run`,
+//   a(batch, row, k)                         that of an element
 //   b(batch, column, k, count)               loads a vector of B, with its prologue
 //   b_address(batch, column, k)              where most of B's bytes come from, or null
 //   c_address(batch, row, column)            where the result goes, or null
@@ -91,12 +92,19 @@ struct ProductTask {
     if constexpr (L.prefetch_bytes > 0) prefetch((const char*)p + L.prefetch_bytes);
   }
 
+  AT_INLINE const T* in_place(i64 row, i64 k) const {
+    if constexpr (L.a_run > 0)
+      return (const T*)a(batch, row, k);
+    else
+      return (const T*)a(batch, row) + k;
+  }
+
   template <int Rows>
   AT_INLINE void find_rows(i64 row, i64 k, const T* (&found)[Rows]) const {
     AT_UNROLL
     for (int r = 0; r < Rows; ++r) {
       if constexpr (L.a_in_place)
-        found[r] = (const T*)a(batch, first_row + row + r) + k;
+        found[r] = in_place(first_row + row + r, k);
       else
         found[r] = (const T*)scratch + (row + r) * row_stride() + k;
     }
@@ -196,15 +204,36 @@ struct ProductTask {
     if (!L.whole_panels && c < range.columns) strip(c, sizes.columns % kWidth);
   }
 
+  // Every row has its runs at the same distances from its start.
+  template <int Rows, class LoadB>
+  AT_INLINE void multiply_runs(const T* const (&starts)[Rows], LoadB load_b, PanelRange range,
+                               Lookahead& ahead, vec<T, N>* tile) const {
+    AT_KEEP_LOOP
+    for (i64 done = 0; done < range.depth;) {
+      const u64 k = range.k + done;
+      const i64 count = L.has_short_runs() ? L.a_run : min(L.a_run - k % L.a_run, range.depth - done);
+      const i64 offset = in_place(0, k) - in_place(0, 0);
+      const T* runs[Rows];
+      AT_UNROLL
+      for (int r = 0; r < Rows; ++r) runs[r] = starts[r] + offset;
+      multiply_tile<L>(
+          runs, [&](i64 step, int v) AT_LAMBDA { return load_b(done + step, v); }, count, ahead, tile);
+      done += count;
+    }
+  }
+
   template <int Rows, class LoadB>
   AT_INLINE void run_tile(i64 row, i64 c, PanelRange range, Lookahead& ahead, LoadB load_b) const {
     const T* a_rows[Rows];
-    find_rows(row, range.k, a_rows);
+    find_rows(row, L.a_run > 0 ? 0 : range.k, a_rows);
     const bool last = range.k + range.depth == depth();
     if constexpr (L.prefetch_rows) prefetch_rows<Rows>(row, c, range, last);
     constexpr int kCount = Rows * L.tile_vectors;
     vec<T, N> tile[kCount] = {};
-    multiply_tile<L>(a_rows, load_b, range.depth, ahead, tile);
+    if constexpr (L.a_run > 0)
+      multiply_runs(a_rows, load_b, range, ahead, tile);
+    else
+      multiply_tile<L>(a_rows, load_b, range.depth, ahead, tile);
 
     // Adding the earlier sums last, rather than starting from them, hides their latency and rounds less.
     T* partial = (T*)(scratch + plan.sums_offset) + row * plan.block_columns + c * Rows;
@@ -243,7 +272,7 @@ struct ProductTask {
       }
       if constexpr (L.a_in_place) {
         if (c > 0) continue;
-        for (i64 line = 0; line < 4; ++line) prefetch((const T*)a(batch, r + Rows) + range.k + line * kLine);
+        for (i64 line = 0; line < 4; ++line) prefetch(in_place(r + Rows, range.k) + line * kLine);
       }
     }
   }

@@ -7,9 +7,10 @@
 namespace at {
 
 enum class ProductForm {
-  Panels,  // B is copied into panels, one register tile wide: block by block, or once by `prepare`
-  Direct,  // the register tile reads B where it lies, in vectors along the columns
-  Dots,    // B is read where it lies, in vectors along the depth, and lanes are summed at the end
+  Panels,    // B is copied into panels, one register tile wide: block by block, or once by `prepare`
+  Direct,    // the register tile reads B where it lies, in vectors along the columns
+  Dots,      // B is read where it lies, in vectors along the depth, and lanes are summed at the end
+  Winograd,  // a 3 x 3 convolution as 16 products of transformed operands; see winograd.h
 };
 
 // What is fixed when the kernel is compiled.
@@ -29,7 +30,10 @@ struct ProductLayout {
   int prefetch_bytes = 0;      // how far ahead of each load of B the tile prefetches; 0 for not at all
   bool prefetch_rows = false;  // each tile prefetches its part of C and the start of the next rows of A
   bool finish_in_registers = false;  // the epilogue is compiled for each vector of a full tile
+  i64 a_run = 0;                     // if not 0, a row of A lies in place in runs of this length
 
+  // Such a run is written out, and no block of the depth ends within one.
+  constexpr bool has_short_runs() const { return a_run > 0 && a_run <= 32 && form == ProductForm::Panels; }
   constexpr i64 tile_columns() const { return i64(lanes) * tile_vectors; }
   constexpr i64 packed_depth(i64 depth) const { return pairs ? ceil_div(depth, 2) : depth; }
   // Between packed rows of A. An odd number of cache lines spreads a tile's rows over the cache's sets.
@@ -47,6 +51,19 @@ struct ProductSizes {
   i64 columns = 1;
   i64 depth = 1;
 };
+
+// A row is a square of 2 x 2 results, and the depth is the channels.
+struct WinogradSizes : ProductSizes {
+  i64 height = 1;  // of the result
+  i64 width = 1;
+};
+
+constexpr i64 kWinogradPoints = 16;
+
+constexpr WinogradSizes winograd_sizes(i64 batches, i64 images, i64 height, i64 width, i64 columns,
+                                       i64 channels) {
+  return {{batches, images * ceil_div(height, 2) * ceil_div(width, 2), columns, channels}, height, width};
+}
 
 // Upper bounds for the Panels form: a plan evens the blocks out and rounds them to whole tiles.
 struct ProductLimits {
@@ -81,7 +98,9 @@ struct ProductPlan {
 };
 
 constexpr i64 prepared_bytes(const ProductLayout& layout, const ProductSizes& sizes) {
-  const i64 depth = round_up(layout.packed_depth(sizes.depth), layout.lanes);
+  const i64 depth = layout.form == ProductForm::Winograd
+                        ? kWinogradPoints * sizes.depth
+                        : round_up(layout.packed_depth(sizes.depth), layout.lanes);
   return round_up(sizes.batches * round_up(sizes.columns, layout.tile_columns()) * depth * layout.panel_bytes,
                   64);
 }
@@ -135,14 +154,19 @@ constexpr void choose_blocks(ProductPlan& plan, const ProductLayout& layout, con
   constexpr i64 kLongestSum = 1024;
   const i64 width = layout.tile_columns();
   const i64 depth = layout.packed_depth(sizes.depth);
-  const i64 rows_that_fit =
-      layout.a_in_place ? limits.rows : kMostPackedRowBytes / layout.packed_row_bytes(sizes.depth);
+  const i64 rows_that_fit = layout.form == ProductForm::Winograd ? limits.rows / 4
+                            : layout.a_in_place                  ? limits.rows
+                                                : kMostPackedRowBytes / layout.packed_row_bytes(sizes.depth);
   plan.block_rows =
       even_block(ceil_div(sizes.rows, plan.row_parts), min(limits.rows, rows_that_fit), layout.tile_rows);
 
   i64 most_columns = kMostSumBytes / (plan.block_rows * layout.element_bytes);
-  if (layout.form == ProductForm::Panels) {
-    plan.block_depth = even_block(depth, limits.depth, layout.lanes);
+  if (layout.form == ProductForm::Winograd) {
+    plan.block_depth = depth;
+    most_columns = 8 * width;
+  } else if (layout.form == ProductForm::Panels) {
+    plan.block_depth =
+        even_block(depth, limits.depth, layout.lanes * (layout.has_short_runs() ? layout.a_run : 1));
     most_columns = limits.b_bytes / (plan.block_depth * layout.panel_bytes) / width * width;
   } else {
     // Walking down a strip of a large, wide B would touch a new page at each step.
@@ -167,9 +191,12 @@ constexpr ProductPlan plan_product(const ProductLayout& layout, const ProductSiz
 
   const i64 a_rows = layout.a_along_depth ? plan.block_rows : round_up(plan.block_rows, layout.lanes);
   const i64 b_elements = layout.form == ProductForm::Panels ? plan.block_depth * plan.block_columns : 0;
-  const i64 sums =
-      plan.block_depth < layout.packed_depth(sizes.depth) ? plan.block_rows * plan.block_columns : 0;
+  i64 sums = plan.block_depth < layout.packed_depth(sizes.depth) ? plan.block_rows * plan.block_columns : 0;
   plan.b_offset = layout.a_in_place ? 0 : a_rows * layout.packed_row_bytes(sizes.depth);
+  if (layout.form == ProductForm::Winograd) {
+    plan.b_offset = kWinogradPoints * plan.block_rows * layout.packed_row_bytes(sizes.depth);
+    sums = kWinogradPoints * (plan.block_rows + 1) * layout.tile_columns();
+  }
   plan.sums_offset = plan.b_offset + round_up(b_elements * layout.panel_bytes, 64);
   plan.claimed_offset = plan.sums_offset + round_up(sums * layout.element_bytes, 64);
   plan.task_bytes = plan.claimed_offset + 4096;

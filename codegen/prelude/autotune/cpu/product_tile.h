@@ -83,6 +83,11 @@ AT_INLINE void multiply_tile(const T* const (&rows)[Rows], B b, i64 depth, Looka
       }
     }
   };
+  if constexpr (L.has_short_runs()) {
+    AT_UNROLL
+    for (int k = 0; k < L.a_run; ++k) step(k);
+    return;
+  }
   i64 k = 0;
   if constexpr (L.form == ProductForm::Direct) {
     // Unrolled, each load instruction walks along one row of B from tile to tile. In a loop it would walk
