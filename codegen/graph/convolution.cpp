@@ -11,8 +11,8 @@ namespace {
 
 using DimOrder = std::vector<std::int64_t>;
 
-// A transposed convolution adds this many shifted copies along a dimension, at most.
-constexpr std::int64_t kMostOverlaps = 1024;
+// A transposed convolution writes out a sum of up to this many shifted copies along a dimension.
+constexpr std::int64_t kMostWrittenOverlaps = 8;
 
 template <typename List>
 List chained(std::initializer_list<List> lists) {
@@ -89,19 +89,28 @@ Value overlap_and_add(GraphBuilder& b, Value parts, int dim, const Sliding& slid
   const auto shaped = [&](const Value& x, const Shape& middle) {
     return b.reshape(x, chained({outer, middle, inner}));
   };
-  const auto overlaps = floor_div(sliding.span() + (sliding.stride - 1), sliding.stride).constant();
-  if (!overlaps || *overlaps > kMostOverlaps)
-    bad_input("the kernel must have a fixed size, and span at most {} strides", kMostOverlaps);
+  const Size overlaps = floor_div(sliding.span() + (sliding.stride - 1), sliding.stride),
+             steps = length + overlaps - 1;
   const Size spread = sliding.kernel * sliding.dilation;
   parts = pad_dim(b, shaped(parts, {length, sliding.kernel, 1}), dim + 2, 0, sliding.dilation - 1);
-  parts = pad_dim(b, shaped(parts, {length, spread}), dim + 1, 0, *overlaps * sliding.stride - spread);
+  parts = pad_dim(b, shaped(parts, {length, spread}), dim + 1, 0, overlaps * sliding.stride - spread);
   std::optional<Value> total;
-  for (std::int64_t shift = 0; shift < *overlaps; ++shift) {
-    const Value part = b.slice(parts, dim + 1, shift * sliding.stride, (shift + 1) * sliding.stride);
-    const Value moved = pad_dim(b, part, dim, shift, *overlaps - 1 - shift);
-    total = total ? b.add(*total, moved) : moved;
+  if (overlaps.constant().value_or(INT64_MAX) <= kMostWrittenOverlaps) {
+    for (std::int64_t shift = 0; shift < overlaps.upper(); ++shift) {
+      const Value part = b.slice(parts, dim + 1, shift * sliding.stride, (shift + 1) * sliding.stride);
+      const Value moved = pad_dim(b, part, dim, shift, overlaps - 1 - shift);
+      total = total ? b.add(*total, moved) : moved;
+    }
+  } else {
+    const Value padded = pad_dim(b, parts, dim, overlaps - 1, overlaps - 1), shift = b.arange(overlaps);
+    const Value place = b.sub(b.add(b.reshape(b.arange(steps), {steps, 1}), overlaps - 1), shift);
+    const Value picked = b.index_select(shaped(padded, {padded.shape()[dim] * overlaps, sliding.stride}), dim,
+                                        b.reshape(b.add(b.mul(place, overlaps), shift), {steps * overlaps}));
+    total = b.promote(b.reduce(Primitive::Sum, shaped(picked, {steps, overlaps, sliding.stride}),
+                               dim_range(dim + 1, dim + 2)),
+                      parts.dtype());
   }
-  const Size whole = (length + (*overlaps - 1)) * sliding.stride;
+  const Size whole = steps * sliding.stride;
   const Size end = (length - 1) * sliding.stride + sliding.span() - sliding.after;
   if (!b.fits_in(sliding.before + 1, end)) bad_input("the padding crops the whole result");
   // Extending comes first, since the crop may start past what was computed.

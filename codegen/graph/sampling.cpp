@@ -11,7 +11,7 @@
 namespace autotune::codegen {
 namespace {
 
-constexpr double kWidestFilter = 256;
+constexpr double kWidestFilter = 0x1p20;
 
 // One element that a filter reads.
 struct Tap {
@@ -28,13 +28,21 @@ Value filter_weight(GraphBuilder& b, const Value& distance, const Filter& filter
   return b.where(b.lt(d, 1), near, b.where(b.lt(d, 2), far, 0));
 }
 
+Tap tap_at(GraphBuilder& b, const Value& coordinates, const Value& offset, const Filter& filter) {
+  const Value floor = b.unary(Primitive::Floor, coordinates);
+  return {b.add(floor, offset), filter_weight(b, b.sub(b.sub(coordinates, floor), offset), filter)};
+}
+
+// How many taps lie on each side.
+int reach_of(const Filter& filter) {
+  if (!(filter.width <= kWidestFilter)) bad_input("antialiasing may shrink by at most 2^20");
+  return static_cast<int>(std::ceil(filter.width * (filter.kind == Filter::Kind::Cubic ? 2 : 1)));
+}
+
 std::vector<Tap> filter_taps(GraphBuilder& b, const Value& coordinates, const Filter& filter) {
-  if (!(filter.width <= kWidestFilter)) bad_input("antialiasing may shrink by at most {}", kWidestFilter);
-  const Value floor = b.unary(Primitive::Floor, coordinates), fraction = b.sub(coordinates, floor);
-  const auto reach = static_cast<int>(std::ceil(filter.width * (filter.kind == Filter::Kind::Cubic ? 2 : 1)));
   std::vector<Tap> taps;
-  for (int offset = 1 - reach; offset <= reach; ++offset)
-    taps.push_back({b.add(floor, offset), filter_weight(b, b.sub(fraction, offset), filter)});
+  for (int offset = 1 - reach_of(filter); offset <= reach_of(filter); ++offset)
+    taps.push_back(tap_at(b, coordinates, offset, filter));
   return taps;
 }
 
@@ -54,6 +62,24 @@ void require_samples(GraphBuilder& b, const Value& x, int dim, Filter::Kind kind
     bad_input("{} must have a float dtype to be interpolated", x.describe());
 }
 
+// A stretched filter has too many taps to write out, so they are a dimension that is summed.
+Value resample_widely(GraphBuilder& b, const Value& x, int dim, const Value& coordinates,
+                      const Filter& filter) {
+  const Size &size = x.shape()[dim], &count = coordinates.shape()[0];
+  const Size taps = 2 * reach_of(filter);
+  Tap tap =
+      tap_at(b, b.reshape(coordinates, {count, 1}), b.add(b.arange(taps), 1 - reach_of(filter)), filter);
+  if (filter.excludes_outside) tap.weight = b.where(is_inside(b, tap.place, size), tap.weight, 0);
+  const Value weights = b.div(tap.weight, b.reduce(Primitive::Sum, tap.weight, dim_range(1, 2), true));
+  Shape shape = with_size(x.shape(), dim, count), along{count, taps};
+  shape.insert(shape.begin() + dim + 1, taps);
+  along.resize(shape.size() - dim, 1);
+  const Value picked = b.index_select(x, dim, b.reshape(nearest_index(b, tap.place, size), {count * taps}));
+  return b.reduce(Primitive::Sum,
+                  b.mul(b.reshape(picked, shape), b.reshape(b.promote(weights, x.dtype()), along)),
+                  dim_range(dim + 1, dim + 2));
+}
+
 Value padded_place(GraphBuilder& b, Value place, const Size& size, GridPadding padding, bool align_corners) {
   if (padding == GridPadding::Zeros) return place;
   if (padding == GridPadding::Reflection) {
@@ -62,7 +88,7 @@ Value padded_place(GraphBuilder& b, Value place, const Size& size, GridPadding p
     const Value folded = b.binary(Primitive::Fmod, b.unary(Primitive::Abs, b.sub(place, low)), span * 2);
     place = b.add(b.binary(Primitive::Minimum, folded, b.sub(span * 2, folded)), low);
   }
-  return b.clamp(place, 0, size - 1);
+  return b.where(b.gt(place, 0), b.clamp(place, {}, size - 1), 0);  // a NaN goes to the first edge
 }
 
 // A corner of the cell around each point of a grid.
@@ -79,6 +105,7 @@ Value resample(GraphBuilder& b, const Value& x, int dim, const Value& coordinate
   const Size& size = x.shape()[dim];
   const auto at = [&](const Value& place) { return b.index_select(x, dim, nearest_index(b, place, size)); };
   if (filter.kind == Filter::Kind::Nearest) return at(coordinates);
+  if (filter.width > 1) return resample_widely(b, x, dim, coordinates, filter);
 
   std::vector<Tap> taps = filter_taps(b, coordinates, filter);
   Value total = 0;
@@ -89,7 +116,7 @@ Value resample(GraphBuilder& b, const Value& x, int dim, const Value& coordinate
   const Shape along = with_size(Shape(x.rank(), 1), dim, coordinates.shape()[0]);
   std::optional<Value> result;
   for (const Tap& tap : taps) {
-    const Value weight = filter.excludes_outside || filter.width > 1 ? b.div(tap.weight, total) : tap.weight;
+    const Value weight = filter.excludes_outside ? b.div(tap.weight, total) : tap.weight;
     const Value term = b.mul(at(tap.place), b.reshape(b.promote(weight, x.dtype()), along));
     result = result ? b.add(*result, term) : term;
   }

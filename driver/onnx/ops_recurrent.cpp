@@ -119,6 +119,7 @@ std::vector<Value> run_direction(Call& c, const Recurrence& recurrence, Value x,
     steps[step] =
         c.b.reshape(if_running(next[0], 0), with_size(with_size(x.shape(), 0, 1), 2, next[0].shape()[1]));
   }
+  for (Value& last : state) last = lengths ? c.b.where(c.b.gt(*lengths, 0), last, 0) : last;
   state.insert(state.begin(), c.b.cat(steps, 0));
   return state;
 }

@@ -55,6 +55,8 @@ std::vector<Stretch> stretches_of(Call& c) {
   std::vector<Stretch> stretches;
   for (std::size_t i = 0; i < axes.size(); ++i) {
     Stretch& stretch = stretches.emplace_back(resolve_axis(c[0], axes[i]));
+    if (std::ranges::count(stretches, stretch.axis, &Stretch::axis) > 1)
+      bad_input("axis {} is listed twice", stretch.axis);
     stretch.from = c[0].shape()[stretch.axis];
     if (sizes.empty()) stretch.scale = scales[i];
     // ONNX multiplies in f32, where 10 x 0.7 is 7.
@@ -66,11 +68,14 @@ std::vector<Stretch> stretches_of(Call& c) {
   return stretches;
 }
 
-Value source_coordinates(Call& c, const Stretch& s, const std::string& mode) {
+Value source_coordinates(Call& c, const Stretch& s, const std::string& mode, bool is_nearest) {
   codegen::GraphBuilder& b = c.b;
   const Value index = b.promote(b.arange(s.to), DType::F64);
+  // A scale such as a third is not exact, and only in its own f32 does 1 / scale come out as 3.
+  const DType working = is_nearest ? DType::F32 : DType::F64;
   const auto unscaled = [&](const Value& x) {
-    return s.scale ? b.div(x, *s.scale) : b.div(b.mul(x, s.from), s.to);
+    return s.scale ? b.promote(b.div(b.promote(x, working), *s.scale), DType::F64)
+                   : b.div(b.mul(x, s.from), s.to);
   };
   const Value length = b.promote(s.to, DType::F64);
   const auto unless_single = [&](const Value& x, const Value& single) {
@@ -142,7 +147,7 @@ Results resize_op(Call& c) {
       x = repeat_elements(c.b, x, s.axis, *times);
       continue;
     }
-    const Value place = source_coordinates(c, s, mode);
+    const Value place = source_coordinates(c, s, mode, is_nearest);
     if (antialiases) filter.width = std::max(1 / s.fixed_scale(), 1.0);
     x = resample(c.b, x, s.axis, is_nearest ? rounded_coordinates(c, place, rounding) : place, filter);
     const Value within = c.b.binary(Primitive::And, c.b.ge(place, 0), c.b.ge(s.from - 1, place));

@@ -19,7 +19,8 @@ FORMAT_1 = ROOT / "tests/driver/cli/format1"
 
 
 def seed_graph(corpus: Path) -> None:
-    for path in [*ROOT.glob("configs/ops/*.json"), *ROOT.glob("tests/driver/cli/regressions/*.json")]:
+    folders = ("configs/ops", "configs/convolutions", "tests/driver/cli/regressions")
+    for path in (path for folder in folders for path in (ROOT / folder).glob("*.json")):
         (corpus / path.name).write_text(json.dumps(json.loads(path.read_text())))
     for line in (ROOT / "tests/driver/cli/hard_cases.jsonl").read_text().splitlines():
         case = json.loads(line)

@@ -8,7 +8,6 @@ from torch._decomp import core_aten_decompositions, get_decompositions
 
 from .encoder_layers import ENCODER_LAYERS
 from .rules import aten
-from .rules_windows import UPSAMPLING
 
 # Rules take these whole.
 _FUSED_WHOLE = """_scaled_dot_product_flash_attention_for_cpu baddbmm dot floor_divide grid_sampler_2d
@@ -18,7 +17,7 @@ _LEFT_WHOLE = """_trilinear bernoulli col2im cudnn_batch_norm cudnn_batch_norm_b
     embedding_dense_backward im2col index_fill isin max_unpool2d max_unpool3d
     miopen_batch_norm miopen_batch_norm_backward multi_margin_loss multilabel_margin_loss_forward
     nll_loss_backward nll_loss2d_backward reflection_pad1d_backward reflection_pad2d_backward
-    reflection_pad3d_backward unfold_backward"""
+    reflection_pad3d_backward unfold_backward upsample_bilinear2d upsample_linear1d upsample_trilinear3d"""
 # Core ATen keeps these, but they are made of ops that fuse.
 _ALSO_BROKEN_UP = """_native_batch_norm_legit _native_batch_norm_legit_functional
     _native_batch_norm_legit_no_training native_batch_norm native_group_norm"""
@@ -40,7 +39,7 @@ def _full_like(
 
 @cache
 def decompositions() -> dict[Any, Any]:
-    kept = {*_FUSED_WHOLE.split(), *_LEFT_WHOLE.split(), *UPSAMPLING}
+    kept = {*_FUSED_WHOLE.split(), *_LEFT_WHOLE.split()}
     table = {
         op: parts
         for op, parts in core_aten_decompositions().items()

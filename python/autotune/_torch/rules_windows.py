@@ -1,11 +1,11 @@
-"""Convolutions, pools and resizing."""
+"""Convolutions, pools and grid sampling. PyTorch breaks resizing up into indexing before we see it."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._front_end import Role
 from .rules import aten, rule
-from .sizes import Size, Unsupported, combine
+from .sizes import Size, combine
 from .writer import Tensor, Writer
 
 Numbers = Sequence[int]
@@ -117,23 +117,6 @@ def _adaptive_pool(*ops: str) -> Callable[..., str | list[str]]:
     return write
 
 
-def _upsample(mode: str) -> Callable[..., str]:
-    def write(g: Writer, x: Tensor, _size: Any, *rest: Any) -> str:
-        """`rest` is align_corners, where the mode has it, and then the factors, in a list or one by one."""
-        aligns, factors = (False, rest) if mode.startswith("nearest") else (rest[0], rest[1:])
-        if len(factors) == 1 and isinstance(factors[0], list | tuple):
-            factors = tuple(factors[0])
-        sizes = g.result.shape[2:]
-        if aligns or not any(factors):
-            return g.op("interpolate", x, size=sizes, mode=mode, align_corners=aligns)
-        for factor, before, after in zip(factors, x.shape[2:], sizes, strict=True):
-            if any(after == combine("{}*{}", before, times) and factor != times for times in (1, 2)):
-                raise Unsupported("PyTorch's own kernels differ on whether this factor counts")
-        return g.op("interpolate", x, scale_factor=factors, mode=mode)
-
-    return write
-
-
 for _n in (2, 3):
     for _target, _write in (
         (f"max_pool{_n}d_with_indices", _max_pool(f"max_pool{_n}d")),
@@ -145,18 +128,6 @@ for _n in (2, 3):
         ),
     ):
         rule(Role.REDUCTION, getattr(aten, _target).default, has_windows=True)(_write)
-
-#: By the name of the ATen op.
-UPSAMPLING = {
-    **{f"upsample_nearest{n}d": "nearest" for n in (1, 2, 3)},
-    **{f"_upsample_nearest_exact{n}d": "nearest-exact" for n in (1, 2, 3)},
-    "upsample_linear1d": "linear",
-    "upsample_bilinear2d": "bilinear",
-    "upsample_trilinear3d": "trilinear",
-    "upsample_bicubic2d": "bicubic",
-}
-for _name, _mode in UPSAMPLING.items():
-    rule(Role.POINTWISE, getattr(aten, _name).default, getattr(aten, _name).vec)(_upsample(_mode))
 
 
 @rule(Role.POINTWISE, aten.grid_sampler_2d.default, aten.grid_sampler_3d.default)

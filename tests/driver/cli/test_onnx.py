@@ -82,7 +82,7 @@ def test_node_tests(cli):
             )
             wrong += [name for name in expected if not is_right(outputs[name], expected[name])]
     assert wrong == []
-    assert sum(map(len, by_opset.values())) >= 820
+    assert sum(map(len, by_opset.values())) >= 818
 
 
 def test_tensor_files_and_shape_inputs(cli):

@@ -101,6 +101,26 @@ case(
 )
 
 case(
+    "nearest_by_an_inexact_scale",
+    19,
+    """g (float[12] x) => (float[4] y) <float[1] third = {0.33333334}> {
+        y = Resize <nearest_mode = "floor", coordinate_transformation_mode = "asymmetric"> (x, "", third)
+    }""",
+    {"x": ramp(12)},
+    y=[1, 4, 7, 10],
+)
+
+case(
+    "antialiasing_weighs_a_whole_triangle",
+    19,
+    """g (float[512] x) => (float[2] y) <int64[1] two = {2}> {
+        y = Resize <mode = "linear", antialias = 1, exclude_outside = 1> (x, "", "", two)
+    }""",
+    {"x": f32([7] * 256 + [0] * 256)},
+    y=pytest.approx([6, 1]),
+)
+
+case(
     "scatter_duplicates",
     19,
     """g (float[3] x, int64[3] at, float[3] new) => (float[3] sum, float[3] product, float[3] most) {

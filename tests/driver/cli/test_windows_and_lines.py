@@ -102,6 +102,7 @@ FAMILIES = {
             output_padding=1,
             groups=2,
         ),
+        case("conv_transpose1d", real(2, 3, 11), real(3, 2, 45), stride=4, padding=7),
         case("conv_transpose1d", real(1, 3, 9), real(3, 6, 3), stride=2, dilation=3, padding=2),
         case("conv_transpose2d", real(1, 4, 5, 5), weight(4, 6, 3, 3), padding=[0, 3], groups=2),
         case(
