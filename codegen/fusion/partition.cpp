@@ -41,7 +41,10 @@ class Partitioner {
 
   std::vector<Piece> pieces() {
     for (int id = 0; id < count_; ++id) {
-      if (!floats_[id] && !is_input(id)) place(id);
+      if (is_derived_from_weights(id)) place(id);
+    }
+    for (int id = 0; id < count_; ++id) {
+      if (!floats_[id] && !is_input(id) && group_of_[id] == kNoGroup) place(id);
     }
     for (auto group = static_cast<int>(groups_.size()) - 1; group >= 0; --group) sink_group(group);
     for (int id = count_ - 1; id >= 0; --id) sink_node(id);
@@ -97,6 +100,14 @@ class Partitioner {
     if (group.is_foreign || group.members.size() >= kMostGroupNodes) return false;
     if (role(id) == Role::Foreign || role(id) == Role::Product) return false;
     return role(id) != Role::Reduction || !group.product;
+  }
+
+  // Such as a batch norm's factors. They are placed first: placed after a product, they would be the latest
+  // producer of its epilogue, and draw that away from it.
+  bool is_derived_from_weights(int id) const {
+    const auto is_ready = [&](int read) { return is_input(read) || group_of_[read] != kNoGroup; };
+    return (role(id) == Role::Pointwise || role(id) == Role::Move) && is_constant_[id] && !floats_[id] &&
+           !reads_[id].empty() && std::ranges::all_of(reads_[id], is_ready);
   }
 
   void place(int id) {

@@ -165,7 +165,12 @@ bool GraphFacts::reduces_windows(const Node& reduction) const {
 
 // What a node that reads windows, or sorts, wants to find in memory.
 std::optional<NodeId> GraphFacts::operand_to_store(const Node& reader, const std::vector<int>& cost) const {
-  if (is_sort(reader.op)) return reader.args[0];
+  if (is_sort(reader.op)) {
+    const Node& keys = node(reader.args[0]);
+    const bool is_ready =
+        keys.op == Primitive::Input && graph_.signature.inputs[keys.input].strides.back() == 1;
+    return is_ready ? std::nullopt : std::optional(reader.args[0]);
+  }
   if (reader.op == Primitive::Window) {
     // Windows that overlap would repeat its arithmetic.
     const NodeId source = behind_padding(reader.args[0]);

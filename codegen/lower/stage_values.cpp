@@ -169,9 +169,10 @@ void StageBuilder::build_line(const Placement& result) {
   const ValueId always = ir().truth(true);
 
   if (is_sort(current.op)) {
-    const Shape& keys = node(current.args[0]).shape;
-    line.keys = {context_->home[current.args[0]], ir().ravel(position, row_major_strides(keys)), always};
-    line.key_count = keys[dim];
+    // The keys are stored, or are an input: a load either way.
+    const ValueId first = pull(current.args[0], position, always);
+    line.keys = {ir()[first].buffer, ir()[first].index, always};
+    line.key_count = node(current.args[0]).shape[dim];
     start_loop(current.shape[dim]);
     return store(ir().from_index(position[dim]));
   }

@@ -5,7 +5,7 @@ from typing import Any
 
 from .._front_end import Role
 from .rules import aten, rule
-from .sizes import Size, combine
+from .sizes import Size, Unsupported, combine
 from .writer import Tensor, Writer
 
 Numbers = Sequence[int]
@@ -45,6 +45,8 @@ def _convolution_backward(
     groups: int,
     wanted: Sequence[bool],
 ) -> list[str | None]:
+    if groups > 1 and weight.shape[1] == 1:
+        raise Unsupported("PyTorch's gradient of a depthwise convolution is faster")
     n = x.rank - 2
     stride, padding, dilation = (list(one) * (n // len(one)) for one in (stride, padding, dilation))
     keys = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}

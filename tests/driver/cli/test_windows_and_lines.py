@@ -17,6 +17,7 @@ CONFIGS = 12 if os.environ.get("AUTOTUNE_TEST_EXHAUSTIVE") == "1" else 2
 DTYPES = {
     torch.float32: "f32",
     torch.bfloat16: "bf16",
+    torch.float64: "f64",
     torch.int64: "i64",
     torch.int32: "i32",
     torch.bool: "bool",
@@ -161,6 +162,9 @@ FAMILIES = {
         case("scatter_reduce", real(7), below(5, 30), real(30), dim=0, reduce="amin", include_self=False),
         case("index_add", real(6, 37), below(6, 20), real(20, 37), dim=0),
         case("sort", SPECIAL),
+        case("argsort", SPECIAL.double()),
+        case("argsort", torch.cat([below(50, 2, 700), torch.arange(700).expand(2, 700)], 1), descending=True),
+        case("argsort", real(2, 3000)),
         case("argsort", SPECIAL, descending=True),
         case("argsort", below(4, 30, 3).int(), dim=0),
         case("topk_indices", real(3, 900).bfloat16(), k=7),

@@ -6,6 +6,8 @@ import torch.nn.functional as F
 from compiling import compiled, fallbacks, relative_error
 from torch import nn
 
+from autotune import info
+
 
 class Block(nn.Module):
     def __init__(self):
@@ -37,6 +39,15 @@ def test_a_model_runs_whole_and_keeps_eagers_strides(memory_format):
     x = torch.randn(2, 3, 36, 28).contiguous(memory_format=memory_format)
     require_eager_results(compiled(model)(x), model(x))
     assert fallbacks() == {}
+
+
+@torch.no_grad()
+def test_a_batch_norm_and_its_activation_join_the_convolution():
+    model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU6()).eval()
+    model[1].running_var.uniform_(1, 2)
+    x = torch.randn(1, 3, 9, 9)
+    assert relative_error(compiled(model)(x), model(x)) < 1e-5
+    assert info.report("subgraph_info").data["count"] == 1
 
 
 @torch.no_grad()
