@@ -102,8 +102,8 @@ std::vector<std::string> activations_of(Call& c, int gates, int direction, int d
 }
 
 // All the hidden values, [steps, batch, hidden], and then the last state.
-std::vector<Value> run_direction(Call& c, const Recurrence& recurrence, Value x, Recurrence::State state,
-                                 bool backwards) {
+std::vector<Value> run_direction(Call& c, const Recurrence& recurrence, const Value& x,
+                                 Recurrence::State state, bool backwards) {
   const std::optional<Value> lengths =
       c.has_input(4) ? std::optional(along_axis(c, c[4], 0, 2)) : std::nullopt;
   const Value inputs = recurrence.input_terms(x);

@@ -29,7 +29,7 @@ def tested_values(graph: Graph) -> set[Node]:
     return set(sources(filter(_is_test, graph.nodes)))
 
 
-def write_rounded(writer: Writer, node: Node, values: Mapping[Node, Any]) -> Tensor | list[Tensor]:
+def write_rounded(writer: Writer, node: Node, values: Mapping[Node, Any]) -> Any:
     dtype = getattr(traced(node), "dtype", None)
     if dtype not in _SHORT_FLOATS:
         return write_node(writer, node, values)
