@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from cuda_ops import EXHAUSTIVE, ROOT, SCHEDULE_OPS, WORKLOADS, find_in_toolkit, reduced
 from product_ops import linear
+from test_windows_and_lines import FAMILIES, graph_of
 
 NVRTC = find_in_toolkit("lib*/libnvrtc.so.1?")
 pytestmark = pytest.mark.needs(NVRTC, "the CUDA toolkit, or NVIDIA's wheels")
@@ -30,6 +31,12 @@ def compiled(cli, op, architecture, *options):
     [ptx] = re.findall(rb"\.target " + architecture.encode() + rb"[^\0]*", library)
     entries = ptx.decode().split(".entry ")[1:]
     return result["resources"], "".join(entry for entry in entries if "_unaligned(" not in entry)
+
+
+@pytest.mark.parametrize("family", ["winograd", "depthwise", "pools", "lines"])
+def test_windows_and_lines_compile(cli, family):
+    resources, _ = compiled(cli, cli.write("op.json", graph_of(FAMILIES[family])[0]), "sm_90")
+    assert resources["registers"] > 0
 
 
 @pytest.mark.parametrize("path", WORKLOADS, ids=lambda path: path.stem)

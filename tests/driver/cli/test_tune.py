@@ -227,7 +227,8 @@ def test_progress_is_live_on_a_terminal_and_stays_off_standard_output(cli):
 
 
 def test_a_symbol_is_tuned_at_its_powers_of_two_or_where_asked(cli):
-    op = cli.write("op.json", scale(shape=("T", 64), symbols={"T": {"min": 1, "max": 1024}}))
+    """Its rows are short, so that a busy machine cannot make a result provisional."""
+    op = cli.write("op.json", scale(shape=("T", 2), symbols={"T": {"min": 1, "max": 1024}}))
     results = cli.json("tune", op, "--trials", 1)
     assert [result["dims"] for result in results] == [{"T": 2**power} for power in range(11)]
     assert len({result["top"][0]["library"] for result in results}) < len(results)
