@@ -1,12 +1,14 @@
 // The structure that speed depends on. Results are checked by the property tests.
 #include <doctest/doctest.h>
 
+#include <fmt/core.h>
 #include <fstream>
 #include <sstream>
 
 #include "codegen/cpu/cpu_generator.h"
 #include "codegen/graph/read_json.h"
 #include "codegen/lower/lower.h"
+#include "codegen/lower/rewrite.h"
 
 namespace autotune::codegen {
 namespace {
@@ -64,6 +66,51 @@ TEST_CASE("symbolic ranges resolve divisions and conditions") {
   CHECK(ir.mod(row * length + column, length) == column);
   CHECK(ir.known_truth(ir.is_negative(column - length)) == true);
   CHECK_FALSE(ir.known_truth(ir.is_negative(column - Index(1))).has_value());
+}
+
+TEST_CASE("simplified divisions and conditions keep their value at every point") {
+  Ir ir;
+  for (int trial = 0; trial < 6 * 4 * 12; ++trial) {
+    const int scale = 1 + trial % 6, divisor = 2 * (1 + trial / 6 % 4), offset = trial / 24 - 6;
+    const VarId row = ir.new_var(3), column = ir.new_var(4, 7);
+    const Index index = Index::of(row) * scale + Index::of(column) + Index(offset);
+    const Index quotient = ir.div(index, divisor), remainder = ir.mod(index, divisor);
+    const ValueId is_first = ir.is_negative(Index::of(column) + Index(offset));
+    for (int point = 0; point < 9; ++point) {
+      Rewriter at(ir);
+      at.replace_var(row, Index(point / 3)).replace_var(column, Index(4 + point % 3));
+      const Size value = point / 3 * scale + 4 + point % 3 + offset, whole = floor_div(value, divisor);
+      REQUIRE(at.index(quotient) == Index(whole));
+      REQUIRE(at.index(remainder) == Index(value - whole * divisor));
+      REQUIRE(ir.known_truth(at.value(is_first)) == (4 + point % 3 + offset < 0));
+    }
+  }
+  CHECK(ir.div(Index::of(ir.new_var(9, 12)), 4) == Index(2));
+}
+
+TEST_CASE("axes that are walked as one become one loop") {
+  CHECK(lower(op_on_x("[20, 30, 40]", R"({"name": "y", "op": "exp", "args": ["x"]})"), {})
+            .stages[0]
+            .outer.size() == 1);
+}
+
+TEST_CASE("what would be computed again and again is stored") {
+  const auto stages = [](const std::string& shape, const std::string& nodes) {
+    return lower(op_on_x(shape, nodes), {}).stages.size();
+  };
+  CHECK(stages("[64]", R"({"name": "e", "op": "exp", "args": ["x"]},
+                          {"name": "y", "op": "expand", "args": ["e"], "shape": [50, 64]})") == 2);
+  CHECK(stages("[1, 16, 9, 9]", R"({"name": "e", "op": "exp", "args": ["x"]},
+                                   {"name": "y", "op": "max_pool2d", "args": ["e"], "kernel_size": 3, "stride": 1})") ==
+        2);
+  std::string stencils = R"({"name": "s0", "op": "neg", "args": ["x"]})";
+  for (int step = 0; step < 12; ++step) {
+    stencils += fmt::format(R"(, {{"name": "a{0}", "op": "slice", "args": ["s{0}"], "start": 1}},
+                                 {{"name": "b{0}", "op": "slice", "args": ["s{0}"], "end": -1}},
+                                 {{"name": "s{1}", "op": "add", "args": ["a{0}", "b{0}"]}})",
+                            step, step + 1);
+  }
+  CHECK(stages("[100]", stencils + R"(, {"name": "y", "op": "neg", "args": ["s12"]})") > 1);
 }
 
 TEST_CASE("dependent reductions and several outputs share one stage") {
