@@ -10,6 +10,8 @@ struct CpuTarget {
   int vector_registers = 16;
   bool has_fma = false;
   bool has_bf16_dot = false;
+  bool has_byte_pairs = false;  // it adds two products of bytes in 16 bits
+  bool has_byte_dot = false;    // it adds four in 32
   std::int64_t l1_bytes = 32 << 10;
   std::int64_t l2_bytes = 1 << 20;
   std::int64_t l3_bytes = 32 << 20;

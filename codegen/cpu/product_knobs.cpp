@@ -109,6 +109,8 @@ class ProductKnobs {
         winograd_saving_(winograd_saving(ir, shape, sizes)) {}
 
   std::vector<Knob> list() {
+    if (shape_.is_bytes) return list_for_bytes();
+    if (shape_.coded_rows) return list_for_code_dots();
     std::vector<std::int64_t> codes;
     codes.reserve(tiles_.size());
     for (const RegisterTile& tile : tiles_) codes.push_back(tile.rows * kTileCode + tile.vectors);
@@ -128,6 +130,49 @@ class ProductKnobs {
     knobs_.push_back({std::string(name), kind, std::move(values), initial});
   }
 
+  // The width of a tile is fixed, so that every config can use one packed copy of the weights.
+  std::vector<Knob> list_for_bytes() {
+    const int lanes = product_lanes(shape_, target_);
+    const bool is_roomy = target_.vector_registers >= 32;
+    const std::int64_t vectors = size_.columns <= lanes ? 1 : is_roomy && size_.columns > 2 * lanes ? 4 : 2;
+    const std::int64_t most_rows = target_.has_byte_dot ? 6 : is_roomy ? 5 : 4;
+    const auto tile = [&](std::int64_t rows) { return std::min(rows, size_.rows) * kTileCode + vectors; };
+    add(KnobKind::Variant, kProductTile, {tile(most_rows - 1)}, tile(most_rows));
+    const bool bounds = target_.has_byte_pairs && shape_.b_is_constant;
+    const Packing usual = target_.has_byte_dot ? Packing::DottedBytes
+                          : bounds             ? Packing::BoundedBytes
+                                               : Packing::WidenedBytes;
+    add(KnobKind::Variant, kProductPack, {}, static_cast<int>(usual));
+    add_row_blocks();
+    return std::move(knobs_);
+  }
+
+  std::vector<Knob> list_for_code_dots() {
+    const std::int64_t rows = std::min<std::int64_t>(size_.rows, 4);
+    const std::int64_t vectors = rows <= 2 || target_.vector_registers >= 32 ? 4 : 2;
+    add(KnobKind::Variant, kProductTile,
+        {rows * kTileCode + 2, std::min<std::int64_t>(rows, 3) * kTileCode + 3}, rows * kTileCode + vectors);
+    add(KnobKind::Variant, kProductPack, {}, static_cast<int>(Packing::CodeDots));
+    add_row_blocks();
+    return std::move(knobs_);
+  }
+
+  // A block of A's bytes stays in L2 while B passes it.
+  void add_row_blocks() {
+    add_doubling(kProductRows, 24, 1536, static_cast<double>(size_.rows),
+                 std::clamp<std::int64_t>(target_.l2_bytes / 2 / size_.depth, 48, 384));
+  }
+
+  // Each list ends with the first value that covers the whole extent.
+  void add_doubling(std::string_view name, std::int64_t least, std::int64_t most, double extent,
+                    std::int64_t wanted) {
+    std::vector<std::int64_t> values{least};
+    while (values.back() < most && static_cast<double>(values.back()) < extent)
+      values.push_back(values.back() * 2);
+    const auto above = std::ranges::upper_bound(values, wanted);
+    add(KnobKind::Tiling, name, values, above == values.begin() ? least : *(above - 1));
+  }
+
   double b_bytes() const {
     return static_cast<double>(size_.columns) * static_cast<double>(size_.depth) * bytes_;
   }
@@ -137,6 +182,7 @@ class ProductKnobs {
   }
 
   Packing default_packing() const {
+    if (shape_.coded) return Packing::Codes;
     if (winograd_saving_ > 1.2 && size_.rows >= 32) return Packing::Winograd;
     const bool is_narrow = is_sixteen_bit(shape_.b.exact_type);
     if (size_.rows <= most_thin_rows(shape_)) {
@@ -152,9 +198,11 @@ class ProductKnobs {
 
   void add_packing() {
     packing_ = default_packing();
-    std::vector<std::int64_t> values{static_cast<int>(Packing::Wide)};
+    // Panels of f32 would take up to eight times the memory of codes.
+    std::vector<std::int64_t> values{static_cast<int>(shape_.coded ? Packing::Codes : Packing::Wide)};
     const bool is_small = !shape_.b.along_depth && b_bytes() <= static_cast<double>(target_.l2_bytes) / 4;
-    if (size_.rows <= 32 || is_small) values.push_back(static_cast<int>(Packing::None));
+    if ((size_.rows <= 32 || is_small) && !(shape_.coded && shape_.coded->bits < 8))
+      values.push_back(static_cast<int>(Packing::None));
     if (is_sixteen_bit(shape_.b.exact_type)) values.push_back(static_cast<int>(Packing::Narrow));
     if (winograd_saving_ > 0.8) values.push_back(static_cast<int>(Packing::Winograd));
     if (can_pair()) values.push_back(static_cast<int>(Packing::Pairs));
@@ -175,7 +223,7 @@ class ProductKnobs {
   void add_prefetch() {
     const bool is_bare_read = packing_ == Packing::None && size_.rows == 1 && shape_.b.source_bytes == bytes_;
     const bool streams =
-        !is_bare_read && size_.rows <= tiles_.front().rows &&
+        !is_bare_read && !shape_.coded && size_.rows <= tiles_.front().rows &&
         b_bytes() * static_cast<double>(size_.batches) > 2.0 * static_cast<double>(target_.l2_bytes);
     std::vector<std::int64_t> values{0, 512};
     if (size_.rows <= 16) values.push_back(8192);
@@ -183,15 +231,6 @@ class ProductKnobs {
   }
 
   void add_blocks() {
-    // Each list ends with the first value that covers the whole extent.
-    const auto add_doubling = [&](std::string_view name, std::int64_t least, std::int64_t most, double extent,
-                                  std::int64_t wanted) {
-      std::vector<std::int64_t> values{least};
-      while (values.back() < most && static_cast<double>(values.back()) < extent)
-        values.push_back(values.back() * 2);
-      const auto above = std::ranges::upper_bound(values, wanted);
-      add(KnobKind::Tiling, name, values, above == values.begin() ? least : *(above - 1));
-    };
     // A quarter of L2 leaves room for the next block of B, and for the rows that pass.
     const std::int64_t block_bytes = target_.l2_bytes / 4;
     const std::int64_t width = std::int64_t{tiles_.front().vectors} * target_.vector_bytes;

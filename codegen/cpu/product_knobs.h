@@ -24,6 +24,12 @@ enum class Packing : std::uint8_t {
   Narrow,    // in panels of f16 or bf16
   Pairs,     // in panels of bf16 pairs, for the dot instruction
   Winograd,  // in panels for each point of a transformed 3 x 3 kernel
+  Codes,     // as codes and block scales, which are decoded on the way
+  CodeDots,  // the same, but the codes are multiplied as integers
+  // The rest are panels of bytes, for the instructions that autotune/cpu/byte_dots.h lists.
+  WidenedBytes,
+  BoundedBytes,
+  DottedBytes,
 };
 
 struct RegisterTile {

@@ -18,17 +18,6 @@ bool is_static(const Ir& ir, const Index& index) {
          });
 }
 
-// Whether `prepare` could compute the value once for all calls.
-bool is_constant_value(const Ir& ir, ValueId root, const std::vector<Buffer>& buffers) {
-  const auto is_fixed = [&](ValueId id) {
-    const auto& value = ir[id];
-    const bool varies =
-        value.kind == Kind::Load && (!buffers[value.buffer].constant || buffers[value.buffer].in_place);
-    return !varies && is_static(ir, value.index);
-  };
-  return std::ranges::all_of(ir.cone({&root, 1}, false), is_fixed);
-}
-
 DType exact_type_of(const Ir& ir, ValueId id, const std::vector<Buffer>& buffers) {
   const auto& value = ir[id];
   if (value.kind == Kind::Load) return buffers[value.buffer].dtype;
@@ -109,7 +98,68 @@ bool suits_winograd(const Ir& ir, const ProductShape& shape) {
   return slides(shape.depth[0], shape.rows.end()[-2]) && slides(shape.depth[1], shape.rows.back());
 }
 
+// Sets how A's rows lie in memory, if they can be read there.
+void find_rows_in_place(const Stage& stage, ProductShape& shape) {
+  const Ir& ir = stage.ir;
+  const Index& index = ir[shape.a.value].index;
+  if (shape.a.is_plain && walks_as_one(ir, index, shape.depth) &&
+      ir.stride(index, shape.depth.back()) == Size(1)) {
+    shape.a_row_stride = shape.rows.empty() ? Size(0) : index.scale_of(shape.rows.back());
+  } else if (shape.a.is_plain && stage.has_window && ir.count(shape.depth).constant()) {
+    shape.a_run = contiguous_run(ir, index, shape.depth);
+  }
+}
+
+void order_depth(const Ir& ir, ProductShape& shape, ValueId leader, const std::vector<Buffer>& buffers) {
+  if (const auto load = describe_operand(ir, leader, shape.columns, shape.depth, buffers).main_load)
+    order_axis(shape.depth, ir[*load].index);
+  shape.a = describe_operand(ir, shape.a.value, shape.rows, shape.depth, buffers);
+  shape.b = describe_operand(ir, shape.b.value, shape.columns, shape.depth, buffers);
+  shape.b_is_constant = is_constant_value(ir, shape.b.value, buffers) && ir.count(shape.batch).constant() &&
+                        ir.count(shape.columns).constant() && ir.count(shape.depth).constant();
+}
+
+void find_coded_rows(const Ir& ir, ProductShape& shape, const std::vector<Buffer>& buffers) {
+  CodedWeights& weights = *shape.coded;
+  const std::optional<CodedWeights> rows = find_coded_weights(ir, shape.a.value, buffers);
+  if (!rows || rows->least_code != -128 || rows->zero || rows->offset || !shape.a.along_depth ||
+      weights.bits != 4 || !weights.has_whole_zero || weights.offset) {
+    return;
+  }
+  const std::int64_t block = find_block(ir, *rows, shape.depth);
+  if (block == 0) return;
+  weights.block = std::min(weights.block, block);
+  shape.coded_rows = rows;
+}
+
+std::optional<ProductShape> as_bytes(const Stage& stage, ProductShape shape,
+                                     const std::vector<Buffer>& buffers) {
+  const Ir& ir = stage.ir;
+  if (!stage.widens(shape.a.value, DType::U8) || !stage.widens(shape.b.value, DType::I8) ||
+      ir.count(shape.columns).upper() < kFewestProductColumns) {
+    return std::nullopt;
+  }
+  shape.a.value = ir[shape.a.value].args[0];
+  order_depth(ir, shape, shape.a.value, buffers);
+  find_rows_in_place(stage, shape);
+  if (!shape.a_row_stride && shape.a_run == 0) return std::nullopt;
+  const Size run = shape.a_row_stride ? ir.count(shape.depth) : shape.a_run;
+  shape.is_bytes =
+      run.divide_exactly(kByteRunStep) || buffers[ir[shape.a.value].buffer].role == BufferRole::Temporary;
+  return shape.is_bytes ? std::optional(shape) : std::nullopt;
+}
+
 }  // namespace
+
+bool is_constant_value(const Ir& ir, ValueId root, const std::vector<Buffer>& buffers) {
+  const auto is_fixed = [&](ValueId id) {
+    const auto& value = ir[id];
+    const bool varies =
+        value.kind == Kind::Load && (!buffers[value.buffer].constant || buffers[value.buffer].in_place);
+    return !varies && is_static(ir, value.index);
+  };
+  return std::ranges::all_of(ir.cone({&root, 1}, true), is_fixed);
+}
 
 bool walks_as_one(const Ir& ir, const Index& index, const Axis& axis) {
   for (std::size_t at = 1; at < axis.size(); ++at) {
@@ -139,6 +189,7 @@ std::optional<ProductShape> find_product(const Stage& stage, const std::vector<B
   }
   const Index& result = stage.row_stores.front().index;
   for (Axis* axis : {&shape.batch, &shape.rows, &shape.columns}) order_axis(*axis, result);
+  if (auto bytes = as_bytes(stage, shape, buffers)) return bytes;
   const bool swaps = should_swap(stage, shape, result, buffers);
   if (swaps) {
     std::swap(shape.a, shape.b);
@@ -146,23 +197,14 @@ std::optional<ProductShape> find_product(const Stage& stage, const std::vector<B
   }
   if (ir.count(shape.columns).upper() < kFewestProductColumns) return std::nullopt;
 
-  // The depth is walked in the order that B lies in memory, or else the windows.
-  const ValueId leader = stage.has_window && !swaps ? shape.a.value : shape.b.value;
-  if (const auto load = describe_operand(ir, leader, shape.columns, shape.depth, buffers).main_load) {
-    order_axis(shape.depth, ir[*load].index);
-  }
-  shape.a = describe_operand(ir, shape.a.value, shape.rows, shape.depth, buffers);
-  shape.b = describe_operand(ir, shape.b.value, shape.columns, shape.depth, buffers);
-
-  const Index& a_index = ir[shape.a.value].index;
-  if (shape.a.is_plain && walks_as_one(ir, a_index, shape.depth) &&
-      ir.stride(a_index, shape.depth.back()) == Size(1)) {
-    shape.a_row_stride = shape.rows.empty() ? Size(0) : a_index.scale_of(shape.rows.back());
-  } else if (shape.a.is_plain && stage.has_window && ir.count(shape.depth).constant()) {
-    shape.a_run = contiguous_run(ir, a_index, shape.depth);
-  }
-  shape.b_is_constant = is_constant_value(ir, shape.b.value, buffers) && ir.count(shape.batch).constant() &&
-                        ir.count(shape.columns).constant() && ir.count(shape.depth).constant();
+  // The depth is walked in the order that B lies in memory, unless A is windows or B is packed in any case.
+  if (!stage.has_window) shape.coded = find_coded_weights(ir, shape.b.value, buffers);
+  order_depth(ir, shape, (stage.has_window && !swaps) || shape.coded ? shape.a.value : shape.b.value,
+              buffers);
+  find_rows_in_place(stage, shape);
+  if (shape.coded && shape.b_is_constant) shape.coded->block = find_block(ir, *shape.coded, shape.depth);
+  if (shape.coded && shape.coded->block == 0) shape.coded.reset();
+  if (shape.coded) find_coded_rows(ir, shape, buffers);
   shape.suits_winograd = suits_winograd(ir, shape);
   return shape;
 }

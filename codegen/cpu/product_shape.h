@@ -1,6 +1,7 @@
 // Recognises a stage as a batch of matrix products C = A B, and says how its operands can be read.
 #pragma once
 
+#include "codegen/cpu/coded_weights.h"
 #include "codegen/lower/program.h"
 
 namespace autotune::codegen::cpu {
@@ -37,10 +38,18 @@ struct ProductShape {
   // It is a 3 x 3 convolution with a stride of 1. The last two variables of `rows` are the image's, and those
   // of `depth` are the kernel's and the channel.
   bool suits_winograd = false;
+  // A is u8 and B is i8. `a` is then the load of those bytes, which are read in place.
+  bool is_bytes = false;
+  std::optional<CodedWeights> coded;  // if B is constant
+  // Set if A is i8 codes times a scale for each of the same blocks, and integer dots can multiply the codes.
+  std::optional<CodedWeights> coded_rows;
 };
 
 // Nothing for a stage that is not a product, or one so narrow both ways that a plain sum serves it better.
 std::optional<ProductShape> find_product(const Stage& stage, const std::vector<Buffer>& buffers);
+
+// Whether `prepare` could compute the value once for all calls.
+bool is_constant_value(const Ir& ir, ValueId root, const std::vector<Buffer>& buffers);
 
 // Whether the index treats the axis as a single variable with the stride of its last.
 bool walks_as_one(const Ir& ir, const Index& index, const Axis& axis);

@@ -1,6 +1,7 @@
 #include "codegen/cpu/product_stage.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace autotune::codegen::cpu {
 namespace {
@@ -40,30 +41,43 @@ class ProductPrinter {
     host.includes.insert("autotune/cpu/product_plan.h");
     host.declarations.push_back(
         fmt::format("constexpr at::ProductLayout {}{{\n    {}}};", layout, layout_fields()));
+    const std::string limits = takes_whole_depth() ? knob(kProductRows)
+                                                   : fmt::format("{}, {}, {} * 1024", knob(kProductRows),
+                                                                 knob(kProductDepth), knob(kProductCache));
     host.fields.push_back(
         {name,
-         fmt::format("at::plan_product({}, {}, {{{}, {}, {} * 1024}}, at::useful_tasks({}, {}, {}))", layout,
-                     sizes, knob(kProductRows), knob(kProductDepth), knob(kProductCache), sizes,
-                     kLeastProductsInTask, most_tasks),
+         fmt::format("at::plan_product({}, {}, {{{}}}, at::useful_tasks({}, {}, {}))", layout, sizes, limits,
+                     sizes, kLeastProductsInTask * (takes_whole_depth() ? 2 : 1), most_tasks),
          "at::ProductPlan"});
     ProductSource source{.tasks = fmt::format("tiling.{}.tasks", name),
                          .scratch_bytes = fmt::format("tiling.{}.workspace_bytes()", name)};
 
-    const std::string_view kind = is_winograd() ? "winograd" : "product";
-    print_loader("load_b", shape_.b, {shape_.columns, "column"}, shape_.b.along_depth && !is_winograd());
-    if (shape_.b_is_constant && variant_.packing != Packing::None) {
+    const std::string_view kind = shape_.is_bytes ? "bytes"
+                                  : is_coded()    ? "coded"
+                                  : is_winograd() ? "winograd"
+                                                  : "product";
+    source.needs_prepared = shape_.is_bytes || is_coded();
+    is_coded() ? print_code_loaders()
+               : print_loader("load_b", shape_.b.value, {shape_.columns, "column"},
+                              shape_.b.along_depth && !is_winograd() && !shape_.is_bytes);
+    if (source.needs_prepared || (shape_.b_is_constant && variant_.packing != Packing::None)) {
       source.prepare =
           out_.text() + fmt::format("at::prepare_{}<{}, {}>({}, task, tasks, prepared, load_b);\n", kind,
                                     layout, panel_type(), sizes);
       source.prepared_bytes = fmt::format("at::prepared_bytes({}, {})", layout, sizes);
+      source.packing =
+          fmt::format("{} {} {} {}\n", static_cast<int>(variant_.packing), lanes_,
+                      is_coded() ? 1 : variant_.tile.vectors, shape_.is_bytes ? shape_.a_run : 0);
     }
+    if (source.needs_prepared) out_ = {};
     print_a();
-    print_addresses();
+    print_addresses(source.needs_prepared);
     print_finish();
-    out_.line("at::run_{}<{}, {}, {}>({}, tiling.{}, task, scratch, {},", kind, layout,
-              lane_type(shape_.dtype), panel_type(), sizes, name,
-              source.prepare.empty() ? "nullptr" : "prepared");
-    out_.write("                load_a, load_b, b_address, c_address, finish);");
+    out_.line("at::run_{}<{}, {}, {}>({}, tiling.{}, task, scratch, {},",
+              has_code_dots() ? "code_dots" : kind, layout, lane_type(shape_.dtype), panel_type(), sizes,
+              name, source.prepare.empty() ? "nullptr" : "prepared");
+    out_.line("                load_a, {}c_address, finish);",
+              source.needs_prepared ? "" : "load_b, b_address, ");
     source.run = out_.text();
     return source;
   }
@@ -71,6 +85,9 @@ class ProductPrinter {
  private:
   bool is_dots() const { return variant_.packing == Packing::None && shape_.b.along_depth; }
   bool is_winograd() const { return variant_.packing == Packing::Winograd; }
+  bool is_coded() const { return variant_.packing == Packing::Codes || has_code_dots(); }
+  bool has_code_dots() const { return variant_.packing == Packing::CodeDots; }
+  bool takes_whole_depth() const { return shape_.is_bytes || has_code_dots(); }
   bool has_runs() const { return shape_.a_run > 0 && a_in_place(); }
   bool has_pairs() const { return variant_.packing == Packing::Pairs; }
   std::string extent(const Axis& axis) const {
@@ -100,12 +117,50 @@ class ProductPrinter {
     return *rows / (height * width) * ((height + 1) / 2) * ((width + 1) / 2);
   }
 
-  std::string_view panel_type() const {
-    return variant_.packing == Packing::Narrow ? stored_type(shape_.b.exact_type) : lane_type(shape_.dtype);
+  // An exact type for one of a block's parameters; void if there is nothing to keep.
+  std::string_view parameter_type(const std::optional<ValueId>& parameter) const {
+    if (!parameter) return "void";
+    const IrValue& value = ir_[*parameter];
+    const DType source = value.kind == Kind::Load ? printer_.buffers[value.buffer].dtype : DType::F32;
+    return stored_type(is_float(source) ? source : DType::F32);
+  }
+
+  // What all blocks have in common, if their zero is one whole number.
+  std::optional<double> common_zero() const {
+    const CodedWeights& weights = *shape_.coded;
+    if (!weights.zero) return 0;
+    const IrValue& zero = ir_[*weights.zero];
+    if (!weights.has_whole_zero || zero.kind != Kind::Constant) return std::nullopt;
+    return is_float(zero.dtype) ? zero.real() : static_cast<double>(zero.integer);
+  }
+
+  std::string_view zero_type() const {
+    return common_zero() ? "void" : shape_.coded->has_whole_zero ? "bf16" : "f32";
+  }
+
+  std::string code_format() const {
+    const CodedWeights& weights = *shape_.coded;
+    return fmt::format("at::CodeFormat<{}, {}, {}, {}, {}, {}, {}>", weights.bits, weights.block,
+                       weights.least_code, common_zero().value_or(0), zero_type(),
+                       parameter_type(weights.scale), parameter_type(weights.offset));
+  }
+
+  std::int64_t block_parameter_bytes() const {
+    std::int64_t bytes = 0;
+    for (const std::string_view type :
+         {zero_type(), parameter_type(shape_.coded->scale), parameter_type(shape_.coded->offset)})
+      bytes += type == "void" ? 0 : byte_size(*parse_dtype(type));
+    return bytes;
+  }
+
+  std::string panel_type() const {
+    if (is_coded()) return code_format();
+    return std::string(variant_.packing == Packing::Narrow ? stored_type(shape_.b.exact_type)
+                                                           : lane_type(shape_.dtype));
   }
 
   bool a_in_place() const {
-    if (is_winograd()) return true;
+    if (is_winograd() || shape_.is_bytes) return true;
     const bool takes_runs = shape_.a_run > 0 && !is_dots() && !has_pairs();
     if ((!shape_.a_row_stride && !takes_runs) || variant_.copy_rows) return false;
     return has_pairs() ? known_extent(shape_.depth).value_or(1) % 2 == 0
@@ -130,12 +185,38 @@ class ProductPrinter {
            pass_cost(ir_, epilogue, shape_.columns.back(), lanes_) <= kDearestEpilogue;
   }
 
+  int finish_vectors() const {
+    if (!all_walk_as_one(printer_.stage.row_stores, shape_.columns)) return 1;
+    const auto tile_vectors = static_cast<unsigned>(variant_.tile.vectors);
+    const std::int64_t columns = ir_.count(shape_.columns).upper();
+    if (shape_.is_bytes)
+      return columns % (4 * lanes_) == 0 || columns > 16 * lanes_ ? 4 : variant_.tile.vectors;
+    if (is_winograd() || is_dots() || is_shallow_and_plain() || columns % (2 * lanes_) != 0) return 1;
+    return std::min(4, 1 << std::countr_zero(tile_vectors));
+  }
+
   std::string layout_fields() const {
     const RegisterTile& tile = variant_.tile;
     const auto rows = known_rows();
     const auto columns = known_extent(shape_.columns);
     const int bytes = byte_size(shape_.dtype);
-    const std::string_view form = is_winograd()                       ? "Winograd"
+    std::string rest = has_runs() ? fmt::format(", .a_run = {}", shape_.a_run) : "";
+    if (finish_vectors() > 1) rest += fmt::format(", .finish_vectors = {}", finish_vectors());
+    if (shape_.is_bytes) {
+      constexpr std::string_view kDots[] = {"Widened", "Bounded", "Dotted"};
+      rest +=
+          fmt::format(", .byte_dot = at::ByteDot::{}",
+                      kDots[static_cast<int>(variant_.packing) - static_cast<int>(Packing::WidenedBytes)]);
+    } else if (is_coded()) {
+      if (has_code_dots() && printer_.schedule.target().has_byte_dot)
+        rest += ", .byte_dot = at::ByteDot::Dotted";
+      const CodedWeights& weights = *shape_.coded;
+      rest += fmt::format(", .code_block = {}, .code_block_bytes = {}", weights.block,
+                          weights.block * weights.bits / 8 + block_parameter_bytes());
+    }
+    const std::string_view form = shape_.is_bytes                     ? "Bytes"
+                                  : has_code_dots()                   ? "CodeDots"
+                                  : is_winograd()                     ? "Winograd"
                                   : variant_.packing != Packing::None ? "Panels"
                                   : is_dots()                         ? "Dots"
                                                                       : "Direct";
@@ -148,8 +229,7 @@ class ProductPrinter {
         columns && *columns % (std::int64_t{lanes_} * tile.vectors) == 0, bytes,
         variant_.packing == Packing::Narrow ? 2 : bytes, has_pairs(), a_in_place(), shape_.a.along_depth,
         shape_.b.along_depth, variant_.prefetch_bytes,
-        outgrows_l2() && ir_.count(shape_.rows).upper() > 2 * tile.rows, is_shallow_and_plain(),
-        has_runs() ? fmt::format(", .a_run = {}", shape_.a_run) : "");
+        outgrows_l2() && ir_.count(shape_.rows).upper() > 2 * tile.rows, is_shallow_and_plain(), rest);
   }
 
   void open_lambda(std::string_view name, std::string_view parameters, std::string_view result = "") {
@@ -188,14 +268,14 @@ class ProductPrinter {
 
   // Lays the lanes along `position`. Where a vector could run past the end of the axis's last variable, the
   // stores are rewritten in one variable for the whole axis, and each lane finds its own place.
-  void bind_lanes(const Position& position, std::vector<ElementAccess>& stores,
-                  bool starts_at_whole_vectors) {
+  void bind_lanes(const Position& position, std::vector<ElementAccess>& stores, bool starts_at_whole_vectors,
+                  int lanes) {
     const Axis& axis = position.axis;
     const bool never_wraps =
-        starts_at_whole_vectors && ir_.end(axis.back()).constant().value_or(1) % lanes_ == 0;
+        starts_at_whole_vectors && ir_.end(axis.back()).constant().value_or(1) % lanes == 0;
     if (never_wraps || all_walk_as_one(stores, axis)) {
       bind(position, stores);
-      print_.set_lanes({axis.back(), lanes_, "count"});
+      print_.set_lanes({axis.back(), lanes, "count"});
       return;
     }
     const VarId whole = ir_.new_var(ir_.count(axis));
@@ -206,19 +286,33 @@ class ProductPrinter {
     for (std::size_t at = 0; at < axis.size(); ++at) rewriter.replace_var(axis[at], digits[at]);
     rewriter.rewrite(stores);
     print_.bind_var(whole, std::string(position.parameter));
-    print_.set_lanes({whole, lanes_, "count"});
+    print_.set_lanes({whole, lanes, "count"});
   }
 
-  void print_loader(std::string_view name, const ProductOperand& operand, const Position& side,
-                    bool along_depth) {
+  void print_loader(std::string_view name, ValueId value, const Position& side, bool along_depth) {
     const Position depth{shape_.depth, "k"};
-    std::vector<ElementAccess> result{{.value = operand.value}};
+    std::vector<ElementAccess> result{{.value = value}};
     open_lambda(name, fmt::format("i64 {}, i64 k, i64 count", side.parameter));
     bind({shape_.batch, "batch"}, result);
     bind(along_depth ? side : depth, result);
-    bind_lanes(along_depth ? depth : side, result, along_depth || &side.axis == &shape_.columns);
+    bind_lanes(along_depth ? depth : side, result, along_depth || &side.axis == &shape_.columns, lanes_);
     out_.line("return {};", print_.as_width(result[0].value, lanes_));
     close_lambda();
+  }
+
+  void print_code_loaders() {
+    const CodedWeights& weights = *shape_.coded;
+    const Position columns{shape_.columns, "column"};
+    print_loader("load_code", ir_.apply(Primitive::Convert, DType::I32, {weights.code}), columns, false);
+    const auto print_parameter = [&](std::string_view name, const std::optional<ValueId>& value) {
+      print_loader(name,
+                   ir_.apply(Primitive::Convert, DType::F32, {value.value_or(ir_.constant(DType::F32, 0))}),
+                   columns, false);
+    };
+    print_parameter("load_zero", weights.zero);
+    print_parameter("load_scale", weights.scale);
+    print_parameter("load_offset", weights.offset);
+    out_.write("const at::CodeLoaders load_b{load_code, load_zero, load_scale, load_offset};");
   }
 
   void print_address(std::string_view name, std::optional<ElementAccess> access,
@@ -246,17 +340,23 @@ class ProductPrinter {
 
   void print_a() {
     const Position rows{shape_.rows, "row"};
-    if (has_runs()) {
+    if (has_code_dots()) {
+      const CodedWeights& coded = *shape_.coded_rows;
+      print_loader("load_a_code", ir_.apply(Primitive::Convert, DType::I32, {coded.code}), rows, true);
+      print_loader("load_a_scale", coded.scale.value_or(ir_.constant(DType::F32, 1)), rows, true);
+      out_.write("const at::RowLoaders load_a{load_a_code, load_a_scale};");
+    } else if (has_runs()) {
       print_address("load_a", main_access(shape_.a), {rows, {shape_.depth, "k"}});
     } else if (a_in_place()) {
       print_address("load_a", main_access(shape_.a), {rows});
     } else {
-      print_loader("load_a", shape_.a, rows, shape_.a.along_depth);
+      print_loader("load_a", shape_.a.value, rows, shape_.a.along_depth);
     }
   }
 
-  void print_addresses() {
-    print_address("b_address", main_access(shape_.b), {{shape_.columns, "column"}, {shape_.depth, "k"}});
+  void print_addresses(bool is_prepared) {
+    if (!is_prepared)
+      print_address("b_address", main_access(shape_.b), {{shape_.columns, "column"}, {shape_.depth, "k"}});
     print_address("c_address", printer_.stage.row_stores.front(),
                   {{shape_.rows, "row"}, {shape_.columns, "column"}});
   }
@@ -274,10 +374,10 @@ class ProductPrinter {
         .rewrite(stores);
 
     open_lambda("finish", fmt::format("i64 row, i64 column, i64 count, at::vec<{}, {}> sums",
-                                      lane_type(shape_.dtype), lanes_));
+                                      lane_type(shape_.dtype), lanes_ * finish_vectors()));
     bind({shape_.batch, "batch"}, stores);
     bind({shape_.rows, "row"}, stores);
-    bind_lanes({shape_.columns, "column"}, stores, true);
+    bind_lanes({shape_.columns, "column"}, stores, true, lanes_ * finish_vectors());
     for (const ValueId id : ir_.cone(Body{stores}.roots(), false)) {
       if (ir_[id].kind == Kind::Load && ir_[id].buffer == stand_in) print_.bind_value(id, "sums");
     }

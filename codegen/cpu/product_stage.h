@@ -12,6 +12,9 @@ struct ProductSource {
   // Both see `tiling`, `task`, `tasks`, `status`, the buffers and `prepared`; `run` also sees `scratch`.
   std::string run;
   std::string prepare;  // empty if nothing is prepared
+  // `run` cannot do without what `prepare` writes, so a call that was not prepared must do that first.
+  bool needs_prepared = false;
+  std::string packing;  // the same for two variants of a product only if they prepare the same bytes
   // Expressions over `tiling`.
   std::string tasks;
   std::string scratch_bytes;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 
+#include "codegen/cpu/constant_stages.h"
 #include "codegen/cpu/product_knobs.h"
 #include "codegen/cpu/stage_form.h"
 
@@ -144,6 +145,8 @@ Lowerings lower_for_cpu(const Graph& graph, const CpuTarget& target, int threads
     if (unsplit.stages.size() != programs.split.stages.size()) programs.unsplit = std::move(unsplit);
   }
   if (!programs.unsplit) programs.slices = slice_program(programs.split, target, threads);
+  if (!programs.slices) mark_constant_temporaries(programs.split);
+  if (programs.unsplit) mark_constant_temporaries(*programs.unsplit);
   return programs;
 }
 

@@ -58,6 +58,9 @@ class ProductPrinter {
     if (half_) {
       p_.out.line("at::tensor_product<{}, Tiles, {}, {}, {}>(place, left, right, finish);",
                   dtype_name(*half_), tiles_.down, tiles_.across, tiles_.stages);
+    } else if (widens(DType::U8, DType::I8) || widens(DType::I8, DType::U8)) {
+      p_.out.line("at::byte_product<{}, Tiles, {}, {}>(place, left, right, finish);",
+                  widens(DType::U8, DType::I8), tiles_.down, tiles_.across);
     } else {
       p_.out.line("at::register_product<{}, Tiles, {}, {}>(place, left, right, finish);",
                   lane_type(ir_[axes_.reduction].dtype), tiles_.down, tiles_.across);
@@ -65,6 +68,10 @@ class ProductPrinter {
   }
 
  private:
+  bool widens(DType left, DType right) const {
+    return p_.stage.widens(axes_.left, left) && p_.stage.widens(axes_.right, right);
+  }
+
   // A tile's vectors have no tails.
   int whole_width(VarId axis, const std::vector<ElementAccess>& accesses, int most) const {
     const auto& limit = ir_.atom(axis).limit;

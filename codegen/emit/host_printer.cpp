@@ -1,5 +1,6 @@
 #include "codegen/emit/host_printer.h"
 
+#include <fmt/ranges.h>
 #include <algorithm>
 #include <cctype>
 
@@ -57,7 +58,7 @@ std::string print_tiling_header(const HostFunction& host, const SizeSpelling& si
   for (const std::string& header : host.includes) host.include(out, header);
   out.write("");
   out.write("using at::bf16, at::boolean, at::f16, at::f32, at::f64;");
-  out.append("using at::i16, at::i32, at::i64, at::i8, at::u64, at::u8;\n\n");
+  out.append("using at::i16, at::i32, at::i64, at::i8, at::u16, at::u32, at::u64, at::u8;\n\n");
   for (const std::string& declaration : host.declarations) out.append(declaration + "\n\n");
   out.open("struct Tiling");
   for (int symbol = 0; symbol < sizes.symbols().size(); ++symbol)
@@ -113,12 +114,16 @@ std::string print_host_source(const HostFunction& host, const SizeSpelling& size
   knob_names.emplace_back("nullptr");
   out.write("");
   out.line("static const char* const kKnobNames[] = {{{}}};", joined(knob_names));
+  if (!host.spared_inputs.empty())
+    out.line("static const autotune_i32 kSparedInputs[] = {{{}, -1}};", fmt::join(host.spared_inputs, ", "));
   out.write("");
   out.open(fmt::format("{} const AutotuneKernelDescriptor autotune_kernel_v1 =",
                        host.is_piece ? "static" : kExported));
   out.line("AUTOTUNE_KERNEL_ABI_VERSION, sizeof(Tiling), {}, {}, kKnobNames,", sizes.symbols().size(),
            knob_count);
   out.line("fill_tiling, {}, {}_run,", host.has_prepare ? host.name + "_prepare" : "nullptr", host.name);
+  if (host.has_prepare)
+    out.line("\"{}\", {},", host.packing, host.spared_inputs.empty() ? "nullptr" : "kSparedInputs");
   out.close("};");
   return out.text();
 }
@@ -129,7 +134,8 @@ std::map<BufferId, std::string> place_temporaries(const Program& program, const 
   std::map<BufferId, std::size_t> last_use;
   for (std::size_t stage = 0; stage < used.size(); ++stage) {
     for (const ElementAccess& access : program.stages[stage].accesses()) {
-      if (program.buffers[access.buffer].role != BufferRole::Temporary) continue;
+      const Buffer& buffer = program.buffers[access.buffer];
+      if (buffer.role != BufferRole::Temporary || buffer.constant) continue;
       used[stage].insert(access.buffer);
       last_use[access.buffer] = stage;
     }

@@ -29,6 +29,9 @@ struct HostFunction {
   std::string workspace_bytes = "0";
   std::string packed_bytes = "0";
   bool has_prepare = false;
+  // As in the descriptor.
+  std::string packing;
+  std::vector<int> spared_inputs;
 
   // A piece leaves that to its model's source.
   void include(SourceWriter& out, std::string_view header) const;

@@ -47,7 +47,8 @@ std::string literal(const IrValue& constant) {
   const std::string_view type = lane_type(constant.dtype);
   if (constant.dtype == DType::Bool) return constant.integer != 0 ? "-1" : "0";
   if (!is_float(constant.dtype)) {
-    if (constant.integer == std::numeric_limits<std::int64_t>::min()) return "i64(-9223372036854775807 - 1)";
+    if (constant.integer == std::numeric_limits<std::int64_t>::min())
+      return fmt::format("{}(-9223372036854775807 - 1)", type);
     return fmt::format("{}({})", type, constant.integer);
   }
   const double value = constant.real();

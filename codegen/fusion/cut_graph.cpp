@@ -1,13 +1,16 @@
 #include "codegen/fusion/cut_graph.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
-#include "codegen/fusion/find_attention.h"
 #include "codegen/fusion/partition.h"
 #include "codegen/graph/channels_last.h"
+#include "codegen/graph/elements.h"
 #include "codegen/graph/node_table.h"
 #include "codegen/graph/specialize.h"
+#include "codegen/patterns/dequantising.h"
+#include "codegen/patterns/find_attention.h"
 #include "runtime/base/error.h"
 
 namespace autotune::codegen {
@@ -51,9 +54,11 @@ std::vector<FusionNode> describe(const Graph& graph, const std::set<int>& foreig
     typical[symbol.name] = std::clamp(kTypicalSize, symbol.min, symbol.max);
   std::vector<FusionNode> nodes;
   nodes.reserve(graph.nodes.size() + graph.results.size());
+  const std::vector<bool> decodes = find_dequantising(graph);
   for (const Node& node : graph.nodes) {
+    const FusionRole role = decodes[nodes.size()] ? FusionRole::View : role_of(graph, node);
     const std::int64_t bytes = element_count(node.shape).evaluate(typical) * byte_size(storage_type(node));
-    nodes.push_back({is_foreign(node, foreign_inputs) ? FusionRole::Foreign : role_of(graph, node), node.args,
+    nodes.push_back({is_foreign(node, foreign_inputs) ? FusionRole::Foreign : role, node.args,
                      static_cast<double>(bytes)});
   }
   for (const NodeId result : graph.results) nodes.push_back({FusionRole::Move, {result}, 0, true});
@@ -93,6 +98,16 @@ Graph with_early_nodes_first(Graph graph, const std::set<int>& foreign_inputs) {
   graph.nodes = std::move(nodes);
   for (NodeId& result : graph.results) result = moved[result];
   return graph;
+}
+
+// With scales and biases of any other size, nearly every quantised result would saturate, and prove nothing.
+std::optional<SampleRange> sample_range(const InputData& data, bool quantises) {
+  const Tensor* values = data.value.get();
+  if (!quantises || !values || values->shape.size() != 1 || is_byte(values->dtype)) return data.range;
+  SampleRange range{HUGE_VAL, -HUGE_VAL};
+  for (std::int64_t i = 0; i < values->count(); ++i)
+    range = {std::min(range.low, real_at(*values, i)), std::max(range.high, real_at(*values, i))};
+  return std::isfinite(range.high - range.low) ? range : data.range;
 }
 
 class Cutter {
@@ -145,11 +160,14 @@ class Cutter {
     Graph& graph = result.graph;
     NodeTable table;
     std::map<int, NodeId> moved;
+    const bool quantises = std::ranges::any_of(
+        piece.nodes, [&](int id) { return id < node_count_ && whole_.nodes[id].op == Primitive::Round; });
     for (const int id : piece.inputs) {
       const int value = result.inputs.emplace_back(value_of(id));
       const TensorSpec& spec = graph.signature.inputs.emplace_back(cut_.values[value]);
-      graph.input_data.push_back(
-          {value < whole_.input_data.size() ? whole_.input_data[value].range : std::optional<SampleRange>()});
+      graph.input_data.push_back({value < whole_.input_data.size()
+                                      ? sample_range(whole_.input_data[value], quantises)
+                                      : std::nullopt});
       moved[id] = table.add({.op = Primitive::Input,
                              .dtype = compute_type(spec.dtype),
                              .shape = spec.shape,

@@ -12,7 +12,7 @@ enum class FusionRole : std::uint8_t {
   Constant,   // an input whose values stay the same between calls
   Foreign,    // run by someone else, in its place in the order
   Source,     // made from sizes and numbers alone
-  View,       // another way to index its one operand
+  View,       // another way to index its operand, or to read its codes
   Move,       // a copy, a cast or a concatenation: no arithmetic
   Pointwise,  // gathers too
   Reduction,  // with any pointwise work around it, as in a softmax

@@ -68,6 +68,8 @@ DType result_type(std::span<const Value> operands);
 // A dimension of `value` as an index from the front. Throws BadInput.
 int resolve_dim(const Value& value, std::int64_t dim);
 
+// The sizes of dimensions [begin, end).
+Shape sizes_of(const Value& x, int begin, int end);
 Shape with_size(Shape shape, int dim, const Size& size);
 // begin, begin + 1... up to but without end.
 std::vector<std::int64_t> dim_range(std::int64_t begin, std::int64_t end);
@@ -127,6 +129,8 @@ class GraphBuilder {
 
   // `op` is Sum, Prod, Amax or Amin.
   Value reduce(Primitive op, const Value& x, const ReducedAxes& dims = {}, bool keepdim = false);
+  // A sum that keeps the dtype, so integers wrap.
+  Value wrapping_sum(const Value& x, const ReducedAxes& dims);
   Value any(const Value& x, const ReducedAxes& dims = {}, bool keepdim = false);
   Value all(const Value& x, const ReducedAxes& dims = {}, bool keepdim = false);
   Value mean(const Value& x, const ReducedAxes& dims = {}, bool keepdim = false);

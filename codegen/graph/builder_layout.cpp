@@ -27,6 +27,10 @@ Shape with_matrix(Shape batch, const Size& rows, const Size& columns) {
 
 }  // namespace
 
+Shape sizes_of(const Value& x, int begin, int end) {
+  return {x.shape().begin() + begin, x.shape().begin() + end};
+}
+
 Shape with_size(Shape shape, int dim, const Size& size) {
   shape[dim] = size;
   return shape;
@@ -251,6 +255,8 @@ Value GraphBuilder::matmul(const Value& a, const Value& b) {
   if (a.rank() == 0 || b.rank() == 0) refuse("each needs at least one dimension");
   if (a.dtype() != b.dtype()) refuse("their dtypes differ; cast one of them");
   if (a.dtype() == DType::Bool) refuse("they are bool; cast them");
+  if (a.dtype() == DType::U64)
+    return promote(matmul(promote(a, DType::I64), promote(b, DType::I64)), DType::U64);
   const Shape left = a.rank() == 1 ? Shape{1, a.shape()[0]} : a.shape();
   const Shape right = b.rank() == 1 ? Shape{b.shape()[0], 1} : b.shape();
   const Size &rows = left.end()[-2], &inner = left.back(), &columns = right.back();

@@ -10,7 +10,11 @@ namespace autotune::codegen {
 namespace {
 
 DType wider_type(DType a, DType b) {
-  if (a > b) std::swap(a, b);  // DType runs from widest to narrowest
+  if (a > b) std::swap(a, b);  // up to bool, DType runs from widest to narrowest
+  if (b > DType::Bool && a != b && !is_float(a)) {
+    if (a == DType::Bool) return b;
+    bad_input("{} and {} have no common dtype; cast one of them", dtype_name(a), dtype_name(b));
+  }
   if (a == DType::F16 && b == DType::BF16) return DType::F32;
   if (a == DType::I8 && b == DType::U8) return DType::I16;
   return a;
@@ -95,7 +99,7 @@ Value GraphBuilder::fitting(const Value& x, DType dtype) {
     const double number =
         is_float(x.dtype()) ? std::trunc(x.real_) : static_cast<double>(*x.integer_.constant());
     const auto [lowest, highest] = finite_limits(dtype);
-    if (!(number >= (dtype == DType::U8 ? -highest : lowest) && number <= highest)) {
+    if (!(number >= (is_unsigned(dtype) ? -highest : lowest) && number <= highest)) {
       bad_input("{} does not fit {}", x.describe(), dtype_name(dtype));
     }
   }
@@ -260,7 +264,7 @@ Value GraphBuilder::clamp(const Value& x, const std::optional<Value>& low, const
     // A bound past the type's range must not wrap into it.
     const auto [lowest, highest] = finite_limits(dtype);
     const Size kept = max(value.integer_, static_cast<std::int64_t>(lowest));
-    return promote(min(kept, static_cast<std::int64_t>(highest)), dtype);
+    return promote(dtype == DType::U64 ? kept : min(kept, static_cast<std::int64_t>(highest)), dtype);
   };
   Value result = promote(x, dtype);
   if (low) result = binary(Primitive::Maximum, result, bound(*low));

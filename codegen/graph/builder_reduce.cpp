@@ -72,6 +72,11 @@ Value GraphBuilder::reduce(Primitive op, const Value& x, const ReducedAxes& dims
   return reduce_over(op, widens ? promote(x, DType::I64) : tensor(x), reduced_dims(x, dims), keepdim);
 }
 
+Value GraphBuilder::wrapping_sum(const Value& x, const ReducedAxes& dims) {
+  if (byte_size(x.dtype()) != 4) return promote(reduce(Primitive::Sum, x, dims), x.dtype());
+  return reduce_over(Primitive::Sum, x, reduced_dims(x, dims), false);
+}
+
 // PyTorch's any and all reduce nothing for an empty list, and keep u8.
 Value GraphBuilder::reduce_truth(Primitive op, const Value& x, const ReducedAxes& dims, bool keepdim) {
   Value truth = promote(x, DType::Bool);

@@ -21,10 +21,6 @@ List chained(std::initializer_list<List> lists) {
   return all;
 }
 
-Shape sizes_between(const Value& x, int begin, int end) {
-  return {x.shape().begin() + begin, x.shape().begin() + end};
-}
-
 Value pad_dim(GraphBuilder& b, const Value& x, int dim, const Size& before, const Size& after,
               const Value& filler = 0) {
   Shape amounts(2 * static_cast<std::size_t>(x.rank() - 1 - dim), 0);
@@ -55,7 +51,7 @@ Value with_bias(GraphBuilder& b, const Value& result, const std::optional<Value>
 // From [batch, windows..., channels, kernel...] to [groups, batch x windows, kernel x channels / groups].
 Value as_patch_rows(GraphBuilder& b, const Value& windows, std::int64_t groups) {
   const int n = windows.rank() / 2 - 1;
-  const Shape places = sizes_between(windows, 0, n + 1), kernel = sizes_between(windows, n + 2, 2 * n + 2);
+  const Shape places = sizes_of(windows, 0, n + 1), kernel = sizes_of(windows, n + 2, 2 * n + 2);
   const Size channels = *windows.shape()[n + 1].divide_exactly(groups);
   const Value grouped = b.reshape(windows, chained({places, Shape{groups, channels}, kernel}));
   const DimOrder order = chained({{n + 1}, dim_range(0, n + 1), dim_range(n + 3, 2 * n + 3), {n + 2}});
@@ -73,18 +69,18 @@ Value as_place_rows(GraphBuilder& b, const Value& x, std::int64_t groups) {
 Value depthwise_sums(GraphBuilder& b, const Value& windows, const Value& weight) {
   const int n = weight.rank() - 2;
   const Size channels = windows.shape()[n + 1], copies = *weight.shape()[0].divide_exactly(channels);
-  const Shape kernel = sizes_between(weight, 2, n + 2), places = sizes_between(windows, 0, n + 1);
+  const Shape kernel = sizes_of(weight, 2, n + 2), places = sizes_of(windows, 0, n + 1);
   const Value taps = b.permute(windows, chained({dim_range(0, n + 1), dim_range(n + 2, 2 * n + 2), {n + 1}}));
   const Value factors = b.permute(b.as_stored(weight), chained({dim_range(2, n + 2), {0, 1}}));
   const Value terms = b.mul(b.reshape(taps, chained({places, kernel, Shape{channels, 1}})),
                             b.reshape(factors, chained({kernel, Shape{channels, copies}})));
-  const Value sums = b.reduce(Primitive::Sum, terms, dim_range(n + 1, 2 * n + 1));
-  return b.reshape(b.promote(sums, weight.dtype()), chained({places, Shape{weight.shape()[0]}}));
+  const Value sums = b.wrapping_sum(terms, dim_range(n + 1, 2 * n + 1));
+  return b.reshape(sums, chained({places, Shape{weight.shape()[0]}}));
 }
 
 // Dimension `dim` has the input's places, and the next the kernel's. They become one of the result's.
 Value overlap_and_add(GraphBuilder& b, Value parts, int dim, const Sliding& sliding) {
-  const Shape outer = sizes_between(parts, 0, dim), inner = sizes_between(parts, dim + 2, parts.rank());
+  const Shape outer = sizes_of(parts, 0, dim), inner = sizes_of(parts, dim + 2, parts.rank());
   const Size length = parts.shape()[dim];
   const auto shaped = [&](const Value& x, const Shape& middle) {
     return b.reshape(x, chained({outer, middle, inner}));
@@ -106,9 +102,7 @@ Value overlap_and_add(GraphBuilder& b, Value parts, int dim, const Sliding& slid
     const Value place = b.sub(b.add(b.reshape(b.arange(steps), {steps, 1}), overlaps - 1), shift);
     const Value picked = b.index_select(shaped(padded, {padded.shape()[dim] * overlaps, sliding.stride}), dim,
                                         b.reshape(b.add(b.mul(place, overlaps), shift), {steps * overlaps}));
-    total = b.promote(b.reduce(Primitive::Sum, shaped(picked, {steps, overlaps, sliding.stride}),
-                               dim_range(dim + 1, dim + 2)),
-                      parts.dtype());
+    total = b.wrapping_sum(shaped(picked, {steps, overlaps, sliding.stride}), dim_range(dim + 1, dim + 2));
   }
   const Size whole = steps * sliding.stride;
   const Size end = (length - 1) * sliding.stride + sliding.span() - sliding.after;
@@ -183,7 +177,7 @@ Value convolution(GraphBuilder& b, const Value& x, const Value& weight, const st
   const Value rows = as_patch_rows(b, windows, groups);
   const Value filters = b.reshape(channels_last(b, weight), {groups, outputs, rows.shape()[2]});
   const Value product = b.transpose(b.matmul(rows, b.transpose(filters, 1, 2)), 0, 1);
-  const Shape shape = with_size(sizes_between(windows, 0, x.rank()), x.rank() - 1, weight.shape()[0]);
+  const Shape shape = with_size(sizes_of(windows, 0, x.rank()), x.rank() - 1, weight.shape()[0]);
   // The product has its groups first. What is stored is the sum with a bias, which has them last.
   const auto zeros = groups > 1 ? std::optional(b.full({shape.back()}, 0, x.dtype())) : std::nullopt;
   return with_bias(b, b.reshape(product, shape), bias ? bias : zeros);
@@ -197,7 +191,7 @@ Value transposed_convolution(GraphBuilder& b, const Value& x, const Value& weigh
     bad_input("{} does not have the channels that {} is for", x.describe(), weight.describe());
   const int n = x.rank() - 2;
   const Size channels = group_size(x, 1, groups), outputs = weight.shape()[1];
-  const Shape kernel = sizes_between(weight, 2, n + 2);
+  const Shape kernel = sizes_of(weight, 2, n + 2);
 
   if (std::ranges::all_of(slidings, [](const Sliding& sliding) { return sliding.stride == 1; })) {
     // It is a convolution with the kernel turned round.
@@ -213,14 +207,13 @@ Value transposed_convolution(GraphBuilder& b, const Value& x, const Value& weigh
 
   const Value filters =
       b.reshape(channels_last(b, weight), {groups, channels, element_count(kernel) * outputs});
-  const Shape shape =
-      chained({Shape{groups, x.shape()[0]}, sizes_between(x, 2, n + 2), kernel, Shape{outputs}});
+  const Shape shape = chained({Shape{groups, x.shape()[0]}, sizes_of(x, 2, n + 2), kernel, Shape{outputs}});
   DimOrder order{1};
   for (int dim = 2; dim < n + 2; ++dim) order.insert(order.end(), {dim, dim + n});
   order.insert(order.end(), {0, 2 * n + 2});
   Value result = b.permute(b.reshape(b.matmul(as_place_rows(b, x, groups), filters), shape), order);
   for (int dim = 1; const Sliding& sliding : slidings) result = overlap_and_add(b, result, dim++, sliding);
-  return with_bias(b, b.reshape(result, chained({sizes_between(result, 0, n + 1), Shape{outputs * groups}})),
+  return with_bias(b, b.reshape(result, chained({sizes_of(result, 0, n + 1), Shape{outputs * groups}})),
                    bias);
 }
 
@@ -229,12 +222,12 @@ Value convolution_weight_gradient(GraphBuilder& b, const Value& x, const Value& 
   check_operands(x, gradient, slidings);
   const Size channels = group_size(x, 1, groups);
   const Value windows = windows_of(b, b.as_stored(x), slidings, 0);
-  const Shape places = sizes_between(windows, 0, x.rank() - 1);
-  if (sizes_between(channels_last(b, gradient), 0, x.rank() - 1) != places)
+  const Shape places = sizes_of(windows, 0, x.rank() - 1);
+  if (sizes_of(channels_last(b, gradient), 0, x.rank() - 1) != places)
     bad_input("{} is not the gradient of a convolution of {}", gradient.describe(), x.describe());
   const Value product =
       b.matmul(b.transpose(as_patch_rows(b, windows, groups), 1, 2), as_place_rows(b, gradient, groups));
-  const Shape kernel = sizes_between(windows, x.rank(), windows.rank());
+  const Shape kernel = sizes_of(windows, x.rank(), windows.rank());
   return channels_first(b, b.reshape(b.transpose(product, 1, 2),
                                      chained({Shape{gradient.shape()[1]}, kernel, Shape{channels}})));
 }

@@ -9,7 +9,8 @@
 namespace autotune::codegen {
 
 double real_at(const Tensor& tensor, std::int64_t index);
-std::int64_t integer_at(const Tensor& tensor, std::int64_t index);  // not for a float tensor
+// Not for a float tensor. Of a u64 it gives the bits.
+std::int64_t integer_at(const Tensor& tensor, std::int64_t index);
 
 // The least and the greatest finite value.
 std::pair<double, double> finite_limits(DType dtype);

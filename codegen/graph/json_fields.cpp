@@ -148,9 +148,9 @@ Shape JsonFields::sizes(std::string_view key) const {
 
 DType JsonFields::dtype(std::string_view key) const {
   if (const auto dtype = parse_dtype(text(key))) return *dtype;
-  constexpr std::string_view kShortNames = "f64 f32 f16 bf16 i64 i32 i16 i8 u8 bool";
-  const std::string names =
-      fmt::format("{} float64 float32 float16 bfloat16 int64 int32 int16 int8 uint8", kShortNames);
+  constexpr std::string_view kShortNames = "f64 f32 f16 bf16 i64 i32 i16 i8 u64 u32 u16 u8 bool";
+  const std::string names = fmt::format(
+      "{} float64 float32 float16 bfloat16 int64 int32 int16 int8 uint64 uint32 uint16 uint8", kShortNames);
   bad_input("unknown dtype {} (the dtypes are {}){}", quote_name(text(key)), kShortNames,
             did_you_mean(text(key), split_words(names)));
 }

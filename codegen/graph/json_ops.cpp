@@ -7,6 +7,7 @@
 #include "codegen/graph/inverse_trigonometry.h"
 #include "codegen/graph/json_call.h"
 #include "codegen/graph/limits.h"
+#include "codegen/graph/quantisation.h"
 #include "runtime/text/words.h"
 
 namespace autotune::codegen {
@@ -107,6 +108,25 @@ Value json_rms_norm(const JsonCall& c) {
                             c.keys.has("eps") ? std::optional(c.keys.real("eps")) : std::nullopt);
 }
 
+Quantisation json_quantisation(const JsonCall& c) {
+  if (!is_float(c[1].dtype())) bad_input("the scale {} must have a float dtype", c[1].describe());
+  return {c[1], c.optional(2), {c.keys.integer("dim", -1), c.keys.integer("block_size", 0)}};
+}
+
+Value json_quantize(const JsonCall& c) {
+  const DType dtype = c.keys.dtype("dtype");
+  const std::int64_t bits = c.keys.integer("bits", 0);
+  if (byte_size(dtype) > 4 || (c.keys.has("bits") && (bits < 1 || bits > 8)))
+    bad_input("'dtype' may have at most 32 bits, and 'bits' must be from 1 to 8");
+  return quantise(c.builder, c[0], json_quantisation(c), c[0].dtype() == DType::F64 ? DType::F64 : DType::F32,
+                  {dtype, static_cast<int>(bits)});
+}
+
+Value json_dequantize(const JsonCall& c) {
+  if (!is_integer(c[0].dtype())) bad_input("{} must have an integer dtype", c[0].describe());
+  return dequantise(c.builder, c[0], json_quantisation(c), c[1].is_number() ? DType::F32 : c[1].dtype());
+}
+
 // clang-format off
 constexpr JsonOp kJsonOps[] = {
     {"neg", 1, 1, "", json_unary, Primitive::Neg},
@@ -186,6 +206,11 @@ constexpr JsonOp kJsonOps[] = {
     {"index_select", 2, 2, "dim",
      [](const JsonCall& c) { return c.builder.index_select(c[0], c.keys.integer("dim"), c[1]); }},
     {"matmul", 2, 2, "", [](const JsonCall& c) { return c.builder.matmul(c[0], c[1]); }},
+
+    {"quantize", 2, 3, "dtype bits dim block_size", json_quantize},
+    {"dequantize", 2, 3, "dim block_size", json_dequantize},
+    {"unpack", 1, 1, "bits signed",
+     [](const JsonCall& c) { return unpack(c.builder, c[0], c.keys.integer("bits", 4), c.keys.flag("signed")); }},
 
     {"relu", 1, 1, "", [](const JsonCall& c) { return c.builder.relu(c[0]); }},
     {"silu", 1, 1, "", [](const JsonCall& c) { return c.builder.silu(c[0]); }},

@@ -172,7 +172,7 @@ std::optional<KnownValues::Elements> KnownValues::reduce(const Node& node) const
 std::optional<KnownElement> KnownValues::apply(Primitive op, DType from, DType to, const KnownElement& a,
                                                const KnownElement& b) const {
   const bool is_logical = op == Primitive::Not || (op >= Primitive::And && op <= Primitive::Xor);
-  if (is_logical && from != DType::Bool) return std::nullopt;
+  if ((is_logical && from != DType::Bool) || from == DType::U64) return std::nullopt;
   if (is_float(from)) {
     const auto real = on_reals(op, a.real, b.real);
     if (!real) return std::nullopt;

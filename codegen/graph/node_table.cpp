@@ -21,7 +21,7 @@ double round_real(double value, Primitive rounding) {
 
 std::int64_t wrap_integer(std::int64_t value, DType dtype) {
   const int unused_bits = 64 - 8 * byte_size(dtype);
-  if (dtype == DType::U8) return value & 0xff;
+  if (is_unsigned(dtype)) return static_cast<std::int64_t>(value & UINT64_MAX >> unused_bits);
   return static_cast<std::int64_t>(static_cast<std::uint64_t>(value) << unused_bits) >> unused_bits;
 }
 
@@ -30,7 +30,12 @@ std::int64_t wrap_integer(std::int64_t value, DType dtype) {
 Node convert_constant(const Node& constant, DType compute) {
   Node result{.op = Primitive::Constant, .dtype = compute};
   const bool from_real = is_float(constant.dtype);
-  if (compute == DType::F64) {
+  if (constant.dtype == DType::U64 && is_float(compute)) {
+    const auto value = static_cast<std::uint64_t>(constant.integer);
+    result.real = compute == DType::F64 ? static_cast<double>(value) : static_cast<float>(value);
+  } else if (compute == DType::U64 && constant.real >= 0x1p63 && constant.real < 0x1p64) {
+    result.integer = static_cast<std::int64_t>(static_cast<std::uint64_t>(constant.real));
+  } else if (compute == DType::F64) {
     result.real = from_real ? constant.real : static_cast<double>(constant.integer);
   } else if (compute == DType::F32) {
     result.real = from_real ? static_cast<float>(constant.real) : static_cast<float>(constant.integer);

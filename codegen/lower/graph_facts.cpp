@@ -4,6 +4,9 @@
 
 #include "codegen/graph/channels_last.h"
 #include "codegen/lower/nest_cats.h"
+#include "codegen/lower/program.h"
+#include "codegen/patterns/byte_products.h"
+#include "codegen/patterns/dequantising.h"
 
 namespace autotune::codegen {
 namespace {
@@ -122,6 +125,11 @@ bool GraphFacts::repeats_across_rows(const Node& expand) const {
   return false;
 }
 
+bool GraphFacts::repeats_only_matrices(const Node& expand) const {
+  const Shape& from = node(expand.args[0]).shape;
+  return from.size() > 2 && std::equal(from.end() - 2, from.end(), expand.shape.end() - 2);
+}
+
 bool GraphFacts::regroups_a_view(const Node& reshape) const {
   if (reshape.op != Primitive::Reshape) return false;
   const auto without_ones = [](Shape shape) {
@@ -147,13 +155,29 @@ NodeId GraphFacts::behind_padding(NodeId id) const {
   return id;
 }
 
+// Follows the last dimension that is not 1 through views, to an input.
 bool GraphFacts::lies_with_last_dim_contiguous(NodeId id) const {
-  const bool is_permuted = node(id).op == Primitive::Permute;
-  const Node& source = is_permuted ? node(node(id).args[0]) : node(id);
-  if (source.op != Primitive::Input) return false;
-  auto last = std::ssize(source.shape) - 1;
-  while (last > 0 && node(id).shape[last] == 1) --last;
-  return graph_.signature.inputs[source.input].strides[is_permuted ? node(id).dims[last] : last] == 1;
+  auto dim = std::ssize(node(id).shape) - 1;
+  while (dim > 0 && node(id).shape[dim] == 1) --dim;
+  const auto size_after = [](const Shape& shape, std::ptrdiff_t at) {
+    return element_count({shape.begin() + at + 1, shape.end()});
+  };
+  for (; node(id).op != Primitive::Input; id = node(id).args[0]) {
+    const Node& view = node(id);
+    if (view.op < Primitive::Reshape || view.op > Primitive::Slice) return false;
+    const Shape& from = node(view.args[0]).shape;
+    if (view.op == Primitive::Permute) {
+      dim = view.dims[dim];
+    } else if (view.op == Primitive::Reshape) {
+      auto same = std::ssize(from) - 1;
+      while (same >= 0 && (from[same] == 1 || size_after(from, same) != size_after(view.shape, dim))) --same;
+      if (same < 0 || !from[same].divide_exactly(view.shape[dim])) return false;
+      dim = same;
+    } else if (view.op == Primitive::Expand ? from[dim] == 1 : view.dims[0] == dim && view.step != 1) {
+      return false;
+    }
+  }
+  return graph_.signature.inputs[node(id).input].strides[dim] == 1;
 }
 
 bool GraphFacts::reduces_windows(const Node& reduction) const {
@@ -161,6 +185,31 @@ bool GraphFacts::reduces_windows(const Node& reduction) const {
   NodeId terms = reduction.args[0];
   if (node(terms).op == Primitive::Mul) terms = node(terms).args[0];
   return node(behind_views(terms)).op == Primitive::Window;
+}
+
+// A depthwise convolution's weights, with their channels last.
+std::optional<NodeId> GraphFacts::factors_to_store(const Node& multiplication) const {
+  if (node(behind_views(multiplication.args[0])).op != Primitive::Window) return std::nullopt;
+  NodeId factors = multiplication.args[1];
+  while (node(factors).op == Primitive::Expand || node(factors).op == Primitive::Reshape)
+    factors = node(factors).args[0];
+  const bool is_ready = node(factors).op != Primitive::Permute || lies_with_last_dim_contiguous(factors);
+  return is_ready ? std::nullopt : std::optional(factors);
+}
+
+// A product reads each window where it lies, which takes the padding to be there too. Rows of bytes are
+// always read in place, in steps that may pass their end, which only a temporary allows.
+std::optional<NodeId> GraphFacts::rows_to_store(const Node& product) const {
+  const bool is_bytes = is_byte_product(graph_, product);
+  const NodeId rows = is_bytes ? node(product.args[0]).args[0] : product.args[0];
+  NodeId source = unexpanded(rows);
+  if (!is_bytes && node(behind_views(rows)).op != Primitive::Window) return std::nullopt;
+  for (NodeId deeper = behind_views(rows); node(deeper).op == Primitive::Window;
+       deeper = behind_views(source))
+    source = node(deeper).args[0];
+  const bool has_whole_steps = !is_bytes || (node(source).shape.back().divide_exactly(kByteRunStep) &&
+                                             node(rows).shape.back().divide_exactly(kByteRunStep));
+  return has_whole_steps && lies_with_last_dim_contiguous(source) ? std::nullopt : std::optional(source);
 }
 
 // What a node that reads windows, or sorts, wants to find in memory.
@@ -178,21 +227,27 @@ std::optional<NodeId> GraphFacts::operand_to_store(const Node& reader, const std
     const bool is_first = node(behind_views(source)).op != Primitive::Window;
     return is_first && overlaps && cost[source] > 0 ? std::optional(source) : std::nullopt;
   }
-  if (reader.op != Primitive::Matmul && reader.op != Primitive::Mul) return std::nullopt;
-  NodeId source = behind_views(reader.args[0]);
-  if (node(source).op != Primitive::Window) return std::nullopt;
-  if (reader.op == Primitive::Mul) {
-    // A depthwise convolution's weights, with their channels last.
-    NodeId factors = reader.args[1];
-    while (node(factors).op == Primitive::Expand || node(factors).op == Primitive::Reshape)
-      factors = node(factors).args[0];
-    const bool is_ready = node(factors).op != Primitive::Permute || lies_with_last_dim_contiguous(factors);
-    return is_ready ? std::nullopt : std::optional(factors);
+  return reader.op == Primitive::Mul ? factors_to_store(reader) : std::nullopt;
+}
+
+bool GraphFacts::is_cheap_codes(NodeId id, const std::vector<bool>& decodes) const {
+  id = behind_views(id);
+  return node(id).op == Primitive::Xor ? is_byte(node(id).dtype) : decodes[id];
+}
+
+// The sums that correct a product of bytes are stored too, or they would claim the rows of a stage.
+void GraphFacts::store_for_products(std::vector<bool>& stored) const {
+  bool has_bytes = false;
+  for (const Node& product : graph_.nodes) {
+    if (product.op != Primitive::Matmul) continue;
+    if (const auto rows = rows_to_store(product)) stored[*rows] = true;
+    has_bytes |= is_byte_product(graph_, product);
   }
-  // A product reads each window where it lies, which takes the padding to be there too.
-  for (NodeId deeper = source; node(deeper).op == Primitive::Window; deeper = behind_views(source))
-    source = node(deeper).args[0];
-  return lies_with_last_dim_contiguous(source) ? std::nullopt : std::optional(source);
+  for (NodeId id = 0; has_bytes && id < std::ssize(stored); ++id) {
+    if (node(id).op != Primitive::Sum || node(id).dtype != DType::I32) continue;
+    const Node& terms = node(node(id).args[0]);
+    if (terms.op == Primitive::Convert && is_byte(node(terms.args[0]).dtype)) stored[id] = true;
+  }
 }
 
 std::vector<bool> GraphFacts::nodes_worth_storing() const {
@@ -204,16 +259,29 @@ std::vector<bool> GraphFacts::nodes_worth_storing() const {
   std::vector<bool> follows_reduction(count);
   std::vector<bool> is_normalised(count);  // by a reduction that is broadcast back
   const std::vector<bool> channels_last = find_channels_last(graph_);
+  const std::vector<bool> is_constant = find_plain_constants(graph_), decodes = find_dequantising(graph_);
+  std::vector<bool> is_packed(count);  // weights that would be larger if they were stored
+  store_for_products(stored);
   for (NodeId id = 0; id < count; ++id) {
     const Node& current = node(id);
+    const auto is_packed_node = [&](NodeId arg) -> bool { return is_packed[arg]; };
+    is_packed[id] = is_constant[id] && (decodes[id] || std::ranges::any_of(current.args, is_packed_node));
     if (is_line(current.op)) stored[id] = true;
-    if (const auto operand = operand_to_store(current, cost)) stored[*operand] = true;
+    // Windows would sooner widen bytes again than read them widened.
+    if (const auto operand = operand_to_store(current, cost);
+        operand && !(current.op == Primitive::Window && is_cheap_codes(*operand, decodes))) {
+      stored[*operand] = true;
+    }
     const auto has_channels_last = [&](NodeId user) { return channels_last[user]; };
     if (current.op == Primitive::Expand &&
         (repeats_across_rows(current) || std::ranges::any_of(users_[id], has_channels_last))) {
       // What follows a reduction is left to the choice of whether to fuse that reduction.
       const NodeId source = current.args[0];
-      if (cost[source] >= kCostlyToRepeat && !follows_reduction[source]) stored[source] = true;
+      // A batch of products shares its weights anyway, and the number of a block is only an index.
+      const bool stays_packed =
+          is_packed[source] && (current.dtype == DType::I64 || repeats_only_matrices(current));
+      if (cost[source] >= kCostlyToRepeat && !follows_reduction[source] && !stays_packed)
+        stored[source] = true;
     }
     // As a product's prologue, a softmax would take a pass for each reduction, and then its `exp` again.
     for (NodeId operand : current.op == Primitive::Matmul ? current.args : std::vector<NodeId>()) {

@@ -34,11 +34,16 @@ class GraphFacts {
   bool is_nan_with_row_of(NodeId id, NodeId maximum) const;
   bool regroups_a_view(const Node& reshape) const;
   bool repeats_across_rows(const Node& expand) const;
+  bool repeats_only_matrices(const Node& expand) const;
   NodeId behind_views(NodeId id) const;
   NodeId behind_padding(NodeId id) const;
   bool lies_with_last_dim_contiguous(NodeId id) const;
   bool reduces_windows(const Node& reduction) const;
+  std::optional<NodeId> factors_to_store(const Node& multiplication) const;
+  std::optional<NodeId> rows_to_store(const Node& product) const;
   std::optional<NodeId> operand_to_store(const Node& reader, const std::vector<int>& cost) const;
+  bool is_cheap_codes(NodeId id, const std::vector<bool>& decodes) const;
+  void store_for_products(std::vector<bool>& stored) const;
   void store_reduced_products(std::vector<bool>& stored) const;
 
   const Graph& graph_;

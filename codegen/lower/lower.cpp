@@ -6,6 +6,7 @@
 #include "codegen/lower/nest_cats.h"
 #include "codegen/lower/stage_builder.h"
 #include "codegen/lower/stage_passes.h"
+#include "codegen/patterns/byte_products.h"
 
 namespace autotune::codegen {
 namespace {
@@ -195,7 +196,7 @@ class Planner {
 }  // namespace
 
 Program lower(const Graph& graph, const LoweringOptions& options) {
-  const Graph nested = nest_long_cats(graph);
+  const Graph nested = nest_long_cats(with_byte_products(graph));
   Program planned = Planner(nested, options).plan();
   Program program{std::move(planned.buffers)};
   for (Stage& stage : planned.stages) {

@@ -37,6 +37,12 @@ bool Stage::contracts(ValueId term) const {
          (is_product || has_window || value.args[0] == value.args[1]);
 }
 
+bool Stage::widens(ValueId value, DType from) const {
+  const IrValue& wide = ir[value];
+  return wide.kind == Kind::Apply && wide.op == Primitive::Convert && wide.dtype == DType::I32 &&
+         ir[wide.args[0]].dtype == from;
+}
+
 bool Program::sorts() const {
   return std::ranges::any_of(stages, [](const Stage& stage) { return stage.line && stage.line->keys; });
 }

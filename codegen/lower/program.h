@@ -7,6 +7,9 @@
 
 namespace autotune::codegen {
 
+// A product of bytes reads each run of a row in steps of this many.
+inline constexpr std::int64_t kByteRunStep = 8;
+
 enum class BufferRole : std::uint8_t {
   Input,
   Output,
@@ -19,7 +22,7 @@ struct Buffer {
   std::string label;  // raw text
   DType dtype = DType::F32;
   Size span;              // in elements, from the first to one past the last
-  bool constant = false;  // an input that `prepare` may repack
+  bool constant = false;  // an input that `prepare` may repack, or a temporary that it computes
   bool in_place = false;  // an input that an output is written over
   // Scratch that is filled in order and has room past its end, so that a tail needs no mask.
   bool padded = false;
@@ -69,6 +72,8 @@ struct Stage {
   // Whether a sum may add this term with an FMA. Other products must be rounded first, so that equal ones
   // cancel; squares never do.
   bool contracts(ValueId term) const;
+  // Whether the value is i32, and widens one of this type.
+  bool widens(ValueId value, DType from) const;
   // The points that its longest pass visits.
   Size points() const;
 };

@@ -14,7 +14,7 @@ constexpr std::int64_t kLargestIndexValue = std::int64_t{1} << 30;
 
 std::int64_t largest_integer(DType dtype) {
   if (dtype == DType::Bool) return 1;
-  if (dtype == DType::U8) return 255;
+  if (is_unsigned(dtype)) return static_cast<std::int64_t>(UINT64_MAX >> (64 - 8 * byte_size(dtype)));
   return std::numeric_limits<std::int64_t>::max() >> (64 - 8 * byte_size(dtype));
 }
 
@@ -141,7 +141,7 @@ ValueId Ir::identity(Primitive reduction, DType dtype) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   if (is_float(dtype)) return constant(dtype, reduction == Primitive::Amin ? kInfinity : -kInfinity);
   if (reduction == Primitive::Amin) return integer(dtype, largest_integer(dtype));
-  return integer(dtype, dtype == DType::Bool || dtype == DType::U8 ? 0 : -largest_integer(dtype) - 1);
+  return integer(dtype, dtype == DType::Bool || is_unsigned(dtype) ? 0 : -largest_integer(dtype) - 1);
 }
 
 ValueId Ir::first_step(Primitive reduction, ValueId term) {

@@ -40,6 +40,9 @@ auto with_element_type(DType type, Visit visit) {
     case DType::I32: return visit(std::int32_t{});
     case DType::I16: return visit(std::int16_t{});
     case DType::I8: return visit(std::int8_t{});
+    case DType::U16: return visit(std::uint16_t{});
+    case DType::U32: return visit(std::uint32_t{});
+    case DType::U64: return visit(std::uint64_t{});
     default: return visit(std::uint8_t{});
   }
   // clang-format on

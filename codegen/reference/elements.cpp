@@ -16,7 +16,7 @@ Cells load_cells(const Tensor& low, const Tensor& high, Positions positions) {
     for (std::size_t i = 0; i < positions.size(); ++i) {
       const T from = read_element<T>(lows, positions[i]), to = read_element<T>(highs, positions[i]);
       if constexpr (std::is_integral_v<T>) {
-        cells[i].whole = {from, to};
+        cells[i].whole = {flip_if_u64(low.dtype, from), flip_if_u64(low.dtype, to)};
       } else {
         cells[i].real = {static_cast<double>(from), static_cast<double>(to)};
       }
@@ -35,8 +35,8 @@ void store_cells(std::span<const Cell> cells, std::int64_t first, Tensor& low, T
     std::int64_t position = first;
     for (const Cell& cell : cells) {
       if constexpr (std::is_integral_v<T>) {
-        write_element(highs, position, static_cast<T>(cell.whole.high));
-        write_element(lows, position, static_cast<T>(cell.whole.low));
+        write_element(highs, position, static_cast<T>(flip_if_u64(low.dtype, cell.whole.high)));
+        write_element(lows, position, static_cast<T>(flip_if_u64(low.dtype, cell.whole.low)));
       } else {
         write_element(highs, position, static_cast<T>(cell.real.high));
         write_element(lows, position, static_cast<T>(cell.real.low));

@@ -267,9 +267,11 @@ Chunk Evaluator::compute(NodeId id, Frame& frame) {
   switch (node.op) {
     case Primitive::Input:
       return {load_cells(inputs_[node.input], inputs_[node.input], positions)};
-    case Primitive::Constant:
+    case Primitive::Constant: {
+      const std::int64_t whole = flip_if_u64(node.dtype, node.integer);
       return filled(is_float(node.dtype) ? Cell{.real = {node.real, node.real}}
-                                         : Cell{.whole = {node.integer, node.integer}});
+                                         : Cell{.whole = {whole, whole}});
+    }
     case Primitive::SizeValue:
       return filled({.whole = {node.size.evaluate(sizes_), node.size.evaluate(sizes_)}});
     case Primitive::Iota: {
@@ -413,7 +415,7 @@ Chunk Evaluator::gather(NodeId id, Frame& frame) {
   for (std::size_t i = 0; i < sources.size(); ++i) {
     const std::int64_t others = indices[i].whole.high - indices[i].whole.low;
     if (others >= kMostIndexChoices) {
-      cells[i] = is_float(node.dtype) ? Cell{.real = kAnything} : Cell{.whole = whole_range(node.dtype)};
+      cells[i] = any_value(node.dtype);
     } else if (others > 0) {
       Extents choices(others);
       for (std::int64_t k = 0; k < others; ++k) choices[k] = sources[i] + (k + 1) * stride;

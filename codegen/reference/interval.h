@@ -33,7 +33,7 @@ inline constexpr Real kOnlyNan{kNan, kNan};
 inline constexpr Real kAnything{kNan, kInfinity};
 inline constexpr Real kAnyNumber{-kInfinity, kInfinity};
 
-// The integers from low to high. A bool is 0 or 1.
+// The integers from low to high. A bool is 0 or 1, and a u64 is held less 2^63, which keeps its order.
 struct Whole {
   std::int64_t low;
   std::int64_t high;
@@ -66,9 +66,18 @@ inline Real nan_result(Real a, Real b) { return a.is_nan() || b.is_nan() ? kOnly
 
 constexpr Whole whole_range(DType type) {
   if (type == DType::Bool) return {0, 1};
-  if (type == DType::U8) return {0, 255};
+  if (is_unsigned(type) && type != DType::U64) return {0, (std::int64_t{1} << 8 * byte_size(type)) - 1};
   const std::int64_t high = INT64_MAX >> (64 - 8 * byte_size(type));
   return {-high - 1, high};
+}
+
+inline Cell any_value(DType dtype) {
+  return is_float(dtype) ? Cell{.real = kAnything} : Cell{.whole = whole_range(dtype)};
+}
+
+// From an integer's bits to what a Whole holds, and back.
+constexpr std::int64_t flip_if_u64(DType type, std::int64_t bits) {
+  return type == DType::U64 ? bits ^ INT64_MIN : bits;
 }
 
 // Two's complement wrapping of every integer from low to high.

@@ -15,10 +15,6 @@ namespace {
 // An uncertain index or rank is followed to this many places; past that, the result may be anything.
 constexpr std::int64_t kMostPlaces = 256;
 
-Cell any_value(DType dtype) {
-  return is_float(dtype) ? Cell{.real = kAnything} : Cell{.whole = whole_range(dtype)};
-}
-
 // Joins two elements as a pointwise op does.
 class Combiner {
  public:

@@ -107,11 +107,13 @@ class PointwiseNoise {
     double fresh = at_centre.high - y + precision_.unit() * std::fabs(y) + precision_.least_normal();
     NoiseSum sum;
     Real tangent{y, y};
+    double reach = kReach;  // spreads to the ends of the bounds; after a step, a kernel is at one of them
     for (std::size_t k = 0; k < node_.args.size(); ++k) {
       if (operand(k).spread(i) == 0) continue;
       const Noise& noise = operand(k).noise[i];
       const Real x = operand(k).cells[i].real;
       sum.add(slopes[k], noise);
+      reach = std::min(reach, std::max(1.0, (x.high - x.low) / 2 / noise.spread));
       // One use of a product may see it rounded, and another not.
       fresh +=
           std::fabs(slopes[k]) * (precision_.unit() * std::fabs(noise.centre) + kUncancelled * noise.spread);
@@ -120,7 +122,7 @@ class PointwiseNoise {
     }
     fresh +=
         departure(node_.op, operand(0).cells[i].real, operand(1).cells[i].real, slopes, bounds(i), tangent) /
-        kReach;
+        reach;
     return settle(i, y, sum, fresh);
   }
 

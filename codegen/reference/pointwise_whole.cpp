@@ -10,9 +10,21 @@ Int128 quotient_of(Int128 a, Int128 b, bool floored) {
   return a / b - (floored && a % b != 0 && (a < 0) != (b < 0));
 }
 
+[[noreturn]] void refuse_division(const Node& node) {
+  fail(ErrorKind::WorkFailed, "integer division by zero in '{}'", node.label);
+}
+
+std::uint64_t wrapping_power(std::uint64_t base, std::uint64_t exponent) {
+  std::uint64_t result = 1;
+  for (; exponent != 0; exponent >>= 1, base *= base) {
+    if (exponent & 1) result *= base;
+  }
+  return result;
+}
+
 // FloorDiv, Remainder or Fmod.
 Whole divide_wholes(const Node& node, Whole a, Whole b) {
-  if (b.is_point() && b.low == 0) fail(ErrorKind::WorkFailed, "integer division by zero in '{}'", node.label);
+  if (b.is_point() && b.low == 0) refuse_division(node);
   if (spans_zero(b)) return whole_range(node.dtype);
   const bool floored = node.op != Primitive::Fmod;
   const auto [low, high] =
@@ -31,10 +43,7 @@ Whole whole_power(DType type, Whole base, Whole exponent) {
     const std::int64_t result = base.low == 1 ? 1 : base.low != -1 ? 0 : exponent.low % 2 == 0 ? 1 : -1;
     return {result, result};
   }
-  std::uint64_t result = 1, factor = base.low;
-  for (std::int64_t bits = exponent.low; bits != 0; bits >>= 1, factor *= factor) {
-    if (bits & 1) result *= factor;
-  }
+  const std::uint64_t result = wrapping_power(base.low, exponent.low);
   return wrap(type, result, result);
 }
 
@@ -55,12 +64,47 @@ Whole on_bits(const Node& node, Whole a, Whole b) {
 
 Whole whole_sign(Whole x) { return {(x.low > 0) - (x.low < 0), (x.high > 0) - (x.high < 0)}; }
 
+// Of two points.
+std::uint64_t on_u64(const Node& node, std::uint64_t a, std::uint64_t b) {
+  if (node.op >= Primitive::FloorDiv && node.op <= Primitive::Fmod && b == 0) refuse_division(node);
+  // clang-format off
+  switch (node.op) {
+    case Primitive::Neg: return -a;
+    case Primitive::Abs: return a;
+    case Primitive::Sign: return a != 0;
+    case Primitive::Not: return ~a;
+    case Primitive::Add: return a + b;
+    case Primitive::Sub: return a - b;
+    case Primitive::Mul: return a * b;
+    case Primitive::FloorDiv: return a / b;
+    case Primitive::Pow: return wrapping_power(a, b);
+    case Primitive::And: return a & b;
+    case Primitive::Or: return a | b;
+    case Primitive::Xor: return a ^ b;
+    default: return a % b;
+  }
+  // clang-format on
+}
+
+Int128 bias_of(DType type) { return type == DType::U64 ? Int128{1} << 63 : 0; }
+
 Whole truncate(DType type, Real x) {
   const Whole range = whole_range(type);
+  const Int128 bias = bias_of(type);
   const double low = std::trunc(x.low), high = std::trunc(x.high);
   // 2^63 - 1 is not a double, so the test is against the integer after the range.
-  const bool fits = low >= static_cast<double>(range.low) && high < static_cast<double>(range.high) + 1;
-  return fits ? Whole{static_cast<std::int64_t>(low), static_cast<std::int64_t>(high)} : range;
+  const bool fits =
+      low >= static_cast<double>(range.low + bias) && high < static_cast<double>(range.high + bias + 1);
+  return fits ? wrap(type, static_cast<Int128>(low) - bias, static_cast<Int128>(high) - bias) : range;
+}
+
+template <typename Float>
+Real to_real(DType from, Whole x) {
+  const auto end = [&](std::int64_t held) {
+    return from == DType::U64 ? static_cast<Float>(static_cast<std::uint64_t>(flip_if_u64(from, held)))
+                              : static_cast<Float>(held);
+  };
+  return {end(x.low), end(x.high)};
 }
 
 Cell convert(DType from, DType to, Cell x) {
@@ -73,10 +117,12 @@ Cell convert(DType from, DType to, Cell x) {
     return {.whole = compare_intervals(Primitive::Ne, real, Real{0, 0})};
   }
   const Whole whole = x.whole;
-  if (to == DType::F64) return {.real = {static_cast<double>(whole.low), static_cast<double>(whole.high)}};
-  if (to == DType::F32) return {.real = {static_cast<float>(whole.low), static_cast<float>(whole.high)}};
-  return {.whole = to == DType::Bool ? compare_intervals(Primitive::Ne, whole, Whole{0, 0})
-                                     : wrap(to, whole.low, whole.high)};
+  if (is_float(to))
+    return {.real = to == DType::F64 ? to_real<double>(from, whole) : to_real<float>(from, whole)};
+  const std::int64_t zero = flip_if_u64(from, 0);
+  if (to == DType::Bool) return {.whole = compare_intervals(Primitive::Ne, whole, Whole{zero, zero})};
+  const Int128 shift = bias_of(from) - bias_of(to);
+  return {.whole = wrap(to, whole.low + shift, whole.high + shift)};
 }
 
 }  // namespace
@@ -92,6 +138,15 @@ void apply_whole(const Node& node, const Operands& operands, std::span<Cell> out
     for (std::size_t i = 0; i < out.size(); ++i)
       out[i].whole = function(operands.a[i].whole, second[i].whole);
   };
+  if (type == DType::U64 && node.op != Primitive::Maximum && node.op != Primitive::Minimum &&
+      node.op != Primitive::Where) {
+    return each([&](Whole a, Whole b) {
+      if (!a.is_point() || !b.is_point()) return whole_range(type);
+      const std::uint64_t bits = on_u64(node, flip_if_u64(type, a.low), flip_if_u64(type, b.low));
+      const std::int64_t held = flip_if_u64(type, static_cast<std::int64_t>(bits));
+      return Whole{held, held};
+    });
+  }
   if (type != DType::Bool &&
       (node.op == Primitive::Not || (node.op >= Primitive::And && node.op <= Primitive::Xor)))
     return each([&](Whole a, Whole b) { return on_bits(node, a, b); });

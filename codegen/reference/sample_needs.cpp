@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "codegen/graph/elements.h"
 #include "codegen/reference/index_map.h"
 
 namespace autotune::codegen::reference {
@@ -11,7 +12,8 @@ constexpr Real kNotNegative{0, kInfinity};
 
 Real type_limits(DType type) {
   if (is_float(type)) return kAnyNumber;
-  return {static_cast<double>(whole_range(type).low), static_cast<double>(whole_range(type).high)};
+  const auto [low, high] = finite_limits(type);
+  return {low, high};
 }
 
 bool covers(Real outer, Real inner) { return outer.low <= inner.low && inner.high <= outer.high; }
@@ -83,7 +85,7 @@ class NeedAnalysis {
     switch (node.op) {
       case Primitive::Input: {
         const auto& range = graph_.input_data[node.input].range;
-        return range ? Real{range->low, range->high} : node.dtype == DType::U8 ? kNotNegative : kAnyNumber;
+        return range ? Real{range->low, range->high} : is_unsigned(node.dtype) ? kNotNegative : kAnyNumber;
       }
       case Primitive::Constant: return is_float(node.dtype) ? exactly(node.real) : exactly(node.integer);
       case Primitive::SizeValue: return exactly(node.size.evaluate(sizes_));
@@ -134,7 +136,7 @@ class NeedAnalysis {
       case Primitive::Amin: needs_[a].truth = 1 - std::min(0.5, 0.7 / terms_of(node)); return;
       case Primitive::FloorDiv: case Primitive::Remainder: case Primitive::Fmod: needs_[b].divisor |= is_integer(node.dtype); return;
       case Primitive::Convert:
-        if (node.dtype == DType::U8 && is_float(graph_.nodes[a].dtype)) limit(a, type_limits(node.dtype));
+        if (is_unsigned(node.dtype) && is_float(graph_.nodes[a].dtype)) limit(a, type_limits(node.dtype));
         return;
       case Primitive::Pow:
         if (is_integer(node.dtype)) return limit(b, {0, 5});
@@ -142,6 +144,7 @@ class NeedAnalysis {
         return;
       case Primitive::Matmul:
         needs_[b].products = products_;
+        needs_[b].is_weight = true;
         needs_[b].scale = 1 / std::sqrt(std::max(size_of(a, static_cast<int>(node.shape.size()) - 1), 1.0));
         return;
       default: return;
@@ -164,6 +167,8 @@ class NeedAnalysis {
     for (std::size_t i = first_value; i < end_value; ++i) {
       SampleNeed& operand = needs_[node.args[i]];
       operand.divisor |= need.divisor;
+      operand.is_weight |=
+          need.is_weight && (passes_values_on(node.op) || (is_plain_arithmetic(node.op) && i == 0));
       operand.pole |=
           need.pole && !is_reduction(node.op) && node.op != Primitive::Matmul && node.op != Primitive::Exp;
       if (is_plain_arithmetic(node.op) || passes_values_on(node.op) || node.op == Primitive::Cat) {

@@ -8,14 +8,15 @@ namespace autotune::codegen::reference {
 
 struct SampleNeed {
   Real limits = kAnyNumber;
-  bool index = false;    // it picks elements, so it should cover its limits evenly
-  bool divisor = false;  // of integers
-  bool pole = false;     // a 0 would be divided by, or have its logarithm taken
-  double factors = 0;    // this many of its elements are multiplied together
-  double addends = 0;    // this many are added up, after nothing but arithmetic
-  double scale = 1;      // keeps a matrix product near 1, where activations are not saturated
-  int products = 0;      // in the whole graph, if it is the right operand of one
-  double truth = 0.5;    // how often a bool is true
+  bool index = false;      // it picks elements, so it should cover its limits evenly
+  bool divisor = false;    // of integers
+  bool pole = false;       // a 0 would be divided by, or have its logarithm taken
+  double factors = 0;      // this many of its elements are multiplied together
+  double addends = 0;      // this many are added up, after nothing but arithmetic
+  double scale = 1;        // keeps a matrix product near 1, where activations are not saturated
+  int products = 0;        // in the whole graph, if it is the right operand of one
+  bool is_weight = false;  // the right operand of a product is made of it
+  double truth = 0.5;      // how often a bool is true
 };
 
 // One for each input. These are good guesses: the caller checks the indices and divisors that result.

@@ -43,7 +43,7 @@ double draw_real(const SampleNeed& need, bool even, std::uint64_t bits) {
 
 // The integers of the dtype within the limits, or the nearest one.
 Whole whole_limits(DType dtype, Real limits) {
-  const Whole range = reference::whole_range(dtype);
+  const Whole range = dtype == DType::U64 ? Whole{0, INT64_MAX} : reference::whole_range(dtype);
   const auto fit = [&](double x) {
     if (x >= static_cast<double>(range.high)) return range.high;
     return x <= static_cast<double>(range.low) ? range.low : static_cast<std::int64_t>(x);
@@ -65,6 +65,10 @@ std::int64_t draw_within(Whole span, std::uint64_t bits) {
 }
 
 std::int64_t draw_whole(const SampleNeed& need, Whole limits, bool even, std::uint64_t bits) {
+  if (need.is_weight && !even && limits.high - 255 == limits.low) {
+    // Quantised weights lie round the middle of a byte, and a product's speed depends on that.
+    return limits.low + 128 + std::llround(16 * bell(bits));
+  }
   // Half of the values are small, so that ties, zeros and equal operands occur.
   std::int64_t value = draw_within(even ? limits : near_zero(limits, bits & 1 ? 8 : 1000), bits);
   // A wrapping product of odd numbers is never 0.
@@ -216,7 +220,8 @@ std::vector<NodeId> broken_guards(const Graph& graph, const SymbolValues& sizes,
           for (const reference::Cell& cell : cells) {
             const Whole x = cell.whole;
             if (!x.is_point()) continue;
-            if (guards[i].size ? x.low < 0 || x.low >= *guards[i].size : x.low == 0) failed[i] = true;
+            const std::int64_t bits = reference::flip_if_u64(graph.nodes[operands[i]].dtype, x.low);
+            if (guards[i].size ? bits < 0 || bits >= *guards[i].size : bits == 0) failed[i] = true;
           }
         });
   } catch (const Error& error) {

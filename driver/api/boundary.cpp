@@ -28,12 +28,12 @@ Error exported(const autotune::Error& error) {
   return {ErrorKind::Internal, error.what()};
 }
 
-static_assert(static_cast<int>(DType::Bool) == static_cast<int>(autotune::DType::Bool));
+static_assert(static_cast<int>(DType::U64) == static_cast<int>(autotune::DType::U64));
 
 DType exported(autotune::DType dtype) { return static_cast<DType>(dtype); }
 
 autotune::DType imported(DType dtype) {
-  if (dtype < DType::F64 || dtype > DType::Bool) bad_input("{} is not a dtype", static_cast<int>(dtype));
+  if (dtype < DType::F64 || dtype > DType::U64) bad_input("{} is not a dtype", static_cast<int>(dtype));
   return static_cast<autotune::DType>(dtype);
 }
 

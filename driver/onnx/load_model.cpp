@@ -30,7 +30,7 @@ constexpr ElementType kElementTypes[] = {{"undefined"},
                                          {"float", DType::F32},
                                          {"uint8", DType::U8},
                                          {"int8", DType::I8},
-                                         {"uint16"},
+                                         {"uint16", DType::U16},
                                          {"int16", DType::I16},
                                          {"int32", DType::I32},
                                          {"int64", DType::I64},
@@ -38,8 +38,8 @@ constexpr ElementType kElementTypes[] = {{"undefined"},
                                          {"bool", DType::Bool},
                                          {"float16", DType::F16},
                                          {"double", DType::F64},
-                                         {"uint32"},
-                                         {"uint64"},
+                                         {"uint32", DType::U32},
+                                         {"uint64", DType::U64},
                                          {"complex64"},
                                          {"complex128"},
                                          {"bfloat16", DType::BF16},
@@ -49,7 +49,10 @@ constexpr ElementType kElementTypes[] = {{"undefined"},
                                          {"float8e5m2fnuz"},
                                          {"uint4"},
                                          {"int4"},
-                                         {"float4e2m1"}};
+                                         {"float4e2m1"},
+                                         {"float8e8m0"},
+                                         {"uint2"},
+                                         {"int2"}};
 
 // Two bytes of a file can ask for a message of hundreds, so this ends early if they take too much memory.
 class BoundedInput final : public google::protobuf::io::ZeroCopyInputStream {
@@ -105,11 +108,14 @@ std::vector<std::byte> inline_contents(const schema::TensorProto& proto, DType d
   if (dtype == DType::F64) return pack_field(proto.double_data(), 8);
   if (dtype == DType::F32) return pack_field(proto.float_data(), 4);
   if (dtype == DType::I64) return pack_field(proto.int64_data(), 8);
+  if (dtype == DType::U32 || dtype == DType::U64) return pack_field(proto.uint64_data(), byte_size(dtype));
   return pack_field(proto.int32_data(), byte_size(dtype));
 }
 
-Tensor load_tensor(const schema::TensorProto& proto, const std::optional<std::string>& path) {
-  Tensor tensor{dtype_of_element(proto.data_type()), {proto.dims().begin(), proto.dims().end()}};
+Tensor load_tensor(const schema::TensorProto& proto, const std::optional<std::string>& path,
+                   int code_bits = 0) {
+  Tensor tensor{code_bits > 0 ? DType::U8 : dtype_of_element(proto.data_type()),
+                {proto.dims().begin(), proto.dims().end()}};
   if (tensor.shape.size() > codegen::kMaxRank)
     bad_input("its rank is above the limit of {}", codegen::kMaxRank);
   const Shape shape(tensor.shape.begin(), tensor.shape.end());
@@ -119,6 +125,7 @@ Tensor load_tensor(const schema::TensorProto& proto, const std::optional<std::st
       bad_input("its shape, {}, is negative or past the limit of 2^40 bytes", shape_text(shape));
     }
   }
+  if (code_bits > 0) tensor.shape = {size = (size * code_bits + 7) / 8};
   if (proto.data_location() == schema::TensorProto::EXTERNAL) {
     std::map<std::string, std::string> entries;
     for (const auto& entry : proto.external_data()) entries[entry.key()] = entry.value();
@@ -138,7 +145,9 @@ Tensor load_tensor(const schema::TensorProto& proto, const std::optional<std::st
 
 StoredTensor store_tensor(const schema::TensorProto& proto, const std::optional<std::string>& path) {
   try {
-    return {std::make_shared<const Tensor>(load_tensor(proto, path))};
+    std::optional<PackedCodes> codes = codes_of_element(proto.data_type());
+    if (codes) codes->shape.assign(proto.dims().begin(), proto.dims().end());
+    return {std::make_shared<const Tensor>(load_tensor(proto, path, codes ? codes->bits : 0)), "", codes};
   } catch (const Error& error) {
     return {nullptr, error.what()};
   }
@@ -216,6 +225,13 @@ DType dtype_of_element(std::int64_t element_type) {
   const auto& [name, dtype] = kElementTypes[element_type];
   if (!dtype) bad_input("the element type {} is not supported", name);
   return *dtype;
+}
+
+std::optional<PackedCodes> codes_of_element(std::int64_t element_type) {
+  for (const std::string_view name : {"uint4", "int4", "uint2", "int2"}) {
+    if (element_type == element_type_named(name)) return PackedCodes{name.back() - '0', name.front() == 'i'};
+  }
+  return std::nullopt;
 }
 
 int element_type_named(std::string_view name) {

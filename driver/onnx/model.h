@@ -13,10 +13,18 @@
 
 namespace autotune::driver::onnx {
 
+// Elements of under a byte, which lie several to a byte across the whole tensor.
+struct PackedCodes {
+  int bits = 4;
+  bool is_signed = false;
+  std::vector<std::int64_t> shape;
+};
+
 // A tensor that cannot be read is an error only if the op needs it.
 struct StoredTensor {
   std::shared_ptr<const Tensor> tensor;
   std::string refusal;
+  std::optional<PackedCodes> codes;  // then `tensor` has their bytes
 
   const std::shared_ptr<const Tensor>& get() const;  // throws BadInput
 };
@@ -67,6 +75,8 @@ struct Model {
 
 // Throws BadInput for a type that we lack, and names it.
 DType dtype_of_element(std::int64_t element_type);
+// Nothing unless it is an integer type of under a byte.
+std::optional<PackedCodes> codes_of_element(std::int64_t element_type);
 int element_type_named(std::string_view name);
 
 // External data is read from beside the file at `path`, and refused if there is none. Throws BadInput.

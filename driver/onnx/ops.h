@@ -12,6 +12,7 @@ namespace autotune::driver::onnx {
 
 using codegen::dim_range;
 using codegen::Primitive;
+using codegen::sizes_of;
 using codegen::with_size;
 using Axes = std::vector<std::int64_t>;
 
@@ -22,7 +23,7 @@ struct Results {
 };
 
 struct OpEntry {
-  std::string_view name;
+  std::string_view name;  // as full_op_name() gives it
   int most_inputs;
   Results (*translate)(Call&);
 };
@@ -40,11 +41,10 @@ std::span<const OpEntry> sampling_ops();
 std::span<const OpEntry> line_ops();
 std::span<const OpEntry> recurrent_ops();
 std::span<const OpEntry> signal_ops();
+std::span<const OpEntry> quantised_ops();
 
 Results attention_op(Call& c);
 
-// The sizes of dimensions [begin, end).
-Shape sizes_of(const Value& x, int begin, int end);
 // The dimension of `x` that `axis` means. Unlike PyTorch, ONNX gives a tensor of rank 0 none.
 int resolve_axis(const Value& x, std::int64_t axis);
 void require_rank(const Value& x, int least, int most);
@@ -57,10 +57,8 @@ Value from_front(Call& c, const Value& index, const Size& size);
 // The last dimension of `index` holds coordinates in `sizes`. Their row-major offset, or -1 if one is
 // outside.
 Value offset_of_coordinates(Call& c, const Value& index, const Shape& sizes);
-// An integer input less its zero point, if that input is given, as i32. One of rank 1 lies along `axis`.
-Value centred_integers(Call& c, std::size_t input, std::size_t zero_point, int axis);
-// Rounds a real number of steps, and adds the zero point, whose type it takes.
-Value requantised(Call& c, const Value& steps, const Value& zero_point);
+// With the attributes of Conv.
+Value convolve(Call& c, const Value& x, const Value& weight, const std::optional<Value>& bias);
 // Turns round the first `lengths` elements along the axis. They broadcast over the other axes.
 Value reversed_within(Call& c, const Value& x, int axis, const Value& lengths);
 // Gather: the index takes the place of dimension `axis`, and a negative one counts from the end.

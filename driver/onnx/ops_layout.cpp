@@ -248,12 +248,12 @@ Value embed_list(Call& c, DType dtype, const std::vector<Source>& source, bool i
   const auto* begin = reinterpret_cast<const std::byte*>(elements.data());
   Tensor tensor{dtype, {}, {begin, begin + elements.size() * sizeof(Element)}};
   if (!is_scalar) tensor.shape = {std::ssize(elements)};
-  return c.embed(std::make_shared<const Tensor>(std::move(tensor)));
+  return c.embed({std::make_shared<const Tensor>(std::move(tensor))});
 }
 
-const std::shared_ptr<const Tensor>& tensor_attribute(Call& c) {
+const StoredTensor& tensor_attribute(Call& c) {
   if (!c.at("value").tensor) bad_input("the attribute 'value' must be a tensor");
-  return c.at("value").tensor->get();
+  return *c.at("value").tensor;
 }
 
 Results constant_op(Call& c) {
@@ -269,7 +269,7 @@ Results constant_op(Call& c) {
 
 Results constant_of_shape_op(Call& c) {
   if (!c.has("value")) return c.b.full(c.known_sizes(0), 0.0);
-  if (tensor_attribute(c)->count() != 1) bad_input("the attribute 'value' must hold one number");
+  if (tensor_attribute(c).get()->count() != 1) bad_input("the attribute 'value' must hold one number");
   return c.b.expand(c.b.reshape(c.embed(tensor_attribute(c)), {}), c.b.full(c.known_sizes(0), false).shape());
 }
 

@@ -1,4 +1,4 @@
-// Arithmetic, comparisons, casts, activations and quantisation.
+// Arithmetic, comparisons, casts and activations.
 #include <cmath>
 #include <numbers>
 
@@ -119,12 +119,19 @@ Results clip_op(Call& c) {
 // Exporters widen a 16-bit value in order to test it, since IsInf took no such type before opset 20.
 Results cast_to(Call& c, DType dtype) {
   c.ignore({"saturate", "round_mode"});  // they concern 8-bit floats
+  c.set_result_bits(0);
   return c.b.cast(c.result_is_tested() ? c.b.as_stored(c[0]) : c[0], dtype);
 }
 
 Results cast_op(Call& c) {
   return cast_to(c,
                  dtype_of_element(c.at("to").text ? element_type_named(c.text("to", "")) : c.integer("to")));
+}
+
+Results cast_like_op(Call& c) {
+  const DType dtype = c[1].dtype();
+  if (c.code_bits(1) > 0) bad_input("a cast to a type of {} bits is not supported", c.code_bits(1));
+  return cast_to(c, dtype);
 }
 
 Results dropout_op(Call& c) {
@@ -207,53 +214,6 @@ Results thresholded_relu_op(Call& c) {
   return c.b.where(c.b.gt(c.b.as_stored(c[0]), c.real("alpha", 1)), c[0], 0);
 }
 
-// A scale or a zero point: one number, one for each slice along `axis`, or one for each block.
-Value quantisation_parameter(Call& c, std::size_t input, DType dtype) {
-  const std::int64_t axis = c.integer("axis", 1), block = c.integer("block_size", 0);
-  const Value parameter = c.b.promote(c[input], dtype);
-  if (element_count(parameter.shape()) == 1) return c.b.reshape(parameter, {});
-  const int dim = resolve_axis(c[0], axis);
-  if (block <= 0) return along_axis(c, parameter, dim, c[0].rank());
-  return c.b.index_select(parameter, dim,
-                          c.b.binary(Primitive::FloorDiv, c.b.arange(c[0].shape()[dim]), block));
-}
-
-Value saturate_to(Call& c, const Value& x, DType dtype) {
-  const auto [lowest, highest] = codegen::finite_limits(dtype);
-  return c.b.cast(c.b.clamp(c.b.promote(x, compute_type(x.dtype())), lowest, highest), dtype);
-}
-
-DType dtype_attribute(Call& c, std::string_view attribute, DType fallback) {
-  return c.integer(attribute, 0) == 0 ? fallback : dtype_of_element(c.integer(attribute));
-}
-
-Results quantize_op(Call& c) {
-  c.ignore({"saturate"});
-  const DType working = dtype_attribute(c, "precision", c[1].dtype());
-  const Value ratio =
-      c.b.cast(c.b.div(c.b.cast(c[0], working), quantisation_parameter(c, 1, working)), working);
-  Value steps = c.b.unary(Primitive::Round, ratio);
-  if (c.has_input(2)) steps = c.b.add(steps, quantisation_parameter(c, 2, working));
-  return saturate_to(c, steps, dtype_attribute(c, "output_dtype", c.has_input(2) ? c[2].dtype() : DType::U8));
-}
-
-Results dequantize_op(Call& c) {
-  const DType dtype = dtype_attribute(c, "output_dtype", c[1].dtype());
-  Value steps = c.b.promote(c[0], dtype);
-  if (c.has_input(2)) steps = c.b.sub(steps, quantisation_parameter(c, 2, dtype));
-  return c.b.mul(steps, quantisation_parameter(c, 1, dtype));
-}
-
-Results dynamic_quantize_op(Call& c) {
-  const Value low = c.b.binary(Primitive::Minimum, c.b.reduce(Primitive::Amin, c[0]), 0);
-  const Value width = c.b.sub(c.b.relu(c.b.reduce(Primitive::Amax, c[0])), low);
-  const Value scale = c.b.where(c.b.binary(Primitive::Eq, width, 0), 1, c.b.div(width, 255));
-  const Value zero =
-      c.b.unary(Primitive::Round, c.b.clamp(c.b.div(c.b.unary(Primitive::Neg, low), scale), 0, 255));
-  const Value steps = c.b.add(c.b.unary(Primitive::Round, c.b.div(c[0], scale)), zero);
-  return std::vector{saturate_to(c, steps, DType::U8), scale, c.b.cast(zero, DType::U8)};
-}
-
 // clang-format off
 constexpr OpEntry kPointwiseOps[] = {
     {"Abs", 1, unary_op<Primitive::Abs>}, {"Neg", 1, unary_op<Primitive::Neg>}, {"Sqrt", 1, unary_op<Primitive::Sqrt>},
@@ -286,7 +246,7 @@ constexpr OpEntry kPointwiseOps[] = {
     {"Mean", kAnyNumber, [](Call& c) -> Results { return c.b.div(variadic_op<Primitive::Add>(c).values[0], c.input_count()); }},
     {"Where", 3, [](Call& c) -> Results { require_same_dtype(c[1], c[2]); return c.b.where(c[0], c[1], c[2]); }},
     {"Clip", 3, clip_op}, {"Dropout", 3, dropout_op}, {"Cast", 1, cast_op},
-    {"CastLike", 2, [](Call& c) { return cast_to(c, c[1].dtype()); }},
+    {"CastLike", 2, cast_like_op},
 
     {"PRelu", 2, prelu_op}, {"Gelu", 1, gelu_op}, {"Shrink", 1, shrink_op},
     {"Relu", 1, [](Call& c) -> Results { return c.b.relu(c[0]); }},
@@ -303,25 +263,10 @@ constexpr OpEntry kPointwiseOps[] = {
     {"Softsign", 1, [](Call& c) -> Results { return c.b.div(c[0], c.b.add(c.b.unary(Primitive::Abs, c[0]), 1)); }},
     {"Mish", 1, [](Call& c) -> Results { return c.b.mul(c[0], c.b.unary(Primitive::Tanh, c.b.softplus(c[0]))); }},
     {"Swish", 1, [](Call& c) -> Results { return c.b.mul(c[0], c.b.unary(Primitive::Sigmoid, c.b.mul(c[0], c.real("alpha", 1)))); }},
-
-    {"QuantizeLinear", 3, quantize_op}, {"DequantizeLinear", 3, dequantize_op},
-    {"DynamicQuantizeLinear", 1, dynamic_quantize_op},
 };
 // clang-format on
 
 }  // namespace
-
-Value centred_integers(Call& c, std::size_t input, std::size_t zero_point, int axis) {
-  Value wide = c.b.promote(c[input], DType::I32);
-  if (!c.has_input(zero_point)) return wide;
-  const Value zero = c.b.promote(c[zero_point], DType::I32);
-  if (zero.rank() != 1 || axis == -1 || wide.rank() < 2) return c.b.sub(wide, zero);
-  return c.b.sub(wide, along_axis(c, zero, 0, wide.rank() - resolve_axis(wide, axis)));
-}
-
-Value requantised(Call& c, const Value& steps, const Value& zero_point) {
-  return saturate_to(c, c.b.add(c.b.unary(Primitive::Round, steps), zero_point), zero_point.dtype());
-}
 
 std::span<const OpEntry> pointwise_ops() { return kPointwiseOps; }
 

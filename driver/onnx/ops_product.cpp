@@ -22,22 +22,6 @@ Results gemm_op(Call& c) {
   return c.b.promote(result, c[0].dtype());
 }
 
-Results matmul_integer_op(Call& c) {
-  const Value left = centred_integers(c, 0, 2, -2);
-  return c.b.matmul(left, centred_integers(c, 1, 3, -1));
-}
-
-Results qlinear_matmul_op(Call& c) {
-  const Value left = centred_integers(c, 0, 2, -2);
-  const Value sums = c.b.matmul(left, centred_integers(c, 3, 5, -1));
-  const auto scale = [&](std::size_t i) { return c.b.promote(c[i], DType::F32); };
-  const auto per_row = [&](const Value& x) {
-    return x.rank() == 1 && sums.rank() > 1 ? along_axis(c, x, 0, 2) : x;
-  };
-  const Value factor = c.b.div(c.b.mul(per_row(scale(1)), scale(4)), per_row(scale(6)));
-  return requantised(c, c.b.mul(sums, factor), per_row(c[7]));
-}
-
 // An operand of Einsum, with a letter for each dimension. Those of an ellipsis are control characters.
 struct Term {
   Value value;
@@ -171,8 +155,6 @@ Results einsum_op(Call& c) {
 constexpr OpEntry kProductOps[] = {
     {"MatMul", 2, [](Call& c) -> Results { return c.b.matmul(c[0], c[1]); }},
     {"Gemm", 3, gemm_op},
-    {"MatMulInteger", 4, matmul_integer_op},
-    {"QLinearMatMul", 8, qlinear_matmul_op},
     {"Einsum", 64, einsum_op},
     {"Attention", 6, attention_op},
 };

@@ -47,6 +47,7 @@ class Reducer {
     Value identity = least ? lowest : highest;
     if (is_float(x.dtype())) identity = least ? -HUGE_VAL : HUGE_VAL;
     if (x.dtype() == DType::I64) identity = least ? INT64_MIN : INT64_MAX;
+    if (x.dtype() == DType::U64) identity = least ? 0 : -1;
     Shape slab = x.shape();
     slab[axis] = 1;
     return c_.b.cat({x, c_.b.full(slab, identity, x.dtype())}, axis);

@@ -49,23 +49,6 @@ Shape kernel_of_weight(Call& c, const Value& weight) {
   return kernel;
 }
 
-Value convolve(Call& c, const Value& x, const Value& weight, const std::optional<Value>& bias) {
-  return convolution(c.b, x, weight, bias, padded_slidings(c, kernel_of_weight(c, weight)),
-                     c.integer("group", 1));
-}
-
-Results conv_integer_op(Call& c) {
-  const Value x = centred_integers(c, 0, 2, 1);
-  return convolve(c, x, centred_integers(c, 1, 3, 0), {});
-}
-
-Results qlinear_conv_op(Call& c) {
-  const Value x = centred_integers(c, 0, 2, 1);
-  const Value sums = convolve(c, x, centred_integers(c, 3, 5, 0), c.optional(8));
-  const Value factor = c.b.div(c.b.mul(c[1], c[4]), c[6]);
-  return requantised(c, c.b.mul(sums, along_axis(c, factor, 1, sums.rank())), c[7]);
-}
-
 Results conv_transpose_op(Call& c) {
   Slidings slidings = given_slidings(c, c[0], kernel_of_weight(c, c[1]));
   const std::size_t count = slidings.size();
@@ -156,8 +139,6 @@ Results col2im_op(Call& c) {
 
 constexpr OpEntry kWindowOps[] = {
     {"Conv", 3, [](Call& c) -> Results { return convolve(c, c[0], c[1], c.optional(2)); }},
-    {"ConvInteger", 4, conv_integer_op},
-    {"QLinearConv", 9, qlinear_conv_op},
     {"ConvTranspose", 3, conv_transpose_op},
     {"MaxPool", 1, max_pool_op},
     {"AveragePool", 1,
@@ -168,6 +149,11 @@ constexpr OpEntry kWindowOps[] = {
 };
 
 }  // namespace
+
+Value convolve(Call& c, const Value& x, const Value& weight, const std::optional<Value>& bias) {
+  return convolution(c.b, x, weight, bias, padded_slidings(c, kernel_of_weight(c, weight)),
+                     c.integer("group", 1));
+}
 
 std::span<const OpEntry> window_ops() { return kWindowOps; }
 

@@ -6,8 +6,8 @@ namespace autotune::driver::onnx {
 namespace {
 
 int element_type_of(DType dtype) {
-  constexpr std::string_view kNames[] = {"double", "float", "float16", "bfloat16", "int64",
-                                         "int32",  "int16", "int8",    "uint8",    "bool"};
+  constexpr std::string_view kNames[] = {"double", "float", "float16", "bfloat16", "int64",  "int32", "int16",
+                                         "int8",   "uint8", "bool",    "uint16",   "uint32", "uint64"};
   return element_type_named(kNames[static_cast<int>(dtype)]);
 }
 

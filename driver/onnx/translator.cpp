@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "codegen/graph/json_fields.h"
+#include "codegen/graph/quantisation.h"
 #include "driver/onnx/ops.h"
 #include "driver/onnx/tested_values.h"
 #include "runtime/text/words.h"
@@ -12,11 +13,11 @@ namespace autotune::driver::onnx {
 namespace {
 
 const OpEntry* find_op_entry(const Node& node) {
-  if (!node.domain.empty()) return nullptr;
+  const std::string name = full_op_name(node);
   for (const auto family :
        {pointwise_ops(), reduction_ops(), layout_ops(), indexing_ops(), product_ops(), normalisation_ops(),
-        window_ops(), sampling_ops(), line_ops(), recurrent_ops(), signal_ops()}) {
-    if (const auto found = std::ranges::find(family, node.op_type, &OpEntry::name); found != family.end())
+        window_ops(), sampling_ops(), line_ops(), recurrent_ops(), signal_ops(), quantised_ops()}) {
+    if (const auto found = std::ranges::find(family, name, &OpEntry::name); found != family.end())
       return &*found;
   }
   return nullptr;
@@ -67,9 +68,18 @@ const Value& Translator::value(const std::string& name) {
     const auto initializer = model_.initializers.find(name);
     if (initializer == model_.initializers.end()) bad_input("nothing defines the value {}", quote_name(name));
     codegen::with_context([&] { return "initializer " + quote_name(name); },
-                          [&] { define(name, builder_.embed(name, initializer->second.get())); });
+                          [&] { define(name, embed(name, initializer->second)); });
   }
   return values_.at(name);
+}
+
+Value Translator::embed(const std::string& name, const StoredTensor& stored) {
+  const Value whole = builder_.embed(name, stored.get());
+  if (!stored.codes) return whole;
+  code_bits_[name] = stored.codes->bits;
+  const Shape shape(stored.codes->shape.begin(), stored.codes->shape.end());
+  const Value codes = unpack(builder_, whole, stored.codes->bits, stored.codes->is_signed);
+  return builder_.reshape(builder_.slice(codes, 0, 0, element_count(shape)), shape);
 }
 
 void Translator::translate(const Node& node) {
@@ -86,6 +96,7 @@ void Translator::translate(const Node& node) {
     if (node.outputs[i].empty()) continue;
     if (i >= results.size()) bad_input("its output {} is not supported", quote_name(node.outputs[i]));
     define(node.outputs[i], results[i]);
+    if (const int bits = call.result_bits(results[i])) code_bits_[node.outputs[i]] = bits;
   }
 }
 
@@ -206,8 +217,17 @@ void Call::ignore(std::initializer_list<std::string_view> attributes) {
   for (const std::string_view attribute : attributes) find(attribute);
 }
 
-Value Call::embed(std::shared_ptr<const Tensor> tensor) {
-  return b.embed(node_.outputs[0], std::move(tensor));
+Value Call::embed(const StoredTensor& stored) { return translator_.embed(node_.outputs[0], stored); }
+
+int Call::code_bits(std::size_t i) const {
+  const auto found =
+      has_input(i) ? translator_.code_bits_.find(node_.inputs[i]) : translator_.code_bits_.end();
+  return found == translator_.code_bits_.end() ? 0 : found->second;
+}
+
+// Besides those that cast or quantise, the ops that take such types only move elements.
+int Call::result_bits(const Value& result) const {
+  return result_bits_.value_or(is_byte(result.dtype()) ? code_bits(0) : 0);
 }
 
 void Call::note_slice(const Size& end, const Size& size) {
@@ -220,10 +240,6 @@ void Call::refuse_unread() const {
   for (const auto& [name, attribute] : node_.attributes) {
     if (!read_.contains(&attribute)) bad_input("the attribute {} is not supported", quote_name(name));
   }
-}
-
-Shape sizes_of(const Value& x, int begin, int end) {
-  return {x.shape().begin() + begin, x.shape().begin() + end};
 }
 
 int resolve_axis(const Value& x, std::int64_t axis) {

@@ -40,12 +40,15 @@ class Translator {
  private:
   friend class Call;
 
+  Value embed(const std::string& name, const StoredTensor& stored);
+
   const Model& model_;
   codegen::GraphBuilder& builder_;
   codegen::KnownValues known_;
   codegen::KnownValues::InputContents contents_;
   std::set<std::string> tested_;
   std::map<std::string, Value> values_;
+  std::map<std::string, int> code_bits_;
   std::map<Size, std::int64_t> slice_limits_;
 };
 
@@ -96,7 +99,12 @@ class Call {
   // Whether a comparison or a rounding reads the node's first output, or elements picked from it.
   bool result_is_tested() const { return translator_.tested_.contains(node_.outputs[0]); }
 
-  Value embed(std::shared_ptr<const Tensor> tensor);
+  // The bits of an input whose type is narrower than the byte that holds each element; else 0.
+  int code_bits(std::size_t i) const;
+  int result_bits(const Value& result) const;
+  void set_result_bits(int bits) { result_bits_ = bits; }
+
+  Value embed(const StoredTensor& stored);
   void note_slice(const Size& end, const Size& size);
 
   // An attribute that the translation never looked at might have changed the result.
@@ -109,6 +117,7 @@ class Call {
   Translator& translator_;
   const Node& node_;
   std::set<const Attribute*> read_;
+  std::optional<int> result_bits_;
 };
 
 }  // namespace autotune::driver::onnx

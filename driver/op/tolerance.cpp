@@ -79,8 +79,8 @@ void parse_tolerance(std::string_view option, std::string_view text, ToleranceBy
                 quote_name(text));
     }
     if (dtype) tolerances[*dtype] = number;
-    for (int type = 0; !dtype && type < static_cast<int>(DType::Bool); ++type) {
-      tolerances[static_cast<DType>(type)] = number;
+    for (int type = 0; !dtype && type < kDTypeCount; ++type) {
+      if (static_cast<DType>(type) != DType::Bool) tolerances[static_cast<DType>(type)] = number;
     }
   }
 }

@@ -8,9 +8,11 @@
 namespace autotune::driver {
 namespace {
 
-// C++ keeps 16-bit floats in integers, flags in bytes, and structs in anything.
+// C++ keeps 16-bit floats in integers, flags in bytes, and structs in anything. An unsigned
+// pointer's tensor is signed unless the spec says otherwise.
 bool stores(const CType& type, DType own, DType given) {
   return (own == DType::I16 && (given == DType::F16 || given == DType::BF16)) ||
+         (is_unsigned(given) && dtype_name(given) == type.element) ||
          (byte_size(own) == 1 && given == DType::Bool) ||
          (!type.record.empty() && (given == DType::U8 || byte_size(given) == byte_size(own)));
 }

@@ -15,7 +15,8 @@ namespace autotune::driver {
 namespace {
 
 // In the order of DType. NumPy itself has no bf16; ml_dtypes saves it as two opaque bytes.
-constexpr std::string_view kNpyCodes[] = {"f8", "f4", "f2", "V2", "i8", "i4", "i2", "i1", "u1", "b1"};
+constexpr std::string_view kNpyCodes[] = {"f8", "f4", "f2", "V2", "i8", "i4", "i2",
+                                          "i1", "u1", "b1", "u2", "u4", "u8"};
 
 struct NpyHeader {
   std::optional<std::string_view> descr;
@@ -109,10 +110,8 @@ DType npy_dtype(std::string_view descr, std::string_view origin) {
   if (code == "?") return DType::Bool;
   const auto* found = std::ranges::find(kNpyCodes, code);
   if (found == std::end(kNpyCodes)) {
-    bad_input(
-        "{}: the dtype {} is not supported; use float64, float32, float16, int64, int32, int16, int8, uint8 "
-        "or bool",
-        origin, quote_name(descr));
+    bad_input("{}: the dtype {} is not supported; use float64, float32, float16, an integer type or bool",
+              origin, quote_name(descr));
   }
   return static_cast<DType>(found - std::begin(kNpyCodes));
 }

@@ -12,8 +12,8 @@ namespace autotune::driver {
 namespace {
 
 // In the order of DType.
-constexpr std::string_view kSafetensorsCodes[] = {"F64", "F32", "F16", "BF16", "I64",
-                                                  "I32", "I16", "I8",  "U8",   "BOOL"};
+constexpr std::string_view kSafetensorsCodes[] = {"F64", "F32", "F16",  "BF16", "I64", "I32", "I16",
+                                                  "I8",  "U8",  "BOOL", "U16",  "U32", "U64"};
 constexpr std::string_view kMetadataKey = "__metadata__";
 constexpr std::size_t kLengthBytes = 8;
 

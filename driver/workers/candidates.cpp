@@ -24,6 +24,7 @@ class LibraryCandidate final : public LoadedCandidate {
           const AutotuneKernelContext& context) override {
     return library_.run(args, tiling_.data(), workspace, packed, context, threads_);
   }
+  bool spares(int argument) const override { return library_.spares(argument); }
 
  private:
   const KernelLibrary& library_;

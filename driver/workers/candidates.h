@@ -21,6 +21,8 @@ class LoadedCandidate {
   }
   virtual int run(void* const* args, void* workspace, const void* packed,
                   const AutotuneKernelContext& context) = 0;
+  // Whether it claims not to read this argument once it is prepared.
+  virtual bool spares(int /*argument*/) const { return false; }
 
   AutotuneKernelNeeds needs{};
   std::vector<double> steps_ns;  // of its latest run, if the request asks for those

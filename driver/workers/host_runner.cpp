@@ -116,12 +116,17 @@ RunReply HostRunner::run_checked(LoadedCandidate& candidate, bool prepared, cons
     if (std::string fault = packed_->check_zones(); !fault.empty()) return wrong(fault);
     packed_->make_read_only();
   }
+  // A server gives up the memory of what is spared, so a kernel that reads it must fail here.
+  std::vector<void*> arguments(operands_.arguments(0), operands_.arguments(0) + operands_.count());
+  for (int i = 0; prepared && i < operands_.count(); ++i) {
+    if (candidate.spares(i)) arguments[i] = nullptr;
+  }
   const Stopwatch stopwatch;
   if (status == AUTOTUNE_KERNEL_OK) {
     std::optional<Interruptions> interruptions;
     if (request.interrupt) interruptions.emplace();
-    status = candidate.run(operands_.arguments(0), workspace_->data(), prepared ? packed_->data() : nullptr,
-                           context_);
+    status =
+        candidate.run(arguments.data(), workspace_->data(), prepared ? packed_->data() : nullptr, context_);
   }
   const double nanoseconds = stopwatch.nanoseconds();
 

@@ -19,6 +19,7 @@ class Operands {
   explicit Operands(const RunSetup& setup);
 
   int copies() const { return static_cast<int>(arguments_.size()); }
+  int count() const { return static_cast<int>(arguments_[0].size()); }
   void* const* arguments(int copy) const { return arguments_[copy].data(); }
   bool works_in_place() const;
 

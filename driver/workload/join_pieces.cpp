@@ -145,7 +145,8 @@ codegen::Sources join_pieces(const std::string& name, const Plan& plan, int arg_
                   in_namespaces(pieces, &codegen::Sources::host) + std::string(kStepFunctions) +
                   tiling_function(plan) + prepare_function(plan, arg_count) + run_function(plan, arg_count) +
                   descriptor,
-          .device = includes({own_header, "autotune/cpu/kernel.h", "autotune/cpu/product.h"}) +
+          .device = includes({own_header, "autotune/cpu/kernel.h", "autotune/cpu/byte_product.h",
+                              "autotune/cpu/code_dots.h", "autotune/cpu/winograd.h", "autotune/sort.h"}) +
                     in_namespaces(pieces, &codegen::Sources::device)};
 }
 

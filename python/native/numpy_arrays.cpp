@@ -18,8 +18,9 @@ void import_numpy() {
 
 PyArray_Descr* numpy_dtype(DType dtype) {
   if (dtype != DType::BF16) {
-    constexpr int kNumbers[] = {NPY_FLOAT64, NPY_FLOAT32, NPY_HALF, 0,         NPY_INT64,
-                                NPY_INT32,   NPY_INT16,   NPY_INT8, NPY_UINT8, NPY_BOOL};
+    constexpr int kNumbers[] = {NPY_FLOAT64, NPY_FLOAT32, NPY_HALF,  0,         NPY_INT64,
+                                NPY_INT32,   NPY_INT16,   NPY_INT8,  NPY_UINT8, NPY_BOOL,
+                                NPY_UINT16,  NPY_UINT32,  NPY_UINT64};
     return PyArray_DescrFromType(kNumbers[static_cast<int>(dtype)]);
   }
   static PyArray_Descr* bfloat16 = nullptr;

@@ -9,15 +9,16 @@ namespace autotune {
 
 std::optional<DType> parse_dtype(std::string_view text) {
   static constexpr std::pair<std::string_view, DType> kLongNames[] = {
-      {"float64", DType::F64},   {"double", DType::F64}, {"float32", DType::F32}, {"float", DType::F32},
-      {"fp64", DType::F64},      {"fp32", DType::F32},   {"float16", DType::F16}, {"half", DType::F16},
-      {"bfloat16", DType::BF16}, {"fp16", DType::F16},   {"int64", DType::I64},   {"long", DType::I64},
-      {"int32", DType::I32},     {"int", DType::I32},    {"int16", DType::I16},   {"short", DType::I16},
-      {"int8", DType::I8},       {"uint8", DType::U8},   {"boolean", DType::Bool}};
+      {"float64", DType::F64},   {"double", DType::F64}, {"float32", DType::F32},  {"float", DType::F32},
+      {"fp64", DType::F64},      {"fp32", DType::F32},   {"float16", DType::F16},  {"half", DType::F16},
+      {"bfloat16", DType::BF16}, {"fp16", DType::F16},   {"int64", DType::I64},    {"long", DType::I64},
+      {"int32", DType::I32},     {"int", DType::I32},    {"int16", DType::I16},    {"short", DType::I16},
+      {"int8", DType::I8},       {"uint8", DType::U8},   {"boolean", DType::Bool}, {"uint16", DType::U16},
+      {"uint32", DType::U32},    {"uint64", DType::U64}};
   std::string lower(text);
   for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   if (lower.starts_with("torch.")) lower.erase(0, 6);
-  for (int i = 0; i <= static_cast<int>(DType::Bool); ++i) {
+  for (int i = 0; i < kDTypeCount; ++i) {
     if (lower == dtype_name(static_cast<DType>(i))) return static_cast<DType>(i);
   }
   for (const auto& [name, type] : kLongNames) {

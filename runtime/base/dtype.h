@@ -7,10 +7,13 @@
 
 namespace autotune {
 
-enum class DType : std::uint8_t { F64, F32, F16, BF16, I64, I32, I16, I8, U8, Bool };
+enum class DType : std::uint8_t { F64, F32, F16, BF16, I64, I32, I16, I8, U8, Bool, U16, U32, U64 };
+inline constexpr int kDTypeCount = static_cast<int>(DType::U64) + 1;
 
 constexpr bool is_float(DType type) { return type <= DType::BF16; }
 constexpr bool is_integer(DType type) { return !is_float(type) && type != DType::Bool; }
+constexpr bool is_unsigned(DType type) { return type == DType::U8 || type >= DType::U16; }
+constexpr bool is_byte(DType type) { return type == DType::I8 || type == DType::U8; }
 
 // The 16-bit floats are storage formats: arithmetic on them happens in f32.
 constexpr DType compute_type(DType type) {
@@ -18,13 +21,13 @@ constexpr DType compute_type(DType type) {
 }
 
 constexpr int byte_size(DType type) {
-  constexpr int kBytes[] = {8, 4, 2, 2, 8, 4, 2, 1, 1, 1};
+  constexpr int kBytes[] = {8, 4, 2, 2, 8, 4, 2, 1, 1, 1, 2, 4, 8};
   return kBytes[static_cast<int>(type)];
 }
 
 constexpr std::string_view dtype_name(DType type) {
-  constexpr std::string_view kNames[] = {"f64", "f32", "f16", "bf16", "i64",
-                                         "i32", "i16", "i8",  "u8",   "bool"};
+  constexpr std::string_view kNames[] = {"f64", "f32", "f16",  "bf16", "i64", "i32", "i16",
+                                         "i8",  "u8",  "bool", "u16",  "u32", "u64"};
   return kNames[static_cast<int>(type)];
 }
 

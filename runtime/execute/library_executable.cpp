@@ -14,10 +14,10 @@ SizeFormula count_of_last_output(const Signature& signature) {
 }  // namespace
 
 LibraryExecutable::LibraryExecutable(std::shared_ptr<const LoadedBuild> build, int threads,
-                                     Constants constants)
+                                     Constants constants, Weights weights)
     : opened_(std::move(build)),
       device_(*opened_->device),
-      versions_(opened_),
+      versions_(opened_, std::move(weights)),
       symbol_count_(opened_->manifest.op.signature.symbols.size()),
       threads_(threads),
       constants_(device_.is_host() ? constants : Constants::Vary),  // packs are in the host's memory

@@ -10,7 +10,8 @@ namespace autotune {
 // the store has something better, which then serves in its place.
 class LibraryExecutable final : public Executable {
  public:
-  LibraryExecutable(std::shared_ptr<const LoadedBuild> build, int threads, Constants constants);
+  LibraryExecutable(std::shared_ptr<const LoadedBuild> build, int threads, Constants constants,
+                    Weights weights = {});
 
   std::size_t workspace_bytes(const std::int64_t* symbols) const override;
   void prepare(const CheckedCall& call) const override;

@@ -1,17 +1,44 @@
 #include "runtime/execute/packs.h"
 
+#include <algorithm>
+
 #include "runtime/base/aligned_buffer.h"
 
 namespace autotune {
+
+Packs::Packs(const LoadedBuild& build, const Weights& weights, Packs* older)
+    : build_(build), by_route_(build.routes.size()) {
+  if (older != nullptr) {
+    const std::lock_guard lock(older->mutex_);
+    for (const Route& route : build_.routes) {
+      const auto found = route.library ? older->by_layout_.find(layout_of(route)) : older->by_layout_.end();
+      if (found != older->by_layout_.end()) by_layout_.insert(*found);
+    }
+  }
+  for (int input = 0; input < std::ssize(weights); ++input)
+    leases_.push_back(weights[input] && !is_spared(input) ? weights[input]->lease() : nullptr);
+}
+
+Packs::Layout Packs::layout_of(const Route& route) {
+  const char* name = route.library->descriptor().packing;
+  return name != nullptr ? Layout(name) : Layout(std::pair(route.library.get(), route.knobs));
+}
+
+bool Packs::is_spared(int input) const {
+  return std::ranges::all_of(build_.routes, [&](const Route& route) {
+    return route.library->spares(input) && by_layout_.contains(layout_of(route));
+  });
+}
 
 const void* Packs::pack(const Route& route, const Tiling& tiling, void* const* args,
                         const AutotuneKernelContext& context) {
   const AutotuneKernelDescriptor& descriptor = route.library->descriptor();
   if (descriptor.prepare == nullptr) return nullptr;
-  const Config config(&descriptor, route.knobs);
+  const Layout layout = layout_of(route);
   std::unique_lock lock(mutex_);
-  if (!by_config_.contains(config)) {
+  if (!by_layout_.contains(layout)) {
     // Unlocked, since a host's pool may run another call on this thread. If two race, the first pack stays.
+    const std::vector<ShippedValue::Lease> while_packing = leases_;
     lock.unlock();
     const std::string& name = build_.manifest.op.name;
     const profile::Span span("pack", name);
@@ -20,19 +47,14 @@ const void* Packs::pack(const Route& route, const Tiling& tiling, void* const* a
         std::make_shared<Pack>(AlignedBuffer(bytes), profile::BufferLife("packed constants", name, bytes));
     check_kernel_status(descriptor.prepare(args, tiling.data(), made->memory.data(), &context), build_);
     lock.lock();
-    by_config_.try_emplace(config, std::move(made));
+    by_layout_.try_emplace(layout, std::move(made));
+    for (int input = 0; input < std::ssize(leases_); ++input) {
+      if (is_spared(input)) leases_[input] = nullptr;
+    }
   }
-  const void* memory = by_config_.at(config)->memory.data();
+  const void* memory = by_layout_.at(layout)->memory.data();
   by_route_[&route - build_.routes.data()].store(memory, std::memory_order_release);
   return memory;
-}
-
-void Packs::inherit(Packs& older) {
-  const std::lock_guard lock(older.mutex_);
-  for (const Route& route : build_.routes) {
-    const auto found = older.by_config_.find({&route.library->descriptor(), route.knobs});
-    if (found != older.by_config_.end()) by_config_.insert(*found);
-  }
 }
 
 }  // namespace autotune

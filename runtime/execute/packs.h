@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <variant>
 #include <vector>
 
 #include "runtime/base/aligned_buffer.h"
@@ -13,11 +14,15 @@
 
 namespace autotune {
 
+// For each input of a model's step, the weight that it is, or null. Empty for any other kernel.
+using Weights = std::vector<std::shared_ptr<ShippedValue>>;
+
 // Buckets may pack differently, and a process may only ever meet one of them, so each packs at its first
-// call.
+// call. A weight is kept in memory until no route can need it any more.
 class Packs {
  public:
-  explicit Packs(const LoadedBuild& build) : build_(build), by_route_(build.routes.size()) {}
+  // Shares the packs of `older` that this build's routes can use. Throws WorkFailed.
+  Packs(const LoadedBuild& build, const Weights& weights, Packs* older);
 
   // Null if the route packs nothing. Throws WorkFailed.
   const void* packed(const Route& route, const Tiling& tiling, void* const* args,
@@ -27,24 +32,24 @@ class Packs {
     return known != nullptr ? known : pack(route, tiling, args, context);
   }
 
-  // Shares those of `older` that this build's routes can use.
-  void inherit(Packs& older);
-
  private:
   struct Pack {
     AlignedBuffer memory;
     profile::BufferLife life;
   };
-  // A library is loaded once, so the descriptor is the same in each build that has the library.
-  using Config = std::pair<const AutotuneKernelDescriptor*, std::vector<std::int64_t>>;
+  // The name of a layout; or else a library, which is loaded once for all builds, and its knobs.
+  using Layout = std::variant<std::string, std::pair<const KernelLibrary*, std::vector<std::int64_t>>>;
 
+  static Layout layout_of(const Route& route);
+  bool is_spared(int input) const;
   const void* pack(const Route& route, const Tiling& tiling, void* const* args,
                    const AutotuneKernelContext& context);
 
   const LoadedBuild& build_;
   std::vector<std::atomic<const void*>> by_route_;
   std::mutex mutex_;
-  std::map<Config, std::shared_ptr<const Pack>> by_config_;
+  std::map<Layout, std::shared_ptr<const Pack>> by_layout_;
+  std::vector<ShippedValue::Lease> leases_;  // for each input
 };
 
 }  // namespace autotune

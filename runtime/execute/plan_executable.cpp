@@ -33,8 +33,15 @@ PlanExecutable::PlanExecutable(std::shared_ptr<const LoadedBuild> build, int thr
                  opened_->manifest.op.signature.outputs.size()),
       bytes_moved_(bytes_of_tensors(opened_->manifest.op.signature)) {
   for (const Size& bytes : plan_.buffer_bytes) buffer_bytes_.emplace_back(bytes, plan_.symbols);
+  const auto first_value = std::ssize(opened_->manifest.op.signature.inputs) - std::ssize(opened_->values);
   for (const PlanStep& step : plan_.steps) {
-    steps_.push_back(make_executable(opened_->pieces[step.op], threads, Constants::Stay));
+    Weights weights;
+    for (const int place : step.inputs) {
+      const std::ptrdiff_t value = place - first_value;
+      weights.push_back(value >= 0 && value < std::ssize(opened_->values) ? opened_->values[value] : nullptr);
+    }
+    steps_.push_back(std::make_unique<LibraryExecutable>(opened_->pieces[step.op], threads, Constants::Stay,
+                                                         std::move(weights)));
     most_step_args_ = std::max(most_step_args_, step.inputs.size() + step.outputs.size());
     most_step_symbols_ = std::max(most_step_symbols_, step.symbols.size());
   }

@@ -65,11 +65,12 @@ bool is_same_build(const Manifest& a, const Manifest& b) {
 
 }  // namespace
 
-Version::Version(std::shared_ptr<const LoadedBuild> loaded, int updates, bool withdrawn)
+Version::Version(std::shared_ptr<const LoadedBuild> loaded, const Weights& weights, Version* older,
+                 bool withdrawn)
     : build(std::move(loaded)),
-      number(updates),
+      number(older != nullptr ? older->number + 1 : 0),
       is_withdrawn(withdrawn),
-      packs(*build),
+      packs(*build, weights, older != nullptr ? &older->packs : nullptr),
       disjoint_boxes_(boxes_if_disjoint(build->manifest.buckets)),
       by_bucket_(build->routes.size()) {}
 
@@ -128,13 +129,14 @@ Hold& Hold::take() {
   return *made;
 }
 
-Versions::Versions(std::shared_ptr<const LoadedBuild> opened)
+Versions::Versions(std::shared_ptr<const LoadedBuild> opened, Weights weights)
     : opened_(std::move(opened)),
+      weights_(std::move(weights)),
       frees_retired_(may_improve(*opened_)),
       watch_(!opened_->origin.store.empty() && environment_switch("AUTOTUNE_WATCH", true)
                  ? &StoreWatch::of(opened_->origin.store)
                  : nullptr),
-      owned_current_(std::make_unique<Version>(opened_, 0)),
+      owned_current_(std::make_unique<Version>(opened_, weights_)),
       current_(owned_current_.get()),
       fingerprint_(opened_->origin.fingerprint) {}
 
@@ -199,8 +201,8 @@ bool Versions::update() {
     if (!loaded && (!must_go || serving.is_withdrawn)) return false;
     if (loaded && !serving.is_withdrawn && is_same_build(loaded->manifest, serving.build->manifest))
       return false;
-    auto next = std::make_unique<Version>(loaded ? loaded : serving.build, serving.number + 1, !loaded);
-    if (loaded && !loaded->manifest.build.is_plan()) next->packs.inherit(owned_current_->packs);
+    auto next =
+        std::make_unique<Version>(loaded ? loaded : serving.build, weights_, owned_current_.get(), !loaded);
     retired_.push_back(std::move(owned_current_));
     owned_current_ = std::move(next);
   } catch (const std::exception&) {

@@ -16,7 +16,8 @@ namespace autotune {
 
 class Version {
  public:
-  Version(std::shared_ptr<const LoadedBuild> loaded, int updates, bool withdrawn = false);
+  Version(std::shared_ptr<const LoadedBuild> loaded, const Weights& weights, Version* older = nullptr,
+          bool withdrawn = false);
 
   const Route& find_route(std::span<const std::int64_t> symbols) const {
     return build->routes.size() == 1 ? build->routes[0] : find_nearest_route(symbols);
@@ -60,7 +61,7 @@ struct alignas(64) Hold {
 // A call never waits for an update: one thread loads it, and the others go on with the version before.
 class Versions {
  public:
-  explicit Versions(std::shared_ptr<const LoadedBuild> opened);
+  explicit Versions(std::shared_ptr<const LoadedBuild> opened, Weights weights = {});
 
   // The current version, which lasts until `hold` is cleared or used again.
   Version& acquire(Hold& hold) {
@@ -90,6 +91,7 @@ class Versions {
 
   const std::shared_ptr<const LoadedBuild>
       opened_;  // it has the device and the shipped values, which all share
+  const Weights weights_;
   // A static op that is final changes only if it is withdrawn, which is too rare for its calls to pay for
   // holds.
   const bool frees_retired_;

@@ -12,7 +12,7 @@ namespace autotune {
 constexpr DLDataType to_dlpack(DType type) {
   const int code = type == DType::BF16   ? kDLBfloat
                    : type == DType::Bool ? AUTOTUNE_DL_BOOL
-                   : type == DType::U8   ? kDLUInt
+                   : is_unsigned(type)   ? kDLUInt
                    : is_float(type)      ? kDLFloat
                                          : kDLInt;
   return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * byte_size(type)), 1};
@@ -23,7 +23,7 @@ constexpr bool same_dtype(DLDataType a, DLDataType b) {
 }
 
 constexpr std::optional<DType> from_dlpack(DLDataType type) {
-  for (int i = 0; i <= static_cast<int>(DType::Bool); ++i) {
+  for (int i = 0; i < kDTypeCount; ++i) {
     if (same_dtype(type, to_dlpack(static_cast<DType>(i)))) return static_cast<DType>(i);
   }
   return std::nullopt;

@@ -36,11 +36,11 @@ Kernel::Kernel(const std::shared_ptr<const LoadedBuild>& build, int threads, con
   }
   for (int input = 0; input < std::ssize(signature_.inputs); ++input) passed_.push_back(input);
   int input = static_cast<int>(passed_.size() - build_->values.size());
-  for (const DeviceBuffer& value : build_->values) {
+  for (const auto& value : build_->values) {
     const TensorSpec& spec = signature_.inputs[input];
     std::vector<std::int64_t> shape = evaluate(spec.shape, {});
     bind(input++,
-         {value.data(), device_id_, static_cast<int>(shape.size()), to_dlpack(spec.dtype), shape.data()});
+         {value->data(), device_id_, static_cast<int>(shape.size()), to_dlpack(spec.dtype), shape.data()});
   }
   const auto is_constant = [&](int passed) { return signature_.inputs[passed].constant; };
   const bool packs = !bound_.empty() && std::ranges::none_of(passed_, is_constant);

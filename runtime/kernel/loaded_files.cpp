@@ -22,11 +22,8 @@ void add_loaded_files(const LoadedBuild& opened, const LoadedBuild& serving, Loa
     files.withdrawals.push_back(relative(layout::withdrawal_path(root.root(), manifest.op.id, ranked)));
     manifest.buckets[i].details = "{}";  // they hold the compiler's options
   }
-  for (std::size_t i = 0; const DeviceBuffer& value : opened.values) {
-    std::string& bytes = files.contents[relative(root.value_path(manifest.op.id, manifest.op.values[i++]))];
-    bytes.resize(value.size());
-    opened.device->read(bytes.data(), value.data(), bytes.size());
-  }
+  for (std::size_t i = 0; const auto& value : opened.values)
+    files.contents[relative(root.value_path(manifest.op.id, manifest.op.values[i++]))] = value->bytes();
   const std::string folder = layout::build_folder(root.root(), manifest.op.id, manifest.build.id);
   files.contents[relative(folder) + "/manifest.json"] = write_manifest(manifest);
 }

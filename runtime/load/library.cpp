@@ -1,6 +1,8 @@
 #include "runtime/load/library.h"
 
 #include <dlfcn.h>
+#include <elf.h>
+#include <cstring>
 
 #include "runtime/base/error.h"
 #include "runtime/load/abi_check.h"
@@ -18,9 +20,16 @@ KernelLibrary::KernelLibrary(const std::string& path, std::string_view contents)
   const std::string file = path.find('/') == std::string::npos ? "./" + path : path;
   handle_ = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle_ == nullptr) fail(ErrorKind::WorkFailed, "cannot load a kernel: {}", dlerror());
-  descriptor_ = static_cast<const AutotuneKernelDescriptor*>(dlsym(handle_, AUTOTUNE_KERNEL_SYMBOL));
-  if (descriptor_ == nullptr || descriptor_->abi_version != AUTOTUNE_KERNEL_ABI_VERSION ||
-      descriptor_->tiling == nullptr || descriptor_->run == nullptr || descriptor_->tiling_bytes < 0) {
+  if (const void* found = dlsym(handle_, AUTOTUNE_KERNEL_SYMBOL)) {
+    Dl_info info;
+    void* entry = nullptr;
+    const bool is_whole = dladdr1(found, &info, &entry, RTLD_DL_SYMENT) != 0 && entry != nullptr &&
+                          static_cast<const Elf64_Sym*>(entry)->st_size >= sizeof descriptor_;
+    std::memcpy(&descriptor_, found,
+                is_whole ? sizeof descriptor_ : offsetof(AutotuneKernelDescriptor, packing));
+  }
+  if (descriptor_.abi_version != AUTOTUNE_KERNEL_ABI_VERSION || descriptor_.tiling == nullptr ||
+      descriptor_.run == nullptr || descriptor_.tiling_bytes < 0) {
     dlclose(handle_);
     fail(ErrorKind::WorkFailed, "{} is not a kernel library of ABI version {}", path,
          AUTOTUNE_KERNEL_ABI_VERSION);
@@ -32,12 +41,19 @@ KernelLibrary::KernelLibrary(const std::string& path, std::string_view contents)
 
 KernelLibrary::~KernelLibrary() { dlclose(handle_); }
 
+bool KernelLibrary::spares(int input) const {
+  for (const autotune_i32* spared = descriptor_.spared_inputs; spared != nullptr && *spared >= 0; ++spared) {
+    if (*spared == input) return true;
+  }
+  return false;
+}
+
 std::vector<std::int64_t> KernelLibrary::ordered_knobs(const KnobValues& config) const {
   std::vector<std::int64_t> values;
-  for (int i = 0; i < descriptor_->knob_count; ++i) {
-    const auto found = config.find(descriptor_->knob_names[i]);
+  for (int i = 0; i < descriptor_.knob_count; ++i) {
+    const auto found = config.find(descriptor_.knob_names[i]);
     if (found == config.end()) {
-      fail(ErrorKind::WorkFailed, "the config has no value for the knob {}", descriptor_->knob_names[i]);
+      fail(ErrorKind::WorkFailed, "the config has no value for the knob {}", descriptor_.knob_names[i]);
     }
     values.push_back(found->second);
   }
@@ -45,14 +61,14 @@ std::vector<std::int64_t> KernelLibrary::ordered_knobs(const KnobValues& config)
 }
 
 Tiling KernelLibrary::tiling(std::span<const std::int64_t> symbols, const KnobValues& config) const {
-  if (std::ssize(symbols) != descriptor_->symbol_count) {
-    fail(ErrorKind::WorkFailed, "the kernel takes {} symbols, not {}", descriptor_->symbol_count,
+  if (std::ssize(symbols) != descriptor_.symbol_count) {
+    fail(ErrorKind::WorkFailed, "the kernel takes {} symbols, not {}", descriptor_.symbol_count,
          symbols.size());
   }
   Tiling tiling;
-  tiling.words.resize(descriptor_->tiling_bytes / sizeof(std::int64_t) + 1);
+  tiling.words.resize(descriptor_.tiling_bytes / sizeof(std::int64_t) + 1);
   const int status =
-      descriptor_->tiling(symbols.data(), ordered_knobs(config).data(), tiling.words.data(), &tiling.needs);
+      descriptor_.tiling(symbols.data(), ordered_knobs(config).data(), tiling.words.data(), &tiling.needs);
   if (status != AUTOTUNE_KERNEL_OK) fail(ErrorKind::WorkFailed, "{}", kernel_status_text(status));
   return tiling;
 }

@@ -34,7 +34,8 @@ class KernelLibrary {
   KernelLibrary(const KernelLibrary&) = delete;
   KernelLibrary& operator=(const KernelLibrary&) = delete;
 
-  const AutotuneKernelDescriptor& descriptor() const { return *descriptor_; }
+  const AutotuneKernelDescriptor& descriptor() const { return descriptor_; }
+  bool spares(int input) const;
 
   // The values of the knobs that the library reads, in its order. Throws WorkFailed if `config` lacks one.
   std::vector<std::int64_t> ordered_knobs(const KnobValues& config) const;
@@ -45,10 +46,10 @@ class KernelLibrary {
   // Calls the kernel. If it uses OpenMP itself, as a user's may, its teams have `own_threads`.
   int run(void* const* args, const void* tiling, void* workspace, const void* packed,
           const AutotuneKernelContext& context, int own_threads) const {
-    if (set_team_size_ == nullptr) return descriptor_->run(args, tiling, workspace, packed, &context);
+    if (set_team_size_ == nullptr) return descriptor_.run(args, tiling, workspace, packed, &context);
     const int usual_size = team_size_();
     set_team_size_(own_threads);
-    const int status = descriptor_->run(args, tiling, workspace, packed, &context);
+    const int status = descriptor_.run(args, tiling, workspace, packed, &context);
     set_team_size_(usual_size);
     return status;
   }
@@ -57,7 +58,7 @@ class KernelLibrary {
   void* handle_ = nullptr;
   int (*team_size_)() = nullptr;  // both of the OpenMP runtime that the library links, if any
   void (*set_team_size_)(int) = nullptr;
-  const AutotuneKernelDescriptor* descriptor_ = nullptr;
+  AutotuneKernelDescriptor descriptor_{};  // with null for the fields that the library lacks
 };
 
 // "an index is out of range", for AUTOTUNE_KERNEL_BAD_INDEX.

@@ -38,9 +38,7 @@ void add_value(LoadedBuild& build, std::string_view bytes) {
   const TensorSpec& spec = op.spec_of_value(build.values.size());
   if (spec.dense_bytes() != std::ssize(bytes))
     fail(ErrorKind::WorkFailed, "the stored value of '{}' does not fit its shape", spec.name);
-  build.device->write(build.values.emplace_back(build.device, bytes.size()).data(), bytes.data(),
-                      bytes.size());
-  build.value_lives.emplace_back("shipped value", op.name, bytes.size());
+  build.values.push_back(std::make_shared<ShippedValue>(build.device, bytes, op.name));
 }
 
 void require_plan_to_fit(bool fits) {
@@ -97,8 +95,11 @@ bool complete(LoadedBuild& build, const Store& store, const BuildRequest& reques
   build.device =
       request.device_of_plan ? request.device_of_plan : device_kind(request.device).open(request.device_id);
   try {
-    for (const std::string& checksum : build.manifest.op.values)
-      add_value(build, read_verified(store.value_path(build.manifest.op.id, checksum), checksum));
+    for (const std::string& checksum : build.manifest.op.values) {
+      const std::string path = store.value_path(build.manifest.op.id, checksum);
+      add_value(build, read_verified(path, checksum));
+      if (build.manifest.build.is_plan()) build.values.back()->back_by(path, checksum);
+    }
     if (build.manifest.build.is_plan()) add_pieces(build, store, request, notes);
     return true;
   } catch (const Error& error) {

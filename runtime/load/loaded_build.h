@@ -9,6 +9,7 @@
 #include "runtime/base/error.h"
 #include "runtime/device/device.h"
 #include "runtime/load/library.h"
+#include "runtime/load/shipped_value.h"
 #include "runtime/profile/profile.h"
 #include "runtime/store/plan.h"
 #include "runtime/store/store.h"
@@ -51,9 +52,8 @@ struct LoadedBuild {
   Manifest manifest;          // without the buckets that could not be loaded
   std::vector<Route> routes;  // one for each bucket
   std::shared_ptr<const Device> device;
-  std::vector<DeviceBuffer> values;  // one for each of manifest.op.values
-  std::vector<profile::BufferLife> value_lives;
-  std::vector<std::string> notes;  // what was passed over, and why
+  std::vector<std::shared_ptr<ShippedValue>> values;  // one for each of manifest.op.values
+  std::vector<std::string> notes;                     // what was passed over, and why
   BuildOrigin origin;
   std::vector<std::shared_ptr<void>> holds;  // tell gc that it is in use
 

@@ -1,9 +1,11 @@
 """A model that was cut is called like any kernel."""
 
+import os
 import pickle
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -87,3 +89,29 @@ def test_compile_joins_the_tuned_pieces_in_one_library(tmp_path):
         "compile", path, {"threads": 2, "store": tmp_path, "output-path": tmp_path / "kept"}
     )
     assert line["origin"] == "rank:1"
+
+
+def resident_megabytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
+def test_packed_weights_are_held_once_and_still_pickle_when_the_store_is_gone(tmp_path):
+    weights = np.random.default_rng(0).standard_normal((5, 1024, 1024), dtype=np.float32) / 32
+    header = '<ir_version: 8, opset_import: ["": 17]> wide (float[n,1024] h0) => (float[n,1024] h5)'
+    model = onnx.parser.parse_model(f"{header} {{ {LAYERS} }}")
+    model.graph.initializer.extend(numpy_helper.from_array(w, f"w{i}") for i, w in enumerate(weights))
+    onnx.save(model, path := tmp_path / "wide.onnx")
+    subprocess.run(
+        [_command.PROGRAM, path, "--store", tmp_path / "store", "--budget", "0", "--dim", "n=8"], check=True
+    )
+    expected = x = np.ones((8, 1024), np.float32)
+    for weight in weights:
+        expected = np.tanh(expected @ weight)
+
+    kernel = autotune.load("wide", store=tmp_path / "store")
+    before = resident_megabytes()
+    np.testing.assert_allclose(kernel(x)[0], expected, atol=1e-4)
+    assert resident_megabytes() - before < 10  # of the 20 that packing takes
+    shutil.rmtree(tmp_path / "store")
+    for served in (pickle.loads(pickle.dumps(kernel)), kernel):
+        np.testing.assert_allclose(served(x[:1])[0], expected[:1], atol=1e-4)

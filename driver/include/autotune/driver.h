@@ -46,7 +46,7 @@ class Error : public std::runtime_error {
   ErrorKind kind_;
 };
 
-enum class DType { F64, F32, F16, BF16, I64, I32, I16, I8, U8, Bool };
+enum class DType { F64, F32, F16, BF16, I64, I32, I16, I8, U8, Bool, U16, U32, U64 };
 
 // A number, or an expression over symbols such as "B*T".
 using Size = std::variant<std::int64_t, std::string>;

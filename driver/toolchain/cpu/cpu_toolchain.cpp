@@ -25,6 +25,8 @@ codegen::CpuTarget describe_cpu(const Target& target) {
   cpu.vector_registers = avx512 || is_arm ? 32 : 16;
   cpu.has_fma = has("fma") || is_arm;
   cpu.has_bf16_dot = avx512 && has("avx512bf16");
+  cpu.has_byte_pairs = has("ssse3");
+  cpu.has_byte_dot = avx512 ? has("avx512vnni") : has("avxvnni");
   return cpu;
 }
 

@@ -10,7 +10,15 @@ from torch.fx import Node
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves
 
-from . import rules_layout, rules_lines, rules_pointwise, rules_product, rules_reduction, rules_windows  # noqa: F401 (they fill RULES)
+from . import (
+    rules_layout,
+    rules_lines,
+    rules_pointwise,
+    rules_product,
+    rules_quantised,
+    rules_reduction,
+    rules_windows,
+)  # noqa: F401 (they fill RULES)
 from .rules import RULES
 from .sizes import read_size
 from .writer import Layout, Tensor, Writer, layout_of

@@ -90,9 +90,16 @@ typedef struct AutotuneKernelDescriptor {
    * whose constant inputs have the same shapes. Null when the kernel packs nothing. */
   autotune_i32 (*prepare)(void* const* args, const void* tiling, void* packed,
                           const AutotuneKernelContext* context);
-  /* `packed` is what `prepare` wrote, or null. The constant inputs are in `args` either way. */
+  /* `packed` is what `prepare` wrote, or null. The constant inputs are in `args` either way, but
+   * for those that `spared_inputs` lists. */
   autotune_i32 (*run)(void* const* args, const void* tiling, void* workspace, const void* packed,
                       const AutotuneKernelContext* context);
+
+  /* The rest may be null, and are absent from a descriptor whose symbol is too short to have them. */
+  /* Names the layout of what `prepare` writes. Kernels of one op with equal names can use one copy. */
+  const char* packing;
+  /* The constant inputs that `run` never reads when it is given `packed`, and then -1. */
+  const autotune_i32* spared_inputs;
 } AutotuneKernelDescriptor;
 
 #ifdef __cplusplus

@@ -48,7 +48,8 @@ GraphDraft::GraphDraft(const GraphRecipe& recipe)
 
 DType GraphDraft::random_dtype(Dice& dice) const {
   using enum DType;
-  const DType drawn = dice.pick({F32, F32, F32, F32, F16, BF16, BF16, F64, I64, I32, I32, I16, I8, U8, Bool});
+  const DType drawn = dice.pick({F32, F32, F32, F32, F16, BF16, BF16, F64, I64, I32, I32, I16, I8, U8, Bool,
+                                 F32, dice.pick({U16, U32, U64})});
   return has(kMixedTypes) ? drawn : F32;
 }
 

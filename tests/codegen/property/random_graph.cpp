@@ -24,7 +24,8 @@ class RandomStep {
                           {&Step::reshape, {7, 12}}, {&Step::expand, {2, 4}},   {&Step::permute, {7, 12}},
                           {&Step::slice, {5, 8}},    {&Step::cat, {4, 8}},      {&Step::pad, {3, 5}},
                           {&Step::index, {5, 5}},    {&Step::matmul, {7, 10}},  {&Step::composite, {9, 9}},
-                          {&Step::convolve, {6, 9}}, {&Step::pool, {4, 6}},     {&Step::line, {8, 4}}};
+                          {&Step::convolve, {6, 9}}, {&Step::pool, {4, 6}},     {&Step::line, {8, 4}},
+                          {&Step::quantised, {7, 9}}};
     int total = 0;
     for (const Kind& kind : kinds) total += kind.weights[structural_];
     int choice = dice_.below(total);
@@ -329,6 +330,51 @@ class RandomStep {
                  {"padding", dice_.pick({0, 1, 1, 2})},
                  {"dilation", dice_.pick({1, 1, 1, 2})},
                  {"groups", groups}});
+  }
+
+  // As f32, from codes with a zero point and a scale, each of which may be a number.
+  std::string dequantised(const DraftValue& codes, int dim, std::int64_t block, bool is_constant) {
+    Shape shape{codes.shape()[dim]};
+    if (block > 0) shape = codegen::with_size(codes.shape(), dim, floor_div(shape[0] - 1, block) + 1);
+    const auto parameter = [&](DType dtype, const Json& number) -> Json {
+      return dice_.chance(30) ? number : Json(input(dtype, shape, {{"constant", is_constant}}).name);
+    };
+    Json args = Json::array({codes.name, parameter(DType::F32, 0.03)});
+    if (dice_.chance(60)) args.push_back(parameter(codes.dtype(), 7));
+    return draft_.node("dequantize", args, {{"dim", dim}, {"block_size", block}}).name;
+  }
+
+  // A product or a convolution whose weights are codes, and perhaps its other operand too.
+  void quantised() {
+    need_rank();
+    const bool is_constant = dice_.chance(75), convolves = dice_.chance(25);
+    const int dimensions = convolves ? as_image() : 0;
+    const std::int64_t block = convolves ? 0 : dice_.pick({0, 0, 16, 32, 48});
+    apply("cast", {{"dtype", "f32"}});
+    if (dice_.chance(70)) {
+      const DraftValue codes = draft_.node("quantize", Json::array({x_.name, 0.02, 9}),
+                                           {{"dtype", block > 0 || dice_.chance(30) ? "i8" : "u8"}});
+      Json args = Json::array({codes.name, 0.02});
+      if (block == 0) args.push_back(9);
+      x_ = draft_.node("dequantize", args);
+    }
+    const Size depth = x_.shape()[convolves ? 1 : x_.rank() - 1],
+               columns = dice_.pick<Size>({draft_.random_size(dice_), 24, 64});
+    const bool has_nibbles = !convolves && depth.divide_exactly(2) && (block > 0 || dice_.chance(20));
+    Shape shape{columns, has_nibbles ? floor_div(depth, 2) : depth};
+    shape.insert(shape.end(), dimensions, dice_.pick({1, 3, 3}));
+    DraftValue codes =
+        input(has_nibbles || dice_.chance(30) ? DType::U8 : DType::I8, shape, {{"constant", is_constant}});
+    if (has_nibbles) codes = draft_.node("unpack", Json::array({codes.name}), {{"signed", dice_.chance(30)}});
+    const std::string weights = dequantised(codes, block > 0 ? 1 : 0, block, is_constant);
+    if (convolves) {
+      draft_.node(fmt::format("conv{}d", dimensions), Json::array({x_.name, weights}),
+                  {{"stride", dice_.between(1, 2)}, {"padding", dice_.below(2)}});
+    } else {
+      draft_.node(
+          "matmul",
+          Json::array({x_.name, draft_.node("permute", Json::array({weights}), {{"dims", {1, 0}}}).name}));
+    }
   }
 
   void pool() {

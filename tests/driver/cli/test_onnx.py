@@ -284,7 +284,7 @@ def test_a_linked_model_finds_its_external_data(cli):
         ("y = Det (x)", "unsupported ONNX op: 'Det'"),
         ("y = com.example.Relu (x)", "'com.example.Relu'"),
         ("y = Relu <leak = 1> (x)", "attribute 'leak'"),
-        ("y = Cast <to = 13> (x)", "uint64"),
+        ("y = Cast <to = 14> (x)", "complex64"),
         ("y = MatMul (x, x)", "node 'y' (MatMul): 'x' (f32[2, 3, 4]) and 'x'"),
         ("y = Add (x, y)", "depends on itself"),
         ("y = Add (x, z)", "nothing defines the value 'z'"),

@@ -146,8 +146,11 @@ template <class To, class T, int N>
 AT_INLINE vec<To, N> convert(vec<T, N> a) {
   if constexpr (!detail::kIsFloat<T> || detail::kIsFloat<To>)
     return __builtin_convertvector(a, vec<To, N>);
-  else if constexpr (sizeof(To) == 8)
-    return detail::truncate_to<To>(a);
+  else if constexpr (__is_same(To, u64))
+    return where(lt(a, splat<N>(T(0x1p63))), (vec<u64, N>)detail::truncate_to<i64>(a),
+                 (vec<u64, N>)detail::truncate_to<i64>(a - T(0x1p64)));
+  else if constexpr (__is_same(To, i64) || __is_same(To, u32))
+    return __builtin_convertvector(detail::truncate_to<i64>(a), vec<To, N>);
   else
     return __builtin_convertvector(detail::truncate_to<i32>(a), vec<To, N>);
 }

@@ -32,12 +32,12 @@ AT_INLINE auto operand_of_batch(Operand operand, i64 batch, i64 depth) {
 template <ProductLayout L, class T, class Finish>
 __attribute__((noinline)) void finish_rows(const Finish& shared, i64 batch, i64 row, i64 rows, i64 column,
                                            i64 columns, const T* sums) {
-  constexpr int N = L.lanes;
-  constexpr i64 kWidth = L.tile_columns();
+  constexpr int N = L.lanes * L.finish_vectors;
+  constexpr i64 kWidth = L.column_unit();
   const Finish finish = shared;  // a copy, which no store can change
   AT_KEEP_LOOP
   for (const i64 end = row + rows; row < end; ++row, sums += kWidth) {
-    if (L.whole_panels || columns == kWidth) {
+    if ((L.whole_panels && kWidth == L.tile_columns()) || columns == kWidth) {
       for (int c = 0; c < kWidth; c += N) finish(batch, row, column + c, N, read<N>(sums + c));
     } else {
       AT_KEEP_LOOP
@@ -141,7 +141,9 @@ struct ProductTask {
     // One tile of rows reads prepared panels once and in order, which the hardware follows best alone.
     if (next_batch == sizes.batches || (prepared && rows <= L.tile_rows)) return {};
     Lookahead ahead;
-    if (prepared) {
+    if constexpr (L.code_block > 0) {
+      ahead = b.bytes_of(next_batch, next);
+    } else if (prepared) {
       constexpr i64 kBytes = sizeof(S);
       ahead = {(const char*)prepared_at(next_batch, next), next.depth * kWidth * kBytes,
                prepared_stride() * kBytes, ceil_div(next.columns, kWidth)};
@@ -168,7 +170,9 @@ struct ProductTask {
   AT_INLINE void run_panels(PanelRange range, Lookahead ahead) const {
     const i64 stride = prepared ? prepared_stride() : plan.block_depth * kWidth;
     const S* panels = prepared ? prepared_at(batch, range) : (const S*)(scratch + plan.b_offset);
-    if (!prepared) {
+    if constexpr (L.code_block > 0) {
+      b.decode(batch, range, (S*)panels, stride);
+    } else if (!prepared) {
       pack_panels<L>(operand_of_batch<L, L.b_along_depth>(b, batch, sizes.depth), range, (S*)panels, stride);
     }
     for_row_tiles<L>(rows, [&](auto height, i64 row) AT_LAMBDA {

@@ -11,7 +11,12 @@ enum class ProductForm {
   Direct,    // the register tile reads B where it lies, in vectors along the columns
   Dots,      // B is read where it lies, in vectors along the depth, and lanes are summed at the end
   Winograd,  // a 3 x 3 convolution as 16 products of transformed operands; see winograd.h
+  Bytes,     // u8 read in place, by panels of i8; see byte_product.h
+  CodeDots,  // i8 by 4-bit codes, both with a scale for each block; see code_dots.h
 };
+
+// How products of bytes are summed. byte_dots.h has the instructions.
+enum class ByteDot { Widened, Bounded, Dotted };
 
 // What is fixed when the kernel is compiled.
 struct ProductLayout {
@@ -31,10 +36,27 @@ struct ProductLayout {
   bool prefetch_rows = false;  // each tile prefetches its part of C and the start of the next rows of A
   bool finish_in_registers = false;  // the epilogue is compiled for each vector of a full tile
   i64 a_run = 0;                     // if not 0, a row of A lies in place in runs of this length
+  int finish_vectors = 1;            // that the epilogue takes at once, so that its chains of latency overlap
+  ByteDot byte_dot = ByteDot::Widened;
+  // If not 0, panels are decoded from blocks of this many codes, each of which takes these bytes for a
+  // column.
+  i64 code_block = 0;
+  i64 code_block_bytes = 0;
+
+  // Bytes go four to a word, and each run of them is filled up to an even number of words.
+  constexpr i64 run_words(i64 depth) const { return ceil_div(a_run > 0 ? a_run : depth, 8) * 2; }
+  constexpr i64 runs(i64 depth) const { return a_run > 0 ? depth / a_run : 1; }
+  constexpr i64 words(i64 depth) const { return runs(depth) * run_words(depth); }
+  // Past this many corrections, a panel is quicker widened.
+  constexpr i64 most_corrections(i64 depth) const {
+    return byte_dot == ByteDot::Bounded ? words(depth) * 2 / 5 : 0;
+  }
+  constexpr i64 correction_bytes() const { return 4 * (tile_columns() + 1); }
 
   // Such a run is written out, and no block of the depth ends within one.
   constexpr bool has_short_runs() const { return a_run > 0 && a_run <= 32 && form == ProductForm::Panels; }
   constexpr i64 tile_columns() const { return i64(lanes) * tile_vectors; }
+  constexpr i64 column_unit() const { return lanes * max(tile_vectors, finish_vectors); }
   constexpr i64 packed_depth(i64 depth) const { return pairs ? ceil_div(depth, 2) : depth; }
   // Between packed rows of A. An odd number of cache lines spreads a tile's rows over the cache's sets.
   constexpr i64 packed_row_bytes(i64 depth) const {
@@ -44,6 +66,9 @@ struct ProductLayout {
 
 // The rows of B that the Direct form reads side by side. Hardware prefetchers follow this many streams.
 constexpr i64 kStreams = 8;
+
+// Up to this many rows, codes are decoded in the registers that multiply them.
+constexpr i64 kMostDecodingRows = 4;
 
 struct ProductSizes {
   i64 batches = 1;
@@ -98,6 +123,15 @@ struct ProductPlan {
 };
 
 constexpr i64 prepared_bytes(const ProductLayout& layout, const ProductSizes& sizes) {
+  if (layout.form == ProductForm::Bytes) {
+    const i64 panel_bytes = layout.words(sizes.depth) * 4 * layout.tile_columns() + 16 +
+                            layout.most_corrections(sizes.depth) * layout.correction_bytes();
+    return round_up(sizes.batches * ceil_div(sizes.columns, layout.tile_columns()) * panel_bytes, 64);
+  }
+  if (layout.code_block > 0) {
+    const i64 column_bytes = ceil_div(sizes.depth, layout.code_block) * layout.code_block_bytes;
+    return round_up(sizes.batches * round_up(sizes.columns, layout.lanes) * column_bytes, 64);
+  }
   const i64 depth = layout.form == ProductForm::Winograd
                         ? kWinogradPoints * sizes.depth
                         : round_up(layout.packed_depth(sizes.depth), layout.lanes);
@@ -152,7 +186,7 @@ constexpr void choose_blocks(ProductPlan& plan, const ProductLayout& layout, con
   constexpr i64 kL1Bytes = 32 << 10;
   constexpr i64 kMostSumBytes = 128 << 10;
   constexpr i64 kLongestSum = 1024;
-  const i64 width = layout.tile_columns();
+  const i64 width = layout.column_unit();
   const i64 depth = layout.packed_depth(sizes.depth);
   const i64 rows_that_fit = layout.form == ProductForm::Winograd ? limits.rows / 4
                             : layout.a_in_place                  ? limits.rows
@@ -164,9 +198,13 @@ constexpr void choose_blocks(ProductPlan& plan, const ProductLayout& layout, con
   if (layout.form == ProductForm::Winograd) {
     plan.block_depth = depth;
     most_columns = 8 * width;
+  } else if (layout.form == ProductForm::Bytes || layout.form == ProductForm::CodeDots) {
+    plan.block_depth = depth;
+    most_columns = plan.tasks > 1 ? 8 * width : sizes.columns;
   } else if (layout.form == ProductForm::Panels) {
-    plan.block_depth =
-        even_block(depth, limits.depth, layout.lanes * (layout.has_short_runs() ? layout.a_run : 1));
+    const i64 unit =
+        layout.has_short_runs() ? layout.lanes * layout.a_run : max(layout.lanes, layout.code_block);
+    plan.block_depth = even_block(depth, limits.depth, unit);
     most_columns = limits.b_bytes / (plan.block_depth * layout.panel_bytes) / width * width;
   } else {
     // Walking down a strip of a large, wide B would touch a new page at each step.
@@ -197,6 +235,13 @@ constexpr ProductPlan plan_product(const ProductLayout& layout, const ProductSiz
     plan.b_offset = kWinogradPoints * plan.block_rows * layout.packed_row_bytes(sizes.depth);
     sums = kWinogradPoints * (plan.block_rows + 1) * layout.tile_columns();
   }
+  if (layout.form == ProductForm::Bytes && layout.byte_dot != ByteDot::Dotted)
+    plan.b_offset = round_up(plan.block_rows * (layout.words(sizes.depth) * 8 + 64), 64);
+  if (layout.form == ProductForm::CodeDots)
+    plan.b_offset =
+        round_up(plan.block_rows * ceil_div(sizes.depth, layout.code_block) * (layout.code_block + 8), 64);
+  else if (layout.code_block > 0)
+    plan.b_offset = max(plan.b_offset, layout.lanes * 4 * round_up(sizes.depth, layout.code_block));
   plan.sums_offset = plan.b_offset + round_up(b_elements * layout.panel_bytes, 64);
   plan.claimed_offset = plan.sums_offset + round_up(sums * layout.element_bytes, 64);
   plan.task_bytes = plan.claimed_offset + 4096;

@@ -40,7 +40,7 @@ AT_INLINE Block block_at(const ProductSizes& sizes, const ProductPlan& plan, u64
   column += take_digit(plan.column_parts) * plan.column_blocks;
   row += take_digit(plan.row_parts) * plan.row_blocks;
   return {i64(number), part_of(sizes.rows, L.tile_rows, row, plan.row_parts * plan.row_blocks),
-          part_of(sizes.columns, L.tile_columns(), column, plan.column_parts * plan.column_blocks)};
+          part_of(sizes.columns, L.column_unit(), column, plan.column_parts * plan.column_blocks)};
 }
 
 AT_INLINE i64* claimed_blocks(const ProductPlan& plan, char* workspace, i64 task) {

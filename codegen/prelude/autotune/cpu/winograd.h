@@ -1,6 +1,6 @@
-// A 3 x 3 convolution by Winograd's F(2 x 2, 3 x 3), which takes 16 multiplications for four results instead
-// of
-// 36. Its functions are those of product.h, where a row is a result's place and the depth is 9 x channels.
+// A 3 x 3 convolution by Winograd's F(2 x 2, 3 x 3), which takes 16 multiplications for four results, and
+// not 36. Its functions are those of product.h, where a row is a result's place and the depth is 9 x
+// channels.
 //
 // Each result reads only its own window, and every factor is 1 or a half, so its error keeps to the
 // bound of a direct sum. Larger squares have neither property. The transforms would turn an infinity into a
@@ -12,7 +12,7 @@
 namespace at {
 namespace detail {
 
-template <ProductLayout L, class A, class B, class CAddress, class Finish>
+template <ProductLayout L, class A, class B, class Finish>
 struct WinogradTask {
   static constexpr int N = L.lanes;
   static constexpr i64 kWidth = L.tile_columns();
@@ -24,7 +24,6 @@ struct WinogradTask {
   const f32* prepared;
   A a;
   B b;
-  CAddress c_address;
   const Finish& finish;
 
   // The block whose inputs are transformed.
@@ -185,9 +184,9 @@ struct WinogradTask {
 // As run_product(), but `prepared` is what prepare_winograd() wrote.
 template <ProductLayout L, class T, class S, class A, class B, class BAddress, class CAddress, class Finish>
 AT_INLINE void run_winograd(const WinogradSizes& sizes, const ProductPlan& plan, i64 task, void* workspace,
-                            const void* prepared, A a, B b, BAddress, CAddress c_address, Finish finish) {
-  detail::WinogradTask<L, A, B, CAddress, Finish> state{
-      sizes, plan, (char*)workspace + task * plan.task_bytes, (const S*)prepared, a, b, c_address, finish};
+                            const void* prepared, A a, B b, BAddress, CAddress, Finish finish) {
+  detail::WinogradTask<L, A, B, Finish> state{
+      sizes, plan, (char*)workspace + task * plan.task_bytes, (const S*)prepared, a, b, finish};
   detail::for_blocks<L>(sizes, plan, task, (char*)workspace,
                         [&](const detail::Block& block, const detail::Block&)
                             AT_LAMBDA { state.run_block(block); });

@@ -72,6 +72,12 @@ AT_INLINE bf16 to_bf16(f32 value) {
   return half;
 }
 
+// Adds the products of the four u8 in `a` with the four i8 in `b` to `sum`.
+AT_INLINE i32 add_byte_dot(i32 a, i32 b, i32 sum) {
+  asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  return sum;
+}
+
 AT_INLINE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
 
 // The rest needs sm_80.

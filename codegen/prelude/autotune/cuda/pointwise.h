@@ -123,6 +123,8 @@ template <class To, class T>
 AT_INLINE To convert(T a) {
   if constexpr (!kIsFloat<T> || kIsFloat<To>)
     return To(a);
+  else if constexpr (sizeof(To) >= 4 && To(-1) > 0)
+    return To(convert<i64>(a < T(0x1p63) ? a : a - T(0x1p64)));
   else if constexpr (sizeof(To) == 8)
     return i64(fabs(a) < T(0x1p63) ? a : T(-0x1p63));
   else

@@ -105,10 +105,18 @@ struct Relay {
   }
 };
 
+struct MultiplyAdd {
+  template <class V>
+  AT_INLINE V operator()(V a, V b, V sum) const {
+    return fma(a, b, sum);
+  }
+};
+
 // Each thread owns Down x Across squares of 4x4, spread so that a warp's reads of shared memory never
 // conflict. read_a(row, k) and read_b(column, k) give vectors; finish(row, column, sums) takes one.
-template <class T, class P, int Down, int Across, class I, class ReadA, class ReadB, class Finish>
-AT_INLINE void register_product(Place<I> place, ReadA read_a, ReadB read_b, Finish finish) {
+template <class T, class P, int Down, int Across, class I, class ReadA, class ReadB, class Finish,
+          class Add = MultiplyAdd>
+AT_INLINE void register_product(Place<I> place, ReadA read_a, ReadB read_b, Finish finish, Add add = {}) {
   using RelayA = Relay<T, P, typename P::A>;
   using RelayB = Relay<T, P, typename P::B>;
   constexpr int kRowStep = P::A::kLines / Down, kColumnStep = P::B::kLines / Across;
@@ -142,7 +150,7 @@ AT_INLINE void register_product(Place<I> place, ReadA read_a, ReadB read_b, Fini
         const vec<T, 4> left = load<4, RelayA::kAligned>(tile_a + k * RelayA::kPitch + i * kRowStep + row);
         AT_UNROLL for (int l = 0; l < 4; ++l) {
           AT_UNROLL for (int j = 0; j < Across; ++j) {
-            sums[i * 4 + l][j] = fma(splat<4>(left.lane[l]), right[j], sums[i * 4 + l][j]);
+            sums[i * 4 + l][j] = add(splat<4>(left.lane[l]), right[j], sums[i * 4 + l][j]);
           }
         }
       }
@@ -159,6 +167,42 @@ AT_INLINE void register_product(Place<I> place, ReadA read_a, ReadB read_b, Fini
       if (m < place.rows.count && n < place.columns.count) finish(m, n, part);
     }
   }
+}
+
+// An operand of bytes as one of words, each of which holds four steps of the depth.
+template <class O>
+using InWords = Operand<O::kLines, O::kAlongDepth ? (O::kWidth + 3) / 4 : O::kWidth, O::kAlongDepth>;
+
+template <class O, class I, class Read>
+AT_INLINE auto read_words(Read read, I depth) {
+  return [=](I line, I word) AT_LAMBDA {
+    constexpr int kWords = InWords<O>::kWidth, kStep = O::kAlongDepth ? O::kWidth : 1;
+    vec<i32, kWords> words = {};
+    AT_UNROLL for (int k = 0; k < (O::kAlongDepth ? 4 * kWords : 4); k += kStep) {
+      if (kStep < 4 && 4 * word + k >= depth) break;
+      const vec<i32, O::kWidth> bytes = read(line, 4 * word + k);
+      AT_UNROLL for (int l = 0; l < O::kWidth; ++l) {
+        const int step = O::kAlongDepth ? k + l : k;
+        words.lane[O::kAlongDepth ? step / 4 : l] |= i32(u32(bytes.lane[l] & 255) << step % 4 * 8);
+      }
+    }
+    return words;
+  };
+}
+
+// As register_product(), where one operand's values are u8 and the other's i8.
+template <bool LeftIsUnsigned, class P, int Down, int Across, class I, class ReadA, class ReadB, class Finish>
+AT_INLINE void byte_product(Place<I> place, ReadA read_a, ReadB read_b, Finish finish) {
+  using A = typename P::A;
+  using B = typename P::B;
+  using Words = Tiles<P::kThreads, P::kDepth, false, InWords<A>, InWords<B>, P::kResultWidth>;
+  register_product<i32, Words, Down, Across>(
+      Place<I>{place.rows, place.columns, I((place.depth + 3) / 4)}, read_words<A>(read_a, place.depth),
+      read_words<B>(read_b, place.depth), finish,
+      [](vec<i32, 4> a, vec<i32, 4> b, vec<i32, 4> sum) AT_LAMBDA {
+        constexpr int N = 4;
+        AT_LANES(i32, LeftIsUnsigned ? add_byte_dot(a[l], b[l], sum[l]) : add_byte_dot(b[l], a[l], sum[l]));
+      });
 }
 
 // A 16-bit operand's tile, lying as it does in memory. The padding puts eight rows in eight different banks.

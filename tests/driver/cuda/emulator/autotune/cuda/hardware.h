@@ -91,6 +91,10 @@ template <bool Transposed>
 void load_matrices(u32 (&to)[4], const void* row) {
   emulator::services->load_matrices(to, row, Transposed);
 }
+inline i32 add_byte_dot(i32 a, i32 b, i32 sum) {
+  for (int shift = 0; shift < 32; shift += 8) sum = i32(u32(sum) + u32(u8(a >> shift) * i8(b >> shift)));
+  return sum;
+}
 inline void mma(f16, f32 (&c)[4], const u32 (&a)[4], u32 b0, u32 b1) {
   emulator::services->mma(false, c, a, b0, b1);
 }

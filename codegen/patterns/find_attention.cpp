@@ -1,4 +1,4 @@
-#include "codegen/fusion/find_attention.h"
+#include "codegen/patterns/find_attention.h"
 
 #include <algorithm>
 
