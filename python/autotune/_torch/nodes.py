@@ -10,7 +10,7 @@ from torch.fx import Node
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves
 
-from . import (
+from . import (  # noqa: F401 (they fill RULES)
     rules_layout,
     rules_lines,
     rules_pointwise,
@@ -18,7 +18,7 @@ from . import (
     rules_quantised,
     rules_reduction,
     rules_windows,
-)  # noqa: F401 (they fill RULES)
+)
 from .rules import RULES
 from .sizes import read_size
 from .writer import Layout, Tensor, Writer, layout_of
