@@ -29,7 +29,7 @@ Value spread_parameter(GraphBuilder& b, const Value& x, const Value& parameter, 
     bad_input("{} must have the shape {}, for blocks of {} along dim {} of {}", parameter.describe(),
               shape_text(blocks), granularity.block, dim, x.describe());
   }
-  if (count == 1) return b.reshape(typed, {});
+  if (count == 1 && !(is_open && b.has_mends())) return b.reshape(typed, {});
   return b.index_select(typed, dim, b.binary(Primitive::FloorDiv, b.arange(size), granularity.block));
 }
 

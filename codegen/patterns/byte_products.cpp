@@ -257,9 +257,11 @@ class ByteProducts {
       take_off(*b->zero, apply(Primitive::Sub, expanded(sum_along(a->codes, last), column), of_zeros));
     }
     sums = converted(sums, product.dtype);
-    for (const std::optional<NodeId>& scale : {a->scale, b->scale}) {
-      if (scale) sums = apply(Primitive::Mul, sums, expanded(*scale, result));
-    }
+    std::optional<NodeId> scale = a->scale ? a->scale : b->scale;
+    if (scale) scale = expanded(*scale, result);
+    // A vast scale and a tiny one cancel before they can overflow.
+    if (a->scale && b->scale) scale = apply(Primitive::Mul, *scale, expanded(*b->scale, result));
+    if (scale) sums = apply(Primitive::Mul, sums, *scale);
     return swaps ? transposed(sums) : sums;
   }
 

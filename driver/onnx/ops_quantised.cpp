@@ -111,6 +111,7 @@ Results qlinear_conv_op(Call& c) {
 
 Value with_optional_bias(Call& c, const Value& x, std::size_t bias) {
   if (!c.has_input(bias)) return x;
+  require_rank(x, 1, kAnyNumber);
   if (c[bias].shape() != Shape{x.shape().back()})
     bad_input("the bias {} must have the shape [{}]", c[bias].describe(), x.shape().back().str());
   return c.b.add(x, c[bias]);

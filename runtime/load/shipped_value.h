@@ -7,7 +7,7 @@
 #include <string>
 
 #include "runtime/device/device.h"
-#include "runtime/profile/recording.h"
+#include "runtime/profile/profile.h"
 
 namespace autotune {
 

@@ -11,6 +11,9 @@
 namespace autotune::driver {
 namespace {
 
+// For tests: the schedules of the widest CPU, in the instructions of this one.
+constexpr std::string_view kEmulatedTarget = "cpu:emulated-avx512";
+
 codegen::CpuTarget describe_cpu(const Target& target) {
   codegen::CpuTarget cpu;
   if (target.name == "cpu") {
@@ -18,7 +21,10 @@ codegen::CpuTarget describe_cpu(const Target& target) {
     cpu.l2_bytes = host_cpu().l2_bytes;
     cpu.l3_bytes = host_cpu().l3_bytes;
   }
-  const auto has = [&](std::string_view feature) { return std::ranges::count(target.features, feature) > 0; };
+  const auto has = [&](std::string_view feature) {
+    const bool is_emulated = target.name == kEmulatedTarget && feature.starts_with("avx512");
+    return (is_emulated && feature != "avx512bf16") || std::ranges::count(target.features, feature) > 0;
+  };
   const bool avx512 = has("avx512f") && has("avx512bw") && has("avx512dq") && has("avx512vl");
   const bool is_arm = target.architecture == "aarch64";
   cpu.vector_bytes = avx512 ? 64 : has("avx2") ? 32 : 16;
@@ -70,7 +76,9 @@ class CpuToolchain final : public Toolchain {
 Target parse_cpu_target(const std::string& name) {
   const CpuInfo& host = host_cpu();
   Target target{"cpu", "cpu", host.architecture, host.features, host.model};
-  if (name != "cpu" && name != "cpu:native") {
+  if (name == kEmulatedTarget) {
+    target.name = name;
+  } else if (name != "cpu" && name != "cpu:native") {
     const auto features = cpu_level_features(name.substr(name.find(':') + 1));
     if (!features) refuse_target(name);
     if (host.architecture != "x86-64")

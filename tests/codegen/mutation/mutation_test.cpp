@@ -118,7 +118,7 @@ void judge(const Graph& graph) {
 TEST_CASE("workloads") {
   constexpr std::int64_t kMostQuickElements = 2'000'000;
   std::set<std::string> paths;
-  for (const char* folder : {"configs/ops", "configs/held_out", "configs/products"}) {
+  for (const char* folder : {"configs/ops", "configs/held_out", "configs/products", "configs/quantised"}) {
     for (const auto& entry : std::filesystem::directory_iterator(folder)) paths.insert(entry.path());
   }
   for (const std::string& path : paths) {

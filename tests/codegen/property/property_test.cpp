@@ -3,7 +3,10 @@
 #include <doctest/doctest.h>
 #include <rapidcheck.h>
 
+#include <algorithm>
+#include <cmath>
 #include <cstdlib>
+#include <ranges>
 #include <set>
 
 #include "codegen/reference/compare.h"
@@ -32,7 +35,7 @@ const std::vector<std::string>& runnable_targets() {
   static const std::vector<std::string> targets = [] {
     if (const char* only = std::getenv("AUTOTUNE_TEST_TARGET")) return std::vector<std::string>{only};
     std::vector<std::string> names;
-    for (const char* name : {"cpu", "cpu:x86-64-v3", "cpu:x86-64"}) {
+    for (const char* name : {"cpu", "cpu:x86-64-v3", "cpu:x86-64", "cpu:emulated-avx512"}) {
       try {
         driver::require_runnable(driver::parse_target(name));
         names.emplace_back(name);
@@ -145,6 +148,12 @@ TEST_CASE("random graphs match the reference") {
   }));
 }
 
+bool has_vast_element(const Tensor& tensor) {
+  return std::ranges::any_of(std::views::iota(std::int64_t{0}, tensor.count()), [&](std::int64_t i) {
+    return std::fabs(codegen::element_value(tensor.dtype, tensor.bytes.data(), i)) > 0x1p31;
+  });
+}
+
 TEST_CASE("random graphs use every primitive, and their bounds hold the f64 result and little else") {
   std::set<codegen::Primitive> seen;
   double outputs = 0, vague_outputs = 0;
@@ -160,7 +169,8 @@ TEST_CASE("random graphs use every primitive, and their bounds hold the f64 resu
          codegen::interpret(random.graph, random.sizes[0], inputs, {.keep_values = true})) {
       ++outputs;
       vague_outputs += codegen::count_vague(codegen::accepted(expected)) * 2 > expected.low.count();
-      if (recipe.features & kSpecialValues) continue;  // f32 rightly overflows where f64 does not
+      // f32 rightly overflows, or rounds whole numbers, where f64 does not.
+      if (recipe.features & kSpecialValues || has_vast_element(expected.value)) continue;
       const auto strides = codegen::reference::dense_strides(expected.value.shape);
       CHECK(codegen::compare(codegen::accepted(expected), expected.value.bytes.data(), strides).first == "");
     }

@@ -337,7 +337,10 @@ class RandomStep {
     Shape shape{codes.shape()[dim]};
     if (block > 0) shape = codegen::with_size(codes.shape(), dim, floor_div(shape[0] - 1, block) + 1);
     const auto parameter = [&](DType dtype, const Json& number) -> Json {
-      return dice_.chance(30) ? number : Json(input(dtype, shape, {{"constant", is_constant}}).name);
+      Json keys = {{"constant", is_constant}};
+      // A scale is applied to a sum, which differs from scaling each term only where that overflows.
+      if (is_float(dtype)) keys["range"] = {-2, 2};
+      return dice_.chance(30) ? number : Json(input(dtype, shape, keys).name);
     };
     Json args = Json::array({codes.name, parameter(DType::F32, 0.03)});
     if (dice_.chance(60)) args.push_back(parameter(codes.dtype(), 7));

@@ -39,6 +39,11 @@ def test_windows_and_lines_compile(cli, family):
     assert resources["registers"] > 0
 
 
+def test_quantised_products_compile(cli):
+    assert "dp4a" in compiled(cli, ROOT / "configs/quantised/int8_linear.json", "sm_80")[1]
+    assert compiled(cli, ROOT / "configs/quantised/int4_gemv.json", "sm_80")[0]["registers"] > 0
+
+
 @pytest.mark.parametrize("path", WORKLOADS, ids=lambda path: path.stem)
 def test_workload_has_no_spills_and_the_instructions_meant(cli, path):
     for architecture in ARCHITECTURES:

@@ -7,7 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file, save_file
 
 RANDOM = np.random.default_rng(0)
-TARGETS = ["cpu", "cpu:x86-64"]
+TARGETS = ["cpu", "cpu:x86-64", "cpu:emulated-avx512"]
 CONTRIBUTED = {
     "MatMulNBits",
     "GatherBlockQuantized",
@@ -201,6 +201,8 @@ def scaled_products(m):
     ] = real
     m.expected[m("MatMulIntegerToFloat", x, b, f32(0.5), factors, u8(100), "", bias)] = real + bias
     m.expected[m("QGemm", x, f32(0.5), u8(100), b.T.copy(), factors, np.zeros(20, i8), transB=1)] = real
+    vast, tiny = m("DequantizeLinear", x, f32(2.0**118), u8(100)), m("DequantizeLinear", b, f32(2.0**-118))
+    m.expected[m("MatMul", vast, tiny)] = ((a - 100.0) @ b).astype(f32)
     a = a.copy()
     a[0, :2] = 0, 255
     floats = m.given((a - f32(100)) / 2)
