@@ -1,6 +1,7 @@
-"""Times the default kernels of two versions of autotune, on the same buffers and in interleaved rounds.
+"""Times the kernels of two versions of autotune, on the same buffers and in interleaved rounds.
 
     ./dev python bench/compare_commits.py 4382984 build/bin/autotune
+    ./dev python bench/compare_commits.py 4382984 build/bin/autotune --budget 5s --ops configs/awkward/*
 
 Each side is an `autotune` binary or a commit, as for diff_sources.py. This checkout's runtime serves both.
 """
@@ -24,8 +25,9 @@ from peers.side import aligned_copy
 SLOT_SECONDS = 0.01
 
 
-def default_kernel(binary: Path, op: Path, threads: int, store: Path) -> autotune.Kernel:
-    command = [str(word) for word in (binary, "defer", op, "--threads", threads, "--store", store)]
+def kernel_of(binary: Path, op: Path, threads: int, budget: str | None, store: Path) -> autotune.Kernel:
+    action = ("tune", "--budget", budget) if budget else ("defer",)
+    command = [str(word) for word in (binary, *action, op, "--threads", threads, "--store", store)]
     subprocess.run(command, check=True, capture_output=True)
     return autotune.load(op, threads=threads, store=store)
 
@@ -66,6 +68,7 @@ def main() -> None:
     parser.add_argument("--ops", nargs="+", type=Path, default=sorted(ROOT.glob("configs/[hop]*/*.json")))
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--rounds", type=int, default=31)
+    parser.add_argument("--budget", help="tune each op for so long, in place of taking its default")
     arguments = parser.parse_args()
 
     titles = [
@@ -78,7 +81,7 @@ def main() -> None:
         for threads in arguments.threads:
             with tempfile.TemporaryDirectory() as scratch:
                 kernels = [
-                    default_kernel(binary, op, threads, Path(scratch, str(side)))
+                    kernel_of(binary, op, threads, arguments.budget, Path(scratch, str(side)))
                     for side, binary in enumerate(arguments.sides)
                 ]
                 seconds, ratio = compare(op, kernels, arguments.rounds)

@@ -1,16 +1,18 @@
 #include "codegen/cpu/cpu_generator.h"
 
+#include <mutex>
+
 #include "codegen/cpu/kernel_printer.h"
+#include "codegen/cpu/structure.h"
 #include "codegen/emit/print_program.h"
 
 namespace autotune::codegen {
 namespace cpu {
 namespace {
 
-const Program& chosen_program(const Lowerings& programs, const Config& config) {
-  const auto splits = config.find(std::string(kSplitColumns));
-  return splits == config.end() || splits->second != 0 ? programs.split : *programs.unsplit;
-}
+// Beside the default's cost: a structure past this is not worth a compile.
+constexpr double kHopelessCost = 2;
+constexpr std::size_t kMostOpenings = 5;
 
 class CpuGenerator final : public Generator {
  public:
@@ -18,34 +20,112 @@ class CpuGenerator final : public Generator {
       : symbols_(graph.signature.symbols),
         target_(target),
         options_(std::move(options)),
-        programs_(lower_for_cpu(graph, target, options_.threads)),
-        knobs_(list_knobs(programs_, target_, options_.threads, {})) {}
+        structures_(graph, target, options_.threads),
+        at_any_size_(survey({})) {}
 
   std::vector<Knob> knobs(const SymbolValues& sizes) const override {
-    return sizes.empty() ? knobs_ : list_knobs(programs_, target_, options_.threads, sizes);
+    std::vector<Knob> knobs = at_any_size_.knobs;
+    if (sizes.empty()) return knobs;
+    const std::vector<Knob>& fitted = survey_at(sizes).knobs;
+    for (Knob& knob : knobs) {
+      if (const auto own = std::ranges::find(fitted, knob.name, &Knob::name); own != fitted.end())
+        knob = *own;
+    }
+    return knobs;
+  }
+
+  std::vector<Config> openings(const SymbolValues& sizes) const override {
+    return sizes.empty() ? at_any_size_.openings : survey_at(sizes).openings;
+  }
+
+  const std::set<std::string>* knobs_in_use(const Config& config) const override {
+    Config answers;
+    for (const std::string& name : at_any_size_.picks) answers[name] = config.at(name);
+    const std::lock_guard lock(mutex_);
+    const auto [entry, is_new] = in_use_.try_emplace(answers);
+    if (is_new) {
+      for (const Knob& knob : all_knobs(structures_.build(answers, {}), {})) entry->second.insert(knob.name);
+    }
+    return &entry->second;
   }
 
   Sources generate(const Config& config, TilingMode mode) const override {
-    HostFunction host = start_host_function(options_, knobs_, config, mode);
-    Config complete = config;
-    for (const Knob& knob : knobs_) complete.emplace(knob.name, knob.initial);
-    const Schedule schedule(complete, target_, programs_.slices ? 1 : options_.threads);
-    const Program& program = chosen_program(programs_, complete);
+    HostFunction host = start_host_function(options_, at_any_size_.knobs, config, mode);
+    const Nest nest = nest_of(config);
+    // A knob that only another structure has must not change this one's code.
+    Config own;
+    for (const Knob& knob : list_knobs(nest, target_, options_.threads, {})) {
+      const auto given = config.find(knob.name);
+      if (std::ranges::count(at_any_size_.knobs, knob.name, &Knob::name) > 0 ||
+          knob.kind == KnobKind::Variant)
+        own[knob.name] = given == config.end() ? knob.initial : given->second;
+    }
     SizeSpelling sizes(symbols_, options_.force_unknown);
-    std::string device = print_kernel(program, programs_.slices, schedule, sizes, host);
+    std::string device = print_kernel(nest, Schedule(own, target_, options_.threads), sizes, host);
     return {print_tiling_header(host, sizes), print_host_source(host, sizes), std::move(device)};
   }
 
   std::string stages_text(const Config& config) const override {
-    return print_program(chosen_program(programs_, config));
+    const Nest nest = nest_of(config);
+    std::string text = print_program(nest.program);
+    for (const TileLoop& loop : nest.loops)
+      text += fmt::format("stages {} to {} run for each of {} tiles\n", loop.first, loop.end - 1,
+                          loop.tiles.str());
+    return text;
   }
 
  private:
+  struct Survey {
+    std::vector<Knob> knobs;
+    std::set<std::string> picks;
+    std::vector<Config> openings;
+  };
+
+  Nest nest_of(const Config& config) const {
+    const std::lock_guard lock(mutex_);
+    return structures_.build(config, {}).nest;
+  }
+
+  std::vector<Knob> all_knobs(const Structure& structure, const SymbolValues& sizes) const {
+    std::vector<Knob> knobs = list_knobs(structure.nest, target_, options_.threads, sizes);
+    knobs.insert(knobs.end(), structure.picks.begin(), structure.picks.end());
+    knobs.insert(knobs.end(), structure.sizes.begin(), structure.sizes.end());
+    return knobs;
+  }
+
+  // Each knob takes its values and its default from the best structure that has it.
+  Survey survey(const SymbolValues& sizes) const {
+    Survey found;
+    const std::vector<Structure> ranked = structures_.rank(sizes);
+    for (const Structure& structure : ranked) {
+      if (structure.cost > kHopelessCost * ranked[0].cost) continue;
+      Config defaults;
+      for (Knob& knob : all_knobs(structure, sizes)) {
+        defaults[knob.name] = knob.initial;
+        if (std::ranges::count(found.knobs, knob.name, &Knob::name) == 0)
+          found.knobs.push_back(std::move(knob));
+      }
+      for (const Knob& knob : structure.picks) found.picks.insert(knob.name);
+      if (found.openings.size() < kMostOpenings) found.openings.push_back(std::move(defaults));
+    }
+    return found;
+  }
+
+  const Survey& survey_at(const SymbolValues& sizes) const {
+    const std::lock_guard lock(mutex_);
+    const auto [entry, is_new] = surveys_.try_emplace(sizes);
+    if (is_new) entry->second = survey(sizes);
+    return entry->second;
+  }
+
   std::vector<Symbol> symbols_;
   CpuTarget target_;
   GeneratorOptions options_;
-  Lowerings programs_;
-  std::vector<Knob> knobs_;
+  mutable std::mutex mutex_;
+  mutable Structures structures_;
+  mutable std::map<SymbolValues, Survey> surveys_;
+  mutable std::map<Config, std::set<std::string>> in_use_;  // by the answers to the picks
+  Survey at_any_size_;
 };
 
 }  // namespace

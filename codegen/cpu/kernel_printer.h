@@ -7,7 +7,6 @@
 namespace autotune::codegen::cpu {
 
 // Returns the device source, and adds to `host` what that needs.
-std::string print_kernel(const Program& program, const std::optional<Slices>& slices,
-                         const Schedule& schedule, SizeSpelling& sizes, HostFunction& host);
+std::string print_kernel(const Nest& nest, const Schedule& schedule, SizeSpelling& sizes, HostFunction& host);
 
 }  // namespace autotune::codegen::cpu

@@ -124,10 +124,7 @@ class ProductKnobs {
 
  private:
   void add(KnobKind kind, std::string_view name, std::vector<std::int64_t> values, std::int64_t initial) {
-    values.push_back(initial);
-    std::ranges::sort(values);
-    values.erase(std::unique(values.begin(), values.end()), values.end());
-    knobs_.push_back({std::string(name), kind, std::move(values), initial});
+    knobs_.push_back(make_knob(std::string(name), kind, std::move(values), initial));
   }
 
   // The width of a tile is fixed, so that every config can use one packed copy of the weights.
@@ -272,10 +269,6 @@ class ProductKnobs {
 
 }  // namespace
 
-std::string product_knob(std::string_view name, int product) {
-  return product == 0 ? std::string(name) : fmt::format("{}_{}", name, product + 1);
-}
-
 int product_lanes(const ProductShape& shape, const CpuTarget& target) {
   return target.vector_bytes / byte_size(shape.dtype);
 }
@@ -293,7 +286,7 @@ ProductVariant thin_variant(const Ir& ir, const ProductShape& shape, const CpuTa
 
 ProductVariant read_product_variant(const Config& config, int product) {
   const auto value = [&](std::string_view name) {
-    const auto entry = config.find(product_knob(name, product));
+    const auto entry = config.find(site_knob(name, product));
     return entry == config.end() ? 0 : static_cast<int>(entry->second);
   };
   return {{value(kProductTile) / kTileCode, value(kProductTile) % kTileCode},
@@ -302,21 +295,24 @@ ProductVariant read_product_variant(const Config& config, int product) {
           value(kProductPrefetch)};
 }
 
-std::vector<Knob> list_product_knobs(const Program& program, const CpuTarget& target, int threads,
+std::vector<Knob> list_product_knobs(const Nest& nest, const CpuTarget& target, int threads,
                                      const SymbolValues& sizes) {
   std::vector<std::pair<double, std::vector<Knob>>> products;
   double total_work = 0;
-  for (const Stage& stage : program.stages) {
-    const auto shape = find_product(stage, program.buffers);
+  for (std::size_t at = 0; at < nest.program.stages.size(); ++at) {
+    const Stage& stage = nest.program.stages[at];
+    const auto shape = find_product(stage, nest.program.buffers);
     if (!shape) continue;
-    const double work = Extents(stage.ir, *shape, sizes).work();
-    products.emplace_back(work, ProductKnobs(stage.ir, *shape, target, threads, sizes).list());
+    const double work =
+        Extents(stage.ir, *shape, sizes).work() * static_cast<double>(typical_size(nest.runs_of(at), sizes));
+    products.emplace_back(
+        work, ProductKnobs(stage.ir, *shape, target, nest.loop_of(at) ? 1 : threads, sizes).list());
     total_work += work;
   }
   std::vector<Knob> knobs;
   for (int product = 0; product < products.size(); ++product) {
     for (Knob& knob : products[product].second) {
-      knob.name = product_knob(knob.name, product);
+      knob.name = site_knob(knob.name, product);
       if (products[product].first < kLeastTunedShare * total_work) knob.values = {knob.initial};
       knobs.push_back(std::move(knob));
     }

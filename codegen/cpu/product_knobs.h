@@ -1,7 +1,9 @@
 // The knobs of matrix products, and their analytic defaults.
 #pragma once
 
+#include "codegen/cpu/choices.h"
 #include "codegen/cpu/cpu_generator.h"
+#include "codegen/cpu/nest.h"
 #include "codegen/cpu/product_shape.h"
 
 namespace autotune::codegen::cpu {
@@ -45,7 +47,6 @@ struct ProductVariant {
   int prefetch_bytes = 0;
 };
 
-std::string product_knob(std::string_view name, int product);
 int product_lanes(const ProductShape& shape, const CpuTarget& target);
 
 // Up to this many rows, reading B in place beats packing it for one use.
@@ -55,7 +56,7 @@ ProductVariant thin_variant(const Ir& ir, const ProductShape& shape, const CpuTa
 ProductVariant read_product_variant(const Config& config, int product);
 
 // For each of the program's products, in order.
-std::vector<Knob> list_product_knobs(const Program& program, const CpuTarget& target, int threads,
+std::vector<Knob> list_product_knobs(const Nest& nest, const CpuTarget& target, int threads,
                                      const SymbolValues& sizes);
 
 }  // namespace autotune::codegen::cpu

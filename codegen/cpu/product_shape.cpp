@@ -1,5 +1,7 @@
 #include "codegen/cpu/product_shape.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "codegen/cpu/stage_form.h"
@@ -207,6 +209,16 @@ std::optional<ProductShape> find_product(const Stage& stage, const std::vector<B
   if (shape.coded) find_coded_rows(ir, shape, buffers);
   shape.suits_winograd = suits_winograd(ir, shape);
   return shape;
+}
+
+std::string product_fingerprint(const Stage& stage, const std::vector<Buffer>& buffers) {
+  const auto shape = find_product(stage, buffers);
+  if (!shape) return {};
+  return fmt::format("{} {} {} {} {} {} {} {} {} {};", stage.ir.count(shape->columns).str(),
+                     stage.ir.count(shape->depth).str(), dtype_name(shape->dtype),
+                     dtype_name(shape->a.exact_type), dtype_name(shape->b.exact_type), shape->b_is_constant,
+                     shape->suits_winograd, shape->is_bytes, shape->coded ? shape->coded->bits : 0,
+                     shape->coded_rows.has_value());
 }
 
 }  // namespace autotune::codegen::cpu

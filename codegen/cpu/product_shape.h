@@ -48,6 +48,10 @@ struct ProductShape {
 // Nothing for a stage that is not a product, or one so narrow both ways that a plain sum serves it better.
 std::optional<ProductShape> find_product(const Stage& stage, const std::vector<Buffer>& buffers);
 
+// Equal for two stages if the same knobs suit both products, and `prepare` packs as much. Empty for no
+// product.
+std::string product_fingerprint(const Stage& stage, const std::vector<Buffer>& buffers);
+
 // Whether `prepare` could compute the value once for all calls.
 bool is_constant_value(const Ir& ir, ValueId root, const std::vector<Buffer>& buffers);
 

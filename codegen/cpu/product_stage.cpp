@@ -37,7 +37,7 @@ class ProductPrinter {
                       HostFunction& host) {
     const std::string layout = name + "_layout";
     const std::string sizes = sizes_text();
-    const auto knob = [&](std::string_view base) { return knob_field(product_knob(base, product)); };
+    const auto knob = [&](std::string_view base) { return knob_field(site_knob(base, product)); };
     host.includes.insert("autotune/cpu/product_plan.h");
     host.declarations.push_back(
         fmt::format("constexpr at::ProductLayout {}{{\n    {}}};", layout, layout_fields()));

@@ -4,21 +4,21 @@
 #include <algorithm>
 #include <set>
 
-#include "codegen/cpu/constant_stages.h"
+#include "codegen/cpu/nest_cost.h"
 #include "codegen/cpu/product_knobs.h"
 #include "codegen/cpu/stage_form.h"
 
 namespace autotune::codegen::cpu {
 namespace {
 
+constexpr std::int64_t kNarrowestTile = 16;  // of columns
 // In the model's instructions: less work than this is quicker than waking a second thread.
 constexpr double kWorthThreads = 12000;
-constexpr double kClearlyCheaper = 0.75;
 
 // What the op's stages have between them.
 struct Traits {
   std::set<Form> forms;
-  bool has_second_form = false;
+  bool has_turns = false;  // short rows, with a lane for each
   bool has_rows = false;
   bool has_several_passes = false;
   bool has_pipeline = false;
@@ -31,20 +31,20 @@ struct Traits {
   int widest_value_bytes = 1;
   std::int64_t largest_buffer_bytes = 0;
 
-  void add(const Program& program, int lanes) {
-    for (const Stage& stage : program.stages) {
-      if (find_product(stage, program.buffers)) continue;
-      const std::vector<StageForm> ranked = rank_forms(stage, program.buffers, lanes);
+  explicit Traits(const Nest& nest) {
+    const Program& program = nest.program;
+    for (std::size_t at = 0; at < program.stages.size(); ++at) {
+      const Stage& stage = program.stages[at];
+      const Form form = nest.forms[at].form;
+      if (find_product(stage, program.buffers) || form == Form::Turned) continue;
       const std::vector<Pass> passes = list_passes(stage);
-      has_second_form |= ranked.size() > 1;
-      for (const StageForm& form : ranked) {
-        forms.insert(form.form);
-        has_rows |= form.form == Form::Rows ? !stage.outer.empty()
-                                            : form.form == Form::Pointwise && stage.outer.size() > 1;
-        has_row_blocks |= form.form == Form::Rows && can_block_rows(stage);
-        has_pipeline |= form.form == Form::Rows && can_pipeline(stage);
-        has_several_passes |= revisits_rows(stage);
-      }
+      forms.insert(form);
+      has_turns |= form == Form::Columns && at > 0 && nest.forms[at - 1].form == Form::Turned;
+      has_rows |=
+          form == Form::Rows ? !stage.outer.empty() : form == Form::Pointwise && stage.outer.size() > 1;
+      has_row_blocks |= form == Form::Rows && can_block_rows(stage);
+      has_pipeline |= form == Form::Rows && can_pipeline(stage);
+      has_several_passes |= revisits_rows(stage);
       for (const ValueId id : stage.values()) {
         const IrValue& value = stage.ir[id];
         if (value.dtype != DType::Bool)
@@ -75,42 +75,36 @@ struct OpCost {
   std::int64_t columns = 1;        // of the dearest stage that reduces columns
   std::int64_t column_length = 0;  // if it has several passes
   std::int64_t column_groups = 1;
+  int column_threads = 1;
   bool is_pointwise = false;
 
-  OpCost(const Program& program, int lanes, const SymbolValues& sizes) {
-    const auto at_sizes = [&](const Size& size) {
-      return std::max<std::int64_t>(size.substitute(sizes).upper(), 1);
-    };
-    std::map<BufferId, std::int64_t> touched;  // a table or a sparse view is larger than what is read of it
+  OpCost(const Nest& nest, int threads, const SymbolValues& sizes) {
+    const Program& program = nest.program;
     double dearest = -1;
     double dearest_columns = -1;
-    for (const Stage& stage : program.stages) {
-      const StageForm form = rank_forms(stage, program.buffers, lanes)[0];
-      const double share = static_cast<double>(at_sizes(stage.points())) /
-                           static_cast<double>(std::max<std::int64_t>(stage.points().upper(), 1));
-      cost += form.cost * share;
-      for (const ElementAccess& access : stage.accesses()) {
-        const std::int64_t count =
-            std::min(at_sizes(program.buffers[access.buffer].span), at_sizes(stage.points()));
-        touched[access.buffer] = std::max(touched[access.buffer], count);
-      }
-      if (find_product(stage, program.buffers)) continue;
-      const std::int64_t rows = at_sizes(stage.ir.count(stage.outer));
-      const std::int64_t across = form.axis < 0 ? 1 : at_sizes(stage.ir.end(form.axis));
-      const std::int64_t length = at_sizes(stage.points()) / rows;
-      if (form.form == Form::Columns && form.cost * share > dearest_columns) {
-        dearest_columns = form.cost * share;
+    for (std::size_t at = 0; at < program.stages.size(); ++at) {
+      const Stage& stage = program.stages[at];
+      const StageForm& form = nest.forms[at];
+      const double own =
+          stage_cost(stage, form, sizes) * static_cast<double>(typical_size(nest.runs_of(at), sizes));
+      cost += own;
+      if (find_product(stage, program.buffers) || form.form == Form::Turned) continue;
+      const std::int64_t rows = typical_size(stage.ir.count(stage.outer), sizes);
+      const std::int64_t across = form.axis < 0 ? 1 : typical_size(stage.ir.end(form.axis), sizes);
+      const std::int64_t length = typical_size(stage.points(), sizes) / rows;
+      if (form.form == Form::Columns && own > dearest_columns) {
+        dearest_columns = own;
         columns = across;
         column_groups = std::max<std::int64_t>(rows / across, 1);  // rows may be none
         column_length = revisits_rows(stage) ? length : 0;
+        column_threads = nest.loop_of(at) ? 1 : threads;
       }
-      if (form.cost * share <= dearest) continue;
-      dearest = form.cost * share;
+      if (own <= dearest || (form.form == Form::Columns && dearest >= 0)) continue;
+      dearest = form.form == Form::Columns ? 0 : own;
       is_pointwise = form.form == Form::Pointwise;
       row_length = is_pointwise ? across : length;
     }
-    for (const auto& [id, count] : touched)
-      bytes += static_cast<double>(count) * byte_size(program.buffers[id].dtype);
+    for (const auto& [id, count] : touched_bytes(nest, sizes)) bytes += count;
   }
 };
 
@@ -136,38 +130,13 @@ class KnobList {
 
 }  // namespace
 
-Lowerings lower_for_cpu(const Graph& graph, const CpuTarget& target, int threads) {
-  LoweringOptions options{.splits = threads, .fewest_unsplit_rows = 2 * threads};
-  Lowerings programs{lower(graph, options)};
-  if (threads > 1 && programs.split.stages.size() > 1) {
-    options.split_columns = false;
-    Program unsplit = lower(graph, options);
-    if (unsplit.stages.size() != programs.split.stages.size()) programs.unsplit = std::move(unsplit);
-  }
-  if (!programs.unsplit) programs.slices = slice_program(programs.split, target, threads);
-  if (!programs.slices) mark_constant_temporaries(programs.split);
-  if (programs.unsplit) mark_constant_temporaries(*programs.unsplit);
-  return programs;
-}
-
-std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target, int threads,
+std::vector<Knob> list_knobs(const Nest& nest, const CpuTarget& target, int threads,
                              const SymbolValues& sizes) {
   const std::int64_t native = target.vector_bytes / 4;
-  Traits traits;
-  traits.add(programs.split, native);
-  if (programs.unsplit) traits.add(*programs.unsplit, native);
-  OpCost work(programs.split, native, sizes);
-  bool splits_columns = true;
-  if (programs.unsplit) {
-    // Splitting reads memory better, but not if it costs the stage its other outputs, and so repeats work.
-    const OpCost unsplit(*programs.unsplit, native, sizes);
-    splits_columns = unsplit.cost > kClearlyCheaper * work.cost;
-    if (!splits_columns) work = unsplit;
-  }
-  const int stage_threads = programs.slices ? 1 : threads;
-  if (programs.slices) work.cost *= static_cast<double>(programs.slices->count.substitute(sizes).upper());
+  const Traits traits(nest);
+  const OpCost work(nest, threads, sizes);
   const bool leaves_l1 = traits.largest_buffer_bytes >= target.l1_bytes;
-  const bool leaves_l2 = work.bytes > static_cast<double>(target.l2_bytes * stage_threads);
+  const bool leaves_l2 = work.bytes > static_cast<double>(target.l2_bytes * threads);
   // The last-level cache is shared, so an op cannot count on all of it.
   const bool leaves_l3 = work.bytes >= 0.75 * static_cast<double>(target.l3_bytes);
   const bool has_row_loops = traits.forms.contains(Form::Rows) || traits.forms.contains(Form::Pointwise);
@@ -183,9 +152,11 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
     const bool doubles = traits.has_16_bit_output && lanes == native;
     list.variant(kLanes, widths, doubles ? 2 * native : lanes);
 
-    list.variant(kUnroll, {1, 2, 4, 8},
-                 (target.vector_registers < 32 || traits.has_moving_mask || rereads_table ? 2 : 4) /
-                     (doubles ? 2 : 1));
+    list.variant(
+        kUnroll, {1, 2, 4, 8},
+        ((target.vector_registers < 32 && !traits.has_turns) || traits.has_moving_mask || rereads_table ? 2
+                                                                                                        : 4) /
+            (doubles ? 2 : 1));
   }
   if (traits.has_rows) {
     const bool is_short = traits.has_row_blocks && !work.is_pointwise &&
@@ -197,7 +168,9 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
   }
   if (traits.has_several_passes) {
     const std::int64_t row_bytes = work.row_length * 4;
-    const std::int64_t keep = row_bytes > target.l2_bytes / 2 ? 0 : row_bytes > target.l1_bytes / 2 ? 1 : 2;
+    const bool outgrows_l2 =
+        std::max(row_bytes, work.column_length * 4 * kNarrowestTile) > target.l2_bytes / 2;
+    const std::int64_t keep = outgrows_l2 ? 0 : row_bytes > target.l1_bytes / 2 ? 1 : 2;
     list.variant(kKeep, {0, 1, 2},
                  traits.has_moving_mask || work.column_length > 0 ? std::min<std::int64_t>(keep, 1) : keep);
   }
@@ -205,9 +178,7 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
   if (traits.has_output_vectors && leaves_l1) {
     list.variant(kStream, {0, 1}, leaves_l3 ? 1 : 0);
   }
-  if (traits.has_second_form) list.variant(kForm, {0, 1}, 0);
   if (traits.forms.contains(Form::Stencil)) list.variant(kStencilPoints, {1, 4, 6, 8, 12}, 8);
-  if (programs.unsplit) list.variant(kSplitColumns, {0, 1}, splits_columns ? 1 : 0);
   if (traits.has_moving_mask) list.variant(kSplitMasks, {0, 1}, work.row_length >= 8 * native ? 1 : 0);
 
   std::vector<std::int64_t> tasks{1};
@@ -227,11 +198,11 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
                     : 0);
   }
   if (traits.forms.contains(Form::Columns)) {
-    const std::int64_t tiles = (stage_threads + work.column_groups - 1) / work.column_groups;
+    const std::int64_t tiles = (work.column_threads + work.column_groups - 1) / work.column_groups;
     const std::int64_t columns = tiles == 1 ? 2 * work.columns : work.columns / tiles;
     // Several passes want the tile's values, and what is kept of them, to stay in cache.
     const std::int64_t in_cache =
-        work.column_length == 0
+        work.column_length == 0 || work.column_length * 4 * kNarrowestTile > target.l2_bytes / 2
             ? 2048
             : std::clamp<std::int64_t>(target.l2_bytes / 16 / work.column_length, 64, 128);
     list.tiling(kColumns, {16, 32, 64, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 4096},
@@ -242,8 +213,7 @@ std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target,
     list.tiling(kTileHeight, {16, 32, 64, 128, 256, 512, 1024}, 64);
     list.tiling(kTileWidth, {16, 32, 64, 128, 256, 512}, 128);
   }
-  for (Knob& knob : list_product_knobs(programs.split, target, stage_threads, sizes))
-    list.knobs.push_back(std::move(knob));
+  for (Knob& knob : list_product_knobs(nest, target, threads, sizes)) list.knobs.push_back(std::move(knob));
   return list.knobs;
 }
 

@@ -1,9 +1,8 @@
-// The CPU back end's knobs.
+// The knobs of a nest's stages.
 #pragma once
 
 #include "codegen/cpu/cpu_generator.h"
-#include "codegen/cpu/slices.h"
-#include "codegen/lower/lower.h"
+#include "codegen/cpu/nest.h"
 
 namespace autotune::codegen::cpu {
 
@@ -14,8 +13,6 @@ constexpr std::string_view kRows = "ROWS";      // rows worked on side by side
 constexpr std::string_view kKeep = "KEEP";      // values kept for a row's next pass: 0 none, 1 costly, 2 most
 constexpr std::string_view kPipeline = "PIPELINE";  // passes of successive rows: 1 in turn, 2 in one loop
 constexpr std::string_view kStream = "STREAM";      // outputs bypass the caches
-constexpr std::string_view kForm = "FORM";          // 1 takes each stage's second-best axis for its vectors
-constexpr std::string_view kSplitColumns = "SPLIT_COLUMNS";    // threads share the length of columns
 constexpr std::string_view kSplitMasks = "SPLIT_MASKS";        // loops are cut where a moving mask changes
 constexpr std::string_view kStencilPoints = "STENCIL_POINTS";  // neighbouring windows taken at once
 
@@ -54,17 +51,8 @@ class Schedule {
   int threads_;
 };
 
-// The op lowered both ways that SPLIT_COLUMNS allows.
-struct Lowerings {
-  Program split;
-  std::optional<Program> unsplit;  // if it differs
-  std::optional<Slices> slices;    // if `split` covers only one of them
-};
-
-Lowerings lower_for_cpu(const Graph& graph, const CpuTarget& target, int threads);
-
-// Only knobs that change this op's code are listed.
-std::vector<Knob> list_knobs(const Lowerings& programs, const CpuTarget& target, int threads,
+// Only knobs that change this nest's code are listed.
+std::vector<Knob> list_knobs(const Nest& nest, const CpuTarget& target, int threads,
                              const SymbolValues& sizes);
 
 }  // namespace autotune::codegen::cpu

@@ -11,6 +11,7 @@ namespace autotune::codegen::cpu {
 namespace {
 
 constexpr int kLoopCost = 6;
+constexpr int kTailCost = 4;
 constexpr int kHorizontalCost = 12;
 constexpr int kTransposedLoadCost = 7;
 constexpr int kDeepestPipeline = 5;
@@ -34,7 +35,8 @@ double typical(const Size& size) { return static_cast<double>(std::max<std::int6
 double element_cost(const Ir& ir, VarId axis, int step_cost, int lanes) {
   const std::int64_t extent = std::max<std::int64_t>(ir.end(axis).upper(), 1);
   const std::int64_t steps = (extent + lanes - 1) / lanes;
-  return (static_cast<double>(steps) * step_cost + kLoopCost) / static_cast<double>(extent);
+  const int tail = ir.end(axis).divide_exactly(lanes) ? 0 : kTailCost;
+  return (static_cast<double>(steps) * step_cost + kLoopCost + tail) / static_cast<double>(extent);
 }
 
 double row_cost(const Stage& stage, const std::vector<Pass>& passes, int lanes) {
@@ -80,6 +82,25 @@ StageForm line_form(const Stage& stage, int lanes) {
   form.axis = stage.outer.back();
   form.cost /= std::min<double>(lanes, typical(stage.ir.end(form.axis)));
   return form;
+}
+
+std::optional<StageForm> turned_form(const Stage& stage, const std::vector<Buffer>& buffers, int lanes) {
+  if (stage.row_stores.size() != 1 || !stage.inner.empty()) return std::nullopt;
+  const ElementAccess& store = stage.row_stores[0];
+  const IrValue& load = stage.ir[store.value];
+  if (load.kind != Kind::Load || !(buffers[load.buffer].in_tile || buffers[store.buffer].in_tile) ||
+      byte_size(compute_type(load.dtype)) != 4) {
+    return std::nullopt;
+  }
+  for (const VarId axis : stage.outer) {
+    for (const VarId source : stage.outer) {
+      const StageForm form{Form::Turned, axis, source, typical(stage.points()) * kTransposedLoadCost / lanes};
+      if (stage.ir.stride(store.index, axis) == Size(1) && stage.ir.stride(store.index, source) &&
+          is_transposable(stage.ir, load, form, buffers))
+        return form;
+    }
+  }
+  return std::nullopt;
 }
 
 // The transposition that saves most, if one saves anything.
@@ -176,6 +197,7 @@ bool is_transposable(const Ir& ir, const IrValue& value, const StageForm& form,
 
 std::vector<StageForm> rank_forms(const Stage& stage, const std::vector<Buffer>& buffers, int lanes) {
   if (stage.line) return {line_form(stage, lanes)};
+  if (const auto turned = turned_form(stage, buffers, lanes)) return {*turned};
   const Ir& ir = stage.ir;
   std::vector<Pass> passes = list_passes(stage);
   const Form across_rows = is_stencil(stage, passes) ? Form::Stencil : Form::Columns;

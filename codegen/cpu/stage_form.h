@@ -9,6 +9,7 @@ enum class Form : std::uint8_t {
   Rows,        // each pass has vectors along one of its own axes
   Pointwise,   // no passes; vectors along `axis`
   Transposed,  // as Pointwise, with some loads brought through tiles transposed in registers
+  Turned,      // only copies a tile into or out of a temporary, as Transposed would
   Columns,     // vectors along the outer `axis`, so that each lane reduces a row of its own
   Stencil,     // as Columns, for a small window, whose sums never leave the registers
   Lines,       // a scan, a scatter or a sort; vectors along `axis`, if there is one

@@ -39,7 +39,8 @@ BufferId StagePrinter::add_scratch(const std::string& label, DType dtype, const 
 }
 
 Size StagePrinter::knob(std::string_view name, std::int64_t least) const {
-  return runtime_size(knob_field(name), least, 1 << 20);
+  constexpr std::int64_t kWithoutKnob = 64;
+  return schedule.has(name) ? runtime_size(knob_field(name), least, 1 << 20) : kWithoutKnob;
 }
 
 Size StagePrinter::define(std::string_view label, const std::string& value) {

@@ -111,5 +111,6 @@ void print_column_stage(StagePrinter& printer, const StageForm& form);
 void print_stencil_stage(StagePrinter& printer, const StageForm& form);
 void print_line_stage(StagePrinter& printer, const StageForm& form);
 void print_transposed_stage(StagePrinter& printer, const StageForm& form);
+void print_turned_stage(StagePrinter& printer, const StageForm& form);
 
 }  // namespace autotune::codegen::cpu

@@ -10,6 +10,24 @@ constexpr std::int64_t kRowPadding = 16;
 
 }  // namespace
 
+void print_turned_stage(StagePrinter& p, const StageForm& form) {
+  const Ir& ir = p.ir;
+  std::vector<VarId> vars = p.stage.outer;
+  std::erase(vars, form.axis);
+  std::erase(vars, form.source_axis);
+  p.bind_digits(vars, p.open_task_loop(ir.count(vars)));
+  p.print.bind_var(form.axis, "i64(0)");
+  p.print.bind_var(form.source_axis, "i64(0)");
+  const ElementAccess& store = p.stage.row_stores[0];
+  const IrValue& load = ir[store.value];
+  const std::string from = p.print.address(load.buffer, load.index);
+  const std::string to = p.print.address(store.buffer, store.index);
+  p.out.line("at::transpose_block<{}>({}, {}, {}, {}, {}, {});", p.schedule.native_lanes(), from,
+             p.sizes(*ir.stride(load.index, form.axis)), p.sizes(ir.end(form.axis)),
+             p.sizes(ir.end(form.source_axis)), to, p.sizes(*ir.stride(store.index, form.source_axis)));
+  p.print.close();
+}
+
 void print_transposed_stage(StagePrinter& p, const StageForm& form) {
   Ir& ir = p.ir;
   const Size height = p.knob(kTileHeight, 1);

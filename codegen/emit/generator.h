@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -59,6 +60,11 @@ class Generator {
   // The knobs to search at these sizes. Their names are the same at every size. Any mix of values is
   // valid, and every config is right over the symbols' whole ranges.
   virtual std::vector<Knob> knobs(const SymbolValues& sizes) const = 0;
+
+  // The defaults of the op's most promising structures, the best first. Each may leave knobs out.
+  virtual std::vector<Config> openings(const SymbolValues& /*sizes*/) const { return {}; }
+  // Those that can change the config's code; null for all. It lives as long as the generator.
+  virtual const std::set<std::string>* knobs_in_use(const Config& /*config*/) const { return nullptr; }
 
   // Sources include only the tiling header and embedded_headers().
   virtual Sources generate(const Config& config, TilingMode mode) const = 0;

@@ -128,37 +128,42 @@ std::string print_host_source(const HostFunction& host, const SizeSpelling& size
   return out.text();
 }
 
-std::map<BufferId, std::string> place_temporaries(const Program& program, const SizeSpelling& sizes,
-                                                  HostFunction& host) {
-  std::vector<std::set<BufferId>> used(program.stages.size());
+std::map<BufferId, std::string> place_temporaries(
+    std::vector<std::set<BufferId>> steps, const std::vector<Buffer>& buffers, const SizeSpelling& sizes,
+    const std::function<std::string(const std::string&, const std::string&)>& reserve) {
   std::map<BufferId, std::size_t> last_use;
-  for (std::size_t stage = 0; stage < used.size(); ++stage) {
-    for (const ElementAccess& access : program.stages[stage].accesses()) {
-      const Buffer& buffer = program.buffers[access.buffer];
-      if (buffer.role != BufferRole::Temporary || buffer.constant) continue;
-      used[stage].insert(access.buffer);
-      last_use[access.buffer] = stage;
-    }
+  for (std::size_t step = 0; step < steps.size(); ++step) {
+    std::erase_if(steps[step], [&](BufferId id) {
+      return buffers[id].role != BufferRole::Temporary || buffers[id].constant;
+    });
+    for (const BufferId id : steps[step]) last_use[id] = step;
   }
-  const auto bytes = [&](BufferId id) {
-    return program.buffers[id].span * byte_size(program.buffers[id].dtype);
-  };
+  const auto bytes = [&](BufferId id) { return buffers[id].span * byte_size(buffers[id].dtype); };
   std::map<BufferId, std::string> offsets;
   std::multimap<Size, std::string> vacant;
-  for (std::size_t stage = 0; stage < used.size(); ++stage) {
-    for (const BufferId id : used[stage]) {
+  for (std::size_t step = 0; step < steps.size(); ++step) {
+    for (const BufferId id : steps[step]) {
       if (offsets.contains(id)) continue;
       if (const auto place = vacant.find(bytes(id)); place != vacant.end()) {
         offsets[id] = vacant.extract(place).mapped();
       } else {
-        offsets[id] = host.reserve_workspace(buffer_name(program.buffers[id], id) + "_at", sizes(bytes(id)));
+        offsets[id] = reserve(buffer_name(buffers[id], id) + "_at", sizes(bytes(id)));
       }
     }
-    for (const BufferId id : used[stage]) {
-      if (last_use[id] == stage) vacant.emplace(bytes(id), offsets[id]);
+    for (const BufferId id : steps[step]) {
+      if (last_use[id] == step) vacant.emplace(bytes(id), offsets[id]);
     }
   }
   return offsets;
+}
+
+std::map<BufferId, std::string> place_temporaries(const Program& program, const SizeSpelling& sizes,
+                                                  HostFunction& host) {
+  std::vector<std::set<BufferId>> steps;
+  steps.reserve(program.stages.size());
+  for (const Stage& stage : program.stages) steps.push_back(stage.buffers());
+  return place_temporaries(std::move(steps), program.buffers, sizes,
+                           std::bind_front(&HostFunction::reserve_workspace, &host));
 }
 
 }  // namespace autotune::codegen

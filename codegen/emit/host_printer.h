@@ -1,6 +1,7 @@
 // The tiling struct, the host function that fills it, and the library's descriptor.
 #pragma once
 
+#include <functional>
 #include "codegen/emit/generator.h"
 #include "codegen/emit/source_writer.h"
 #include "codegen/emit/spelling.h"
@@ -52,8 +53,13 @@ std::string prepare_signature(const std::string& name);
 std::string print_tiling_header(const HostFunction& host, const SizeSpelling& sizes);
 std::string print_host_source(const HostFunction& host, const SizeSpelling& sizes);
 
-// Gives each temporary that a stage uses a place in the workspace, sharing places between temporaries of
-// one size that are never live together. Returns the expression for each one's offset.
+// Gives each temporary that the steps use a place, sharing places between temporaries of one size that are
+// never live together. `reserve` takes a field's name and bytes. Returns the expression for each one's
+// offset.
+std::map<BufferId, std::string> place_temporaries(
+    std::vector<std::set<BufferId>> steps, const std::vector<Buffer>& buffers, const SizeSpelling& sizes,
+    const std::function<std::string(const std::string&, const std::string&)>& reserve);
+// In the workspace, with each stage as a step.
 std::map<BufferId, std::string> place_temporaries(const Program& program, const SizeSpelling& sizes,
                                                   HostFunction& host);
 

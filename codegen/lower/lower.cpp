@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "codegen/lower/merge_short_axis.h"
 #include "codegen/lower/nest_cats.h"
 #include "codegen/lower/stage_builder.h"
 #include "codegen/lower/stage_passes.h"
@@ -46,7 +47,9 @@ class Planner {
       : graph_(graph),
         facts_(graph),
         context_{graph, facts_, options, facts_.nodes_worth_storing()},
-        deferred_(graph.results.size()) {}
+        deferred_(graph.results.size()) {
+    for (const NodeId id : options.stored) context_.stored[id] = true;
+  }
 
   // A stage may find that a node must be stored after others have computed it for themselves. So the plan
   // is made again with what was learnt: a few times to save work, and for as long as a sum is computed twice.
@@ -57,7 +60,8 @@ class Planner {
       const auto is_stored = [&](NodeId id) -> bool { return context_.stored[id]; };
       const bool settled = context_.stored == stored_before ||
                            (round >= kMostRefinements && std::ranges::none_of(context_.summed, is_stored));
-      if (!defer_unsafe_overwrites(stages) && settled) return {context_.buffers, std::move(stages)};
+      if (!defer_unsafe_overwrites(stages) && settled)
+        return {context_.buffers, std::move(stages), repeated_nodes()};
     }
   }
 
@@ -68,6 +72,32 @@ class Planner {
   }
   Placement output_placement(int output) const {
     return {graph_.results[output], output_buffer(output), signature().outputs[output].strides};
+  }
+
+  // Where a run of repeated work ends: storing any earlier node would leave part of it repeated.
+  std::vector<NodeId> repeated_nodes() const {
+    constexpr double kLeastWorthStoring = 256;
+    std::vector<bool> ends_run(graph_.nodes.size());
+    for (const NodeId result : graph_.results) ends_run[result] = true;
+    std::vector<int> cost(graph_.nodes.size());  // of the dearest path back through the run
+    for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
+      const Node& node = graph_.nodes[id];
+      for (const NodeId arg : node.args) {
+        if (computed_[id] < computed_[arg]) ends_run[arg] = true;
+        if (computed_[arg] > 1 && computed_[arg] <= computed_[id]) cost[id] = std::max(cost[id], cost[arg]);
+      }
+      cost[id] += op_cost(node.op, node.dtype);
+    }
+    std::vector<std::pair<double, NodeId>> ranked;
+    for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
+      const auto elements = static_cast<double>(element_count(graph_.nodes[id].shape).upper());
+      if (ends_run[id] && computed_[id] > 1 && cost[id] > 1 && elements >= kLeastWorthStoring)
+        ranked.emplace_back(-elements * cost[id] * (computed_[id] - 1), id);
+    }
+    std::ranges::sort(ranked);
+    std::vector<NodeId> repeated;
+    for (const auto& [work, id] : ranked) repeated.push_back(id);
+    return repeated;
   }
 
   // Gives every node a temporary, which costs nothing unless a stage uses it. A stored node that is also a
@@ -115,6 +145,7 @@ class Planner {
       }
       for (const NodeId id : builder.newly_stored()) context_.stored[id] = true;
       context_.summed.insert(builder.summed().begin(), builder.summed().end());
+      for (const auto& [id, count] : builder.computed()) computed_[id] += count;
       others = std::move(left);
       return std::move(builder).finish();
     }
@@ -124,6 +155,7 @@ class Planner {
   std::vector<Stage> build_stages() {
     assign_buffers();
     context_.summed.clear();
+    computed_.assign(graph_.nodes.size(), 0);
     std::set<BufferId> wanted;
     std::vector<Placement> copies;
     std::vector<Placement> outputs;
@@ -191,14 +223,17 @@ class Planner {
   GraphFacts facts_;
   PlanContext context_;
   std::vector<bool> deferred_;
+  std::vector<int> computed_;  // how often the stages compute each pointwise node
 };
 
 }  // namespace
 
 Program lower(const Graph& graph, const LoweringOptions& options) {
-  const Graph nested = nest_long_cats(with_byte_products(graph));
-  Program planned = Planner(nested, options).plan();
-  Program program{std::move(planned.buffers)};
+  Graph prepared = nest_long_cats(with_byte_products(graph));
+  LoweringOptions all = options;
+  if (options.merges_short_axes) prepared = merge_short_axes(prepared, all.stored);
+  Program planned = Planner(prepared, all).plan();
+  Program program{.buffers = std::move(planned.buffers), .repeated = std::move(planned.repeated)};
   for (Stage& stage : planned.stages) {
     if (stage.line) {
       program.stages.push_back(std::move(stage));

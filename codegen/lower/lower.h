@@ -14,6 +14,11 @@ struct LoweringOptions {
   bool split_columns = true;
   // Axes and reductions up to this long, where they would be innermost, are written out in full.
   std::int64_t longest_unrolled_axis = 8;
+  bool merges_short_axes = false;
+  // Some of the `repeated` nodes of the program that the other options give.
+  std::vector<NodeId> stored;
+
+  friend auto operator<=>(const LoweringOptions&, const LoweringOptions&) = default;
 };
 
 Program lower(const Graph& graph, const LoweringOptions& options);

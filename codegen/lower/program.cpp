@@ -31,6 +31,12 @@ std::vector<ElementAccess> Stage::accesses() const {
   return all;
 }
 
+std::set<BufferId> Stage::buffers() const {
+  std::set<BufferId> all;
+  for (const ElementAccess& access : accesses()) all.insert(access.buffer);
+  return all;
+}
+
 bool Stage::contracts(ValueId term) const {
   const IrValue& value = ir[term];
   return value.kind == Kind::Apply && value.op == Primitive::Mul &&

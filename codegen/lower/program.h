@@ -1,6 +1,8 @@
 // A lowered op: buffers, and the loop nests that fill them in order.
 #pragma once
 
+#include <set>
+
 #include <optional>
 
 #include "codegen/lower/ir.h"
@@ -26,6 +28,7 @@ struct Buffer {
   bool in_place = false;  // an input that an output is written over
   // Scratch that is filled in order and has room past its end, so that a tail needs no mask.
   bool padded = false;
+  bool in_tile = false;  // a temporary that holds one tile, of which each task has its own
 };
 
 struct ElementAccess {
@@ -69,6 +72,7 @@ struct Stage {
   std::vector<ValueId> reductions() const;
   // The stores, and each load as an access whose value is the load.
   std::vector<ElementAccess> accesses() const;
+  std::set<BufferId> buffers() const;
   // Whether a sum may add this term with an FMA. Other products must be rounded first, so that equal ones
   // cancel; squares never do.
   bool contracts(ValueId term) const;
@@ -83,6 +87,8 @@ struct Program {
   // goes `into` an input is stored through that input's buffer.
   std::vector<Buffer> buffers;
   std::vector<Stage> stages;
+  // The nodes that the stages compute more than once, the dearest first. Each could be stored instead.
+  std::vector<NodeId> repeated;
 
   bool sorts() const;
 };

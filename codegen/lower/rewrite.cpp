@@ -82,4 +82,24 @@ ValueId Rewriter::rebuild(const IrValue& old) {
   }
 }
 
+void move_accesses(Stage& stage,
+                   const std::function<std::optional<ElementAccess>(const ElementAccess&)>& move) {
+  Ir& ir = stage.ir;
+  Rewriter rewriter(ir);
+  rewriter.rebind_reductions();
+  for (const ValueId id : stage.values()) {
+    const IrValue& load = ir[id];
+    if (load.kind != Kind::Load) continue;
+    if (const auto to = move({load.buffer, load.index, id}))
+      rewriter.replace_value(
+          id, ir.load(to->buffer, load.dtype, rewriter.index(to->index), rewriter.value(load.args[0])));
+  }
+  for (auto* stores : {&stage.inner_stores, &stage.row_stores}) {
+    for (ElementAccess& store : *stores) {
+      if (const auto to = move(store)) store = {to->buffer, to->index, store.value};
+    }
+    rewriter.rewrite(*stores);
+  }
+}
+
 }  // namespace autotune::codegen

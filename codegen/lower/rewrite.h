@@ -1,6 +1,8 @@
 // Substitution of loop variables and values.
 #pragma once
 
+#include <functional>
+
 #include <map>
 
 #include "codegen/lower/program.h"
@@ -36,5 +38,9 @@ class Rewriter {
   std::map<AtomId, Index> atoms_;
   std::map<ValueId, ValueId> values_;
 };
+
+// Sends each load and store for which `move` gives a place to that buffer and index.
+void move_accesses(Stage& stage,
+                   const std::function<std::optional<ElementAccess>(const ElementAccess&)>& move);
 
 }  // namespace autotune::codegen

@@ -48,6 +48,8 @@ class StageBuilder {
   // Nodes that turned out not to fit in this stage.
   const std::set<NodeId>& newly_stored() const { return newly_stored_; }
   const std::set<NodeId>& summed() const { return summed_; }
+  // At how many positions the stage computes each pointwise node.
+  const std::map<NodeId, int>& computed() const { return computed_; }
   Stage finish() &&;
 
  private:
@@ -89,6 +91,7 @@ class StageBuilder {
   std::vector<ElementAccess> full_stores_;
   std::map<std::tuple<NodeId, Position, ValueId>, ValueId> pulled_;
   std::map<NodeId, int> instances_;
+  std::map<NodeId, int> computed_;
   std::set<NodeId> newly_stored_;
   std::set<NodeId> summed_;
 };

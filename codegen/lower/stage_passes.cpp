@@ -147,16 +147,49 @@ void unroll_short_axes(Stage& stage, std::int64_t longest) {
   }
 }
 
-std::optional<Stage> split_reductions(Stage& stage, std::int64_t parts, std::vector<Buffer>& buffers) {
+bool reduces_side_by_side(const Stage& stage) {
+  const Ir& ir = stage.ir;
   const std::vector<ValueId> reductions = stage.reductions();
-  if (reductions.empty() || !stage.inner.empty()) return std::nullopt;
+  const auto is_reduce = [&](ValueId value) { return ir[value].kind == Kind::Reduce; };
+  const auto has_limit = [&](VarId var) { return ir.atom(var).limit.has_value(); };
+  return !reductions.empty() && stage.inner.empty() && std::ranges::all_of(reductions, [&](ValueId id) {
+    return ir[id].over == ir[reductions[0]].over && std::ranges::none_of(ir[id].over, has_limit) &&
+           std::ranges::none_of(ir.cone(ir[id].args, false), is_reduce);
+  });
+}
+
+Stage reduce_piece(Stage& stage, const ReducedPiece& piece, std::vector<Buffer>& buffers) {
   Ir& ir = stage.ir;
-  const VarSet over = ir[reductions[0]].over;
-  for (const ValueId id : reductions) {
-    const auto is_reduce = [&](ValueId value) { return ir[value].kind == Kind::Reduce; };
-    if (ir[id].over != over || std::ranges::any_of(ir.cone(ir[id].args, false), is_reduce))
-      return std::nullopt;
+  Stage partial{.outer = stage.outer};
+  const auto slot = [&](Index index) {
+    for (const VarId var : stage.outer) index = index * ir.end(var) + Index::of(var);
+    return index;
+  };
+  const VarSet row = unite(as_set(stage.outer), ir.vars(piece.number));
+  Rewriter in_piece(ir);
+  in_piece.replace_var(piece.cut, piece.start + Index::of(piece.within));
+  Rewriter combined(ir);
+  for (const ValueId id : stage.reductions()) {
+    const IrValue& whole = ir[id];
+    VarSet over = unite(whole.over, {piece.within});
+    std::erase(over, piece.cut);
+    const auto buffer = static_cast<BufferId>(buffers.size());
+    buffers.push_back(
+        {BufferRole::Temporary, "partial", whole.dtype, ir.end(piece.part) * ir.count(stage.outer)});
+    partial.row_stores.push_back(
+        {buffer, slot(piece.number), ir.reduce(whole.op, in_piece.value(whole.args[0]), over, row)});
+    const ValueId term = ir.load(buffer, whole.dtype, slot(Index::of(piece.part)), ir.truth(true));
+    combined.replace_value(id, ir.reduce(whole.op, term, {piece.part}, whole.vars));
   }
+  combined.rewrite(stage.row_stores);
+  partial.ir = ir;
+  return partial;
+}
+
+std::optional<Stage> split_reductions(Stage& stage, std::int64_t parts, std::vector<Buffer>& buffers) {
+  if (!reduces_side_by_side(stage)) return std::nullopt;
+  Ir& ir = stage.ir;
+  const VarSet over = ir[stage.reductions()[0]].over;
 
   // Whole vectors in each piece, so that only the last piece has a tail.
   constexpr std::int64_t kPieceMultiple = 16;
@@ -168,27 +201,9 @@ std::optional<Stage> split_reductions(Stage& stage, std::int64_t parts, std::vec
   const VarId within = ir.new_var(length);
   if (length * parts != extent) ir.set_limit(within, Index(extent) - Index::of(part) * length);
 
-  Stage partial{.outer = stage.outer};
+  Stage partial =
+      reduce_piece(stage, {cut, Index::of(part) * length, within, Index::of(part), part}, buffers);
   partial.outer.insert(partial.outer.begin(), part);
-  Index slot;
-  for (const VarId var : partial.outer) slot = slot * ir.end(var) + Index::of(var);
-  VarSet piece_vars = unite(over, {within});
-  std::erase(piece_vars, cut);
-
-  Rewriter piece(ir);
-  piece.replace_var(cut, Index::of(part) * length + Index::of(within));
-  Rewriter combined(ir);
-  for (const ValueId id : reductions) {
-    const IrValue& whole = ir[id];
-    const auto buffer = static_cast<BufferId>(buffers.size());
-    buffers.push_back({BufferRole::Temporary, "partial", whole.dtype, ir.count(partial.outer)});
-    partial.row_stores.push_back(
-        {buffer, slot, ir.reduce(whole.op, piece.value(whole.args[0]), piece_vars, as_set(partial.outer))});
-    combined.replace_value(
-        id, ir.reduce(whole.op, ir.load(buffer, whole.dtype, slot, ir.truth(true)), {part}, whole.vars));
-  }
-  combined.rewrite(stage.row_stores);
-  partial.ir = ir;
   return partial;
 }
 

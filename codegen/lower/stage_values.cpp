@@ -62,6 +62,7 @@ ValueId StageBuilder::pointwise(NodeId id, const Position& position, ValueId gua
   const Node& current = node(id);
   const GraphFacts& facts = context_->facts;
   const DType dtype = current.dtype;
+  ++computed_[id];
   std::vector<ValueId> args;
   args.reserve(current.args.size());
   for (const NodeId arg : current.args) args.push_back(pull(arg, position, guard));

@@ -33,7 +33,19 @@ class GeneratedSource : public KernelSource {
                        {knob.values.begin(), knob.values.end()},
                        static_cast<std::uint32_t>(initial - knob.values.begin())});
     }
-    return tuner::Space(std::move(knobs));
+    tuner::Space space(std::move(knobs));
+    tuner::Guide guide;
+    for (const codegen::Config& opening : generator_->openings(sizes))
+      guide.openings.push_back(space.nearest_point({opening.begin(), opening.end()}));
+    guide.canonical = [generator = generator_, plain = space](tuner::Point point) {
+      const std::set<std::string>* in_use = generator->knobs_in_use(as_integers(plain.config(point)));
+      for (std::size_t k = 0; in_use && k < point.size(); ++k) {
+        if (!in_use->contains(plain.knobs()[k].name)) point[k] = plain.knobs()[k].initial;
+      }
+      return point;
+    };
+    space.set_guide(std::move(guide));
+    return space;
   }
 
   codegen::Sources sources(const tuner::Config& config, codegen::TilingMode mode) const override {
@@ -65,7 +77,7 @@ class GeneratedSource : public KernelSource {
   bool can_join_sources() const override { return can_join_; }
 
  private:
-  std::unique_ptr<codegen::Generator> generator_;
+  std::shared_ptr<codegen::Generator> generator_;
   bool can_join_;
 };
 

@@ -40,6 +40,13 @@ struct Knob {
 
 using Constraint = std::function<bool(const Point&)>;
 
+// What the maker of a space knows about it. A strategy may use it, and every point stays allowed.
+struct Guide {
+  std::vector<Point> openings;  // unlike one another, and each worth an early trial
+  // Resets the knobs that make no difference at a point, so that equal kernels are tried once. May be empty.
+  std::function<Point(Point)> canonical;
+};
+
 class Space {
  public:
   Space() = default;
@@ -54,6 +61,10 @@ class Space {
   int violations(const Point& point) const;  // how many constraints it breaks
   Point default_point() const;
   const std::vector<Point>* listed() const { return listed_.get(); }  // null unless made by of_points
+
+  void set_guide(Guide guide) { guide_ = std::move(guide); }
+  const std::vector<Point>& openings() const { return guide_.openings; }
+  Point canonical(Point point) const { return guide_.canonical ? guide_.canonical(std::move(point)) : point; }
 
   // Steps to the next point, allowed or not, tiling knobs fastest. False on wrapping round to all zeros.
   bool advance(Point& point) const;
@@ -70,6 +81,7 @@ class Space {
   std::vector<Knob> knobs_;
   std::vector<Constraint> constraints_;
   std::shared_ptr<const std::vector<Point>> listed_;
+  Guide guide_;
 };
 
 // The indices of a knob's values, with numbers in ascending order before any strings.

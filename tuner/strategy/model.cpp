@@ -43,7 +43,8 @@ class ModelStrategy : public Strategy {
     holds_whole_space_ = listed != nullptr && listed->size() <= kPoolSize;
     std::vector<Point> points;
     if (holds_whole_space_) {
-      points = *listed;
+      std::ranges::copy_if(*listed, std::back_inserter(points),
+                           [&](const Point& point) { return space.canonical(point) == point; });
       random_.shuffle(points);  // so that ties favour no corner
       pooled_.insert(points.begin(), points.end());
     } else {
@@ -55,6 +56,7 @@ class ModelStrategy : public Strategy {
     place(points);
     if (!priors.empty()) hinted_winners_ = old_winners(space, priors.front());
     for (const Hint& hint : surrogate_.hints()) hinted_winners_.push_back(hint.leaders().front());
+    std::ranges::copy(space.openings(), std::back_inserter(hinted_winners_));
   }
 
   bool may_stop_early() const override { return true; }
@@ -105,7 +107,7 @@ class ModelStrategy : public Strategy {
 
   std::optional<Point> next_hinted_winner(const Prices& prices) {
     while (hints_followed_ < hinted_winners_.size()) {
-      const Point& winner = hinted_winners_[hints_followed_++];
+      const Point winner = space_.canonical(hinted_winners_[hints_followed_++]);
       if (untried_.contains(winner) && std::isfinite(price_of(space_.variant_of(winner), prices)))
         return winner;
     }
@@ -122,7 +124,8 @@ class ModelStrategy : public Strategy {
     leaders_ = surrogate_.fastest(kParents);
   }
 
-  void offer(const Point& point, std::vector<Point>& points) {
+  void offer(const Point& any, std::vector<Point>& points) {
+    const Point point = space_.canonical(any);
     if (!pooled_.contains(point) && untried_.contains(point)) points.push_back(*pooled_.insert(point).first);
   }
 

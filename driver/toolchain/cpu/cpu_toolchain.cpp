@@ -11,8 +11,9 @@
 namespace autotune::driver {
 namespace {
 
-// For tests: the schedules of the widest CPU, in the instructions of this one.
+// For tests, in this CPU's instructions: the schedules of the widest CPU, and those that large ops get.
 constexpr std::string_view kEmulatedTarget = "cpu:emulated-avx512";
+constexpr std::string_view kTinyCachesTarget = "cpu:tiny-caches";
 
 codegen::CpuTarget describe_cpu(const Target& target) {
   codegen::CpuTarget cpu;
@@ -20,6 +21,10 @@ codegen::CpuTarget describe_cpu(const Target& target) {
     cpu.l1_bytes = host_cpu().l1_bytes;
     cpu.l2_bytes = host_cpu().l2_bytes;
     cpu.l3_bytes = host_cpu().l3_bytes;
+  } else if (target.name == kTinyCachesTarget) {
+    cpu.l1_bytes = 256;
+    cpu.l2_bytes = 512;
+    cpu.l3_bytes = 4096;
   }
   const auto has = [&](std::string_view feature) {
     const bool is_emulated = target.name == kEmulatedTarget && feature.starts_with("avx512");
@@ -76,7 +81,7 @@ class CpuToolchain final : public Toolchain {
 Target parse_cpu_target(const std::string& name) {
   const CpuInfo& host = host_cpu();
   Target target{"cpu", "cpu", host.architecture, host.features, host.model};
-  if (name == kEmulatedTarget) {
+  if (name == kEmulatedTarget || name == kTinyCachesTarget) {
     target.name = name;
   } else if (name != "cpu" && name != "cpu:native") {
     const auto features = cpu_level_features(name.substr(name.find(':') + 1));

@@ -35,7 +35,8 @@ const std::vector<std::string>& runnable_targets() {
   static const std::vector<std::string> targets = [] {
     if (const char* only = std::getenv("AUTOTUNE_TEST_TARGET")) return std::vector<std::string>{only};
     std::vector<std::string> names;
-    for (const char* name : {"cpu", "cpu:x86-64-v3", "cpu:x86-64", "cpu:emulated-avx512"}) {
+    for (const char* name :
+         {"cpu", "cpu:x86-64-v3", "cpu:x86-64", "cpu:emulated-avx512", "cpu:tiny-caches"}) {
       try {
         driver::require_runnable(driver::parse_target(name));
         names.emplace_back(name);

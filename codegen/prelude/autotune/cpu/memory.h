@@ -140,6 +140,33 @@ AT_INLINE void copy_fewer(T* to, const T* from, i64 count) {
   }
 }
 
+// The first `count` lanes, which are fewer than all, in halves, quarters and so on.
+template <int N, class T>
+AT_INLINE vec<T, N> read_pieces(const T* p, i64 count) {
+  if constexpr (N == 1)
+    return vec<T, N>{};
+  else if (count & N / 2)
+    return join(read<N / 2>(p), read_pieces<N / 2>(p + N / 2, count));
+  else
+    return join(read_pieces<N / 2>(p, count), vec<T, N / 2>{});
+}
+
+template <class T, int N>
+AT_INLINE void write_pieces(T* p, vec<T, N> v, i64 count) {
+  if constexpr (N > 1) {
+    const i64 piece = count & N / 2;
+    if (piece) write(p, low(v));
+    write_pieces(p + piece, piece ? high(v) : low(v), count);
+  }
+}
+
+// A masked store takes AMD's cores with AVX2 about 18 cycles.
+#if defined(__tune_znver1__) || defined(__tune_znver2__) || defined(__tune_znver3__)
+constexpr bool kMaskedStoresAreSlow = true;
+#else
+constexpr bool kMaskedStoresAreSlow = false;
+#endif
+
 template <int N, class T>
 AT_INLINE vec<T, N> read(const T* p, i64 count) {
   if constexpr (N == 1) {
@@ -148,7 +175,10 @@ AT_INLINE vec<T, N> read(const T* p, i64 count) {
     if (__builtin_expect(count == N, true)) return read<N>(p);
 #if defined(AT_AVX512)
     if (suits_mask<N>(p, count > 0)) return read_bits<N>(p, first_bits(count));
-#elif defined(AT_AVX2)
+#else
+    if (__builtin_constant_p(count)) return read_pieces<N>(p, count);
+#endif
+#if defined(AT_AVX2)
     if constexpr (sizeof(T) >= 4) {
       if (suits_mask<N>(p, count > 0)) return read_words(p, first_lanes<N>(count));
     }
@@ -168,13 +198,12 @@ AT_INLINE void write(T* p, vec<T, N> v, i64 count) {
 #if defined(AT_AVX512)
     if (suits_mask<N>(p, count > 0)) return write_bits(p, v, first_bits(count));
 #elif defined(AT_AVX2)
-    if constexpr (sizeof(T) >= 4) {
-      if (suits_mask<N>(p, count > 0)) return write_words(p, v, first_lanes<N>(count));
+    if constexpr (sizeof(T) >= 4 && !kMaskedStoresAreSlow) {
+      if (!__builtin_constant_p(count) && suits_mask<N>(p, count > 0))
+        return write_words(p, v, first_lanes<N>(count));
     }
 #endif
-    T lanes[N];
-    write(lanes, v);
-    copy_fewer<N>(p, lanes, count);
+    write_pieces(p, v, count);
   }
 }
 

@@ -146,4 +146,86 @@ AT_INLINE void transpose_tile(const S* from, i64 from_stride, i64 rows, i64 colu
   }
 }
 
+namespace detail {
+
+// Four elements from each of N / 4 places.
+template <int N, class S>
+AT_INLINE vec<compute<S>, N> load_quads(const S* p, i64 stride) {
+  if constexpr (N == 4)
+    return load<4>(p);
+  else
+    return join(load_quads<N / 2>(p, stride), load_quads<N / 2>(p + N / 8 * stride, stride));
+}
+
+template <class D, int N>
+AT_INLINE void store_quads(D* p, i64 stride, vec<compute<D>, N> v) {
+  if constexpr (N == 4) {
+    store(p, v);
+  } else {
+    store_quads(p, stride, low(v));
+    store_quads(p + N / 8 * stride, stride, high(v));
+  }
+}
+
+// Within each block of four lanes.
+template <class T, int N>
+AT_INLINE void transpose_quads(vec<T, N> (&rows)[4]) {
+  for (int round = 0; round < 2; ++round) {
+    const vec<T, N> next[4] = {zip_in_blocks<4, 0>(rows[0], rows[2], IndicesBelow<N>{}),
+                               zip_in_blocks<4, 1>(rows[0], rows[2], IndicesBelow<N>{}),
+                               zip_in_blocks<4, 0>(rows[1], rows[3], IndicesBelow<N>{}),
+                               zip_in_blocks<4, 1>(rows[1], rows[3], IndicesBelow<N>{})};
+    for (int i = 0; i < 4; ++i) rows[i] = next[i];
+  }
+}
+
+// Calls step(start) for runs of Step that cover `count`, which is at least that. The last overlaps, so none
+// needs a mask.
+template <int Step, class Body>
+AT_INLINE void in_overlapping_steps(i64 count, Body step) {
+  AT_KEEP_LOOP
+  for (i64 start = 0; start < count; start += Step) step(min(start, count - Step));
+}
+
+}  // namespace detail
+
+// to[c * to_stride + r] = from[r * from_stride + c], for elements that compute in four bytes. It touches no
+// others.
+template <int N, class S, class D>
+AT_INLINE void transpose_block(const S* from, i64 from_stride, i64 rows, i64 columns, D* to, i64 to_stride) {
+  using namespace detail;
+  constexpr i64 kLine = 64 / sizeof(S);
+  if (columns >= 4 && rows >= N && (rows >= 4 * N || columns < N || rows % N == 0)) {
+    in_overlapping_steps<N>(rows, [=](i64 r) AT_LAMBDA {
+      // The hardware does not follow so many streams: these are the next tile's lines.
+      AT_KEEP_LOOP
+      for (i64 c = 0; c < columns && from_stride > 2 * columns; c += kLine) {
+        for (int i = 0; i < N; ++i) prefetch_l2(from + (r + i) * from_stride + columns + c);
+      }
+      in_overlapping_steps<4>(columns, [=](i64 c) AT_LAMBDA {
+        vec<compute<S>, N> quads[4];
+        for (int i = 0; i < 4; ++i)
+          quads[i] = load_quads<N>(from + (r + i) * from_stride + c, 4 * from_stride);
+        transpose_quads(quads);
+        for (int i = 0; i < 4; ++i) store(to + (c + i) * to_stride + r, quads[i]);
+      });
+    });
+  } else if (rows >= 4 && columns >= N) {
+    in_overlapping_steps<N>(columns, [=](i64 c) AT_LAMBDA {
+      in_overlapping_steps<4>(rows, [=](i64 r) AT_LAMBDA {
+        vec<compute<S>, N> quads[4];
+        for (int i = 0; i < 4; ++i) quads[i] = load<N>(from + (r + i) * from_stride + c);
+        transpose_quads(quads);
+        for (int i = 0; i < 4; ++i) store_quads(to + (c + i) * to_stride + r, 4 * to_stride, quads[i]);
+      });
+    });
+  } else {
+    AT_KEEP_LOOP
+    for (i64 r = 0; r < rows; ++r) {
+      AT_KEEP_LOOP
+      for (i64 c = 0; c < columns; ++c) store(to + c * to_stride + r, load<1>(from + r * from_stride + c));
+    }
+  }
+}
+
 }  // namespace at

@@ -1,0 +1,69 @@
+"""Tiles, turns and stored values: every structure is right, and the likely one is the default."""
+
+import json
+
+import pytest
+from cuda_ops import ROOT
+
+AWKWARD = ROOT / "configs/awkward"
+SHAPED = [path.stem for path in sorted(AWKWARD.glob("*.json")) if "reshape" not in path.read_text()]
+# One for each way in which a tile can be cut, with a size that stays open.
+OPEN = {
+    "attention_of_1021": 1021,
+    "narrow_mlp": 12541,
+    "rms_norm_backward": 2048,
+    "router_load": 8192,
+    "patches_layer_norm": 3136,
+    "softmax_of_10": 10,
+    "group_norm_nhwc": 4096,
+}
+
+
+def shrunk(name, open_size=None):
+    """Neighbouring sizes stay neighbours, so that slices still fit."""
+
+    def smaller(text):
+        return "N" if int(text) == open_size else 97 + int(text) % 23 if int(text) > 130 else int(text)
+
+    graph = json.loads((AWKWARD / f"{name}.json").read_text(), parse_int=smaller)
+    return graph | ({"symbols": {"N": {"min": 1, "max": 211}}} if open_size else {})
+
+
+def check(cli, graph, configs):
+    cli(
+        "check",
+        cli.write("op.json", graph),
+        "--target",
+        "cpu:tiny-caches",
+        "--threads",
+        3,
+        "--configs",
+        configs,
+    )
+
+
+@pytest.mark.parametrize("name", SHAPED)
+def test_random_structures_are_right(cli, name):
+    check(cli, shrunk(name), 4)
+
+
+@pytest.mark.parametrize("name", OPEN)
+def test_tiles_have_tails_of_any_length(cli, name):
+    check(cli, shrunk(name, OPEN[name]), 6)
+
+
+@pytest.mark.parametrize(
+    ("name", "answers"),
+    [
+        ("softmax_of_10", {"TURN": 2}),
+        ("relative_softmax", {"TURN": 1}),
+        ("gamma_blur", {"STORE": 1}),
+        ("group_norm_nhwc", {"MERGE": 1}),
+        ("attention_of_1021", {"TILE": 1}),
+        ("nearest_code", {"TILE": 1}),
+    ],
+)
+def test_the_cost_model_picks_the_default(cli, name, answers):
+    target = ("--target", "cpu:x86-64-v3", "--threads", 2)
+    [built] = cli.json("compile", AWKWARD / f"{name}.json", *target, "--output-file", "op.so")
+    assert answers.items() <= built["config"].items()
