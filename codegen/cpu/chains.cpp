@@ -17,7 +17,8 @@ bool can_be_tiled(const Stage& stage, const std::vector<Buffer>& buffers) {
 
 class ChainFinder {
  public:
-  ChainFinder(std::vector<Buffer> buffers, Tiles tiles) : tiles_(std::move(tiles)) {
+  ChainFinder(std::vector<Buffer> buffers, Tiles tiles, bool may_split_sums)
+      : tiles_(std::move(tiles)), may_split_sums_(may_split_sums) {
     chain_.buffers = std::move(buffers);
   }
 
@@ -99,7 +100,8 @@ class ChainFinder {
       if (contains(stage.outer, *var)) {
         tiles_.fix_rows(stage, *var);
       } else {
-        auto partial = stage.is_product ? std::nullopt : tiles_.reduce_tile(stage, *var, chain_.buffers);
+        auto partial = stage.is_product || !may_split_sums_ ? std::nullopt
+                                                            : tiles_.reduce_tile(stage, *var, chain_.buffers);
         if (!partial) return false;
         combiner = std::exchange(stage, std::move(*partial));
       }
@@ -163,6 +165,7 @@ class ChainFinder {
   }
 
   Tiles tiles_;
+  bool may_split_sums_;
   Chain chain_;
   std::map<BufferId, int> users_;
   std::set<BufferId> touched_;  // by the loop, within the tile
@@ -204,9 +207,9 @@ std::vector<TileSpace> tile_spaces(std::span<const Stage> stages, const std::vec
 }
 
 std::optional<Chain> find_chain(std::span<const Stage> stages, std::vector<Buffer> buffers, Tiles tiles,
-                                const std::set<BufferId>& read_later) {
+                                const std::set<BufferId>& read_later, bool may_split_sums) {
   if (tiles.loop().tiles == 1) return std::nullopt;
-  return ChainFinder(std::move(buffers), std::move(tiles)).find(stages, read_later);
+  return ChainFinder(std::move(buffers), std::move(tiles), may_split_sums).find(stages, read_later);
 }
 
 }  // namespace autotune::codegen::cpu

@@ -25,6 +25,6 @@ std::vector<TileSpace> tile_spaces(std::span<const Stage> stages, const std::vec
 // Nothing unless two stages or more provably keep to their tile of whatever passes between them.
 // `read_later` are the buffers that other stages than these read.
 std::optional<Chain> find_chain(std::span<const Stage> stages, std::vector<Buffer> buffers, Tiles tiles,
-                                const std::set<BufferId>& read_later);
+                                const std::set<BufferId>& read_later, bool may_split_sums);
 
 }  // namespace autotune::codegen::cpu

@@ -3,6 +3,8 @@
 #include <mutex>
 
 #include "codegen/cpu/kernel_printer.h"
+#include "codegen/cpu/knob_words.h"
+#include "codegen/cpu/same_bits.h"
 #include "codegen/cpu/structure.h"
 #include "codegen/emit/print_program.h"
 
@@ -47,6 +49,10 @@ class CpuGenerator final : public Generator {
       for (const Knob& knob : all_knobs(structures_.build(answers, {}), {})) entry->second.insert(knob.name);
     }
     return &entry->second;
+  }
+
+  std::string in_words(const std::string& knob, std::int64_t value) const override {
+    return knob_in_words(knob, value);
   }
 
   Sources generate(const Config& config, TilingMode mode) const override {
@@ -105,7 +111,12 @@ class CpuGenerator final : public Generator {
         if (std::ranges::count(found.knobs, knob.name, &Knob::name) == 0)
           found.knobs.push_back(std::move(knob));
       }
-      for (const Knob& knob : structure.picks) found.picks.insert(knob.name);
+      for (const Knob& pick : structure.picks) {
+        found.picks.insert(pick.name);
+        Knob& knob = *std::ranges::find(found.knobs, pick.name, &Knob::name);
+        knob.values.insert(knob.values.end(), pick.values.begin(), pick.values.end());
+        knob = make_knob(knob.name, knob.kind, knob.values, knob.initial);
+      }
       if (found.openings.size() < kMostOpenings) found.openings.push_back(std::move(defaults));
     }
     return found;
@@ -133,7 +144,8 @@ class CpuGenerator final : public Generator {
 
 std::unique_ptr<Generator> make_cpu_generator(const Graph& graph, const CpuTarget& target,
                                               GeneratorOptions options) {
-  return std::make_unique<cpu::CpuGenerator>(graph, target, std::move(options));
+  const CpuTarget scheduled = options.same_bits ? cpu::with_same_bits(target) : target;
+  return std::make_unique<cpu::CpuGenerator>(graph, scheduled, std::move(options));
 }
 
 }  // namespace autotune::codegen

@@ -15,6 +15,7 @@ struct CpuTarget {
   std::int64_t l1_bytes = 32 << 10;
   std::int64_t l2_bytes = 1 << 20;
   std::int64_t l3_bytes = 32 << 20;
+  bool same_bits = false;  // see same_bits.h
 };
 
 // Its sources need -std=c++20 -ffp-contract=off -fno-math-errno -fno-strict-aliasing -fwrapv.

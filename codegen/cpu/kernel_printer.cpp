@@ -244,7 +244,7 @@ class KernelPrinter {
                                                                       : "product"));
     // Codes of under a byte, and bytes for a dot instruction, are no quicker to read in place than to pack.
     const bool has_thin_form = shape.b_is_constant && variant.packing != Packing::None && !shape.is_bytes &&
-                               !(shape.coded && shape.coded->bits < 8) &&
+                               !schedule_.target().same_bits && !(shape.coded && shape.coded->bits < 8) &&
                                rows.lower() <= most_thin_rows(shape);
     const std::string is_thin =
         has_thin_form ? fmt::format("{} <= {}", sizes_(rows), most_thin_rows(shape)) : "false";
@@ -284,6 +284,7 @@ class KernelPrinter {
                           const std::string& name, const std::string& is_thin) {
     const Schedule schedule = stage_schedule();
     StagePrinter printer(program_.stages[number], buffers_, schedule, sizes_);
+    printer.loop = loop_;
     const ProductSource source =
         print_product(printer, shape, variant, products_, name, most_stage_tasks(), host_);
     std::string scratch_bytes = source.scratch_bytes;

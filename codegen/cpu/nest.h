@@ -23,6 +23,7 @@ struct TileLoop {
   std::vector<TileLocal> locals;
   // Set if a last tile may be short. The host plans for a whole one, so it knows that local as this number.
   std::optional<TileLocal> most_rows;
+  Size last_rows;  // of a batch's last tile, if that is short
 };
 
 struct Nest {

@@ -5,7 +5,9 @@
 
 #include "codegen/cpu/chains.h"
 #include "codegen/cpu/constant_stages.h"
+#include "codegen/cpu/one_sweep.h"
 #include "codegen/cpu/product_shape.h"
+#include "codegen/cpu/same_bits.h"
 #include "codegen/cpu/structure.h"
 #include "codegen/cpu/turns.h"
 
@@ -19,6 +21,9 @@ constexpr std::int64_t kProductRowMultiple = 12;
 constexpr std::int64_t kFewestTileRows = 8;
 constexpr double kLeastBusyShare = 0.75;
 constexpr std::int64_t kMostTurnedRows = 4096;
+constexpr std::int64_t kOneSweep = 2;  // as a value of TILE
+// A lane adds a tile's rows in one chain.
+constexpr std::int64_t kMostSweptRows = 128;
 constexpr int kMostSites = 4;
 constexpr std::size_t kMostChainedStages = 64;
 
@@ -84,7 +89,7 @@ class NestBuilder {
     if (!may_tile_ || stages.size() < 2 || stages.size() > kMostChainedStages || chains_ == kMostSites)
       return std::nullopt;
     const auto chain_of = [&](const TileSpace& space, std::int64_t rows) {
-      return find_chain(stages, buffers_, Tiles(space, rows, loops_), read_later);
+      return find_chain(stages, buffers_, Tiles(space, rows, loops_), read_later, !target_.same_bits);
     };
     // The longest chain wins, and of those the first that can cut its rows.
     std::optional<Chain> best;
@@ -117,9 +122,15 @@ class NestBuilder {
     const bool is_usual = has_product && best->inside.size() == stages.size() && tiles != 1 &&
                           !(streams_weight && usual_rows < whole) && keeps_threads_busy(tiles.lower());
     const int site = chains_++;
-    if (choices_.pick(site_knob(kTile, site), {0, 1}, is_usual ? 1 : 0) == 0) return std::nullopt;
+    const bool can_sweep = !has_product && may_cut && sweep_once(best->inside);
+    const std::int64_t answer =
+        choices_.pick(site_knob(kTile, site), {0, 1, can_sweep ? kOneSweep : 1}, is_usual ? 1 : 0);
+    if (answer == 0) return std::nullopt;
+    const bool sweeps = answer == kOneSweep && can_sweep;
     std::int64_t rows = whole;
-    if (may_cut && whole > (has_product ? kFewestProductRows : 2)) {
+    if (sweeps) {
+      rows = even_rows(space, std::min(kMostSweptRows, divide_up(typical_size(space.rows, {}), 2)), false);
+    } else if (may_cut && whole > (has_product ? kFewestProductRows : 2)) {
       std::vector<std::int64_t> values;
       for (const std::int64_t quarters : {1, 2, 8})
         values.push_back(
@@ -127,6 +138,7 @@ class NestBuilder {
       rows = choices_.size(site_knob(kTileRows, site), values, usual_rows);
     }
     std::optional<Chain> chain = chain_of(space, rows);
+    if (chain && sweeps) sweep_once(chain->inside);
     ++loops_;
     return chain;
   }
@@ -163,7 +175,8 @@ class NestBuilder {
   }
 
   Turn choose_turn(const Stage& stage) {
-    if (!may_tile_ || turns_ == kMostSites || is_constant_stage(stage, buffers_)) return Turn::None;
+    if (!may_tile_ || target_.same_bits || turns_ == kMostSites || is_constant_stage(stage, buffers_))
+      return Turn::None;
     std::vector<std::int64_t> options;
     for (const Turn turn : {Turn::AlongRows, Turn::AcrossRows}) {
       if (turned_rows(stage, turn, buffers_) && (turn == Turn::AlongRows || suits_lanes(stage)))
@@ -205,7 +218,10 @@ class NestBuilder {
     std::vector<std::vector<StageForm>> ranked;
     bool has_second = false;
     for (const Stage& stage : nest_.program.stages) {
-      ranked.push_back(rank_forms(stage, buffers_, target_.vector_bytes / 4));
+      const int lanes = target_.vector_bytes / 4;
+      ranked.push_back(target_.same_bits && has_ordered_reduction(stage)
+                           ? std::vector{same_bits_form(stage, buffers_, lanes)}
+                           : rank_forms(stage, buffers_, lanes));
       has_second |= ranked.back().size() > 1 && !find_product(stage, buffers_);
     }
     const bool takes_second = has_second && choices_.pick(std::string(kForm), {1}, 0) != 0;

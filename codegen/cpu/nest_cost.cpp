@@ -75,7 +75,7 @@ double nest_cost(const Nest& nest, const CpuTarget& target, int threads, const S
   double footprint = 0;
   for (const auto& [id, bytes] : touched_bytes(nest, sizes)) footprint += bytes;
   const double byte_cost = footprint <= static_cast<double>(target.l2_bytes * threads) ? kCostOfByteInL2
-                           : footprint <= static_cast<double>(target.l3_bytes) / 2     ? kCostOfByteInL3
+                           : footprint <= static_cast<double>(target.l3_bytes)         ? kCostOfByteInL3
                                                                                        : kCostOfByteInMemory;
   double total = 0;
   std::set<BufferId> in_cache;

@@ -9,7 +9,6 @@
 namespace autotune::codegen::cpu {
 namespace {
 
-constexpr std::int64_t kFewestProductColumns = 5;
 // Only ranks the axes of a load, so it need not be the target's.
 constexpr int kTypicalLanes = 16;
 

@@ -117,6 +117,17 @@ class ProductPrinter {
     return *rows / (height * width) * ((height + 1) / 2) * ((width + 1) / 2);
   }
 
+  // What is left after the whole register tiles; -1 if that varies, and so every height must be compiled.
+  std::int64_t edge_rows() const {
+    const int height = variant_.tile.rows;
+    if (const auto rows = known_rows()) return *rows % height;
+    const TileLoop* loop = printer_.loop;
+    if (!loop || !loop->most_rows || !loop->last_rows.constant()) return -1;
+    const std::int64_t most = loop->most_rows->value.upper();
+    const bool are_the_tiles = ir_.count(shape_.rows) == runtime_size(loop->most_rows->name, 1, most);
+    return are_the_tiles && most % height == 0 ? *loop->last_rows.constant() % height : -1;
+  }
+
   // An exact type for one of a block's parameters; void if there is nothing to keep.
   std::string_view parameter_type(const std::optional<ValueId>& parameter) const {
     if (!parameter) return "void";
@@ -197,7 +208,6 @@ class ProductPrinter {
 
   std::string layout_fields() const {
     const RegisterTile& tile = variant_.tile;
-    const auto rows = known_rows();
     const auto columns = known_extent(shape_.columns);
     const int bytes = byte_size(shape_.dtype);
     std::string rest = has_runs() ? fmt::format(", .a_run = {}", shape_.a_run) : "";
@@ -225,7 +235,7 @@ class ProductPrinter {
         "    .whole_panels = {}, .element_bytes = {}, .panel_bytes = {}, .pairs = {}, .a_in_place = {},\n"
         "    .a_along_depth = {}, .b_along_depth = {}, .prefetch_bytes = {}, .prefetch_rows = {},\n"
         "    .finish_in_registers = {}{}",
-        form, lanes_, tile.rows, tile.vectors, rows ? *rows % tile.rows : -1,
+        form, lanes_, tile.rows, tile.vectors, edge_rows(),
         columns && *columns % (std::int64_t{lanes_} * tile.vectors) == 0, bytes,
         variant_.packing == Packing::Narrow ? 2 : bytes, has_pairs(), a_in_place(), shape_.a.along_depth,
         shape_.b.along_depth, variant_.prefetch_bytes,

@@ -15,7 +15,8 @@ class PassPrinter {
 
   std::vector<std::string> print(RowPass pass, const std::optional<Range>& share) {
     const VarId axis = pass.vars.back();
-    const VectorLoop loop = p_.plan_vector_loop(axis, pass.body);
+    VectorLoop loop = p_.plan_vector_loop(axis, pass.body);
+    if (p_.schedule.target().same_bits && !pass.reductions.empty()) loop.unroll = 1;
     const std::int64_t block = kLongestChain * loop.width * loop.unroll;
     const std::span<const VarId> outer_vars(pass.vars.begin(), pass.vars.end() - 1);
     const std::int64_t steps_in_loop = ir_.end(axis).upper() / (loop.width * loop.unroll) + loop.unroll;

@@ -43,6 +43,7 @@ class RowPrinter {
 
  private:
   int rows_side_by_side() const {
+    if (stage_.sums_columns) return 1;
     for (const ValueId id : stage_.reductions()) {
       if (std::ranges::any_of(ir_[id].over, [&](VarId var) { return ir_.atom(var).limit.has_value(); }))
         return 1;

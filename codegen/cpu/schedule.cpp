@@ -6,6 +6,7 @@
 
 #include "codegen/cpu/nest_cost.h"
 #include "codegen/cpu/product_knobs.h"
+#include "codegen/cpu/same_bits.h"
 #include "codegen/cpu/stage_form.h"
 
 namespace autotune::codegen::cpu {
@@ -18,7 +19,8 @@ constexpr double kWorthThreads = 12000;
 // What the op's stages have between them.
 struct Traits {
   std::set<Form> forms;
-  bool has_turns = false;  // short rows, with a lane for each
+  bool has_turns = false;     // short rows, with a lane for each
+  bool sums_columns = false;  // its loops have so many streams that a pipeline would crowd L1
   bool has_rows = false;
   bool has_several_passes = false;
   bool has_pipeline = false;
@@ -39,6 +41,7 @@ struct Traits {
       if (find_product(stage, program.buffers) || form == Form::Turned) continue;
       const std::vector<Pass> passes = list_passes(stage);
       forms.insert(form);
+      sums_columns |= stage.sums_columns;
       has_turns |= form == Form::Columns && at > 0 && nest.forms[at - 1].form == Form::Turned;
       has_rows |=
           form == Form::Rows ? !stage.outer.empty() : form == Form::Pointwise && stage.outer.size() > 1;
@@ -174,7 +177,11 @@ std::vector<Knob> list_knobs(const Nest& nest, const CpuTarget& target, int thre
     list.variant(kKeep, {0, 1, 2},
                  traits.has_moving_mask || work.column_length > 0 ? std::min<std::int64_t>(keep, 1) : keep);
   }
-  if (traits.has_pipeline) list.variant(kPipeline, {0, 1, 2}, traits.has_moving_mask ? 1 : 2);
+  if (traits.has_pipeline)
+    list.variant(kPipeline, {0, 1, 2},
+                 traits.sums_columns && traits.has_several_passes ? 0
+                 : traits.has_moving_mask                         ? 1
+                                                                  : 2);
   if (traits.has_output_vectors && leaves_l1) {
     list.variant(kStream, {0, 1}, leaves_l3 ? 1 : 0);
   }
@@ -191,11 +198,10 @@ std::vector<Knob> list_knobs(const Nest& nest, const CpuTarget& target, int thre
   }
   if (leaves_l1 && (traits.has_several_passes || traits.forms.contains(Form::Columns) ||
                     traits.forms.contains(Form::Transposed))) {
-    list.tiling(kPrefetchRow, {0, 1, 2},
-                leaves_l2 && ((traits.has_several_passes && work.column_length == 0) ||
-                              traits.forms.contains(Form::Transposed))
-                    ? 2
-                    : 0);
+    const bool waits_between_runs = (traits.has_several_passes && work.column_length == 0) ||
+                                    traits.forms.contains(Form::Transposed) ||
+                                    (leaves_l3 && traits.forms.contains(Form::Columns));
+    list.tiling(kPrefetchRow, {0, 1, 2}, leaves_l2 && waits_between_runs ? 2 : 0);
   }
   if (traits.forms.contains(Form::Columns)) {
     const std::int64_t tiles = (work.column_threads + work.column_groups - 1) / work.column_groups;
@@ -214,6 +220,7 @@ std::vector<Knob> list_knobs(const Nest& nest, const CpuTarget& target, int thre
     list.tiling(kTileWidth, {16, 32, 64, 128, 256, 512}, 128);
   }
   for (Knob& knob : list_product_knobs(nest, target, threads, sizes)) list.knobs.push_back(std::move(knob));
+  if (target.same_bits) keep_to_same_bits(list.knobs, nest.program);
   return list.knobs;
 }
 

@@ -11,9 +11,10 @@ namespace autotune::codegen::cpu {
 namespace {
 
 constexpr int kLoopCost = 6;
-constexpr int kTailCost = 4;
+constexpr int kTailCost = 8;
 constexpr int kHorizontalCost = 12;
 constexpr int kTransposedLoadCost = 7;
+constexpr double kTurnCost = 4.5;
 constexpr int kDeepestPipeline = 5;
 constexpr std::int64_t kLongestBlockedRow = 4096;
 constexpr std::int64_t kFewestBlockedRows = 8;
@@ -94,7 +95,7 @@ std::optional<StageForm> turned_form(const Stage& stage, const std::vector<Buffe
   }
   for (const VarId axis : stage.outer) {
     for (const VarId source : stage.outer) {
-      const StageForm form{Form::Turned, axis, source, typical(stage.points()) * kTransposedLoadCost / lanes};
+      const StageForm form{Form::Turned, axis, source, typical(stage.points()) * kTurnCost / lanes};
       if (stage.ir.stride(store.index, axis) == Size(1) && stage.ir.stride(store.index, source) &&
           is_transposable(stage.ir, load, form, buffers))
         return form;
@@ -195,7 +196,7 @@ bool is_transposable(const Ir& ir, const IrValue& value, const StageForm& form,
   return stride && *stride != 0 && *stride != 1 && ir.stride(value.index, form.source_axis) == Size(1);
 }
 
-std::vector<StageForm> rank_forms(const Stage& stage, const std::vector<Buffer>& buffers, int lanes) {
+std::vector<StageForm> list_forms(const Stage& stage, const std::vector<Buffer>& buffers, int lanes) {
   if (stage.line) return {line_form(stage, lanes)};
   if (const auto turned = turned_form(stage, buffers, lanes)) return {*turned};
   const Ir& ir = stage.ir;
@@ -213,7 +214,7 @@ std::vector<StageForm> rank_forms(const Stage& stage, const std::vector<Buffer>&
       forms.push_back(best_pointwise_form(stage, buffers, axis, lanes));
       continue;
     }
-    if (decides_a_length(ir, passes, axis)) continue;
+    if (stage.sums_columns || decides_a_length(ir, passes, axis)) continue;
     double cost = element_cost(ir, axis, pass_cost(ir, {.stores = stage.row_stores}, axis, lanes), lanes);
     for (const Pass& pass : passes) {
       cost += typical(ir.count(pass.vars)) * element_cost(ir, axis, pass_cost(ir, pass, axis, lanes), lanes);
@@ -221,8 +222,13 @@ std::vector<StageForm> rank_forms(const Stage& stage, const std::vector<Buffer>&
     forms.push_back({across_rows, axis, -1, cost});
   }
   std::ranges::sort(forms, {}, [](const StageForm& form) { return std::pair(form.cost, -form.axis); });
-  forms.resize(forms.size() > 1 && forms[1].cost < kWorthATrial * forms[0].cost ? 2 : 1);
   for (StageForm& form : forms) form.cost *= typical(ir.count(stage.outer));
+  return forms;
+}
+
+std::vector<StageForm> rank_forms(const Stage& stage, const std::vector<Buffer>& buffers, int lanes) {
+  std::vector<StageForm> forms = list_forms(stage, buffers, lanes);
+  forms.resize(forms.size() > 1 && forms[1].cost < kWorthATrial * forms[0].cost ? 2 : 1);
   return forms;
 }
 

@@ -22,6 +22,8 @@ struct StageForm {
   double cost = 0;         // roughly, instructions
 };
 
+// All that the stage can take, the cheapest first.
+std::vector<StageForm> list_forms(const Stage& stage, const std::vector<Buffer>& buffers, int lanes);
 // The best form, then at most one other that is near enough to be worth a trial.
 std::vector<StageForm> rank_forms(const Stage& stage, const std::vector<Buffer>& buffers, int lanes);
 

@@ -96,6 +96,7 @@ class StagePrinter {
   SourceWriter out;
   ValuePrinter print;
 
+  const TileLoop* loop = nullptr;  // that the stage is in
   std::vector<BufferId> scratch;
   Size units = 1;  // the most tasks that could have work
 

@@ -4,6 +4,7 @@
 #include "codegen/cpu/nest_builder.h"
 #include "codegen/cpu/nest_cost.h"
 #include "codegen/cpu/product_shape.h"
+#include "codegen/cpu/same_bits.h"
 #include "codegen/lower/merge_short_axis.h"
 
 namespace autotune::codegen::cpu {
@@ -41,6 +42,7 @@ const Program& Structures::lowered(const LoweringOptions& options) {
 }
 
 const Program& Structures::choose_lowering(Choices& choices, const SymbolValues& sizes) {
+  if (target_.same_bits) return lowered(same_bits_lowering());
   LoweringOptions options{.splits = threads_, .fewest_unsplit_rows = 2 * threads_};
   const Program& plain = lowered(options);
   const std::string products = products_of(plain);

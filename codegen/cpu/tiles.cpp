@@ -35,6 +35,7 @@ Tiles::Tiles(TileSpace space, std::int64_t tile_rows, int site)
   if (space_.rows.divide_exactly(most_rows_)) return;
   rows_ = define("rows", min(space_.rows - first_, most_rows_), 1, most_rows_);
   loop_.most_rows = {loop_.locals.back().name, most_rows_};
+  loop_.last_rows = space_.rows - (in_batch_ - 1) * most_rows_;
 }
 
 Size Tiles::define(std::string_view label, const Size& value, std::int64_t least, std::int64_t most) {

@@ -41,7 +41,7 @@ bool needs_turn(const Ir& ir, const ElementAccess& access, Turn turn, VarId rows
 }  // namespace
 
 std::optional<VarId> turned_rows(const Stage& stage, Turn turn, const std::vector<Buffer>& buffers) {
-  if (stage.is_product || stage.line || stage.has_window) return std::nullopt;
+  if (stage.is_product || stage.line || stage.has_window || stage.sums_columns) return std::nullopt;
   const std::vector<VarId> row = row_vars(stage);
   if (row.empty() || stage.ir.count(row).upper() > kLongestTurnedRow) return std::nullopt;
   const std::vector<ElementAccess> accesses = stage.accesses();

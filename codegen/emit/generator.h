@@ -46,6 +46,7 @@ struct GeneratorOptions {
   bool force_unknown = false;  // keeps a static op's sizes and tiling as run-time values
   // For a namespace in a model's sources: they then include nothing, and do not export their descriptor.
   bool is_piece = false;
+  bool same_bits = false;  // the op alone fixes the order of every sum
 };
 
 enum class TilingMode {
@@ -65,6 +66,9 @@ class Generator {
   virtual std::vector<Config> openings(const SymbolValues& /*sizes*/) const { return {}; }
   // Those that can change the config's code; null for all. It lives as long as the generator.
   virtual const std::set<std::string>* knobs_in_use(const Config& /*config*/) const { return nullptr; }
+
+  // What the knob's value does, as a phrase. Empty if its name and value say enough.
+  virtual std::string in_words(const std::string& /*knob*/, std::int64_t /*value*/) const { return {}; }
 
   // Sources include only the tiling header and embedded_headers().
   virtual Sources generate(const Config& config, TilingMode mode) const = 0;

@@ -116,7 +116,6 @@ bool GraphFacts::may_skip_nan(NodeId id) const {
   return true;
 }
 
-// True when the operand varies along the innermost dimension, so that no inner loop can hoist it.
 bool GraphFacts::repeats_across_rows(const Node& expand) const {
   const Shape& from = node(expand.args[0]).shape;
   for (auto dim = std::ssize(from) - 1; dim >= 0; --dim) {

@@ -25,6 +25,9 @@ class GraphFacts {
   // Whether an Amax may skip NaN, because all that it feeds also takes in its row's normaliser.
   bool may_skip_nan(NodeId id) const;
 
+  // Whether the operand varies along the innermost dimension, so that no inner loop can hoist it.
+  bool repeats_across_rows(const Node& expand) const;
+
   // Nodes better computed once, into a temporary, whatever stage reads them.
   std::vector<bool> nodes_worth_storing() const;
 
@@ -33,7 +36,6 @@ class GraphFacts {
   NodeId unexpanded(NodeId id) const;
   bool is_nan_with_row_of(NodeId id, NodeId maximum) const;
   bool regroups_a_view(const Node& reshape) const;
-  bool repeats_across_rows(const Node& expand) const;
   bool repeats_only_matrices(const Node& expand) const;
   NodeId behind_views(NodeId id) const;
   NodeId behind_padding(NodeId id) const;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "codegen/lower/long_argmax.h"
 #include "codegen/lower/merge_short_axis.h"
 #include "codegen/lower/nest_cats.h"
 #include "codegen/lower/stage_builder.h"
@@ -76,7 +77,11 @@ class Planner {
 
   // Where a run of repeated work ends: storing any earlier node would leave part of it repeated.
   std::vector<NodeId> repeated_nodes() const {
-    constexpr double kLeastWorthStoring = 256;
+    constexpr double kLeastWorthSaving = 512;
+    const auto elements = [&](NodeId id) {
+      return static_cast<double>(element_count(graph_.nodes[id].shape).upper());
+    };
+    std::vector<double> times(computed_.begin(), computed_.end());
     std::vector<bool> ends_run(graph_.nodes.size());
     for (const NodeId result : graph_.results) ends_run[result] = true;
     std::vector<int> cost(graph_.nodes.size());  // of the dearest path back through the run
@@ -84,15 +89,16 @@ class Planner {
       const Node& node = graph_.nodes[id];
       for (const NodeId arg : node.args) {
         if (computed_[id] < computed_[arg]) ends_run[arg] = true;
-        if (computed_[arg] > 1 && computed_[arg] <= computed_[id]) cost[id] = std::max(cost[id], cost[arg]);
+        if (computed_[arg] <= computed_[id]) cost[id] = std::max(cost[id], cost[arg]);
       }
-      cost[id] += op_cost(node.op, node.dtype);
+      cost[id] += computed_[id] > 0 ? op_cost(node.op, node.dtype) : 0;
+      if (node.op == Primitive::Expand && facts_.repeats_across_rows(node) && !context_.stored[node.args[0]])
+        times[node.args[0]] *= elements(id) / std::max(elements(node.args[0]), 1.0);
     }
     std::vector<std::pair<double, NodeId>> ranked;
     for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
-      const auto elements = static_cast<double>(element_count(graph_.nodes[id].shape).upper());
-      if (ends_run[id] && computed_[id] > 1 && cost[id] > 1 && elements >= kLeastWorthStoring)
-        ranked.emplace_back(-elements * cost[id] * (computed_[id] - 1), id);
+      const double saving = elements(id) * cost[id] * (times[id] - 1);
+      if (ends_run[id] && cost[id] > 1 && saving >= kLeastWorthSaving) ranked.emplace_back(-saving, id);
     }
     std::ranges::sort(ranked);
     std::vector<NodeId> repeated;
@@ -229,7 +235,7 @@ class Planner {
 }  // namespace
 
 Program lower(const Graph& graph, const LoweringOptions& options) {
-  Graph prepared = nest_long_cats(with_byte_products(graph));
+  Graph prepared = nest_long_cats(search_long_rows_by_block(with_byte_products(graph)));
   LoweringOptions all = options;
   if (options.merges_short_axes) prepared = merge_short_axes(prepared, all.stored);
   Program planned = Planner(prepared, all).plan();

@@ -14,6 +14,8 @@ struct LoweringOptions {
   bool split_columns = true;
   // Axes and reductions up to this long, where they would be innermost, are written out in full.
   std::int64_t longest_unrolled_axis = 8;
+  // No decision that orders a sum then looks at the number of rows: any long reduction is split.
+  bool ignores_rows = false;
   bool merges_short_axes = false;
   // Some of the `repeated` nodes of the program that the other options give.
   std::vector<NodeId> stored;

@@ -12,6 +12,9 @@ namespace autotune::codegen {
 // A product of bytes reads each run of a row in steps of this many.
 inline constexpr std::int64_t kByteRunStep = 8;
 
+// A product that is narrower than this both ways is summed as any other reduction is.
+inline constexpr std::int64_t kFewestProductColumns = 5;
+
 enum class BufferRole : std::uint8_t {
   Input,
   Output,
@@ -63,7 +66,9 @@ struct Stage {
   bool wants_split = false;  // its reductions are too long, for too few rows, to leave to one thread each
   // Its one reduction is a `matmul`: a Sum over a Mul of the two operands. It has no `inner`.
   bool is_product = false;
-  bool has_window = false;   // its loads overlap, or may: it is a convolution or a pool
+  bool has_window = false;  // its loads overlap, or may: it is a convolution or a pool
+  // Some of its `inner_stores` add to what earlier rows stored, so its rows must end one at a time.
+  bool sums_columns = false;
   std::optional<Line> line;  // then it has no reduction
 
   std::vector<ElementAccess> stores() const;

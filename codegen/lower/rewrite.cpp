@@ -25,7 +25,7 @@ void Rewriter::rewrite(std::vector<ElementAccess>& stores) {
 
 Index Rewriter::atom(AtomId id) {
   if (const auto known = atoms_.find(id); known != atoms_.end()) return known->second;
-  const Atom& old = ir_.atom(id);
+  const Atom& old = from_.atom(id);
   Index result = Index::of(id);
   if (old.kind == AtomKind::Div) result = ir_.div(index(old.operand), old.divisor);
   if (old.kind == AtomKind::Mod) result = ir_.mod(index(old.operand), old.divisor);
@@ -47,12 +47,12 @@ VarSet Rewriter::vars(const VarSet& old_vars) {
 
 ValueId Rewriter::value(ValueId id) {
   if (const auto known = values_.find(id); known != values_.end()) return known->second;
-  const IrValue& old = ir_[id];
+  const IrValue& old = from_[id];
   const bool may_change =
       rebinds_ || intersects(old.vars, replaced_vars_) || (replaces_values_ && old.kind != Kind::Reduce);
-  if (!may_change || old.kind == Kind::Constant) return id;
+  if (!may_change || (old.kind == Kind::Constant && &from_ == &ir_)) return id;
   const ValueId result = rebuild(old);
-  if (const std::string label = ir_.label(id); !label.empty()) ir_.set_label(result, label);
+  if (const std::string label = from_.label(id); !label.empty()) ir_.set_label(result, label);
   return values_[id] = result;
 }
 
@@ -65,6 +65,8 @@ ValueId Rewriter::rebuild(const IrValue& old) {
   args.reserve(old.args.size());
   for (const ValueId arg : old.args) args.push_back(value(arg));
   switch (old.kind) {
+    case Kind::Constant:
+      return is_float(old.dtype) ? ir_.constant(old.dtype, old.real()) : ir_.integer(old.dtype, old.integer);
     case Kind::Index:
       return ir_.from_index(index(old.index));
     case Kind::IsNegative:

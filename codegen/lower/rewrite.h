@@ -12,7 +12,9 @@ namespace autotune::codegen {
 // Rebuilds values with the replacements made, simplifying again. Replacements are not rewritten themselves.
 class Rewriter {
  public:
-  explicit Rewriter(Ir& ir) : ir_(ir) {}
+  explicit Rewriter(Ir& ir) : from_(ir), ir_(ir) {}
+  // Builds in `to` what it is given of `from`. Every variable must be replaced.
+  Rewriter(const Ir& from, Ir& to) : from_(from), ir_(to), rebinds_(true) {}
 
   Rewriter& replace_var(VarId var, Index index);
   Rewriter& replace_value(ValueId value, ValueId replacement);
@@ -31,6 +33,7 @@ class Rewriter {
   VarSet vars(const VarSet& old_vars);
   ValueId rebuild(const IrValue& old);
 
+  const Ir& from_;
   Ir& ir_;
   VarSet replaced_vars_;
   bool replaces_values_ = false;

@@ -84,6 +84,7 @@ Stage StageBuilder::finish() && {
     (!row_ || contains(*row_, axis) ? stage_.outer : stage_.inner).push_back(axis);
   std::vector<ElementAccess>& stores = stage_.inner.empty() ? stage_.row_stores : stage_.inner_stores;
   stores.insert(stores.end(), full_stores_.begin(), full_stores_.end());
+  stage_.is_product &= !is_plain_sum_;
   return std::move(stage_);
 }
 
@@ -127,6 +128,7 @@ bool StageBuilder::is_wide(const Node& reduction) const {
   const Shape& from = node(reduction.args[0]).shape;
   const std::int64_t points = element_count(from).upper();
   const std::int64_t rows = std::max<std::int64_t>(1, element_count(reduction.shape).upper());
+  if (options.ignores_rows) return points / rows >= options.fewest_split_points;
   if (points < options.fewest_split_points) return false;
   if (rows < options.fewest_unsplit_rows) return true;
   const bool down_columns = std::any_of(from.begin() + reduction.dims.back() + 1, from.end(),

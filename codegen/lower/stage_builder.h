@@ -88,6 +88,7 @@ class StageBuilder {
   std::vector<VarId> spare_vars_;  // made for reductions that found no free axis of their extent
   std::optional<VarSet> row_;      // what every fused reduction depends on
   int reduction_depth_ = 0;
+  bool is_plain_sum_ = false;  // its product is too narrow to be one for every number of rows
   std::vector<ElementAccess> full_stores_;
   std::map<std::tuple<NodeId, Position, ValueId>, ValueId> pulled_;
   std::map<NodeId, int> instances_;

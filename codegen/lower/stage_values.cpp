@@ -223,6 +223,7 @@ ValueId StageBuilder::product(const Node& matmul, const Position& position) {
   if (depth == 0) return ir().constant(matmul.dtype, 0);
   row_ = axes_;
   stage_.is_product = true;
+  is_plain_sum_ = context_->options.ignores_rows && matmul.shape.back().upper() < kFewestProductColumns;
 
   VarSet taken = axes_;
   Position left = position;

@@ -177,7 +177,7 @@ def main() -> None:
         "(sin(x) - x) / x^3, in x^2",
     )
     emit("kTanhLimit", TANH_LIMIT, "From its limit on, a function is 1.")
-    print("\n#ifdef AT_AVX512")
+    print("\n#ifdef AT_AVX512_MATH")
     emit("kExp2Fractions", [2 ** (i / 32) for i in range(32)], "2^(i / 32)")
     step = HALF_LN2 / 32
     emit("kExpSlope", fit(np.exp, -step, step, range(1, 3), exact_part=np.ones_like), "expm1(x) / x")

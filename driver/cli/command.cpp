@@ -99,6 +99,8 @@ std::vector<Option> with_build_options(std::vector<Option> options) {
            AlsoInEnvironment},
           {"dim", "NAME=N", "a symbol's value", AlsoInEnvironment},
           {"force-unknown", "", "keep a static op's sizes and tiling as run-time values", AlsoInEnvironment},
+          {"same-bits", "", "give the same results with any config, threads and x86 level",
+           AlsoInEnvironment},
           {"timeout", "TIME", "the limit for one call of a candidate", AlsoInEnvironment},
           {"output-path", "DIR", "keep the build folders here", AlsoInEnvironment},
           {"keep-build-folder", "", "with no --output-path, keep them in a new temporary folder",
@@ -148,6 +150,7 @@ driver::Settings settings_from(const Arguments& arguments) {
   settings.target = arguments.text("target").value_or("");
   settings.threads = arguments.integer("threads", 1, 1024).value_or(0);
   settings.force_unknown = arguments.flag("force-unknown");
+  settings.same_bits = arguments.flag("same-bits");
   settings.timeout_seconds = arguments.seconds("timeout");
   settings.output_path = arguments.text("output-path").value_or("");
   if (settings.timeout_seconds == 0) bad_input("--timeout must be more than 0");

@@ -60,6 +60,7 @@ void pack_pending(const Arguments& arguments) {
     if (!served.target.empty()) options["target"] = served.target;
     if (served.threads > 0) options["threads"] = served.threads;
     if (served.force_unknown) options["force-unknown"] = true;
+    if (served.same_bits) options["same-bits"] = true;
     if (served.cache == driver::CacheMode::Cold) options["cache"] = "cold";
     pack_for_search(*pending.op, dims, std::move(options), arguments);
   }

@@ -93,6 +93,7 @@ void print_result(const driver::TuneResult& result, bool json) {
                     tuner::to_text(result.default_config) + " (default)"});
   }
   print_table(rows, "rrrrl");
+  if (!result.explanation.empty()) print_line("  " + result.explanation);
   if (result.reference == "default")
     print_line("  the spec has no reference, so the default config's output was the reference");
   for (std::size_t i = 0; i < result.top.size(); ++i) {

@@ -65,9 +65,9 @@ Command tune_many_command() {
   std::vector<Option> options = {
       {"address", "HOST:PORT", "the Ray cluster (default: $RAY_ADDRESS, or the one that this machine is in)"},
       {"retries", "N", "how often to start an op again when its worker is lost (default 3)"}};
-  constexpr std::string_view kShared[] = {"topn",    "budget", "trials",        "strategy",       "seed",
-                                          "force",   "cache",  "input",         "target",         "threads",
-                                          "timeout", "dim",    "force-unknown", "compile-options"};
+  constexpr std::string_view kShared[] = {
+      "topn",   "budget",  "trials",  "strategy", "seed",          "force",           "cache",    "input",
+      "target", "threads", "timeout", "dim",      "force-unknown", "compile-options", "same-bits"};
   for (const Option& option : tune_command().options) {
     if (std::ranges::count(kShared, option.name) > 0) options.push_back(option);
   }

@@ -23,7 +23,10 @@ struct Settings {
   std::string target;  // empty for this machine's CPU, and for any committed kernel that runs on it
   int threads = 0;     // 0 for the cores that the process may use
   bool force_unknown = false;
+  bool same_bits = false;
   CacheMode cache = CacheMode::Hot;
+  // The op is a piece of a model whose weights outgrow the caches, so each timed call fetches its own.
+  bool has_cold_constants = false;
   std::vector<std::string> compile_options;
   // For one call of a candidate. Without it, the limit follows the candidates that came before.
   std::optional<double> timeout_seconds;

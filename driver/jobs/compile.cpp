@@ -32,8 +32,9 @@ Compiled compile_pieces(const Workload& model, const Settings& settings, const C
   auto joined = std::make_unique<FixedSource>();
   const std::string origin =
       choose_pieces(uses, settings, choice, [&](Builder& own, const SymbolValues& at, ChosenKernel& chosen) {
-        const auto source = own.op().kernel_source(
-            own.target(), {own.op().info().identifier, own.settings().threads, settings.force_unknown, true});
+        codegen::GeneratorOptions options = own.generator_options();
+        options.is_piece = true;
+        const auto source = own.op().kernel_source(own.target(), options);
         // The config may be of another build, whose knobs had other values.
         const tuner::Space space = source->space(at);
         pieces.push_back(source->sources(space.config(space.nearest_point(chosen.kernel.config)), kMode));

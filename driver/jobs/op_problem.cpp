@@ -12,7 +12,7 @@
 namespace autotune::driver {
 
 OpProblem::OpProblem(Builder& builder, const SymbolValues& sizes)
-    : builder_(builder), space_(builder.space(sizes)) {
+    : builder_(builder), sizes_(sizes), space_(builder.space(sizes)) {
   const profile::Span span("tuner", "reference");
   builder.warm_up();
   try {
@@ -65,12 +65,37 @@ void OpProblem::prune_spills(std::span<const tuner::Config> configs, std::span<t
 
 tuner::Verdict OpProblem::verify(const tuner::Candidate& candidate) {
   const Made& built = builds_.at(candidate.build);
-  const tuner::Verdict verdict = built.may_ship && reference_failure_.empty()
-                                     ? verify_finalist(candidate.build)
-                                     : verifier_->verify({built.library, candidate.config}).verdict;
+  tuner::Verdict verdict = built.may_ship && reference_failure_.empty()
+                               ? verify_finalist(candidate.build)
+                               : verifier_->verify({built.library, candidate.config}).verdict;
   if (verdict.ok() && !reference_failure_.empty()) throw Error(ErrorKind::WorkFailed, reference_failure_);
+  if (verdict.ok() && builder_.settings().same_bits)
+    verdict = compare_bits({built.library, candidate.config});
   if (proves_a_fault(verdict)) withdraw_if_committed(candidate.config);
   return verdict;
+}
+
+tuner::Verdict OpProblem::compare_bits(const Built& kernel) {
+  const auto outputs_of = [&](const Built& built) {
+    return verifier_->testbed().execute(built, {.prepare = true, .blank = kBlankByte});
+  };
+  if (default_outputs_.empty()) {
+    const tuner::Config usual = space_.config(space_.default_point());
+    const Library library = builder_.build({&usual, 1}, codegen::TilingMode::Runtime).front();
+    if (library.verdict.ok()) default_outputs_ = outputs_of({library.path, usual}).outputs;
+  }
+  const Execution execution = outputs_of(kernel);
+  if (!execution.verdict.ok() ||
+      std::ranges::equal(execution.outputs, default_outputs_, {}, &Tensor::bytes, &Tensor::bytes))
+    return execution.verdict;
+  return {tuner::Status::Wrong, "its results differ from the default config's, which --same-bits forbids"};
+}
+
+Limit OpProblem::limit_of(const tuner::Candidate& candidate) {
+  if (!builder_.op().graph() || !builder_.target().is_host() || builder_.settings().has_cold_constants)
+    return {};
+  if (!gauge_) gauge_.emplace(builder_, verifier_->testbed(), sizes_);
+  return gauge_->measure({library(candidate.build), candidate.config});
 }
 
 // Those that were compiled together are verified together, as a large case is made only once for them.

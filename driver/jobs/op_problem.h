@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "driver/measure/limit.h"
 #include "driver/measure/verifier.h"
 
 namespace autotune::driver {
@@ -21,6 +22,12 @@ class OpProblem : public tuner::Problem {
   tuner::Verdict verify(const tuner::Candidate& candidate) override;
   tuner::Timing time(const tuner::Candidate& candidate, const tuner::TimingRequest& plan) override;
 
+  bool freezes() const override { return builder_.shipped_mode() == codegen::TilingMode::Frozen; }
+  double over_limit(const tuner::Candidate& candidate) override { return limit_of(candidate).ratio; }
+
+  // Known only of a generated op on the host, whose work can be counted.
+  Limit limit_of(const tuner::Candidate& candidate);
+
   // As a frozen build is verified, whichever kind the candidate has.
   tuner::Verdict verify_to_ship(const tuner::Candidate& candidate);
   double reference_seconds_to_ship() const { return verifier_->reference_seconds_to_ship(); }
@@ -33,14 +40,18 @@ class OpProblem : public tuner::Problem {
     bool may_ship = false;
   };
 
+  tuner::Verdict compare_bits(const Built& kernel);
   tuner::Verdict verify_finalist(tuner::BuildId build);
   void withdraw_if_committed(const tuner::Config& config) const;
   void prune_spills(std::span<const tuner::Config> configs, std::span<tuner::Build> builds);
 
   double least_spill_bytes_ = 1e18;
   Builder& builder_;
+  SymbolValues sizes_;
   tuner::Space space_;
   std::unique_ptr<Verifier> verifier_;
+  std::optional<LimitGauge> gauge_;
+  std::vector<Tensor> default_outputs_;  // which every config must match, if it is to have the same bits
   std::map<tuner::BuildId, Built> unverified_finalists_;
   std::map<tuner::BuildId, tuner::Verdict> finalists_;
   std::vector<Made> builds_;

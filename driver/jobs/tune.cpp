@@ -6,6 +6,7 @@
 #include <climits>
 #include <cmath>
 
+#include "driver/jobs/explanation.h"
 #include "driver/jobs/op_problem.h"
 #include "driver/jobs/publisher.h"
 #include "driver/jobs/tune_model.h"
@@ -176,6 +177,11 @@ class Tuning {
     const tuner::SearchResult found = tuner::search(problem, options);
     note_damage();
 
+    // Gauging the limit takes a compile, which a short search would feel.
+    constexpr double kShortestGaugedSeconds = 2;
+    const Limit limit = options.budget_seconds.value_or(0) < kShortestGaugedSeconds
+                            ? Limit{}
+                            : problem.limit_of(found.top.front().candidate);
     const TuneResult summary{.key = options.subject.key,
                              .reference = op_.info().reference,
                              .trials = found.trials,
@@ -183,7 +189,8 @@ class Tuning {
                              .failed = found.failed,
                              .effort = effort_after(known, options, found, trials_of_others),
                              .default_config = problem.space().config(problem.space().default_point()),
-                             .default_ns = found.default_ns};
+                             .default_ns = found.default_ns,
+                             .explanation = explain(found, builder_.source(), limit)};
     std::vector<RankedResult> ranking;
     ranking.reserve(found.top.size());
     for (const tuner::Ranked& ranked : found.top) {

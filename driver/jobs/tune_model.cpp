@@ -11,6 +11,7 @@
 #include "driver/results/commit.h"
 #include "driver/workload/workload.h"
 #include "runtime/base/error.h"
+#include "runtime/system/cpu.h"
 #include "tuner/space/share_budget.h"
 #include "tuner/space/statistics.h"
 
@@ -52,6 +53,8 @@ class ModelTuning {
   ModelTuning(const Workload& model, const Settings& settings, const TuneOptions& options)
       : model_(model), settings_(settings), options_(options), record_(model, settings) {
     for (const SizeBucket& point : model.plan_sizes(options.dims)) add_point(point.sizes);
+    piece_settings_.has_cold_constants =
+        record_.target().is_host() && weight_bytes() > host_cpu().l3_bytes / 2;
     budget_ = options.budget_seconds;
     if (!budget_ && !options.trials) budget_ = kUsualSecondsAtEachPoint * static_cast<double>(points_.size());
   }
@@ -100,6 +103,17 @@ class ModelTuning {
                                                   settings_, options_) == Shortfall::None);
   }
 
+  // That one run reads.
+  std::int64_t weight_bytes() const {
+    std::int64_t total = 0;
+    for (const auto& [job, calls] : points_.front().calls) {
+      const Work work = job->op->work(job->use.sizes);
+      for (std::size_t i = 0; const TensorSpec& input : job->op->signature().inputs)
+        total += work.bytes[i++] * (input.constant ? calls : 0);
+    }
+    return total;
+  }
+
   void add_point(const SymbolValues& sizes) {
     Point& point = points_.emplace_back(Point{sizes, {}, record_.find(sizes)});
     for (UnitUse& use : model_.units_at(sizes)) {
@@ -140,7 +154,7 @@ class ModelTuning {
   void weigh_jobs() {
     const WaitingLock quiet_machine = lock_machine(settings_);
     for (Job& job : jobs_) {
-      if (std::isnan(job.time_ns)) job.time_ns = time_default(job, settings_);
+      if (std::isnan(job.time_ns)) job.time_ns = time_default(job, piece_settings_);
     }
     const auto time_of = [](const Job* job, int calls) { return calls * std::fmax(job->time_ns, 1.0); };
     for (const Point& point : points_) {
@@ -221,7 +235,7 @@ class ModelTuning {
     options.on_result = nullptr;
     if (options.on_piece) options.on_piece(*job.op);
     try {
-      take_result(job, tune(*job.use.unit, settings_, options).front());
+      take_result(job, tune(*job.use.unit, piece_settings_, options).front());
       report(job);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::WorkFailed) throw;
@@ -287,6 +301,7 @@ class ModelTuning {
   const Stopwatch clock_;
   const Workload& model_;
   const Settings& settings_;
+  Settings piece_settings_ = settings_;
   const TuneOptions& options_;
   ModelRecord record_;
   std::optional<double> budget_;

@@ -24,8 +24,9 @@ struct Operand {
   std::vector<std::int64_t> shape;
   std::vector<std::int64_t> strides;
   int into = -1;
+  bool is_cold = false;  // it leaves the caches before each timed call, with whatever is packed
 
-  void fields(auto& visit) { visit(label, dtype, shape, strides, into); }
+  void fields(auto& visit) { visit(label, dtype, shape, strides, into, is_cold); }
 };
 
 // Where an operand's part of one case is: offsets of dense tensors in the shared file, or -1.

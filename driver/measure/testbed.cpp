@@ -54,7 +54,8 @@ Testbed::Testbed(Builder& builder, const SymbolValues& sizes, Case first)
       first_timeout_seconds_(kFirstCallTimeoutSeconds) {
   const Signature& signature = builder.op().signature();
   for (const TensorSpec& input : signature.inputs)
-    setup_.operands.push_back(operand_for("input", input, sizes));
+    setup_.operands.emplace_back(operand_for("input", input, sizes)).is_cold =
+        input.constant && settings_.has_cold_constants;
   for (const TensorSpec& output : signature.outputs)
     setup_.operands.push_back(operand_for("output", output, sizes));
   setup_.input_count = signature.inputs.size();

@@ -42,7 +42,10 @@ Settings with_modes_of_build(const Op& op, const Manifest& manifest, const Setti
     for (const bool force_unknown : {false, true}) {
       guess.cache = cache;
       guess.force_unknown = force_unknown;
-      if (Builder(op, guess).build_id() == manifest.build.id) return guess;
+      for (const bool same_bits : {false, true}) {
+        guess.same_bits = same_bits;
+        if (Builder(op, guess).build_id() == manifest.build.id) return guess;
+      }
     }
   }
   return settings;

@@ -17,7 +17,7 @@ std::vector<std::string> compile_options_of(const Manifest& manifest);
 // Whether the compiler may then use CPU features beyond its target's, as with -march=native or -mavx2.
 bool may_add_cpu_features(const std::string& option);
 
-// `settings` with the compile options, cache mode and force_unknown that give the build's id, if any do.
+// `settings` with the compile options, cache mode and other modes that give the build's id, if any do.
 Settings with_modes_of_build(const Op& op, const Manifest& manifest, const Settings& settings);
 // The same, for the build's own target and threads. The modes are found if this release made it on this kind
 // of machine.

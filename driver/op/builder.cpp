@@ -45,6 +45,7 @@ Builder::Builder(const Op& op, Settings settings, std::unique_ptr<KernelSource> 
   hasher.add(generator_identity()).add(compiler_.identity);
   hasher.add(fmt::format("{} {} {}", settings_.threads, settings_.force_unknown,
                          settings_.cache == CacheMode::Cold));
+  if (settings_.same_bits) hasher.add("same bits");
   for (const std::string& feature : target_.features) hasher.add(feature);
   for (const std::string& option : settings_.compile_options) hasher.add(option);
   build_id_ = hasher.hex();
@@ -52,9 +53,22 @@ Builder::Builder(const Op& op, Settings settings, std::unique_ptr<KernelSource> 
 
 Builder::~Builder() = default;
 
+codegen::GeneratorOptions Builder::generator_options() const {
+  return {.name = op_.info().identifier,
+          .threads = settings_.threads,
+          .force_unknown = settings_.force_unknown,
+          .same_bits = settings_.same_bits};
+}
+
+// A product's blocks are planned on the host, so constants would gain it nothing, and its compiles are slow.
+codegen::TilingMode Builder::shipped_mode() const {
+  const bool is_static = !settings_.force_unknown && op_.signature().symbols.empty();
+  const bool has_products = is_static && target_.is_host() && op_.graph() && op_.work({}).product_flops > 0;
+  return is_static && !has_products ? codegen::TilingMode::Frozen : codegen::TilingMode::Runtime;
+}
+
 const KernelSource& Builder::source() {
-  if (!source_)
-    source_ = op_.kernel_source(target_, {op_.info().identifier, settings_.threads, settings_.force_unknown});
+  if (!source_) source_ = op_.kernel_source(target_, generator_options());
   return *source_;
 }
 

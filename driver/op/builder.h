@@ -39,13 +39,12 @@ class Builder {
   // The op id with everything else that decides the code or its speed.
   const std::string& build_id() const { return build_id_; }
 
+  const KernelSource& source();
   tuner::Space space(const SymbolValues& sizes);
   // How the libraries that ship are built. Those of an op with run-time sizes keep their tiling at run time
-  // too, so that its buckets share them.
-  codegen::TilingMode shipped_mode() const {
-    const bool run_time_sizes = settings_.force_unknown || !op_.signature().symbols.empty();
-    return run_time_sizes ? codegen::TilingMode::Runtime : codegen::TilingMode::Frozen;
-  }
+  // too, so that its buckets share them, and so do those with products.
+  codegen::TilingMode shipped_mode() const;
+  codegen::GeneratorOptions generator_options() const;
 
   // Lets a compiler load while the caller does something else.
   void warm_up() { compilers(); }
@@ -80,7 +79,6 @@ class Builder {
 
   static std::string hash_of_build(const codegen::Sources& sources, const std::vector<std::string>& flags);
 
-  const KernelSource& source();
   Compilers& compilers();
   codegen::Sources sources_of(const tuner::Config& config, codegen::TilingMode mode, BuildPart part);
   CompileJob write_job(const std::string& hash, const codegen::Sources& sources,

@@ -19,8 +19,8 @@ codegen::Config as_integers(const tuner::Config& config) {
 
 class GeneratedSource : public KernelSource {
  public:
-  GeneratedSource(std::unique_ptr<codegen::Generator> generator, bool can_join)
-      : generator_(std::move(generator)), can_join_(can_join) {}
+  GeneratedSource(std::unique_ptr<codegen::Generator> generator, bool can_join, bool same_bits)
+      : generator_(std::move(generator)), can_join_(can_join), same_bits_(same_bits) {}
 
   tuner::Space space(const SymbolValues& sizes) const override {
     std::vector<tuner::Knob> knobs;
@@ -52,6 +52,10 @@ class GeneratedSource : public KernelSource {
     return generator_->generate(as_integers(config), mode);
   }
 
+  std::string in_words(const std::string& knob, const tuner::Value& value) const override {
+    return generator_->in_words(knob, std::get<std::int64_t>(value));
+  }
+
   std::string stages_text(const tuner::Config& config) const override {
     return generator_->stages_text(as_integers(config));
   }
@@ -59,19 +63,21 @@ class GeneratedSource : public KernelSource {
   // The generator has already unrolled and vectorised, as the knobs say; the compiler's own attempts would
   // only cost time.
   std::vector<std::string> compiler_flags() const override {
-    return {"-std=c++20",
-            "-O2",
-            "-ffp-contract=off",
-            "-fno-math-errno",
-            "-fno-strict-aliasing",
-            "-fwrapv",
-            "-fno-tree-vectorize",
-            "-fno-tree-slp-vectorize",
-            "-fno-exceptions",
-            "-fno-rtti",
-            "-fno-threadsafe-statics",
-            "-nostdinc",
-            "-w"};
+    std::vector<std::string> flags{"-std=c++20",
+                                   "-O2",
+                                   "-ffp-contract=off",
+                                   "-fno-math-errno",
+                                   "-fno-strict-aliasing",
+                                   "-fwrapv",
+                                   "-fno-tree-vectorize",
+                                   "-fno-tree-slp-vectorize",
+                                   "-fno-exceptions",
+                                   "-fno-rtti",
+                                   "-fno-threadsafe-statics",
+                                   "-nostdinc",
+                                   "-w"};
+    if (same_bits_) flags.emplace_back("-DAT_SAME_BITS");
+    return flags;
   }
 
   bool can_join_sources() const override { return can_join_; }
@@ -79,6 +85,7 @@ class GeneratedSource : public KernelSource {
  private:
   std::shared_ptr<codegen::Generator> generator_;
   bool can_join_;
+  bool same_bits_;
 };
 
 std::string family_of(const codegen::Graph& graph) {
@@ -113,7 +120,8 @@ class GraphOp : public Op {
 
   std::unique_ptr<KernelSource> kernel_source(const Target& target,
                                               const codegen::GeneratorOptions& options) const override {
-    return std::make_unique<GeneratedSource>(target.toolchain->generator(graph_, options), target.is_host());
+    return std::make_unique<GeneratedSource>(target.toolchain->generator(graph_, options), target.is_host(),
+                                             options.same_bits);
   }
 
   std::vector<Tensor> sample_inputs(const SymbolValues& sizes, std::uint64_t seed) const override {

@@ -44,6 +44,10 @@ class KernelSource {
   virtual std::vector<std::string> own_options(std::vector<std::string> options) const { return options; }
   // What its sources are printed from; empty if they are not generated.
   virtual std::string stages_text(const tuner::Config& /*config*/) const { return {}; }
+  // What a knob's value does, as a phrase; empty if there is no more to say than those two.
+  virtual std::string in_words(const std::string& /*knob*/, const tuner::Value& /*value*/) const {
+    return {};
+  }
   // Whether it may choose instructions that the target lacks.
   virtual bool may_pass_target() const { return false; }
   // Null for generated code, which includes only the prelude and needs no C++ library.

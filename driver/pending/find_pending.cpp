@@ -38,7 +38,7 @@ bool is_built_for(const Manifest& manifest, const Settings& settings) {
 Settings settings_to_join(const Op& op, Settings settings, const Manifest& manifest) {
   if (settings.compile_options.empty() && is_built_for(manifest, settings))
     settings.compile_options = compile_options_of(manifest);
-  const bool has_modes = settings.force_unknown || settings.cache == CacheMode::Cold;
+  const bool has_modes = settings.force_unknown || settings.same_bits || settings.cache == CacheMode::Cold;
   return has_modes ? settings : with_modes_of_build(op, manifest, settings);
 }
 

@@ -24,7 +24,7 @@ constexpr std::size_t kShortestKeyPrefix = 6;
 void add_sources(Entry& entry, const Op& op, const Settings& settings) {
   Builder builder(op, settings);
   const std::string& name = op.info().identifier;
-  const auto generator = op.kernel_source(builder.target(), {name, settings.threads, settings.force_unknown});
+  const auto generator = op.kernel_source(builder.target(), builder.generator_options());
   tuner::Config config = entry.result->top.front().config;
   if (builder.build_id() != entry.result->build_id) {
     const tuner::Space space = generator->space(entry.result->sizes);

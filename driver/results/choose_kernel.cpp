@@ -62,7 +62,9 @@ std::vector<Manifest> usable_builds(const Builder& builder, const Store& store, 
   std::vector<Manifest> builds;
   if (auto exact = store.build(op_id, builder.build_id())) builds.push_back(std::move(*exact));
   // Another build would ignore the options that were asked for.
-  if (!store.is_bundle() && (settings.force_unknown || !settings.compile_options.empty())) return builds;
+  if (!store.is_bundle() &&
+      (settings.force_unknown || settings.same_bits || !settings.compile_options.empty()))
+    return builds;
   const bool has_exact = !builds.empty();
   std::vector<std::string> notes;
   for (Manifest& other : store.runnable_builds(op_id, builder.target().device, settings.threads, &notes)) {

@@ -21,6 +21,7 @@ void read_details(const nlohmann::json& details, TuneResult& result) {
   const auto part = [&](const char* name) { return details.value(name, nlohmann::json::object()); };
   result.key = details.value("key", "");
   result.reference = details.value("reference", "");
+  result.explanation = details.value("explanation", "");
   result.trials = details.value("trials", 0);
   result.seconds = details.value("seconds", 0.0);
   const nlohmann::json failed = part("failed");
@@ -42,7 +43,8 @@ std::string write_details(const TuneResult& result) {
                                  {"failed", failures_json(result.failed)},
                                  {"effort", effort_to_json(result.effort)},
                                  {"default_config", tuner::config_to_json(result.default_config)},
-                                 {"default_ns", result.default_ns}};
+                                 {"default_ns", result.default_ns},
+                                 {"explanation", result.explanation}};
   if (result.model) write_summary(*result.model, details);
   return json_text(details);
 }
@@ -102,6 +104,7 @@ nlohmann::ordered_json to_json(const TuneResult& result) {
                                  {"best_ns", result.top.front().time_ns},
                                  {"top", top}};
   if (result.model) write_summary(*result.model, line);
+  if (!result.explanation.empty()) line["explanation"] = result.explanation;
   if (!result.reference.empty()) line["reference"] = result.reference;
   return line;
 }

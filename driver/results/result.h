@@ -42,6 +42,7 @@ struct TuneResult {
   Effort effort;
   tuner::Config default_config;
   double default_ns = NAN;
+  std::string explanation;  // why rank 1 won, and what bounds it
   std::vector<RankedResult> top;
 
   // Only of a model that was cut. Its counts and times are then the sums of its pieces', and its one rank is

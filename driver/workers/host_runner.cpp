@@ -9,6 +9,7 @@
 #include "driver/core/stopwatch.h"
 #include "driver/workers/candidates.h"
 #include "driver/workers/core_watch.h"
+#include "driver/workers/evict.h"
 #include "driver/workers/interruptions.h"
 #include "driver/workers/operands.h"
 #include "driver/workers/runner.h"
@@ -27,6 +28,11 @@ constexpr std::int64_t kThreadStackBytes = 16 << 20;
 constexpr int kCallsBetweenRestores = 32;
 // A prime, so that rotation visits every copy, in an order that no prefetcher follows.
 constexpr std::int64_t kRotationStep = 1000003;
+
+// Whether loads and stores fall on the same place in a page can change a time by a tenth, and a caller's
+// buffers lie anywhere. So each visit to a kernel moves its outputs and its workspace, in one sequence for
+// all.
+std::int64_t shift_of_visit(int visit, int step) { return std::int64_t{visit} * step % 32 * 128; }
 
 void fit(std::unique_ptr<GuardedBuffer>& buffer, const char* label, std::int64_t bytes, Placement placement) {
   if (bytes < 0 || bytes / getpagesize() > sysconf(_SC_PHYS_PAGES) / 2) {
@@ -61,6 +67,7 @@ class HostRunner final : public Runner {
   AutotuneKernelContext context_;
   Candidates candidates_;
   std::map<std::string, std::int64_t> leaked_bytes_;  // by library
+  std::map<std::pair<std::string, std::vector<std::int64_t>>, int> visits_;
   std::unique_ptr<GuardedBuffer> workspace_;
   std::unique_ptr<GuardedBuffer> packed_;
   std::int64_t turn_ = 0;  // goes on from request to request, so that each starts on cold buffers
@@ -153,7 +160,10 @@ RunReply HostRunner::run_timed(LoadedCandidate& candidate, bool prepared, const 
   const std::int64_t calls_between_restores =
       in_place ? std::int64_t{setup_.is_users_kernel ? 1 : kCallsBetweenRestores} * copies : INT32_MAX;
   std::int64_t calls_since_restore = calls_between_restores;
-  void* const workspace = workspace_->data();
+  const int visit = visits_[{request.library, request.knob_values}]++;
+  void* const workspace = workspace_->data() + shift_of_visit(visit, 7);
+  const std::vector<void*> shifted = operands_.shifted_arguments(shift_of_visit(visit, 13));
+  const bool has_cold_inputs = std::ranges::any_of(setup_.operands, &Operand::is_cold);
   const auto time_calls = [&](std::int64_t calls) {
     double nanoseconds = 0;
     while (calls > 0) {
@@ -161,12 +171,16 @@ RunReply HostRunner::run_timed(LoadedCandidate& candidate, bool prepared, const 
         operands_.restore();
         calls_since_restore = 0;
       }
-      const std::int64_t batch = std::min(calls, calls_between_restores - calls_since_restore);
+      const std::int64_t batch =
+          has_cold_inputs ? 1 : std::min(calls, calls_between_restores - calls_since_restore);
+      for (int i = 0; has_cold_inputs && i < operands_.count(); ++i) {
+        if (!prepared || !candidate.spares(i)) operands_.evict_if_cold(i);
+      }
+      if (has_cold_inputs && prepared) evict(packed[0], candidate.needs.packed_bytes);
       const Stopwatch stopwatch;
       if (copies == 1) {
-        void* const* arguments = operands_.arguments(0);
         for (std::int64_t i = 0; i < batch; ++i)
-          status |= candidate.run(arguments, workspace, packed[0], context_);
+          status |= candidate.run(shifted.data(), workspace, packed[0], context_);
       } else {
         for (std::int64_t i = 0; i < batch; ++i) {
           turn_ = (turn_ + kRotationStep) % copies;

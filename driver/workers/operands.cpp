@@ -13,6 +13,7 @@
 #include "driver/core/serve.h"
 #include "driver/measure/shared_file.h"
 #include "driver/tensor_files/strided.h"
+#include "driver/workers/evict.h"
 #include "runtime/base/error.h"
 
 namespace autotune::driver {
@@ -132,6 +133,18 @@ void Operands::place(const std::vector<OperandData>& data, Placement placement) 
     for (int copy = 0; copy < copies(); ++copy)
       arguments_[copy].push_back(owner.buffer->data() + copy * owner.pitch);
   }
+}
+
+std::vector<void*> Operands::shifted_arguments(std::int64_t bytes) const {
+  std::vector<void*> arguments = arguments_[0];
+  for (std::size_t i = input_count_; i < slots_.size(); ++i) {
+    if (slots_[i].buffer) arguments[i] = slots_[i].buffer->data() + bytes;
+  }
+  return arguments;
+}
+
+void Operands::evict_if_cold(int input) const {
+  if (slots_[input].operand.is_cold) evict(arguments_[0][input], slots_[input].extent_bytes);
 }
 
 void Operands::restore() {

@@ -25,6 +25,10 @@ class Operands {
 
   // Loads the inputs from the worker's shared file, unless they are there already.
   void place(const std::vector<OperandData>& data, Placement placement);
+  // The first copy's, with each output so many bytes further on. That spoils its guard zone until the next
+  // check.
+  std::vector<void*> shifted_arguments(std::int64_t bytes) const;
+  void evict_if_cold(int input) const;
   // Refills the inputs that outputs go into.
   void restore();
   // Restores, and makes every output wrong.

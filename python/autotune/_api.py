@@ -142,6 +142,7 @@ def tune(
     timeout: float | str | None = None,
     force: bool = False,
     force_unknown: bool = False,
+    same_bits: bool = False,
     compile_options: Sequence[str] = (),
     verbose: bool = False,
 ) -> Kernel:
@@ -164,6 +165,7 @@ def tune(
         "timeout": timeout,
         "force": bool(force),
         "force-unknown": bool(force_unknown),
+        "same-bits": bool(same_bits),
     } | _spec_options(store, compile_options)
     with reading_options(dims, inputs) as reading:
         (identity,) = _command.run("identify", op, reading | _spec_options(store, compile_options))

@@ -57,7 +57,8 @@ std::vector<Bench::Variant> Bench::compile(std::span<const Config> configs, Buil
   if (builds.size() != configs.size())
     internal_error("{} builds came back for {} configs", builds.size(), configs.size());
   if (mode == BuildMode::Shared) ledger_.spent().compile += took;
-  wave_seconds_.push_back(took / waves(configs.size(), compile_width()));
+  if (mode == BuildMode::Shared || problem_.freezes())
+    wave_seconds_.push_back(took / waves(configs.size(), compile_width()));
 
   std::vector<Variant> variants;
   variants.reserve(builds.size());

@@ -77,7 +77,7 @@ double Pace::seconds_before_final() const {
   if (!options_.budget_seconds) return INFINITY;
   const double round = final_round_seconds();
   const double reserve =
-      bench_.compile_seconds(finalists()) + finalists() * ledger_.spent().verify / std::max(trials_, 1) +
+      bench_.freeze_seconds(finalists()) + finalists() * ledger_.spent().verify / std::max(trials_, 1) +
       std::clamp(final_timing_seconds(), kFewestFinalRounds * round, kMostFinalRounds * round);
   return *options_.budget_seconds - reserve - ledger_.seconds();
 }

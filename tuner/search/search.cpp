@@ -21,6 +21,8 @@ constexpr double kIdleCorePrice = 1e-12;
 // Trials in a group share the incumbent's visits, but are chosen without each other's results.
 constexpr std::size_t kGroupSize = 2;
 constexpr std::size_t kHurriedGroupSize = 5;
+constexpr int kTrialsBeforeLimit = 30;
+constexpr double kNearLimit = 1.03;
 constexpr double kMostStarvedShare = 0.2;
 // Waking a team takes about this long, so no config that lost its cores would have beaten such a time.
 constexpr double kTooShortToShareNs = 3e3;
@@ -86,8 +88,34 @@ class Search {
   }
 
   // Whoever names a number of trials wants that many.
-  bool may_stop_early() const {
-    return !options_.trials && strategy_->may_stop_early() && pace_.has_stalled();
+  bool may_stop_early() {
+    return !options_.trials && strategy_->may_stop_early() && (pace_.has_stalled() || is_at_limit());
+  }
+
+  // Measured once: a search that passes this point with room left keeps its budget.
+  bool is_at_limit() {
+    if (checked_limit_ || ledger_.trials() - ledger_.resumed() < kTrialsBeforeLimit) return false;
+    checked_limit_ = true;
+    const Entry* best = ledger_.fastest();
+    return best != nullptr && best->build >= 0 && bench_.over_limit(*best) < kNearLimit;
+  }
+
+  // The knobs that set the winner apart from the default, by what the best trial without each one lost.
+  std::vector<std::string> decisive_knobs(const Config& winner) {
+    const Point won = *space_.point(winner), usual = space_.default_point();
+    const std::vector<Entry*> ranking = ledger_.ranking();
+    std::vector<std::pair<std::ptrdiff_t, std::string>> ranked;
+    for (std::size_t k = 0; k < won.size(); ++k) {
+      if (won[k] == usual[k]) continue;
+      const auto without =
+          std::ranges::find(ranking, usual[k], [&](const Entry* entry) { return entry->point[k]; });
+      ranked.emplace_back(ranking.begin() - without, space_.knobs()[k].name);
+    }
+    std::ranges::sort(ranked);
+    std::vector<std::string> names;
+    names.reserve(ranked.size());
+    for (auto& [place, name] : ranked) names.push_back(std::move(name));
+    return names;
   }
 
   bool enqueue(double new_variant_price) {
@@ -187,7 +215,9 @@ class Search {
     }
     const bool lost_cores = ranking.top.front().time_ns > kTooShortToShareNs &&
                             (ranking.has_starved || starved_trials() > kMostStarvedShare * ledger_.trials());
+    std::vector<std::string> decisive = decisive_knobs(ranking.top.front().candidate.config);
     return {.top = std::move(ranking.top),
+            .decisive = std::move(decisive),
             .default_ns = ranking.default_ns,
             .trials = ledger_.trials(),
             .resumed = ledger_.resumed(),
@@ -209,6 +239,7 @@ class Search {
   Race race_;
   Pace pace_;
   std::unique_ptr<Strategy> strategy_;
+  bool checked_limit_ = false;
   std::vector<Point> retries_;  // they come before any proposal
   std::vector<Point> queue_;    // proposed, and not yet tried
   PointSet unbuilt_;            // the variants that the queue is waiting for

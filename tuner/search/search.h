@@ -60,9 +60,10 @@ struct Ranked {
 };
 
 struct SearchResult {
-  std::vector<Ranked> top;  // never empty; rank 1 first
-  double default_ns = NAN;  // from the final round; NaN if the default failed
-  int trials = 0;           // distinct configs, resumed ones included
+  std::vector<Ranked> top;            // never empty; rank 1 first
+  std::vector<std::string> decisive;  // the knobs in which rank 1 leaves the default, the weightiest first
+  double default_ns = NAN;            // from the final round; NaN if the default failed
+  int trials = 0;                     // distinct configs, resumed ones included
   int resumed = 0;
   FailureCounts failed;
   bool exhausted = false;   // every config was tried, so a larger budget would add none

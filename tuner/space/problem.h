@@ -4,6 +4,7 @@
 // The search calls from one thread, one method at a time, so nothing compiles while something is timed.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -67,6 +68,12 @@ class Problem {
 
   // How many compiles run at once.
   virtual int compile_width() const { return 1; }
+
+  // False if a frozen build is the shared one again, and so costs no compile.
+  virtual bool freezes() const { return true; }
+
+  // A verified candidate's time over the least that the machine could take. NaN if that is not known.
+  virtual double over_limit(const Candidate& /*candidate*/) { return NAN; }
 
   // Returns one build for each config, in order. Builds stay usable as long as the problem lives.
   virtual std::vector<Build> compile(std::span<const Config> configs, BuildMode mode) = 0;

@@ -19,6 +19,7 @@ constexpr int kDrawEffortPerCandidate = 24;
 constexpr std::size_t kOpeningTrials = 6;
 constexpr std::size_t kControlTrials[] = {3, 8, 13};
 constexpr std::size_t kMostOldWinners = 5;
+constexpr double kUnaffordable = 1e6;
 
 // The finalists of the prior's last run, fastest first.
 std::vector<Point> old_winners(const Space& space, const Prior& prior) {
@@ -106,7 +107,7 @@ class ModelStrategy : public Strategy {
   }
 
   std::optional<Point> next_hinted_winner(const Prices& prices) {
-    while (hints_followed_ < hinted_winners_.size()) {
+    while (hints_followed_ < hinted_winners_.size() && prices.new_variant < kUnaffordable) {
       const Point winner = space_.canonical(hinted_winners_[hints_followed_++]);
       if (untried_.contains(winner) && std::isfinite(price_of(space_.variant_of(winner), prices)))
         return winner;

@@ -45,6 +45,7 @@ class CudaToolchain final : public Toolchain {
 
   std::unique_ptr<codegen::Generator> generator(const codegen::Graph& graph,
                                                 codegen::GeneratorOptions options) const override {
+    if (options.same_bits) bad_input("--same-bits is for CPU targets only");
     return codegen::make_cuda_generator(graph, limits_, std::move(options));
   }
 

@@ -31,6 +31,7 @@ def tune_many(
     timeout: float | str | None = None,
     force: bool = False,
     force_unknown: bool = False,
+    same_bits: bool = False,
     compile_options: Sequence[str] = (),
     retries: int = DEFAULT_RETRIES,
     on_result: Callable[[Result], None] | None = None,
@@ -63,6 +64,7 @@ def tune_many(
         "timeout": timeout,
         "force": bool(force),
         "force-unknown": bool(force_unknown),
+        "same-bits": bool(same_bits),
         "compile-options": compile_options if isinstance(compile_options, str) else list(compile_options),
     }
 

@@ -2,8 +2,10 @@
 
 import json
 
+import numpy as np
 import pytest
 from cuda_ops import ROOT
+from safetensors.numpy import load_file, save_file
 
 AWKWARD = ROOT / "configs/awkward"
 SHAPED = [path.stem for path in sorted(AWKWARD.glob("*.json")) if "reshape" not in path.read_text()]
@@ -61,9 +63,29 @@ def test_tiles_have_tails_of_any_length(cli, name):
         ("group_norm_nhwc", {"MERGE": 1}),
         ("attention_of_1021", {"TILE": 1}),
         ("nearest_code", {"TILE": 1}),
+        ("rms_norm_backward", {"TILE": 2}),
     ],
 )
 def test_the_cost_model_picks_the_default(cli, name, answers):
     target = ("--target", "cpu:x86-64-v3", "--threads", 2)
     [built] = cli.json("compile", AWKWARD / f"{name}.json", *target, "--output-file", "op.so")
     assert answers.items() <= built["config"].items()
+
+
+@pytest.mark.parametrize("op", ["argmax", "argmin"])
+def test_a_long_row_gives_its_first_best_place(cli, op):
+    length = 20011
+    places = [[0], [511, 512], [19967, 20010], [19968, 20010], [20010], [7000, 15000]]
+    x = np.zeros((len(places) + 2, length), np.float32)
+    for row, equals in enumerate(places):
+        x[row, equals] = 1 if op == "argmax" else -1
+    x[-1, [3, 9000, 19999]] = np.inf, np.nan, np.nan
+    graph = {
+        "name": "pick",
+        "inputs": [{"name": "x", "dtype": "f32", "shape": x.shape}],
+        "nodes": [{"name": "y", "op": op, "args": ["x"], "dim": -1}],
+        "outputs": ["y"],
+    }
+    save_file({"x": x}, cli.folder / "in.safetensors")
+    cli("run", cli.write("op.json", graph), "--input", "in.safetensors", "--output", "out.safetensors")
+    assert load_file(cli.folder / "out.safetensors")["y"].tolist() == [row[0] for row in places] + [0, 9000]

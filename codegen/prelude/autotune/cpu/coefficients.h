@@ -45,7 +45,7 @@ alignas(64) constexpr f32 kSine[4] = {
 // From its limit on, a function is 1.
 constexpr f32 kTanhLimit = 9.25f;
 
-#ifdef AT_AVX512
+#ifdef AT_AVX512_MATH
 // 2^(i / 32)
 alignas(64) constexpr f32 kExp2Fractions[32] = {
     1.0f, 1.0218972f, 1.0442737f, 1.0671405f, 1.0905077f, 1.1143868f, 1.1387886f, 1.1637249f, 1.1892071f,

@@ -21,6 +21,11 @@
 #define AT_REGISTER_BYTES 16
 #endif
 
+// Its tables give other last bits than the polynomials that every CPU has.
+#if defined(AT_AVX512) && !defined(AT_SAME_BITS)
+#define AT_AVX512_MATH 1
+#endif
+
 #if defined(__FMA__) || defined(__ARM_FEATURE_FMA) || defined(__FP_FAST_FMAF)
 #define AT_FMA 1
 #endif

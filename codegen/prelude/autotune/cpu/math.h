@@ -11,7 +11,7 @@ AT_POINTWISE exp_nonpositive(vec<T, N> x) {
   if constexpr (sizeof(T) == 8) {
     return detail::exp_f64(x);
   } else {
-#ifdef AT_AVX512
+#ifdef AT_AVX512_MATH
     return detail::exp_by_table(x);
 #else
     // At the bound the biased exponent is 0, and so is the result.
@@ -25,7 +25,7 @@ AT_POINTWISE exp(vec<T, N> x) {
   if constexpr (sizeof(T) == 8) {
     return detail::exp_f64(x);
   } else {
-#ifdef AT_AVX512
+#ifdef AT_AVX512_MATH
     return detail::exp_by_table(detail::at_most(x, 89));
 #else
     // 2^128 is not a float, so for positive x one factor of 2 moves to the polynomial.
@@ -57,7 +57,7 @@ AT_POINTWISE sigmoid(vec<T, N> x) {
   } else {
     // These forms of exp overflow early, from 88.4 on, where the sigmoid is denormal anyway.
     const vec<T, N> exponent = -detail::at_most(detail::at_least(x, -89), 30);
-#ifdef AT_AVX512
+#ifdef AT_AVX512_MATH
     const detail::TableArgument<N> argument(exponent);
     const vec<T, N> near_one = fma(argument.rest, detail::polynomial(argument.rest, detail::kExpSlope), one);
     return one / fma(argument.scaled(argument.power, splat<N>(-1)), near_one, one);
@@ -110,7 +110,7 @@ AT_POINTWISE tanh(vec<T, N> x) {
     return detail::each_lane([](T v) { return __builtin_tanh(v); }, x);
   } else {
     const vec<T, N> a = detail::at_most(abs(x), detail::kTanhLimit);
-#ifdef AT_AVX512
+#ifdef AT_AVX512_MATH
     // A float's upper bits are a logarithm, so the pieces widen as the curve flattens.
     const auto piece = (vec<i32, N>)fma(a, splat<N>(detail::kTanhPieceScale), splat<N>(2.0f)) >> 20;
     return copysign(detail::piecewise(a, piece, detail::kTanh), x);
@@ -130,7 +130,7 @@ AT_POINTWISE erf(vec<T, N> x) {
   } else {
     const vec<T, N> a = detail::at_most(abs(x), detail::kErfLimit);
     const vec<i32, N> piece = detail::piece_of(a, detail::kErfPiece);
-#ifdef AT_AVX512
+#ifdef AT_AVX512_MATH
     return copysign(detail::piecewise(a, piece, detail::kErf), x);
 #else
     return copysign(detail::piecewise(a - detail::look_up(detail::kErfOrigins, piece), piece, detail::kErf),
@@ -140,7 +140,7 @@ AT_POINTWISE erf(vec<T, N> x) {
 }
 
 AT_POINTWISE rsqrt(vec<T, N> x) {
-#ifdef AT_AVX512
+#ifdef AT_AVX512_MATH
   if constexpr (sizeof(T) == 4) {
     const auto estimate = [](vec<T, 16> v) AT_LAMBDA -> vec<T, 16> {
       return __builtin_ia32_rsqrt14ps512_mask(v, v, 0xffff);

@@ -34,13 +34,13 @@ AT_INLINE vec<T, N> polynomial(vec<T, N> x, const T (&c)[Count]) {
 // The table's entry at each index's low bits.
 template <int N, int Size>
 AT_INLINE vec<f32, N> look_up(const f32 (&table)[Size], vec<i32, N> index) {
-  constexpr int kLanes = kRegisterLanes<f32>;
+  constexpr int kLanes = min(kRegisterLanes<f32>, Size);
   using Register = vec<f32, kLanes>;
   const auto instruction = [&](vec<i32, kLanes> i) AT_LAMBDA -> Register {
-#if defined(AT_AVX512)
+#if defined(AT_AVX512_MATH)
     static_assert(Size == 32);
     return __builtin_ia32_vpermi2varps512(*(const Register*)table, i, *(const Register*)(table + 16));
-#elif defined(AT_AVX2)
+#elif defined(__AVX2__)
     static_assert(Size == 8);
     return __builtin_ia32_permvarsf256(*(const Register*)table, i);
 #else
@@ -105,7 +105,7 @@ AT_INLINE vec<f64, N> exp_f64(vec<f64, N> x) {
   return scale_widely(where(lt(x, splat<N>(-745.2)), vec<f64, N>{}, power), n);
 }
 
-#ifdef AT_AVX512
+#ifdef AT_AVX512_MATH
 // exp(x) = 2^floor(n) power exp(rest), where n is a multiple of 1/32 and `power` comes from a table.
 template <int N>
 struct TableArgument {
@@ -150,7 +150,7 @@ struct LogArgument {
   vec<T, N> exponent;
 
   AT_INLINE explicit LogArgument(vec<T, N> x) {
-#ifdef AT_AVX512
+#ifdef AT_AVX512_MATH
     constexpr int kLanes = kRegisterLanes<T>;
     using Register = vec<T, kLanes>;
     const auto mantissa_of = [](Register v) AT_LAMBDA -> Register {
