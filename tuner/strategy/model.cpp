@@ -57,7 +57,7 @@ class ModelStrategy : public Strategy {
     place(points);
     if (!priors.empty()) hinted_winners_ = old_winners(space, priors.front());
     for (const Hint& hint : surrogate_.hints()) hinted_winners_.push_back(hint.leaders().front());
-    std::ranges::copy(space.openings(), std::back_inserter(hinted_winners_));
+    for (const Point& opening : space.openings()) hinted_winners_.push_back(space.canonical(opening));
   }
 
   bool may_stop_early() const override { return true; }
@@ -108,7 +108,7 @@ class ModelStrategy : public Strategy {
 
   std::optional<Point> next_hinted_winner(const Prices& prices) {
     while (hints_followed_ < hinted_winners_.size() && prices.new_variant < kUnaffordable) {
-      const Point winner = space_.canonical(hinted_winners_[hints_followed_++]);
+      const Point& winner = hinted_winners_[hints_followed_++];
       if (untried_.contains(winner) && std::isfinite(price_of(space_.variant_of(winner), prices)))
         return winner;
     }

@@ -177,11 +177,11 @@ AT_INLINE vec<T, N> read(const T* p, i64 count) {
     if (suits_mask<N>(p, count > 0)) return read_bits<N>(p, first_bits(count));
 #else
     if (__builtin_constant_p(count)) return read_pieces<N>(p, count);
-#endif
-#if defined(AT_AVX2)
+#ifdef AT_AVX2
     if constexpr (sizeof(T) >= 4) {
       if (suits_mask<N>(p, count > 0)) return read_words(p, first_lanes<N>(count));
     }
+#endif
 #endif
     T lanes[N] = {};
     copy_fewer<N>(lanes, p, count);
