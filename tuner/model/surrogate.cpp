@@ -18,7 +18,8 @@ constexpr std::size_t kMostRebuiltPoints = 208;
 constexpr std::size_t kLongestRebuildGap = 80;
 constexpr double kHintedSlope = 6;  // believed at first: a hint's best is this many deviations ahead
 // The model is surer than it should be about places that it has not seen.
-constexpr double kOptimism = 1.5;
+constexpr double kOptimism = 2.5;
+constexpr double kWeightOfSpeed = 3;  // beside that of a rank
 
 std::vector<Hint> make_hints(const Space& space, const Encoding& encoding, std::span<const Prior> priors,
                              Random& random) {
@@ -37,7 +38,8 @@ std::vector<double> standard_scores(const std::vector<double>& times) {
   double best = NAN;
   for (const double time : times) best = std::fmin(best, time);
   std::vector<double> scores = quantile_ranks(times);
-  for (std::size_t i = 0; i < times.size(); ++i) scores[i] -= std::isnan(times[i]) ? 0 : best / times[i];
+  for (std::size_t i = 0; i < times.size(); ++i)
+    scores[i] -= std::isnan(times[i]) ? 0 : kWeightOfSpeed * best / times[i];
   const double mean =
       std::accumulate(scores.begin(), scores.end(), 0.0) / std::max<std::size_t>(scores.size(), 1);
   double variance = 1e-9;
