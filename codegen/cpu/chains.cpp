@@ -12,7 +12,13 @@ namespace {
 constexpr std::size_t kMostTileSpaces = 3;
 
 bool can_be_tiled(const Stage& stage, const std::vector<Buffer>& buffers) {
-  return !stage.line && !stage.has_window && !is_constant_stage(stage, buffers);
+  // A limit follows outer variables, which a tile would replace.
+  const auto has_limit = [&](ValueId id) {
+    return std::ranges::any_of(stage.ir[id].over,
+                               [&](VarId var) { return stage.ir.atom(var).limit.has_value(); });
+  };
+  return !stage.line && !stage.has_window && !is_constant_stage(stage, buffers) &&
+         std::ranges::none_of(stage.reductions(), has_limit);
 }
 
 class ChainFinder {
@@ -38,7 +44,14 @@ class ChainFinder {
         chain_.before.push_back(stage);
       }
     }
-    if (chain_.inside.size() < 2) return std::nullopt;
+    // Products find their knobs by their order.
+    const auto products = [&](std::span<const Stage> some) {
+      return product_fingerprints(some, chain_.buffers);
+    };
+    if (chain_.inside.size() < 2 ||
+        products(chain_.before) + products(chain_.inside) + products(chain_.after) != products(stages)) {
+      return std::nullopt;
+    }
     for (const Stage& stage : chain_.after) read_outside.merge(stage.buffers());
     keep_in_tile(read_outside);
     chain_.loop = tiles_.loop();

@@ -122,7 +122,7 @@ class NestBuilder {
     const bool is_usual = has_product && best->inside.size() == stages.size() && tiles != 1 &&
                           !(streams_weight && usual_rows < whole) && keeps_threads_busy(tiles.lower());
     const int site = chains_++;
-    const bool can_sweep = !has_product && may_cut && sweep_once(best->inside);
+    const bool can_sweep = !has_product && may_cut && sweep_once(best->inside, best->buffers);
     const std::int64_t answer =
         choices_.pick(site_knob(kTile, site), {0, 1, can_sweep ? kOneSweep : 1}, is_usual ? 1 : 0);
     if (answer == 0) return std::nullopt;
@@ -138,7 +138,7 @@ class NestBuilder {
       rows = choices_.size(site_knob(kTileRows, site), values, usual_rows);
     }
     std::optional<Chain> chain = chain_of(space, rows);
-    if (chain && sweeps) sweep_once(chain->inside);
+    if (chain && sweeps) sweep_once(chain->inside, chain->buffers);
     ++loops_;
     return chain;
   }

@@ -73,10 +73,16 @@ std::optional<Stage> with_column_sums(Stage rows, const Stage& columns) {
 
 }  // namespace
 
-bool sweep_once(std::vector<Stage>& stages) {
+bool sweep_once(std::vector<Stage>& stages, const std::vector<Buffer>& buffers) {
   bool changed = false;
   for (auto columns = stages.begin(); columns != stages.end(); ++columns) {
-    if (!only_stores_reductions(*columns)) continue;
+    const auto can_wait_for_rows = [&](const ElementAccess& store) {
+      const auto uses_it = [&](const Stage& stage) { return stage.buffers().contains(store.buffer); };
+      return buffers[store.buffer].dtype == columns->ir[store.value].dtype &&
+             std::ranges::count_if(stages, uses_it) == 1;
+    };
+    if (!only_stores_reductions(*columns) || !std::ranges::all_of(columns->row_stores, can_wait_for_rows))
+      continue;
     for (auto rows = stages.end(); rows != stages.begin();) {
       if (--rows == columns) continue;
       if (auto both = with_column_sums(*rows, *columns)) {

@@ -220,4 +220,10 @@ std::string product_fingerprint(const Stage& stage, const std::vector<Buffer>& b
                      shape->coded_rows.has_value());
 }
 
+std::string product_fingerprints(std::span<const Stage> stages, const std::vector<Buffer>& buffers) {
+  std::string all;
+  for (const Stage& stage : stages) all += product_fingerprint(stage, buffers);
+  return all;
+}
+
 }  // namespace autotune::codegen::cpu

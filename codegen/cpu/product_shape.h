@@ -51,6 +51,7 @@ std::optional<ProductShape> find_product(const Stage& stage, const std::vector<B
 // Equal for two stages if the same knobs suit both products, and `prepare` packs as much. Empty for no
 // product.
 std::string product_fingerprint(const Stage& stage, const std::vector<Buffer>& buffers);
+std::string product_fingerprints(std::span<const Stage> stages, const std::vector<Buffer>& buffers);
 
 // Whether `prepare` could compute the value once for all calls.
 bool is_constant_value(const Ir& ir, ValueId root, const std::vector<Buffer>& buffers);

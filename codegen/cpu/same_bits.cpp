@@ -60,11 +60,11 @@ void keep_to_same_bits(std::vector<Knob>& knobs, const Program& program) {
     return has_ordered_reduction(stage) && !find_product(stage, program.buffers);
   });
   const std::map<std::string_view, std::vector<std::int64_t>> allowed = {
-      {kLanes, {kVectorBytes / 4}}, {kRows, {1, 2, 4}}, {kPipeline, {1, 0}},  {kKeep, {1}},
-      {kSplitMasks, {1}},           {kBlock, {8}},      {kStencilPoints, {4}}};
+      {kLanes, {kVectorBytes / 4}}, {kRows, {1, 2, 4}}, {kBlock, {8}}, {kStencilPoints, {4}}};
   for (Knob& knob : knobs) {
     if (has_order && allowed.contains(knob.name)) restrict_to(knob, allowed.at(knob.name));
     if (knob.name.starts_with(kProductDepth)) restrict_to(knob, {256});
+    if (knob.name.starts_with(kProductCopyRows)) restrict_to(knob, {0});
     if (knob.name.starts_with(kProductPack) && knob.initial < static_cast<int>(Packing::CodeDots))
       restrict_to(knob, {static_cast<int>(Packing::Wide), static_cast<int>(Packing::Narrow)});
   }

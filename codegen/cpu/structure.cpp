@@ -21,9 +21,7 @@ constexpr double kClearlyCheaper = 0.75;
 
 // An op's products keep their knobs, whatever its structure.
 std::string products_of(const Program& program) {
-  std::string all;
-  for (const Stage& stage : program.stages) all += product_fingerprint(stage, program.buffers);
-  return all;
+  return product_fingerprints(program.stages, program.buffers);
 }
 
 }  // namespace

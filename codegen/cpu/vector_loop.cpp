@@ -40,7 +40,10 @@ class LoopPrinter {
     p_.unless_empty(range, [&] {
       p_.print.hoist(body.roots());
       const std::vector<ValueId> values = ir_.cone(body.roots(), false);
-      if (const auto edge = depth < kDeepestCut ? middle_boundary(ir_, values, axis) : std::nullopt) {
+      // A cut moves the terms after it to other lanes.
+      const bool may_cut =
+          depth < kDeepestCut && !(p_.schedule.target().same_bits && !body.accumulations.empty());
+      if (const auto edge = may_cut ? middle_boundary(ir_, values, axis) : std::nullopt) {
         const Size cut = min(max(*edge, range.begin), range.end);
         print_narrowed(axis, {ir_.begin(axis), *edge}, {range.begin, cut}, body, depth + 1);
         print_narrowed(axis, {*edge, ir_.end(axis)}, {cut, range.end}, body, depth + 1);

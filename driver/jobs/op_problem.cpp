@@ -76,25 +76,24 @@ tuner::Verdict OpProblem::verify(const tuner::Candidate& candidate) {
 }
 
 tuner::Verdict OpProblem::compare_bits(const Built& kernel) {
-  const auto outputs_of = [&](const Built& built) {
-    return verifier_->testbed().execute(built, {.prepare = true, .blank = kBlankByte});
-  };
-  if (default_outputs_.empty()) {
-    const tuner::Config usual = space_.config(space_.default_point());
-    const Library library = builder_.build({&usual, 1}, codegen::TilingMode::Runtime).front();
-    if (library.verdict.ok()) default_outputs_ = outputs_of({library.path, usual}).outputs;
-  }
-  const Execution execution = outputs_of(kernel);
+  const Execution execution = verifier_->testbed().execute(kernel, {.prepare = true, .blank = kBlankByte});
+  if (first_outputs_.empty()) first_outputs_ = execution.outputs;
   if (!execution.verdict.ok() ||
-      std::ranges::equal(execution.outputs, default_outputs_, {}, &Tensor::bytes, &Tensor::bytes))
+      std::ranges::equal(execution.outputs, first_outputs_, {}, &Tensor::bytes, &Tensor::bytes))
     return execution.verdict;
-  return {tuner::Status::Wrong, "its results differ from the default config's, which --same-bits forbids"};
+  return {tuner::Status::Wrong,
+          "its results differ from those of the first right config, which --same-bits forbids"};
 }
 
 Limit OpProblem::limit_of(const tuner::Candidate& candidate) {
   if (!builder_.op().graph() || !builder_.target().is_host() || builder_.settings().has_cold_constants)
     return {};
-  if (!gauge_) gauge_.emplace(builder_, verifier_->testbed(), sizes_);
+  try {
+    if (!gauge_) gauge_.emplace(builder_, verifier_->testbed(), sizes_);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::WorkFailed) throw;
+    return {};  // an explanation is not worth a search
+  }
   return gauge_->measure({library(candidate.build), candidate.config});
 }
 

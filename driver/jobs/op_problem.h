@@ -51,7 +51,7 @@ class OpProblem : public tuner::Problem {
   tuner::Space space_;
   std::unique_ptr<Verifier> verifier_;
   std::optional<LimitGauge> gauge_;
-  std::vector<Tensor> default_outputs_;  // which every config must match, if it is to have the same bits
+  std::vector<Tensor> first_outputs_;  // which every config must match, if it is to have the same bits
   std::map<tuner::BuildId, Built> unverified_finalists_;
   std::map<tuner::BuildId, tuner::Verdict> finalists_;
   std::vector<Made> builds_;

@@ -1,7 +1,5 @@
 #include "driver/workers/evict.h"
 
-#include <algorithm>
-
 #include "runtime/system/cpu.h"
 
 namespace autotune::driver {
@@ -9,7 +7,7 @@ namespace autotune::driver {
 void evict([[maybe_unused]] const void* data, [[maybe_unused]] std::int64_t bytes) {
 #ifdef __x86_64__
   constexpr std::int64_t kLineBytes = 64;
-  static const bool can_flush = std::ranges::count(host_cpu().features, "clflushopt") > 0;
+  static const bool can_flush = missing_cpu_features(std::vector<std::string>{"clflushopt"}).empty();
   if (!can_flush || bytes > host_cpu().l3_bytes) return;
   for (std::int64_t at = 0; at < bytes; at += kLineBytes)
     asm volatile("clflushopt %0" : : "m"(static_cast<const char*>(data)[at]));

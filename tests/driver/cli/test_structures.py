@@ -89,3 +89,44 @@ def test_a_long_row_gives_its_first_best_place(cli, op):
     save_file({"x": x}, cli.folder / "in.safetensors")
     cli("run", cli.write("op.json", graph), "--input", "in.safetensors", "--output", "out.safetensors")
     assert load_file(cli.folder / "out.safetensors")["y"].tolist() == [row[0] for row in places] + [0, 9000]
+
+
+def graph_of(inputs, *nodes):
+    return {
+        "name": "op",
+        "inputs": [{"name": name, "dtype": "f32"} | keys for name, keys in inputs.items()],
+        "nodes": [{"name": name, "op": op, "args": args} | keys for name, op, args, keys in nodes],
+        "outputs": [nodes[-1][0]],
+    }
+
+
+def test_a_sum_that_the_rows_read_is_finished_first(cli):
+    graph = graph_of(
+        {"x": {"shape": [96, 96], "range": [1, 2]}},
+        ("columns", "sum", ["x"], {"dim": 0, "keepdim": True}),
+        ("shares", "div", ["x", "columns"], {}),
+        ("y", "sum", ["shares"], {"dim": 1}),
+    )
+    cli("check", cli.write("op.json", graph), "--target", "cpu:tiny-caches", "--threads", 1, "--configs", 12)
+
+
+def test_products_keep_their_knobs_in_any_structure(cli):
+    graph = graph_of(
+        {
+            "q": {"shape": [4, 24, 16]},
+            "keys": {"shape": [4, 16, 24]},
+            "x": {"shape": [4, 24, 32]},
+            "codes": {"shape": [32, 16], "dtype": "i8", "constant": True},
+        },
+        ("scores", "matmul", ["q", "keys"], {}),
+        ("p", "softmax", ["scores"], {"dim": -1}),
+        ("w", "dequantize", ["codes", 0.01], {}),
+        ("v", "matmul", ["x", "w"], {}),
+        ("y", "matmul", ["p", "v"], {}),
+    )
+    check(cli, graph, 4)
+
+
+def test_a_sum_that_many_threads_share_is_not_tiled_again(cli):
+    graph = graph_of({"x": {"shape": [1000, 128]}}, ("y", "sum", ["x"], {"dim": 0}))
+    cli("check", cli.write("op.json", graph), "--target", "cpu:tiny-caches", "--threads", 16, "--configs", 6)
