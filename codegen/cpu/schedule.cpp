@@ -148,18 +148,21 @@ std::vector<Knob> list_knobs(const Nest& nest, const CpuTarget& target, int thre
 
   KnobList list;
   const std::int64_t lanes = target.vector_bytes / std::min(traits.widest_value_bytes, 4);
-  std::vector<std::int64_t> widths{native, lanes, traits.has_narrow_data ? 2 * native : native};
+  std::vector<std::int64_t> widths{native, lanes,
+                                   traits.has_narrow_data || native <= 8 ? 2 * native : native};
   if (native > 8) widths.push_back(native / 2);
   if (!traits.forms.empty()) {
-    // Two registers of f32 make one whole register of a 16-bit output.
-    const bool doubles = traits.has_16_bit_output && lanes == native;
+    // Two registers of f32 make one whole register of a 16-bit output, and two of AVX2 a whole cache line.
+    const bool only_columns = traits.forms == std::set{Form::Columns};
+    const bool is_long = (only_columns ? work.columns : work.row_length) >= 8 * native;
+    const bool takes_lines = native == 8 && is_long && !traits.forms.contains(Form::Stencil) &&
+                             !traits.forms.contains(Form::Lines) && !traits.forms.contains(Form::Transposed);
+    const bool doubles = (traits.has_16_bit_output || takes_lines) && lanes == native;
     list.variant(kLanes, widths, doubles ? 2 * native : lanes);
 
-    list.variant(
-        kUnroll, {1, 2, 4, 8},
-        ((target.vector_registers < 32 && !traits.has_turns) || traits.has_moving_mask || rereads_table ? 2
-                                                                                                        : 4) /
-            (doubles ? 2 : 1));
+    const bool is_roomy = target.vector_registers >= 32 || traits.has_turns || only_columns;
+    list.variant(kUnroll, {1, 2, 4, 8},
+                 (is_roomy && !traits.has_moving_mask && !rereads_table ? 4 : 2) / (doubles ? 2 : 1));
   }
   if (traits.has_rows) {
     const bool is_short = traits.has_row_blocks && !work.is_pointwise &&
