@@ -26,7 +26,9 @@ std::int64_t Choices::ask(std::vector<Knob>& asked, const std::string& name, std
 }
 
 std::int64_t Choices::pick(const std::string& name, std::vector<std::int64_t> options, std::int64_t usual) {
-  return ask(picks_, name, std::move(options), usual);
+  const std::int64_t answer = ask(picks_, name, std::move(options), usual);
+  picks_.back().picks_structure = true;
+  return answer;
 }
 
 std::int64_t Choices::size(const std::string& name, std::vector<std::int64_t> values, std::int64_t usual) {

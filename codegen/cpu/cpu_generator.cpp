@@ -4,6 +4,7 @@
 
 #include "codegen/cpu/kernel_printer.h"
 #include "codegen/cpu/knob_words.h"
+#include "codegen/cpu/nest_cost.h"
 #include "codegen/cpu/same_bits.h"
 #include "codegen/cpu/structure.h"
 #include "codegen/emit/print_program.h"
@@ -14,7 +15,7 @@ namespace {
 
 // Beside the default's cost: a structure past this is not worth a compile.
 constexpr double kHopelessCost = 2;
-constexpr std::size_t kMostOpenings = 5;
+constexpr std::size_t kMostOpenings = 4;
 
 class CpuGenerator final : public Generator {
  public:
@@ -46,7 +47,12 @@ class CpuGenerator final : public Generator {
     const std::lock_guard lock(mutex_);
     const auto [entry, is_new] = in_use_.try_emplace(answers);
     if (is_new) {
-      for (const Knob& knob : all_knobs(structures_.build(answers, {}), {})) entry->second.insert(knob.name);
+      const Structure structure = structures_.build(answers, {});
+      for (const Knob& knob : all_knobs(structure, {})) entry->second.insert(knob.name);
+      // Streaming may time well alone, but whatever reads a small result next would have found it in a cache.
+      double bytes = 0;
+      for (const auto& [id, count] : touched_bytes(structure.nest, {})) bytes += count;
+      if (bytes < static_cast<double>(target_.l3_bytes) / 4) entry->second.erase(std::string(kStream));
     }
     return &entry->second;
   }
@@ -115,7 +121,7 @@ class CpuGenerator final : public Generator {
         found.picks.insert(pick.name);
         Knob& knob = *std::ranges::find(found.knobs, pick.name, &Knob::name);
         knob.values.insert(knob.values.end(), pick.values.begin(), pick.values.end());
-        knob = make_knob(knob.name, knob.kind, knob.values, knob.initial);
+        knob.values = make_knob(knob.name, knob.kind, knob.values, knob.initial).values;
       }
       if (found.openings.size() < kMostOpenings) found.openings.push_back(std::move(defaults));
     }

@@ -5,6 +5,7 @@
 
 #include "codegen/cpu/chains.h"
 #include "codegen/cpu/constant_stages.h"
+#include "codegen/cpu/nest_cost.h"
 #include "codegen/cpu/one_sweep.h"
 #include "codegen/cpu/product_shape.h"
 #include "codegen/cpu/same_bits.h"
@@ -24,6 +25,7 @@ constexpr std::int64_t kMostTurnedRows = 4096;
 constexpr std::int64_t kOneSweep = 2;  // as a value of TILE
 // A lane adds a tile's rows in one chain.
 constexpr std::int64_t kMostSweptRows = 128;
+constexpr double kLeastTurnedShare = 0.1;  // of the op's cost
 constexpr int kMostSites = 4;
 constexpr std::size_t kMostChainedStages = 64;
 
@@ -41,6 +43,7 @@ class NestBuilder {
         // Another tile may still need what an update in place would overwrite.
         may_tile_(std::ranges::none_of(program.buffers, &Buffer::in_place)) {
     buffers_ = program.buffers;
+    total_cost_ = instruction_cost(program, target, {});
     add(program.stages, {});
     choose_forms();
   }
@@ -63,7 +66,7 @@ class NestBuilder {
     std::vector<Stage> inside;
     for (Stage& stage : chain->inside) {
       const Turn turn = stage.outer.size() == 1 && stage.ir.end(stage.outer[0]).upper() <= kMostTurnedRows
-                            ? choose_turn(stage)
+                            ? choose_turn(stage, chain->loop.tiles)
                             : Turn::None;
       if (turn == Turn::None) {
         inside.push_back(std::move(stage));
@@ -174,7 +177,9 @@ class NestBuilder {
     return std::min(divide_up(divide_up(rows, parts), multiple) * multiple, rows);
   }
 
-  Turn choose_turn(const Stage& stage) {
+  Turn choose_turn(const Stage& stage, const Size& runs) {
+    const double cost = rank_forms(stage, buffers_, target_.vector_bytes / 4)[0].cost;
+    if (cost * static_cast<double>(runs.upper()) < kLeastTurnedShare * total_cost_) return Turn::None;
     if (!may_tile_ || target_.same_bits || turns_ == kMostSites || is_constant_stage(stage, buffers_))
       return Turn::None;
     std::vector<std::int64_t> options;
@@ -195,7 +200,7 @@ class NestBuilder {
   }
 
   void add_alone(Stage stage) {
-    const Turn turn = choose_turn(stage);
+    const Turn turn = choose_turn(stage, 1);
     if (turn == Turn::None) return nest_.program.stages.push_back(std::move(stage));
     const VarId rows = *turned_rows(stage, turn, buffers_);
     std::vector<VarId> batch = stage.outer;
@@ -236,6 +241,7 @@ class NestBuilder {
   Nest nest_;
   std::vector<Buffer>& buffers_;
   bool may_tile_;
+  double total_cost_ = 0;
   int chains_ = 0;  // the sites so far
   int turns_ = 0;
   int loops_ = 0;

@@ -174,9 +174,9 @@ std::vector<Knob> list_knobs(const Nest& nest, const CpuTarget& target, int thre
   }
   if (traits.has_several_passes) {
     const std::int64_t row_bytes = work.row_length * 4;
-    const bool outgrows_l2 =
-        std::max(row_bytes, work.column_length * 4 * kNarrowestTile) > target.l2_bytes / 2;
-    const std::int64_t keep = outgrows_l2 ? 0 : row_bytes > target.l1_bytes / 2 ? 1 : 2;
+    const bool is_too_long =
+        row_bytes > target.l3_bytes / 8 || work.column_length * 4 * kNarrowestTile > target.l2_bytes / 2;
+    const std::int64_t keep = is_too_long ? 0 : row_bytes > target.l1_bytes / 2 ? 1 : 2;
     list.variant(kKeep, {0, 1, 2},
                  traits.has_moving_mask || work.column_length > 0 ? std::min<std::int64_t>(keep, 1) : keep);
   }

@@ -22,6 +22,7 @@ struct Knob {
   KnobKind kind = KnobKind::Variant;
   std::vector<std::int64_t> values;  // ascending
   std::int64_t initial = 0;          // the analytic default, one of `values`
+  bool picks_structure = false;      // it decides which loops there are
 };
 
 using Config = std::map<std::string, std::int64_t>;
@@ -64,7 +65,7 @@ class Generator {
 
   // The defaults of the op's most promising structures, the best first. Each may leave knobs out.
   virtual std::vector<Config> openings(const SymbolValues& /*sizes*/) const { return {}; }
-  // Those that can change the config's code; null for all. It lives as long as the generator.
+  // Those that are worth a search in the config's structure; null for all. It lives as long as the generator.
   virtual const std::set<std::string>* knobs_in_use(const Config& /*config*/) const { return nullptr; }
 
   // What the knob's value does, as a phrase. Empty if its name and value say enough.

@@ -24,7 +24,9 @@ class GeneratedSource : public KernelSource {
 
   tuner::Space space(const SymbolValues& sizes) const override {
     std::vector<tuner::Knob> knobs;
+    tuner::Guide guide;
     for (const codegen::Knob& knob : generator_->knobs(sizes)) {
+      if (knob.picks_structure) guide.structural_knobs.push_back(knobs.size());
       const bool tiling = knob.kind == codegen::KnobKind::Tiling;
       const auto initial = std::ranges::find(knob.values, knob.initial);
       if (initial == knob.values.end()) internal_error("knob {} does not offer its default", knob.name);
@@ -34,7 +36,6 @@ class GeneratedSource : public KernelSource {
                        static_cast<std::uint32_t>(initial - knob.values.begin())});
     }
     tuner::Space space(std::move(knobs));
-    tuner::Guide guide;
     for (const codegen::Config& opening : generator_->openings(sizes))
       guide.openings.push_back(space.nearest_point({opening.begin(), opening.end()}));
     guide.canonical = [generator = generator_, plain = space](tuner::Point point) {

@@ -68,6 +68,24 @@ TEST_CASE("the model beats random on random landscapes, with and without noise")
   CHECK(mean_score({.strategy = "anneal", .trials = 50}) > random_score);
 }
 
+TEST_CASE("the model opens with each structure, drops the slow one, and leaves idle knobs alone") {
+  Space space = cube_space(6, 5, {});
+  space.set_guide({.openings = {Point(6, 0), {2, 0, 0, 0, 0, 0}, {4, 0, 0, 0, 0, 0}},
+                   .structural_knobs = {0},
+                   .canonical = [](Point point) {
+                     point[5] = 0;
+                     return point;
+                   }});
+  const auto strategy = make_strategy("model", space, 1);
+  for (int trial = 0; trial < 40; ++trial) {
+    const Point point = strategy->propose().value();
+    if (trial < 3) CHECK(point == space.guide().openings[trial]);
+    if (trial >= 3) CHECK((point[0] == 0 || point[0] == 4));
+    CHECK(point[5] == 0);
+    strategy->observe(point, (point[0] == 2 ? 200 : 100) + point[1]);
+  }
+}
+
 TEST_CASE("a good log speeds the search, and a misleading one is soon ignored") {
   CHECK(mean_score({.trials = 10}, Start::Warm) > mean_score({.trials = 10}) + 0.15);
   CHECK(mean_score({.trials = 50}, Start::Misled) > mean_score({.trials = 30}));

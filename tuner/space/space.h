@@ -42,7 +42,8 @@ using Constraint = std::function<bool(const Point&)>;
 
 // What the maker of a space knows about it. A strategy may use it, and every point stays allowed.
 struct Guide {
-  std::vector<Point> openings;  // unlike one another, and each worth an early trial
+  std::vector<Point> openings;                // unlike one another, and each worth an early trial
+  std::vector<std::size_t> structural_knobs;  // those that set the openings apart
   // Resets the knobs that make no difference at a point, so that equal kernels are tried once. May be empty.
   std::function<Point(Point)> canonical;
 };
@@ -63,7 +64,7 @@ class Space {
   const std::vector<Point>* listed() const { return listed_.get(); }  // null unless made by of_points
 
   void set_guide(Guide guide) { guide_ = std::move(guide); }
-  const std::vector<Point>& openings() const { return guide_.openings; }
+  const Guide& guide() const { return guide_; }
   Point canonical(Point point) const { return guide_.canonical ? guide_.canonical(std::move(point)) : point; }
 
   // Steps to the next point, allowed or not, tiling knobs fastest. False on wrapping round to all zeros.

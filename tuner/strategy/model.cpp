@@ -7,6 +7,7 @@
 
 #include "tuner/model/surrogate.h"
 #include "tuner/strategy/strategy.h"
+#include "tuner/strategy/structure_race.h"
 
 namespace autotune::tuner {
 namespace {
@@ -19,6 +20,7 @@ constexpr int kDrawEffortPerCandidate = 24;
 constexpr std::size_t kOpeningTrials = 6;
 constexpr std::size_t kControlTrials[] = {3, 8, 13};
 constexpr std::size_t kMostOldWinners = 5;
+constexpr double kChanceOutOfRace = 1e-6;
 constexpr double kUnaffordable = 1e6;
 
 // The finalists of the prior's last run, fastest first.
@@ -39,7 +41,7 @@ std::vector<Point> old_winners(const Space& space, const Prior& prior) {
 class ModelStrategy : public Strategy {
  public:
   ModelStrategy(const Space& space, std::uint64_t seed, std::span<const Prior> priors)
-      : Strategy(space, seed), surrogate_(space, priors, random_) {
+      : Strategy(space, seed), surrogate_(space, priors, random_), race_(space) {
     const auto* listed = untried_.listed();
     holds_whole_space_ = listed != nullptr && listed->size() <= kPoolSize;
     std::vector<Point> points;
@@ -57,7 +59,7 @@ class ModelStrategy : public Strategy {
     place(points);
     if (!priors.empty()) hinted_winners_ = old_winners(space, priors.front());
     for (const Hint& hint : surrogate_.hints()) hinted_winners_.push_back(hint.leaders().front());
-    for (const Point& opening : space.openings()) hinted_winners_.push_back(space.canonical(opening));
+    for (const Point& opening : space.guide().openings) hinted_winners_.push_back(space.canonical(opening));
   }
 
   bool may_stop_early() const override { return true; }
@@ -81,8 +83,9 @@ class ModelStrategy : public Strategy {
     for (std::size_t i = 0; i < pool_.size(); ++i) {
       Slot& slot = pool_[i];
       if (slot.is_taken) continue;
-      if (!is_blind) slot.promise = promise[i];
-      const double worth = is_blind ? 1 / (1e-9 + random_.uniform()) : slot.promise;
+      const double chance = race_.is_in(slot.point) ? 1 : kChanceOutOfRace;
+      if (!is_blind) slot.promise = promise[i] * chance;
+      const double worth = is_blind ? chance / (1e-9 + random_.uniform()) : slot.promise;
       if (worth / std::min(1.0, prices.new_variant) <= best_value) continue;
       if (const double value = worth / price_of(slot.variant, prices); value > best_value) {
         best_value = value;
@@ -122,11 +125,12 @@ class ModelStrategy : public Strategy {
 
   void on_observed(const Point& point, double time_ns) override {
     surrogate_.note_result(point, time_ns);
+    race_.note_result(point, time_ns);
     leaders_ = surrogate_.fastest(kParents);
   }
 
   void offer(const Point& any, std::vector<Point>& points) {
-    const Point point = space_.canonical(any);
+    const Point point = space_.canonical(race_.into_race(any, random_));
     if (!pooled_.contains(point) && untried_.contains(point)) points.push_back(*pooled_.insert(point).first);
   }
 
@@ -196,6 +200,7 @@ class ModelStrategy : public Strategy {
   }
 
   Surrogate surrogate_;
+  StructureRace race_;
   bool holds_whole_space_ = false;
   std::vector<Slot> pool_;
   PointSet pooled_;  // the pool's points that are not taken

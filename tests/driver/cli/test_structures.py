@@ -130,3 +130,19 @@ def test_products_keep_their_knobs_in_any_structure(cli):
 def test_a_sum_that_many_threads_share_is_not_tiled_again(cli):
     graph = graph_of({"x": {"shape": [1000, 128]}}, ("y", "sum", ["x"], {"dim": 0}))
     cli("check", cli.write("op.json", graph), "--target", "cpu:tiny-caches", "--threads", 16, "--configs", 6)
+
+
+def test_the_report_names_what_won(cli):
+    source = """extern "C" void wait(float* y) {
+      for (volatile int i = 0; i < SPINS; i = i + 1) {}
+      *y = 1;
+    }"""
+    (cli.folder / "wait.cpp").write_text(source)
+    spec = {
+        "kernel": {"source": "wait.cpp", "entry": "wait"},
+        "knobs": {"SPINS": [1000000, 1]},
+        "args": {"y": {"shape": [1], "write_only": True}},
+    }
+    [result] = cli.json("tune", cli.write("wait.json", spec))
+    assert result["explanation"] == "Rank 1 wins by setting SPINS=1."
+    assert result["explanation"] in cli("tune", "wait.json").stdout
