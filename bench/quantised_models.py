@@ -35,7 +35,7 @@ def compare(model: str, method: str, threads: int, folder: Path, arguments: argp
     print_row(
         threads, model, method, times, f"{ratio:.2f}", memory, " / ".join(f"{one:.3f}" for one in errors)
     )
-    return ratio
+    return float(ratio)
 
 
 def main() -> None:

@@ -116,6 +116,7 @@ std::vector<Stage> turn_stage(Stage stage, Turn turn, VarId rows, std::int64_t m
   });
 
   std::vector<Stage> stages;
+  stages.reserve(copies_in.size() + 1 + copies_out.size());
   for (const auto& [own, copy] : copies_in) stages.push_back({.ir = ir, .outer = own, .row_stores = {copy}});
   stages.push_back(stage);
   for (const auto& [own, copy] : copies_out) stages.push_back({.ir = ir, .outer = own, .row_stores = {copy}});

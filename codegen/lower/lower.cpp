@@ -102,6 +102,7 @@ class Planner {
     }
     std::ranges::sort(ranked);
     std::vector<NodeId> repeated;
+    repeated.reserve(ranked.size());
     for (const auto& [work, id] : ranked) repeated.push_back(id);
     return repeated;
   }

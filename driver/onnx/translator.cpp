@@ -74,7 +74,7 @@ const Value& Translator::value(const std::string& name) {
 }
 
 Value Translator::embed(const std::string& name, const StoredTensor& stored) {
-  const Value whole = builder_.embed(name, stored.get());
+  Value whole = builder_.embed(name, stored.get());
   if (!stored.codes) return whole;
   code_bits_[name] = stored.codes->bits;
   const Shape shape(stored.codes->shape.begin(), stored.codes->shape.end());
