@@ -43,7 +43,9 @@ class CpuGenerator final : public Generator {
 
   const std::set<std::string>* knobs_in_use(const Config& config) const override {
     Config answers;
-    for (const std::string& name : at_any_size_.picks) answers[name] = config.at(name);
+    for (const Knob& knob : at_any_size_.knobs) {
+      if (knob.picks_structure) answers[knob.name] = config.at(knob.name);
+    }
     const std::lock_guard lock(mutex_);
     const auto [entry, is_new] = in_use_.try_emplace(answers);
     if (is_new) {
@@ -89,7 +91,6 @@ class CpuGenerator final : public Generator {
  private:
   struct Survey {
     std::vector<Knob> knobs;
-    std::set<std::string> picks;
     std::vector<Config> openings;
   };
 
@@ -118,7 +119,6 @@ class CpuGenerator final : public Generator {
           found.knobs.push_back(std::move(knob));
       }
       for (const Knob& pick : structure.picks) {
-        found.picks.insert(pick.name);
         Knob& knob = *std::ranges::find(found.knobs, pick.name, &Knob::name);
         knob.values.insert(knob.values.end(), pick.values.begin(), pick.values.end());
         knob.values = make_knob(knob.name, knob.kind, knob.values, knob.initial).values;

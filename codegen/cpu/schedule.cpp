@@ -142,6 +142,7 @@ std::vector<Knob> list_knobs(const Nest& nest, const CpuTarget& target, int thre
   const bool leaves_l2 = work.bytes > static_cast<double>(target.l2_bytes * threads);
   // The last-level cache is shared, so an op cannot count on all of it.
   const bool leaves_l3 = work.bytes >= 0.75 * static_cast<double>(target.l3_bytes);
+  const bool has_long_columns = work.column_length * 4 * kNarrowestTile > target.l2_bytes / 2;
   const bool has_row_loops = traits.forms.contains(Form::Rows) || traits.forms.contains(Form::Pointwise);
 
   const bool rereads_table = traits.largest_table_bytes > target.l1_bytes;
@@ -174,8 +175,7 @@ std::vector<Knob> list_knobs(const Nest& nest, const CpuTarget& target, int thre
   }
   if (traits.has_several_passes) {
     const std::int64_t row_bytes = work.row_length * 4;
-    const bool is_too_long =
-        row_bytes > target.l3_bytes / 8 || work.column_length * 4 * kNarrowestTile > target.l2_bytes / 2;
+    const bool is_too_long = row_bytes > target.l3_bytes / 8 || has_long_columns;
     const std::int64_t keep = is_too_long ? 0 : row_bytes > target.l1_bytes / 2 ? 1 : 2;
     list.variant(kKeep, {0, 1, 2},
                  traits.has_moving_mask || work.column_length > 0 ? std::min<std::int64_t>(keep, 1) : keep);
@@ -211,7 +211,7 @@ std::vector<Knob> list_knobs(const Nest& nest, const CpuTarget& target, int thre
     const std::int64_t columns = tiles == 1 ? 2 * work.columns : work.columns / tiles;
     // Several passes want the tile's values, and what is kept of them, to stay in cache.
     const std::int64_t in_cache =
-        work.column_length == 0 || work.column_length * 4 * kNarrowestTile > target.l2_bytes / 2
+        work.column_length == 0 || has_long_columns
             ? 2048
             : std::clamp<std::int64_t>(target.l2_bytes / 16 / work.column_length, 64, 128);
     list.tiling(kColumns, {16, 32, 64, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 4096},

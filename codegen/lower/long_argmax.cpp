@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "codegen/graph/builder.h"
+#include "codegen/lower/expand_nodes.h"
 
 namespace autotune::codegen {
 namespace {
@@ -97,21 +98,12 @@ class BlockSearch {
 }  // namespace
 
 Graph search_long_rows_by_block(const Graph& graph) {
-  Graph blocked = graph;
-  std::vector<NodeId> new_ids;
-  for (Node& node : std::exchange(blocked.nodes, {})) {
-    for (NodeId& arg : node.args) arg = new_ids[arg];
-    if (node.op == Primitive::Argmax || node.op == Primitive::Argmin) {
-      const Shape& from = blocked.nodes[node.args[0]].shape;
-      if (node.dims[0] + 1 == std::ssize(from) &&
-          from.back().constant().value_or(0) >= kFewestBlocks * kBlock)
-        node = BlockSearch(blocked.nodes, node).place();
-    }
-    new_ids.push_back(static_cast<NodeId>(blocked.nodes.size()));
-    blocked.nodes.push_back(std::move(node));
-  }
-  for (NodeId& result : blocked.results) result = new_ids[result];
-  return blocked;
+  return expand_nodes(graph, [](Node& node, std::vector<Node>& earlier) {
+    if (node.op != Primitive::Argmax && node.op != Primitive::Argmin) return;
+    const Shape& from = earlier[node.args[0]].shape;
+    if (node.dims[0] + 1 == std::ssize(from) && from.back().constant().value_or(0) >= kFewestBlocks * kBlock)
+      node = BlockSearch(earlier, node).place();
+  });
 }
 
 }  // namespace autotune::codegen

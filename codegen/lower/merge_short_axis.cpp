@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "codegen/lower/expand_nodes.h"
+
 namespace autotune::codegen {
 namespace {
 
@@ -10,10 +12,10 @@ constexpr std::int64_t kLongestShortAxis = 64;
 
 // Of a reduction or a broadcast between a small shape and a large one: the shape that has the large one's
 // last dimensions, and the small one's others. Nothing unless it lies strictly between them.
-std::optional<Shape> shape_between(const Graph& graph, const Node& node) {
+std::optional<Shape> shape_between(const std::vector<Node>& nodes, const Node& node) {
   const bool reduces = node.op == Primitive::Sum || node.op == Primitive::Amax || node.op == Primitive::Amin;
   if (!reduces && node.op != Primitive::Expand) return std::nullopt;
-  const Shape& from = graph.nodes[node.args[0]].shape;
+  const Shape& from = nodes[node.args[0]].shape;
   const Shape &small = reduces ? node.shape : from, &large = reduces ? from : node.shape;
   Shape between = small;
   auto dim = std::ssize(small);
@@ -27,28 +29,20 @@ std::optional<Shape> shape_between(const Graph& graph, const Node& node) {
 
 bool has_short_axis_to_merge(const Graph& graph) {
   return std::ranges::any_of(graph.nodes,
-                             [&](const Node& node) { return shape_between(graph, node).has_value(); });
+                             [&](const Node& node) { return shape_between(graph.nodes, node).has_value(); });
 }
 
 Graph merge_short_axes(const Graph& graph, std::vector<NodeId>& stored) {
-  Graph merged = graph;
-  std::vector<NodeId> new_ids;
-  for (Node& node : std::exchange(merged.nodes, {})) {
-    const std::optional<Shape> between = shape_between(graph, node);
-    for (NodeId& arg : node.args) arg = new_ids[arg];
-    if (between) {
-      Node first = node;
-      first.shape = *between;
-      std::erase_if(first.dims, [&](int dim) { return (*between)[dim] != 1; });
-      std::erase_if(node.dims, [&](int dim) { return (*between)[dim] == 1; });
-      node.args = {stored.emplace_back(static_cast<NodeId>(merged.nodes.size()))};
-      merged.nodes.push_back(std::move(first));
-    }
-    new_ids.push_back(static_cast<NodeId>(merged.nodes.size()));
-    merged.nodes.push_back(std::move(node));
-  }
-  for (NodeId& result : merged.results) result = new_ids[result];
-  return merged;
+  return expand_nodes(graph, [&](Node& node, std::vector<Node>& earlier) {
+    const std::optional<Shape> between = shape_between(earlier, node);
+    if (!between) return;
+    Node first = node;
+    first.shape = *between;
+    std::erase_if(first.dims, [&](int dim) { return (*between)[dim] != 1; });
+    std::erase_if(node.dims, [&](int dim) { return (*between)[dim] == 1; });
+    node.args = {stored.emplace_back(static_cast<NodeId>(earlier.size()))};
+    earlier.push_back(std::move(first));
+  });
 }
 
 }  // namespace autotune::codegen

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "codegen/lower/expand_nodes.h"
+
 namespace autotune::codegen {
 namespace {
 
@@ -25,17 +27,10 @@ std::vector<NodeId> add_groups(const Node& cat, std::vector<Node>& nodes) {
 }  // namespace
 
 Graph nest_long_cats(const Graph& graph) {
-  Graph nested = graph;
-  std::vector<NodeId> new_ids;
-  for (Node& node : std::exchange(nested.nodes, {})) {
-    for (NodeId& arg : node.args) arg = new_ids[arg];
+  return expand_nodes(graph, [](Node& node, std::vector<Node>& earlier) {
     while (node.op == Primitive::Cat && node.args.size() > kMostCatParts)
-      node.args = add_groups(node, nested.nodes);
-    new_ids.push_back(static_cast<NodeId>(nested.nodes.size()));
-    nested.nodes.push_back(std::move(node));
-  }
-  for (NodeId& result : nested.results) result = new_ids[result];
-  return nested;
+      node.args = add_groups(node, earlier);
+  });
 }
 
 }  // namespace autotune::codegen
