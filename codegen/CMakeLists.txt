@@ -1,4 +1,4 @@
-autotune_add_room(codegen LAYERS graph patterns,reference fusion,lower emit cpu,cuda USES autotune_runtime)
+autotune_add_room(codegen LAYERS graph patterns reference fusion,lower emit cpu,cuda USES autotune_runtime)
 
 # The headers that generated code includes are ordinary source, carried inside the tool.
 file(GLOB_RECURSE prelude CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/prelude prelude/*.h)

@@ -17,7 +17,7 @@ bool can_be_tiled(const Stage& stage, const std::vector<Buffer>& buffers) {
     return std::ranges::any_of(stage.ir[id].over,
                                [&](VarId var) { return stage.ir.atom(var).limit.has_value(); });
   };
-  return !stage.line && !stage.has_window && !is_constant_stage(stage, buffers) &&
+  return !stage.line && !stage.attention && !stage.has_window && !is_constant_stage(stage, buffers) &&
          std::ranges::none_of(stage.reductions(), has_limit);
 }
 

@@ -7,6 +7,7 @@
 #include "codegen/cpu/product_stage.h"
 #include "codegen/emit/embedded_headers.h"
 #include "runtime/base/hash.h"
+#include "codegen/cpu/attention_stage.h"
 
 namespace autotune::codegen::cpu {
 namespace {
@@ -197,6 +198,7 @@ class KernelPrinter {
 
   void print_stage(int number) {
     const Stage& stage = program_.stages[number];
+    if (stage.attention) return print_attention_stage(number);
     if (const auto shape = find_product(stage, buffers_)) return print_product_stage(number, *shape);
     const StageForm& form = nest_.forms[number];
     const Schedule schedule = stage_schedule();
@@ -230,6 +232,21 @@ class KernelPrinter {
     }
     print_function(is_constant ? constants_ : entry_, fmt::format("stage_{}", number), printer.out.text(),
                    tasks, pointers_to(used));
+  }
+
+  void print_attention_stage(int number) {
+    const std::string name = fmt::format("attention_{}", number), tasks = fmt::format("tiling.{}.tasks", name);
+    headers_.insert("autotune/cpu/attention.h");
+    StagePrinter printer(program_.stages[number], buffers_, schedule_, sizes_);
+    print_attention(printer, name, host_);
+    const std::map<BufferId, std::string> used = addresses(printer, number, tasks, false);
+    for (const auto& [id, address] : used) read_when_prepared_.insert(id);
+    std::vector<Pointer> pointers = pointers_to(used);
+    pointers.push_back({"char*", "scratch", "own"});
+    most_scratch_ = add_field(name + "_most_scratch",
+                              fmt::format("at::max({}, tiling.{}.workspace_bytes)", most_scratch_, name));
+    entry_.write("at::begin_attention(own);");
+    print_function(entry_, "run_" + name, printer.out.text(), tasks, pointers);
   }
 
   void print_product_stage(int number, const ProductShape& shape) {

@@ -5,6 +5,7 @@
 #include "codegen/cpu/product_knobs.h"
 #include "codegen/cpu/schedule.h"
 #include "codegen/cpu/structure.h"
+#include "codegen/cpu/attention_knobs.h"
 
 namespace autotune::codegen::cpu {
 namespace {
@@ -12,6 +13,11 @@ namespace {
 // For the values from 0 on. The last serves all greater ones, and may have a place for the value.
 const std::map<std::string_view, std::vector<std::string_view>>& phrases() {
   static const std::map<std::string_view, std::vector<std::string_view>> table = {
+      {kAttention, {"storing the scores", "using each block of scores as it is made"}},
+      {kAttentionTile, {"using another register tile"}},
+      {kAttentionThin, {"reading keys in place for up to {} rows"}},
+      {kAttentionRows, {"sharing packed keys between {} rows"}},
+      {kAttentionKeys, {"taking {} keys in a block"}},
       {kMerge, {"keeping a short axis apart", "walking a short axis as one with the next"}},
       {kStore, {"computing a value again", "storing a value that was computed again"}},
       {kTile,

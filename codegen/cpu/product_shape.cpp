@@ -27,28 +27,6 @@ DType exact_type_of(const Ir& ir, ValueId id, const std::vector<Buffer>& buffers
   return value.dtype;
 }
 
-ProductOperand describe_operand(const Ir& ir, ValueId root, const Axis& side, const Axis& depth,
-                                const std::vector<Buffer>& buffers) {
-  ProductOperand operand{.value = root, .exact_type = exact_type_of(ir, root, buffers)};
-  int depth_cost = 0;
-  int side_cost = 0;
-  std::int64_t most_elements = -1;
-  for (const ValueId id : ir.cone({&root, 1}, false)) {
-    const auto& value = ir[id];
-    if (value.kind != Kind::Load) continue;
-    depth_cost += value_cost(ir, id, depth.back(), kTypicalLanes);
-    if (!side.empty()) side_cost += value_cost(ir, id, side.back(), kTypicalLanes);
-    const std::int64_t elements = buffers[value.buffer].span.upper();
-    if (elements <= most_elements) continue;
-    most_elements = elements;
-    operand.source_bytes = byte_size(buffers[value.buffer].dtype);
-    operand.main_load = ir.operands(value.index).empty() ? std::optional(id) : std::nullopt;
-  }
-  operand.along_depth = side.empty() || depth_cost < side_cost;
-  operand.is_plain = operand.main_load == root && ir.known_truth(ir[root].args[0]) == true;
-  return operand;
-}
-
 // Puts the variables that move furthest in `index` first.
 void order_axis(Axis& axis, const Index& index) {
   const auto reach = [&](VarId var) { return std::pair(-std::abs(index.scale_of(var).upper()), var); };
@@ -152,6 +130,28 @@ std::optional<ProductShape> as_bytes(const Stage& stage, ProductShape shape,
 
 }  // namespace
 
+ProductOperand describe_operand(const Ir& ir, ValueId root, const Axis& side, const Axis& depth,
+                                const std::vector<Buffer>& buffers) {
+  ProductOperand operand{.value = root, .exact_type = exact_type_of(ir, root, buffers)};
+  int depth_cost = 0;
+  int side_cost = 0;
+  std::int64_t most_elements = -1;
+  for (const ValueId id : ir.cone({&root, 1}, false)) {
+    const auto& value = ir[id];
+    if (value.kind != Kind::Load) continue;
+    depth_cost += value_cost(ir, id, depth.back(), kTypicalLanes);
+    if (!side.empty()) side_cost += value_cost(ir, id, side.back(), kTypicalLanes);
+    const std::int64_t elements = buffers[value.buffer].span.upper();
+    if (elements <= most_elements) continue;
+    most_elements = elements;
+    operand.source_bytes = byte_size(buffers[value.buffer].dtype);
+    operand.main_load = ir.operands(value.index).empty() ? std::optional(id) : std::nullopt;
+  }
+  operand.along_depth = side.empty() || depth_cost < side_cost;
+  operand.is_plain = operand.main_load == root && ir.known_truth(ir[root].args[0]) == true;
+  return operand;
+}
+
 bool is_constant_value(const Ir& ir, ValueId root, const std::vector<Buffer>& buffers) {
   const auto is_fixed = [&](ValueId id) {
     const auto& value = ir[id];
@@ -172,7 +172,7 @@ bool walks_as_one(const Ir& ir, const Index& index, const Axis& axis) {
 }
 
 std::optional<ProductShape> find_product(const Stage& stage, const std::vector<Buffer>& buffers) {
-  if (!stage.is_product || stage.row_stores.empty()) return std::nullopt;
+  if (!stage.is_product || stage.attention || stage.row_stores.empty()) return std::nullopt;
   const Ir& ir = stage.ir;
   const std::vector<ValueId> reductions = stage.reductions();
   if (reductions.size() != 1) return std::nullopt;

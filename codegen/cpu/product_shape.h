@@ -20,6 +20,9 @@ struct ProductOperand {
   bool is_plain = false;  // it is that load and no more
 };
 
+ProductOperand describe_operand(const Ir& ir, ValueId root, const Axis& side, const Axis& depth,
+                                const std::vector<Buffer>& buffers);
+
 // B is the operand whose own axis the vectors of C lie along, and may be either operand of the `matmul`.
 struct ProductShape {
   ValueId sum = 0;

@@ -3,29 +3,21 @@
 #include <algorithm>
 #include <bit>
 
+#include "codegen/cpu/lambda_printer.h"
+
 namespace autotune::codegen::cpu {
 namespace {
 
 // Multiply-adds that take about as long as waking a thread.
 constexpr std::int64_t kLeastProductsInTask = 1 << 16;
 
-// An axis, and the lambda's parameter that counts along it.
-struct Position {
-  const Axis& axis;
-  std::string_view parameter;
-};
-
-class ProductPrinter {
+class ProductPrinter : LambdaPrinter {
  public:
   ProductPrinter(StagePrinter& printer, const ProductShape& shape, const ProductVariant& variant)
-      : printer_(printer),
-        ir_(printer.ir),
-        print_(printer.print),
-        out_(printer.out),
+      : LambdaPrinter(printer, shape.batch),
         shape_(shape),
         variant_(variant),
         lanes_(product_lanes(shape, printer.schedule.target())) {
-    ir_.records_split_wish = false;
     if (is_dots()) {
       const int most_rows = printer.schedule.target().vector_registers >= 32 ? 6 : 3;
       const int tiles = (variant.tile.rows + most_rows - 1) / most_rows;
@@ -90,12 +82,6 @@ class ProductPrinter {
   bool takes_whole_depth() const { return shape_.is_bytes || has_code_dots(); }
   bool has_runs() const { return shape_.a_run > 0 && a_in_place(); }
   bool has_pairs() const { return variant_.packing == Packing::Pairs; }
-  std::string extent(const Axis& axis) const {
-    return printer_.sizes(printer_.sizes.extent(ir_.count(axis)));
-  }
-  std::optional<std::int64_t> known_extent(const Axis& axis) const {
-    return printer_.sizes.extent(ir_.count(axis)).constant();
-  }
 
   std::string sizes_text() const {
     if (!is_winograd()) {
@@ -242,72 +228,9 @@ class ProductPrinter {
         outgrows_l2() && ir_.count(shape_.rows).upper() > 2 * tile.rows, is_shallow_and_plain(), rest);
   }
 
-  void open_lambda(std::string_view name, std::string_view parameters, std::string_view result = "") {
-    print_.open(fmt::format("const auto {} = [=, &tiling, &status](i64 batch, {}) AT_LAMBDA{}", name,
-                            parameters, result));
-  }
-
-  void close_lambda() { print_.close("};"); }
-
-  bool all_walk_as_one(const std::vector<ElementAccess>& stores, const Axis& axis) const {
-    const auto walks = [&](const Index& index) { return walks_as_one(ir_, index, axis); };
-    return std::ranges::all_of(stores, [&](const ElementAccess& store) {
-      const std::vector<ValueId> cone = ir_.cone({&store.value, 1}, false);
-      return walks(store.index) &&
-             std::ranges::all_of(cone, [&](ValueId id) { return walks(ir_[id].index); });
-    });
-  }
-
-  void bind(const Position& position, const std::vector<ElementAccess>& stores) {
-    const Axis& axis = position.axis;
-    const bool as_one = all_walk_as_one(stores, axis);
-    for (std::size_t at = 0; at < axis.size(); ++at) {
-      std::string digit(position.parameter);
-      if (as_one) {
-        print_.bind_var(axis[at], at + 1 == axis.size() ? digit : "i64(0)");
-        continue;
-      }
-      // An empty tensor's addresses are still asked for, so no divisor may be 0.
-      const auto divisor = [&](const Size& size) { return printer_.sizes(max(size, 1)); };
-      digit = fmt::format("u64({})", digit);
-      if (at + 1 < axis.size()) digit += " / " + divisor(ir_.count(std::span(axis).subspan(at + 1)));
-      if (at > 0) digit += " % " + divisor(ir_.end(axis[at]));
-      print_.bind_var(axis[at], printer_.sizes(printer_.define("i", digit)));
-    }
-  }
-
-  // Lays the lanes along `position`. Where a vector could run past the end of the axis's last variable, the
-  // stores are rewritten in one variable for the whole axis, and each lane finds its own place.
-  void bind_lanes(const Position& position, std::vector<ElementAccess>& stores, bool starts_at_whole_vectors,
-                  int lanes) {
-    const Axis& axis = position.axis;
-    const bool never_wraps =
-        starts_at_whole_vectors && ir_.end(axis.back()).constant().value_or(1) % lanes == 0;
-    if (never_wraps || all_walk_as_one(stores, axis)) {
-      bind(position, stores);
-      print_.set_lanes({axis.back(), lanes, "count"});
-      return;
-    }
-    const VarId whole = ir_.new_var(ir_.count(axis));
-    Shape extents;
-    for (const VarId var : axis) extents.push_back(ir_.end(var));
-    const std::vector<Index> digits = ir_.unravel(Index::of(whole), extents);
-    Rewriter rewriter(ir_);
-    for (std::size_t at = 0; at < axis.size(); ++at) rewriter.replace_var(axis[at], digits[at]);
-    rewriter.rewrite(stores);
-    print_.bind_var(whole, std::string(position.parameter));
-    print_.set_lanes({whole, lanes, "count"});
-  }
-
   void print_loader(std::string_view name, ValueId value, const Position& side, bool along_depth) {
-    const Position depth{shape_.depth, "k"};
-    std::vector<ElementAccess> result{{.value = value}};
-    open_lambda(name, fmt::format("i64 {}, i64 k, i64 count", side.parameter));
-    bind({shape_.batch, "batch"}, result);
-    bind(along_depth ? side : depth, result);
-    bind_lanes(along_depth ? depth : side, result, along_depth || &side.axis == &shape_.columns, lanes_);
-    out_.line("return {};", print_.as_width(result[0].value, lanes_));
-    close_lambda();
+    LambdaPrinter::print_loader(name, value, side, shape_.depth, along_depth,
+                                along_depth || &side.axis == &shape_.columns, lanes_);
   }
 
   void print_code_loaders() {
@@ -323,29 +246,6 @@ class ProductPrinter {
     print_parameter("load_scale", weights.scale);
     print_parameter("load_offset", weights.offset);
     out_.write("const at::CodeLoaders load_b{load_code, load_zero, load_scale, load_offset};");
-  }
-
-  void print_address(std::string_view name, std::optional<ElementAccess> access,
-                     const std::vector<Position>& positions) {
-    std::vector<std::string> parameters;
-    parameters.reserve(positions.size());
-    for (const Position& position : positions)
-      parameters.push_back(fmt::format("i64 {}", position.parameter));
-    open_lambda(name, joined(parameters), " -> const void*");
-    if (access) {
-      access->value = ir_.truth(true);
-      // A variable that is not a parameter stands at its start.
-      for (const VarId var : ir_.vars(access->index)) print_.bind_var(var, "i64(0)");
-      bind({shape_.batch, "batch"}, {*access});
-      for (const Position& position : positions) bind(position, {*access});
-    }
-    out_.line("return {};", access ? print_.address(access->buffer, access->index) : "nullptr");
-    close_lambda();
-  }
-
-  std::optional<ElementAccess> main_access(const ProductOperand& operand) const {
-    if (!operand.main_load) return std::nullopt;
-    return ElementAccess{ir_[*operand.main_load].buffer, ir_[*operand.main_load].index};
   }
 
   void print_a() {
@@ -388,17 +288,11 @@ class ProductPrinter {
     bind({shape_.batch, "batch"}, stores);
     bind({shape_.rows, "row"}, stores);
     bind_lanes({shape_.columns, "column"}, stores, true, lanes_ * finish_vectors());
-    for (const ValueId id : ir_.cone(Body{stores}.roots(), false)) {
-      if (ir_[id].kind == Kind::Load && ir_[id].buffer == stand_in) print_.bind_value(id, "sums");
-    }
+    bind_stand_in(stores, stand_in, "sums");
     print_.store(stores, false);
     close_lambda();
   }
 
-  StagePrinter& printer_;
-  Ir& ir_;
-  ValuePrinter& print_;
-  SourceWriter& out_;
   const ProductShape& shape_;
   ProductVariant variant_;
   int lanes_;

@@ -8,6 +8,8 @@
 #include "codegen/cpu/product_knobs.h"
 #include "codegen/cpu/same_bits.h"
 #include "codegen/cpu/stage_form.h"
+#include "codegen/cpu/attention_knobs.h"
+#include "codegen/cpu/choices.h"
 
 namespace autotune::codegen::cpu {
 namespace {
@@ -26,6 +28,7 @@ struct Traits {
   bool has_pipeline = false;
   bool has_row_blocks = false;
   bool has_moving_mask = false;
+  bool has_long_chains = false;  // of instructions that wait for one another
   bool has_narrow_data = false;
   bool has_16_bit_output = false;
   std::int64_t largest_table_bytes = 0;  // of what a pointwise stage reads again for other rows
@@ -38,7 +41,7 @@ struct Traits {
     for (std::size_t at = 0; at < program.stages.size(); ++at) {
       const Stage& stage = program.stages[at];
       const Form form = nest.forms[at].form;
-      if (find_product(stage, program.buffers) || form == Form::Turned) continue;
+      if (stage.attention || find_product(stage, program.buffers) || form == Form::Turned) continue;
       const std::vector<Pass> passes = list_passes(stage);
       forms.insert(form);
       sums_columns |= stage.sums_columns;
@@ -52,6 +55,8 @@ struct Traits {
         const IrValue& value = stage.ir[id];
         if (value.dtype != DType::Bool)
           widest_value_bytes = std::max(widest_value_bytes, byte_size(value.dtype));
+        has_long_chains |= value.kind == Kind::Apply && (value.op == Primitive::Erf || value.op == Primitive::Tanh ||
+                                                         value.op == Primitive::Sigmoid);
         has_moving_mask |= value.kind == Kind::IsNegative && !stage.has_window && value.vars.size() > 1;
       }
       for (const ElementAccess& access : stage.accesses()) {
@@ -91,7 +96,7 @@ struct OpCost {
       const double own =
           stage_cost(stage, form, sizes) * static_cast<double>(typical_size(nest.runs_of(at), sizes));
       cost += own;
-      if (find_product(stage, program.buffers) || form.form == Form::Turned) continue;
+      if (stage.attention || find_product(stage, program.buffers) || form.form == Form::Turned) continue;
       const std::int64_t rows = typical_size(stage.ir.count(stage.outer), sizes);
       const std::int64_t across = form.axis < 0 ? 1 : typical_size(stage.ir.end(form.axis), sizes);
       const std::int64_t length = typical_size(stage.points(), sizes) / rows;
@@ -116,10 +121,9 @@ class KnobList {
   // The default is the listed value nearest to `wanted` from below.
   void add(KnobKind kind, std::string_view name, std::vector<std::int64_t> values, std::int64_t wanted) {
     std::ranges::sort(values);
-    values.erase(std::unique(values.begin(), values.end()), values.end());
     const auto above = std::ranges::upper_bound(values, wanted);
     const std::int64_t initial = above == values.begin() ? values.front() : *(above - 1);
-    knobs.push_back({std::string(name), kind, std::move(values), initial});
+    knobs.push_back(make_knob(std::string(name), kind, std::move(values), initial));
   }
   void variant(std::string_view name, std::vector<std::int64_t> values, std::int64_t wanted) {
     add(KnobKind::Variant, name, std::move(values), wanted);
@@ -161,7 +165,7 @@ std::vector<Knob> list_knobs(const Nest& nest, const CpuTarget& target, int thre
     const bool doubles = (traits.has_16_bit_output || takes_lines) && lanes == native;
     list.variant(kLanes, widths, doubles ? 2 * native : lanes);
 
-    const bool is_roomy = target.vector_registers >= 32 || traits.has_turns || only_columns;
+    const bool is_roomy = target.vector_registers >= 32 || traits.has_turns || only_columns || traits.has_long_chains;
     list.variant(kUnroll, {1, 2, 4, 8},
                  (is_roomy && !traits.has_moving_mask && !rereads_table ? 4 : 2) / (doubles ? 2 : 1));
   }
@@ -223,6 +227,7 @@ std::vector<Knob> list_knobs(const Nest& nest, const CpuTarget& target, int thre
     list.tiling(kTileWidth, {16, 32, 64, 128, 256, 512}, 128);
   }
   for (Knob& knob : list_product_knobs(nest, target, threads, sizes)) list.knobs.push_back(std::move(knob));
+  for (Knob& knob : list_attention_knobs(nest.program, target, sizes)) list.knobs.push_back(std::move(knob));
   if (target.same_bits) keep_to_same_bits(list.knobs, nest.program);
   return list.knobs;
 }

@@ -85,6 +85,16 @@ StageForm line_form(const Stage& stage, int lanes) {
   return form;
 }
 
+// Packing the keys counts as a few more rows.
+StageForm attention_form(const Ir& ir, const Attention& attention, int lanes) {
+  constexpr double kMultiplyAddCost = 1.6, kWeightCost = 20, kPackingRows = 3;
+  double depth = typical(ir.count(attention.columns));
+  for (const Attention::Dot& dot : attention.dots) depth += typical(ir.count(dot.depth));
+  const double scores = typical(ir.count(attention.batch)) * (typical(ir.count(attention.rows)) + kPackingRows) *
+                        typical(ir.count(attention.keys));
+  return {.cost = scores / lanes * (kMultiplyAddCost * depth + kWeightCost)};
+}
+
 std::optional<StageForm> turned_form(const Stage& stage, const std::vector<Buffer>& buffers, int lanes) {
   if (stage.row_stores.size() != 1 || !stage.inner.empty()) return std::nullopt;
   const ElementAccess& store = stage.row_stores[0];
@@ -198,6 +208,7 @@ bool is_transposable(const Ir& ir, const IrValue& value, const StageForm& form,
 
 std::vector<StageForm> list_forms(const Stage& stage, const std::vector<Buffer>& buffers, int lanes) {
   if (stage.line) return {line_form(stage, lanes)};
+  if (stage.attention) return {attention_form(stage.ir, *stage.attention, lanes)};
   if (const auto turned = turned_form(stage, buffers, lanes)) return {*turned};
   const Ir& ir = stage.ir;
   std::vector<Pass> passes = list_passes(stage);

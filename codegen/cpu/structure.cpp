@@ -6,6 +6,7 @@
 #include "codegen/cpu/product_shape.h"
 #include "codegen/cpu/same_bits.h"
 #include "codegen/lower/merge_short_axis.h"
+#include "codegen/patterns/find_attention.h"
 
 namespace autotune::codegen::cpu {
 namespace {
@@ -14,6 +15,8 @@ namespace {
 constexpr std::size_t kMostStructures = 24;
 constexpr std::size_t kMostNodesToRank = 400;
 constexpr std::size_t kMostStoreSites = 3;
+
+constexpr double kMostStoredScores = 1 << 22;
 
 // The model is rough, so it overrules the usual answers only for this much.
 constexpr double kClearGain = 0.85;
@@ -39,15 +42,38 @@ const Program& Structures::lowered(const LoweringOptions& options) {
   return lowered_[options] = std::move(program);
 }
 
+// Other products find their knobs by their order, so beside them this is no question. Nor is it where stored
+// scores could take much memory.
+bool Structures::choose_blocks(Choices& choices, LoweringOptions options) {
+  if (find_attention(graph_).empty()) return false;
+  options.blocks_attention = true;
+  const Program& blocked = lowered(options);
+  if (!blocked.has_attention()) return false;
+  bool is_usual = false;
+  double scores = 0;
+  for (const Stage& stage : blocked.stages) {
+    if (!stage.attention) continue;
+    const Attention& attention = *stage.attention;
+    double count = 1;
+    for (const auto* axis : {&attention.batch, &attention.rows, &attention.keys})
+      count *= static_cast<double>(stage.ir.count(*axis).upper());
+    scores = std::max(scores, count);
+    is_usual |= attention.has_softmax || attention.mask;
+  }
+  if (!products_of(blocked).empty() || (is_usual && scores > kMostStoredScores)) return is_usual;
+  return choices.pick(std::string(kAttention), {0, 1}, is_usual ? 1 : 0) != 0;
+}
+
 const Program& Structures::choose_lowering(Choices& choices, const SymbolValues& sizes) {
   if (target_.same_bits) return lowered(same_bits_lowering());
   LoweringOptions options{.splits = threads_, .fewest_unsplit_rows = 2 * threads_};
+  options.blocks_attention = choose_blocks(choices, options);
   const Program& plain = lowered(options);
   const std::string products = products_of(plain);
   const auto offer = [&](const std::string& name, const LoweringOptions& other) {
     if (choices.pick(name, {1}, 0) != 0 && products_of(lowered(other)) == products) options = other;
   };
-  if (has_short_axis_to_merge(graph_) && std::ranges::none_of(plain.stages, &Stage::has_window)) {
+  if (!options.blocks_attention && has_short_axis_to_merge(graph_) && std::ranges::none_of(plain.stages, &Stage::has_window)) {
     LoweringOptions merging = options;
     merging.merges_short_axes = true;
     offer(std::string(kMerge), merging);

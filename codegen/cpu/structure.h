@@ -10,6 +10,7 @@ namespace autotune::codegen::cpu {
 
 // All are variant knobs. STORE, the TILE and the TURN knobs have one for each site.
 constexpr std::string_view kSplitColumns = "SPLIT_COLUMNS";  // threads share the length of columns
+constexpr std::string_view kAttention = "ATTENTION";  // scores are used a block at a time, and never stored
 constexpr std::string_view kMerge = "MERGE";  // a short last axis is walked as one with the axis before it
 constexpr std::string_view kStore = "STORE";  // a value that would be computed more than once is stored
 constexpr std::string_view kTile = "TILE";    // a chain of stages runs a tile at a time
@@ -40,6 +41,7 @@ class Structures {
 
  private:
   const Program& lowered(const LoweringOptions& options);
+  bool choose_blocks(Choices& choices, LoweringOptions options);
   const Program& choose_lowering(Choices& choices, const SymbolValues& sizes);
 
   Graph graph_;

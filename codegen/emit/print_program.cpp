@@ -30,6 +30,7 @@ class StageText {
   std::string print(int number) && {
     text_ = fmt::format("\n{} {}",
                         stage_.line         ? primitive_name(stage_.line->op)
+                        : stage_.attention  ? "attention"
                         : stage_.is_product ? "product"
                                             : "stage",
                         number);

@@ -65,6 +65,21 @@ std::vector<FusionNode> describe(const Graph& graph, const std::set<int>& foreig
   return nodes;
 }
 
+// Attention is worth keeping as one op, which then never stores its scores. Gives its inner nodes.
+std::map<NodeId, std::set<NodeId>> attention_by_last_product(const Graph& graph) {
+  const auto row_count = [&](NodeId product) {
+    const Shape& shape = graph.nodes[product].shape;
+    return element_count({shape.begin(), shape.end() - 1});
+  };
+  std::map<NodeId, std::set<NodeId>> found;
+  for (ScoreRegion& region : find_attention(graph)) {
+    if (region.reduces && !region.has_result && region.products.size() == 1 &&
+        row_count(*region.products.begin()) == row_count(region.scores))
+      found.try_emplace(*region.products.begin(), std::move(region.inner));
+  }
+  return found;
+}
+
 // The last product stands for all of an attention, and reads what its other nodes read. Nothing reads those.
 void merge_into(NodeId last, const std::set<NodeId>& inner, std::vector<FusionNode>& nodes) {
   std::vector<int> args;
@@ -126,7 +141,7 @@ class Cutter {
 
   CutGraph cut(const std::set<int>& foreign_inputs) && {
     std::vector<FusionNode> nodes = describe(whole_, foreign_inputs);
-    const auto attentions = find_attention(whole_);
+    const auto attentions = attention_by_last_product(whole_);
     for (const auto& [last, inner] : attentions) merge_into(last, inner, nodes);
     for (Piece& piece : partition(nodes)) {
       if (nodes[piece.nodes.front()].role == FusionRole::Foreign) continue;

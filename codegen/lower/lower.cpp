@@ -9,6 +9,8 @@
 #include "codegen/lower/stage_builder.h"
 #include "codegen/lower/stage_passes.h"
 #include "codegen/patterns/byte_products.h"
+#include "codegen/lower/match_attention.h"
+#include "codegen/patterns/find_attention.h"
 
 namespace autotune::codegen {
 namespace {
@@ -50,7 +52,13 @@ class Planner {
         context_{graph, facts_, options, facts_.nodes_worth_storing()},
         deferred_(graph.results.size()) {
     for (const NodeId id : options.stored) context_.stored[id] = true;
+    if (options.blocks_attention) {
+      for (const ScoreRegion& region : find_attention(graph)) nest(region);
+    }
   }
+
+  // Whether every stage that computes scores is an `Attention`.
+  bool fits_attention() const { return fits_attention_; }
 
   // A stage may find that a node must be stored after others have computed it for themselves. So the plan
   // is made again with what was learnt: a few times to save work, and for as long as a sum is computed twice.
@@ -73,6 +81,23 @@ class Planner {
   }
   Placement output_placement(int output) const {
     return {graph_.results[output], output_buffer(output), signature().outputs[output].strides};
+  }
+
+  // A log-sum-exp that goes back to the scores, as in a backward pass, needs all of their row first.
+  void nest(const ScoreRegion& region) {
+    const Size count = element_count(graph_.nodes[region.scores].shape);
+    std::set<NodeId> logarithms;
+    for (const NodeId id : region.inner) {
+      const Node& node = graph_.nodes[id];
+      context_.nested.insert(id);
+      context_.stored[id] = false;
+      const auto logarithm = std::ranges::find_if(node.args, [&](NodeId arg) { return logarithms.contains(arg); });
+      if (element_count(node.shape) != count) {
+        if (node.op == Primitive::Log || logarithm != node.args.end()) logarithms.insert(id);
+      } else if (logarithm != node.args.end()) {
+        context_.stored[*logarithm] = true;
+      }
+    }
   }
 
   // Where a run of repeated work ends: storing any earlier node would leave part of it repeated.
@@ -98,7 +123,7 @@ class Planner {
     std::vector<std::pair<double, NodeId>> ranked;
     for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
       const double saving = elements(id) * cost[id] * (times[id] - 1);
-      if (ends_run[id] && cost[id] > 1 && saving >= kLeastWorthSaving) ranked.emplace_back(-saving, id);
+      if (ends_run[id] && cost[id] > 1 && !context_.nested.contains(id) && saving >= kLeastWorthSaving) ranked.emplace_back(-saving, id);
     }
     std::ranges::sort(ranked);
     std::vector<NodeId> repeated;
@@ -154,7 +179,14 @@ class Planner {
       context_.summed.insert(builder.summed().begin(), builder.summed().end());
       for (const auto& [id, count] : builder.computed()) computed_[id] += count;
       others = std::move(left);
-      return std::move(builder).finish();
+      const bool is_nested = builder.has_nested_reductions();
+      Stage stage = std::move(builder).finish();
+      if (is_nested) {
+        stage.ir.records_split_wish = false;
+        stage.attention = match_attention(stage);
+        fits_attention_ &= stage.attention.has_value();
+      }
+      return stage;
     }
   }
 
@@ -162,6 +194,7 @@ class Planner {
   std::vector<Stage> build_stages() {
     assign_buffers();
     context_.summed.clear();
+    fits_attention_ = true;
     computed_.assign(graph_.nodes.size(), 0);
     std::set<BufferId> wanted;
     std::vector<Placement> copies;
@@ -230,6 +263,7 @@ class Planner {
   GraphFacts facts_;
   PlanContext context_;
   std::vector<bool> deferred_;
+  bool fits_attention_ = true;
   std::vector<int> computed_;  // how often the stages compute each pointwise node
 };
 
@@ -239,10 +273,15 @@ Program lower(const Graph& graph, const LoweringOptions& options) {
   Graph prepared = nest_long_cats(search_long_rows_by_block(with_byte_products(graph)));
   LoweringOptions all = options;
   if (options.merges_short_axes) prepared = merge_short_axes(prepared, all.stored);
-  Program planned = Planner(prepared, all).plan();
+  Planner planner(prepared, all);
+  Program planned = planner.plan();
+  if (!planner.fits_attention()) {
+    all.blocks_attention = false;
+    planned = Planner(prepared, all).plan();
+  }
   Program program{.buffers = std::move(planned.buffers), .repeated = std::move(planned.repeated)};
   for (Stage& stage : planned.stages) {
-    if (stage.line) {
+    if (stage.line || stage.attention) {
       program.stages.push_back(std::move(stage));
       continue;
     }

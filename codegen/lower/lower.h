@@ -17,6 +17,8 @@ struct LoweringOptions {
   // No decision that orders a sum then looks at the number of rows: any long reduction is split.
   bool ignores_rows = false;
   bool merges_short_axes = false;
+  // Scores are computed in the stages that use them, if all those stages then fit `Attention`.
+  bool blocks_attention = false;
   // Some of the `repeated` nodes of the program that the other options give.
   std::vector<NodeId> stored;
 

@@ -53,6 +53,10 @@ bool Program::sorts() const {
   return std::ranges::any_of(stages, [](const Stage& stage) { return stage.line && stage.line->keys; });
 }
 
+bool Program::has_attention() const {
+  return std::ranges::any_of(stages, [](const Stage& stage) { return stage.attention.has_value(); });
+}
+
 Size Stage::points() const {
   Size longest = line ? line->key_count : ir.count(inner);
   for (const VarId var : line ? line->vars : VarSet()) longest = longest + ir.end(var);

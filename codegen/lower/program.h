@@ -51,6 +51,35 @@ struct Line {
   Size key_count;
 };
 
+// A stage that takes the scores of each row a block of keys at a time, and so never stores them:
+//
+//   sums[column] = the sum over the keys of weight(key) x values(key, column)
+//
+// The weight is `score`, a pointwise function of dot products. With a softmax it is exp(score - peak), where
+// the peak is the row's greatest score, and the total is the sum of the weights.
+struct Attention {
+  struct Dot {
+    ValueId sum = 0;
+    ValueId query = 0;  // does not depend on the key
+    ValueId key = 0;    // nor this on the row
+    std::vector<VarId> depth;
+  };
+  // The last variable of each changes fastest.
+  std::vector<VarId> batch, rows, keys, columns;
+  std::vector<Dot> dots;
+  bool has_softmax = false;
+  std::optional<ValueId> values;  // none if only the peak and the total are wanted
+
+  // In these, loads from the buffers below stand for what the loop over the keys gives.
+  ValueId score = 0;
+  std::vector<ElementAccess> stores;
+  static constexpr BufferId kSums = -2, kPeak = -3, kTotal = -4;
+  static constexpr BufferId dot_buffer(std::size_t dot) { return -5 - static_cast<BufferId>(dot); }
+
+  // What a mask adds to the exponent of a weight. Where it is about the least float, the key is hidden.
+  std::optional<ValueId> mask;
+};
+
 // One loop nest. Each point of `outer` is a row, independent of all others. A row computes its reductions,
 // each of which depends on the whole of `outer` and may use earlier ones, then `inner_stores` at each point
 // of `inner`, then `row_stores`. A stage with no reduction has no `inner`.
@@ -70,6 +99,7 @@ struct Stage {
   // Some of its `inner_stores` add to what earlier rows stored, so its rows must end one at a time.
   bool sums_columns = false;
   std::optional<Line> line;  // then it has no reduction
+  std::optional<Attention> attention;  // then it counts as a product, and its reductions are nested
 
   std::vector<ElementAccess> stores() const;
   // Every value in use, operands first.
@@ -96,6 +126,7 @@ struct Program {
   std::vector<NodeId> repeated;
 
   bool sorts() const;
+  bool has_attention() const;
 };
 
 }  // namespace autotune::codegen

@@ -111,6 +111,7 @@ ValueId StageBuilder::pull(NodeId id, const Position& position, ValueId guard) {
 bool StageBuilder::must_store(NodeId id, const Position& position, ValueId guard) {
   const Node& current = node(id);
   if (context_->stored[id] || newly_stored_.contains(id)) return true;
+  if (context_->nested.contains(id)) return false;
   if (is_reduction(current.op) || current.op == Primitive::Matmul) {
     if (!admit_reduction(current, position, guard)) return true;
     // Another loop may take the terms in another order, and the node must have one value.

@@ -29,6 +29,8 @@ struct PlanContext {
   std::vector<Buffer> buffers;
   // The float sums and products that the stages so far compute.
   std::set<NodeId> summed;
+  // Scores and what follows from them, which each stage that needs them computes within its own reductions.
+  std::set<NodeId> nested;
 };
 
 class StageBuilder {
@@ -50,6 +52,7 @@ class StageBuilder {
   const std::set<NodeId>& summed() const { return summed_; }
   // At how many positions the stage computes each pointwise node.
   const std::map<NodeId, int>& computed() const { return computed_; }
+  bool has_nested_reductions() const { return has_nested_; }
   Stage finish() &&;
 
  private:
@@ -74,7 +77,9 @@ class StageBuilder {
                       const Position& position, ValueId guard);
   ValueId gather(const Node& gather, Position position, ValueId guard);
   ValueId reduction(NodeId id, Position position);
-  ValueId product(const Node& matmul, const Position& position);
+  ValueId product(NodeId id, const Position& position);
+  // The variables that a reduction at this position must leave alone.
+  VarSet enter_nested(const Position& position);
   void build_line(const Placement& result);
   // The index, or 0 where it is outside [0, extent); and whether it is.
   std::pair<Index, ValueId> checked_index(ValueId index, const Size& extent);
@@ -88,6 +93,7 @@ class StageBuilder {
   std::vector<VarId> spare_vars_;  // made for reductions that found no free axis of their extent
   std::optional<VarSet> row_;      // what every fused reduction depends on
   int reduction_depth_ = 0;
+  bool has_nested_ = false;
   bool is_plain_sum_ = false;  // its product is too narrow to be one for every number of rows
   std::vector<ElementAccess> full_stores_;
   std::map<std::tuple<NodeId, Position, ValueId>, ValueId> pulled_;

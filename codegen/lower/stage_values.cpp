@@ -54,7 +54,7 @@ ValueId StageBuilder::compute(NodeId id, const Position& position, ValueId guard
     case Primitive::Gather:
       return gather(current, position, guard);
     default:
-      return product(current, position);
+      return product(id, position);
   }
 }
 
@@ -199,10 +199,12 @@ ValueId StageBuilder::reduction(NodeId id, Position position) {
   if (element_count(source.shape) == 0) return ir().identity(reduction.op, reduction.dtype);
   VarSet row;
   for (const Index& index : position) row = unite(row, ir().vars(index));
-  row_ = row;
-  if (is_wide(reduction)) stage_.wants_split = true;
+  const bool is_nested = context_->nested.contains(id);
+  if (!is_nested) row_ = row;
+  if (!is_nested && is_wide(reduction)) stage_.wants_split = true;
 
-  VarSet taken = row;
+  const VarSet outside = is_nested ? enter_nested(position) : row;
+  VarSet taken = outside;
   for (auto dim = reduction.dims.rbegin(); dim != reduction.dims.rend(); ++dim) {
     position[*dim] = reduced_position(source.shape[*dim], taken);
   }
@@ -211,28 +213,44 @@ ValueId StageBuilder::reduction(NodeId id, Position position) {
   --reduction_depth_;
   if (context_->facts.may_skip_nan(id))
     body = ir().call("maximum_number", {ir().identity(Primitive::Amax, reduction.dtype), body});
-  const VarSet over = without(taken, row);
+  const VarSet over = without(taken, outside);
   if (reduction.op == Primitive::Argmax || reduction.op == Primitive::Argmin) {
     return position_of_best(ir(), reduction.op, body, position[reduction.dims[0]], over, row);
   }
   return ir().reduce(reduction.op, body, over, row);
 }
 
-ValueId StageBuilder::product(const Node& matmul, const Position& position) {
+VarSet StageBuilder::enter_nested(const Position& position) {
+  if (!row_) row_ = axes_;
+  stage_.is_product = has_nested_ = true;
+  VarSet outside = axes_;
+  for (const Index& index : position) outside = unite(outside, ir().vars(index));
+  return outside;
+}
+
+ValueId StageBuilder::product(NodeId id, const Position& position) {
+  const Node& matmul = node(id);
   const Size& depth = node(matmul.args[0]).shape.back();
   if (depth == 0) return ir().constant(matmul.dtype, 0);
-  row_ = axes_;
-  stage_.is_product = true;
-  is_plain_sum_ = context_->options.ignores_rows && matmul.shape.back().upper() < kFewestProductColumns;
+  VarSet row = axes_, outside = axes_;
+  if (context_->nested.contains(id)) {
+    outside = enter_nested(position);
+    row.clear();
+    for (const Index& index : position) row = unite(row, ir().vars(index));
+  } else {
+    row_ = axes_;
+    stage_.is_product = true;
+    is_plain_sum_ = context_->options.ignores_rows && matmul.shape.back().upper() < kFewestProductColumns;
+  }
 
-  VarSet taken = axes_;
+  VarSet taken = outside;
   Position left = position;
   Position right = position;
   left.back() = right[right.size() - 2] = reduced_position(depth, taken);
   const ValueId always = ir().truth(true);
   const ValueId body = ir().apply(Primitive::Mul, matmul.dtype,
                                   {pull(matmul.args[0], left, always), pull(matmul.args[1], right, always)});
-  return ir().reduce(Primitive::Sum, body, without(taken, axes_), axes_);
+  return ir().reduce(Primitive::Sum, body, without(taken, outside), row);
 }
 
 }  // namespace autotune::codegen

@@ -1,15 +1,12 @@
 #include "codegen/patterns/find_attention.h"
 
 #include <algorithm>
+#include <optional>
 
 namespace autotune::codegen {
 namespace {
 
 constexpr std::size_t kMostNodesBetween = 48;
-
-Size row_count(const Node& product) {
-  return element_count({product.shape.begin(), product.shape.end() - 1});
-}
 
 class AttentionFinder {
  public:
@@ -22,11 +19,26 @@ class AttentionFinder {
     }
   }
 
-  std::map<NodeId, std::set<NodeId>> find() && {
+  std::vector<ScoreRegion> find() && {
+    std::vector<ScoreRegion> all;
     for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
-      if (has_no_weight(id) && !found_.contains(id)) follow(id);
+      if (auto region = has_no_weight(id) ? follow(id) : std::nullopt) all.push_back(std::move(*region));
     }
-    return std::move(found_);
+    const bool any_reduces = std::ranges::any_of(all, &ScoreRegion::reduces);
+    std::ranges::stable_partition(all, &ScoreRegion::reduces);
+    std::vector<ScoreRegion> found;
+    std::set<NodeId> scores, products;
+    for (ScoreRegion& region : all) {
+      const auto is_scores = [&](NodeId id) { return scores.contains(id); };
+      if (products.contains(region.scores) || std::ranges::any_of(region.products, is_scores) ||
+          (any_reduces && !region.reduces && !std::ranges::includes(products, region.products))) {
+        continue;
+      }
+      scores.insert(region.scores);
+      products.insert(region.products.begin(), region.products.end());
+      found.push_back(std::move(region));
+    }
+    return found;
   }
 
  private:
@@ -35,39 +47,42 @@ class AttentionFinder {
     return node.op == Primitive::Matmul && varies_[node.args[0]] && varies_[node.args[1]];
   }
 
-  void follow(NodeId scores) {
-    std::set<NodeId> inner{scores}, products;
+  std::optional<ScoreRegion> follow(NodeId scores) const {
+    ScoreRegion region{scores, {scores}};
+    const Size count = element_count(graph_.nodes[scores].shape);
     for (std::vector<NodeId> open{scores}; !open.empty();) {
       const NodeId id = open.back();
       open.pop_back();
-      if (inner.size() > kMostNodesBetween || std::ranges::count(graph_.results, id) > 0) return;
+      const bool is_result = std::ranges::count(graph_.results, id) > 0;
+      if (region.inner.size() > kMostNodesBetween ||
+          (is_result && element_count(graph_.nodes[id].shape) == count)) {
+        return std::nullopt;
+      }
+      region.has_result |= is_result;
+      region.reduces |= is_reduction(graph_.nodes[id].op);
       for (const NodeId reader : readers_[id]) {
         if (graph_.nodes[reader].op == Primitive::Matmul) {
-          products.insert(reader);
-        } else if (inner.insert(reader).second) {
+          region.products.insert(reader);
+        } else if (region.inner.insert(reader).second) {
           open.push_back(reader);
         }
       }
     }
-    if (products.size() != 1) return;
-    const NodeId last = *products.begin();
-    const bool reduces =
-        std::ranges::any_of(inner, [&](NodeId id) { return is_reduction(graph_.nodes[id].op); });
-    if (reduces && has_no_weight(last) && !inner.contains(graph_.nodes[last].args[1]) &&
-        row_count(graph_.nodes[last]) == row_count(graph_.nodes[scores])) {
-      found_.try_emplace(last, std::move(inner));
-    }
+    const auto takes_weights = [&](NodeId id) {
+      return has_no_weight(id) && !region.inner.contains(graph_.nodes[id].args[1]);
+    };
+    const bool is_used = region.reduces || !region.products.empty();
+    return is_used && std::ranges::all_of(region.products, takes_weights) ? std::optional(region) : std::nullopt;
   }
 
   const Graph& graph_;
   std::vector<std::vector<NodeId>> readers_;
   std::vector<bool> varies_;
-  std::map<NodeId, std::set<NodeId>> found_;
 };
 
 }  // namespace
 
-std::map<NodeId, std::set<NodeId>> find_attention(const Graph& graph) {
+std::vector<ScoreRegion> find_attention(const Graph& graph) {
   return AttentionFinder(graph).find();
 }
 

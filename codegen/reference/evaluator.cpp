@@ -10,6 +10,8 @@
 #include "codegen/reference/reduction_noise.h"
 #include "codegen/reference/reductions.h"
 #include "runtime/base/error.h"
+#include "codegen/patterns/find_attention.h"
+#include "codegen/reference/row_sample.h"
 
 namespace autotune::codegen::reference {
 namespace {
@@ -21,6 +23,8 @@ constexpr std::int64_t kSmallNode = 1 << 20;
 constexpr double kMostLazyCost = 256;
 // An uncertain index is followed to this many elements; past that, the result may be anything.
 constexpr std::int64_t kMostIndexChoices = 4096;
+// More scores than this are never held whole.
+constexpr std::int64_t kMostHeldScores = 1 << 25;
 // A node whose noise would pass this keeps its narrowed bounds alone, and what follows it is looser.
 constexpr std::int64_t kMostNoiseKept = (std::int64_t{1} << 30) / sizeof(Noise);
 
@@ -31,6 +35,14 @@ void for_each_chunk(std::int64_t count, Visit visit) {
     positions.resize(std::min(kChunk, count - first));
     std::iota(positions.begin(), positions.end(), first);
     visit(Positions(positions));
+  }
+}
+
+// What is hidden by a mask, or multiplied by a weight of 0, may never be computed, and so be no NaN.
+void allow_for_skipping(Primitive op, const Operands& operands, std::span<Cell> out) {
+  const auto hides = [&](Real x) { return op == Primitive::Mul ? x.has_zero() : x.low <= -0x1p127; };
+  for (std::size_t i = 0; i < out.size(); ++i) {
+    if (out[i].real.is_nan() && (hides(operands.a[i].real) || hides(operands.b[i].real))) out[i].real = kAnything;
   }
 }
 
@@ -50,6 +62,25 @@ Evaluator::Evaluator(const Graph& graph, const SymbolValues& sizes, std::span<co
     if (!graph.nodes[id].args.empty() && !is_pointwise(graph.nodes[id].op)) map_positions(id);
   }
   for (const NodeId id : fresh_starts) slots_[id].starts_afresh = true;
+  for (const ScoreRegion& region : find_attention(graph)) {
+    for (const NodeId id : region.inner) slots_[id].on_demand |= slots_[region.scores].count > kMostHeldScores;
+  }
+}
+
+bool Evaluator::sample_attention(std::uint64_t seed) {
+  bool samples = false;
+  const std::vector<ScoreRegion> regions = find_attention(graph_);
+  const bool is_backward = std::ranges::any_of(regions, [](const ScoreRegion& region) { return region.products.size() > 1; });
+  for (const ScoreRegion& region : regions) {
+    if (region.products.empty() || slots_[region.scores].count <= 2 * kMostSampledScores) continue;
+    for (const NodeId id : region.inner) slots_[id].on_demand = true;
+    for (const NodeId id : region.products) {
+      const ProductProblem product = product_problem(id);
+      slots_[id].sampled_rows = sample_rows(product.batch, product.rows, product.depth, is_backward, seed);
+    }
+    samples = true;
+  }
+  return samples;
 }
 
 void Evaluator::map_positions(NodeId id) {
@@ -85,6 +116,7 @@ void Evaluator::map_positions(NodeId id) {
 
 void Evaluator::plan(std::span<const NodeId> roots) {
   const auto count = static_cast<NodeId>(slots_.size());
+  const bool is_sampled = std::ranges::any_of(slots_, [](const Slot& slot) { return !slot.sampled_rows.empty(); });
   for (NodeId root : roots) {
     slots_[root].needed = true;
     slots_[root].is_followed = mode_ == Mode::Noise;
@@ -97,7 +129,7 @@ void Evaluator::plan(std::span<const NodeId> roots) {
       operand.needed = true;
       operand.is_followed |= slots_[id].is_followed && !slots_[id].starts_afresh;
       const bool reread = (node.op == Primitive::Expand &&
-                           (operand.count <= kSmallNode || operand.count * 16 <= slots_[id].count)) ||
+                           (operand.count <= kSmallNode || (!is_sampled && operand.count * 16 <= slots_[id].count))) ||
                           (node.op == Primitive::Window && graph_.nodes[arg].op != Primitive::Window);
       operand.keep |= reread && graph_.nodes[arg].op != Primitive::Input;
     }
@@ -112,6 +144,15 @@ void Evaluator::plan(std::span<const NodeId> roots) {
     slot.keep |= node.op == Primitive::Matmul || is_line(node.op) || costs[id] > kMostLazyCost ||
                  (is_reduction(node.op) && (slot.count <= kSmallNode || slot.terms >= 16));
     if (slot.keep) costs[id] = 1;
+    if (!slot.on_demand || !std::exchange(slot.keep, false)) continue;
+    if (node.op == Primitive::Matmul && is_float(node.dtype)) {
+      slot.elements = product_on_demand(product_problem(id));
+    } else if (node.op == Primitive::Matmul || is_line(node.op)) {
+      slot.keep = true;
+    } else if (slot.count <= 4 * kSmallNode || is_reduction(node.op)) {
+      slot.known.resize(slot.count);
+      slot.low = slot.high = blank(id);
+    }
   }
   for (NodeId root : roots) slots_[root].last_use = count;
   for (NodeId id = count; id-- > 0;) {
@@ -155,30 +196,70 @@ std::vector<NodeId> Evaluator::dominant_roundings() const {
   return nodes;
 }
 
+Tensor Evaluator::blank(NodeId id) const {
+  const DType dtype = graph_.nodes[id].dtype;
+  return make_tensor(mode_ == Mode::Exact && is_float(dtype) ? DType::F64 : dtype, slots_[id].shape);
+}
+
+ProductProblem Evaluator::product_problem(NodeId id) {
+  const Node& node = graph_.nodes[id];
+  const Extents& shape = slots_[id].shape;
+  const auto operand = [this, id](NodeId arg) {
+    return [this, id, arg](Positions positions) {
+      Chunk chunk = chunk_at(arg, positions);
+      // It would narrow the product without the other operand's.
+      if (!has_noise(id) || slots_[id].elements) chunk.noise.clear();
+      return chunk;
+    };
+  };
+  return {.dtype = node.dtype,
+          .precision = precision(node.dtype),
+          .batch = product_of(std::span(shape).first(shape.size() - 2)),
+          .rows = shape.end()[-2],
+          .depth = slots_[node.args[0]].shape.back(),
+          .columns = shape.back(),
+          .left = operand(node.args[0]),
+          .right = operand(node.args[1]),
+          .source = NoiseSource(id),
+          .may_skip_zeros = leeway_[id].may_be_skipped && mode_ != Mode::Exact};
+}
+
+void Evaluator::compute_product(NodeId id) {
+  Slot& slot = slots_[id];
+  const ProductProblem problem = product_problem(id);
+  slot.drawn_share = share_of_sum_bound(problem.depth);
+  const auto keep = [&](std::int64_t first, const Chunk& chunk) { store(id, first, chunk); };
+  if (slot.sampled_rows.empty()) return multiply_matrices(problem, keep);
+  const Cells anything(problem.columns, any_value(problem.dtype));
+  for (std::int64_t first = 0; first < slot.count; first += problem.columns)
+    store_cells(anything, first, slot.low, slot.high);
+  for (const auto& [batch, rows] : slot.sampled_rows) multiply_rows(problem, batch, rows, keep);
+}
+
+Chunk Evaluator::demand(NodeId id, Positions positions) {
+  Slot& slot = slots_[id];
+  if (slot.elements) {
+    Chunk chunk{slot.elements(positions)};
+    const NoiseSource source(id);
+    for (std::size_t i = 0; has_noise(id) && i < positions.size(); ++i)
+      chunk.set_noise(i, source.within(chunk.cells[i].real, positions[i]));
+    return chunk;
+  }
+  for (const std::int64_t position : positions) {
+    if (slot.known[position]) continue;
+    Frame frame{{&position, 1}, {}};
+    store(id, position, compute_afresh(id, frame));
+    slot.known[position] = true;
+  }
+  return load(id, positions);
+}
+
 void Evaluator::compute_whole(NodeId id) {
   const Node& node = graph_.nodes[id];
   Slot& slot = slots_[id];
-  slot.low = make_tensor(mode_ == Mode::Exact && is_float(node.dtype) ? DType::F64 : node.dtype, slot.shape);
-  slot.high = slot.low;
+  slot.high = slot.low = blank(id);
   if (node.op == Primitive::Matmul) {
-    const std::size_t rank = slot.shape.size();
-    const std::int64_t depth = slots_[node.args[0]].shape[rank - 1];
-    slot.drawn_share = share_of_sum_bound(depth);
-    const auto operand = [&](int k, Positions positions) {
-      Chunk chunk = chunk_at(node.args[k], positions);
-      if (!has_noise(id)) chunk.noise.clear();  // it would narrow the product without the other operand's
-      return chunk;
-    };
-    multiply_matrices({.dtype = node.dtype,
-                       .precision = precision(node.dtype),
-                       .batch = product_of(std::span(slot.shape).first(rank - 2)),
-                       .rows = slot.shape[rank - 2],
-                       .depth = depth,
-                       .columns = slot.shape[rank - 1],
-                       .left = [&](Positions positions) { return operand(0, positions); },
-                       .right = [&](Positions positions) { return operand(1, positions); },
-                       .source = NoiseSource(id)},
-                      [&](std::int64_t first, const Chunk& chunk) { store(id, first, chunk); });
+    compute_product(id);
   } else if (is_line(node.op)) {
     compute_lines(id);
   } else {
@@ -256,12 +337,17 @@ const Chunk& Evaluator::chunk_in(NodeId id, Frame& frame) {
 }
 
 Chunk Evaluator::compute(NodeId id, Frame& frame) {
+  const Slot& slot = slots_[id];
+  if (frame.positions.empty()) return {};
+  if (slot.ready) return load(id, frame.positions);
+  return slot.elements || !slot.known.empty() ? demand(id, frame.positions) : compute_afresh(id, frame);
+}
+
+Chunk Evaluator::compute_afresh(NodeId id, Frame& frame) {
   const Node& node = graph_.nodes[id];
   const Slot& slot = slots_[id];
   const Positions positions = frame.positions;
   const auto filled = [&](Cell cell) { return Chunk{Cells(positions.size(), cell)}; };
-  if (positions.empty()) return {};
-  if (slot.ready) return load(id, positions);
   if (is_pointwise(node.op)) return pointwise(id, frame);
   if (is_reduction(node.op)) return reduce(id, positions);
   switch (node.op) {
@@ -311,6 +397,7 @@ Chunk Evaluator::pointwise(NodeId id, Frame& frame) {
   } else {
     apply_whole(node, operands, out.cells);
   }
+  if (leeway_[id].may_be_skipped && mode_ != Mode::Exact) allow_for_skipping(node.op, operands, out.cells);
   if (mode_ == Mode::Intervals && is_short_rounding(node.op)) count_roundings(id, chunks[0]->cells);
   if (!has_noise(id)) return out;
   Chunk drawn;

@@ -4,11 +4,13 @@
 #include <functional>
 #include <optional>
 #include <unordered_map>
+#include <map>
 
 #include "codegen/graph/graph.h"
 #include "codegen/reference/elements.h"
 #include "codegen/reference/leeway.h"
 #include "codegen/reference/noise.h"
+#include "codegen/reference/matrix_product.h"
 
 namespace autotune::codegen::reference {
 
@@ -23,6 +25,10 @@ class Evaluator {
   // Noise starts afresh at each of `fresh_starts`, so that what comes before them costs only its intervals.
   Evaluator(const Graph& graph, const SymbolValues& sizes, std::span<const Tensor> inputs, Mode mode,
             std::span<const NodeId> fresh_starts = {});
+
+  // Of a long attention's products, only some rows are then computed. The others may be anything. Returns
+  // whether the graph has one.
+  bool sample_attention(std::uint64_t seed);
 
   // Calls take(i, first, cells) with consecutive chunks of each roots[i]. Call it once.
   using Take = std::function<void(std::size_t root, std::int64_t first, std::span<const Cell> cells)>;
@@ -41,6 +47,11 @@ class Evaluator {
     bool keep = false;    // it is computed whole, before its users
     NodeId last_use = 0;  // it may be freed once this node is computed
     bool ready = false;
+    // Of a long attention's scores and what follows them, each element is computed when it is asked for.
+    bool on_demand = false;
+    std::vector<bool> known;   // if it would be kept: the elements that are, so far
+    ProductElements elements;  // if it is the scores
+    std::map<std::int64_t, Extents> sampled_rows;  // by batch; empty for all
     Tensor low, high;
     std::vector<Noise> noise;  // where it has none, that is drawn from the bounds
     double drawn_share = 1;    // of their radius
@@ -57,7 +68,11 @@ class Evaluator {
 
   void map_positions(NodeId id);
   void plan(std::span<const NodeId> roots);
+  Tensor blank(NodeId id) const;
   void compute_whole(NodeId id);
+  ProductProblem product_problem(NodeId id);
+  void compute_product(NodeId id);
+  Chunk demand(NodeId id, Positions positions);
   void compute_lines(NodeId id);
   void store(NodeId id, std::int64_t first, const Chunk& chunk);
   Chunk load(NodeId id, Positions positions) const;
@@ -65,6 +80,7 @@ class Evaluator {
   Chunk chunk_at(NodeId id, Positions positions);
   const Chunk& chunk_in(NodeId id, Frame& frame);
   Chunk compute(NodeId id, Frame& frame);
+  Chunk compute_afresh(NodeId id, Frame& frame);
   Chunk pointwise(NodeId id, Frame& frame);
   void count_roundings(NodeId id, const Cells& operand);
   Chunk reduce(NodeId id, Positions positions);

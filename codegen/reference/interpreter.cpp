@@ -2,6 +2,7 @@
 
 #include <numeric>
 #include <tuple>
+#include <cmath>
 
 #include "codegen/reference/compare.h"
 #include "codegen/reference/evaluator.h"
@@ -58,7 +59,29 @@ double tight_enough(const Graph& graph, const SymbolValues& sizes, DType dtype) 
   return stored + roundings * reference::Precision(dtype, /*exact=*/false).unit();
 }
 
+std::uint64_t seed_of(std::span<const Tensor> inputs) {
+  constexpr std::size_t kBytesOfEach = 256;
+  std::string bytes;
+  for (const Tensor& input : inputs) bytes += input.as_text().substr(0, kBytesOfEach);
+  return std::hash<std::string>()(bytes);
+}
+
 }  // namespace
+
+Expected computed_part(const Expected& sampled) {
+  const DType dtype = sampled.low.dtype;
+  Expected part{{dtype}, {dtype}};
+  for (std::int64_t i = 0; i < sampled.low.count(); ++i) {
+    const double high = element_value(dtype, sampled.high.bytes.data(), i);
+    if (high == HUGE_VAL && std::isnan(element_value(dtype, sampled.low.bytes.data(), i))) continue;
+    for (const auto end : {&Expected::low, &Expected::high}) {
+      const auto first = (sampled.*end).bytes.begin() + i * byte_size(dtype);
+      (part.*end).bytes.insert((part.*end).bytes.end(), first, first + byte_size(dtype));
+    }
+  }
+  part.low.shape = part.high.shape = {std::ssize(part.low.bytes) / byte_size(dtype)};
+  return part;
+}
 
 std::vector<Tensor> compute_in_f64(const Graph& graph, const SymbolValues& sizes,
                                    std::span<const Tensor> inputs) {
@@ -83,20 +106,31 @@ std::vector<Expected> interpret(const Graph& graph, const SymbolValues& sizes, s
   const auto bounds = [&](std::size_t i) { return std::tie(outputs[i].low, outputs[i].high); };
   std::vector<std::size_t> wide = all_outputs(graph);
   std::vector<NodeId> fresh_starts;
+  bool is_sampled = false;
   {
     reference::Evaluator intervals(graph, sizes, inputs, reference::Mode::Intervals);
+    is_sampled = options.may_sample && intervals.sample_attention(seed_of(inputs));
     evaluate_outputs(intervals, graph, wide, bounds);
     fresh_starts = intervals.dominant_roundings();
+  }
+
+  std::vector<Expected> parts;
+  for (std::size_t i = 0; is_sampled && i < outputs.size(); ++i) {
+    outputs[i].is_sampled = true;
+    // An output that mixes rows may have no element left that the sample decides.
+    if (!is_float(outputs[i].low.dtype) || parts.emplace_back(computed_part(outputs[i])).low.count() == 0)
+      return interpret(graph, sizes, inputs, {options.keep_values, options.narrowing});
   }
 
   std::erase_if(wide, [&](std::size_t i) {
     return options.narrowing == Narrowing::Never ||
            (options.narrowing == Narrowing::WhereWide &&
-            share_wider_than(accepted(outputs[i]), tight_enough(graph, sizes, outputs[i].low.dtype)) <
+            share_wider_than(accepted(is_sampled ? parts[i] : outputs[i]), tight_enough(graph, sizes, outputs[i].low.dtype)) <
                 kWideShare);
   });
   if (!wide.empty()) {
     reference::Evaluator noise(graph, sizes, inputs, reference::Mode::Noise, fresh_starts);
+    if (is_sampled) noise.sample_attention(seed_of(inputs));
     evaluate_outputs(noise, graph, wide, bounds);
   }
 

@@ -14,6 +14,7 @@ struct Expected {
   Tensor low;
   Tensor high;
   Tensor value;  // the f64 result, rounded once; empty unless asked for
+  bool is_sampled = false;  // most elements were not computed, and accept anything
 };
 
 // Which outputs get a second pass, which narrows their intervals by following errors as noise. It takes
@@ -23,7 +24,11 @@ enum class Narrowing { WhereWide, Never, Always };
 struct InterpreterOptions {
   bool keep_values = false;
   Narrowing narrowing = Narrowing::WhereWide;
+  bool may_sample = false;  // the rows of a long attention, which the inputs' values choose
 };
+
+// Its elements that were computed, in a row.
+Expected computed_part(const Expected& sampled);
 
 // `inputs` are dense, in logical shape, one for each of the graph's inputs. Throws WorkFailed where a kernel
 // would return an error: an index out of range, or an integer division by zero.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "codegen/patterns/find_attention.h"
+
 namespace autotune::codegen::reference {
 namespace {
 
@@ -14,6 +16,7 @@ const Node& behind_layout(const Graph& graph, NodeId id) {
 bool is_softmax(const Graph& graph, NodeId id) {
   const Node& node = behind_layout(graph, id);
   const auto arg = [&](int i) { return behind_layout(graph, node.args[i]).op; };
+  if (is_short_rounding(node.op)) return is_softmax(graph, node.args[0]);
   if (node.op == Primitive::Where) {
     return (arg(1) == Primitive::Constant && is_softmax(graph, node.args[2])) ||
            (arg(2) == Primitive::Constant && is_softmax(graph, node.args[1]));
@@ -28,7 +31,8 @@ std::vector<Leeway> find_leeway(const Graph& graph) {
   for (const NodeId result : graph.results) only_multiplied[result] = false;
   for (std::size_t id = graph.nodes.size(); id-- > 0;) {
     const Node& node = graph.nodes[id];
-    if (node.op == Primitive::Matmul || (is_layout(node.op) && only_multiplied[id])) continue;
+    const bool passes_on = is_layout(node.op) || is_short_rounding(node.op) || node.op == Primitive::Where;
+    if (node.op == Primitive::Matmul || node.op == Primitive::IsNan || (passes_on && only_multiplied[id])) continue;
     for (const NodeId arg : node.args) only_multiplied[arg] = false;
   }
 
@@ -45,6 +49,13 @@ std::vector<Leeway> find_leeway(const Graph& graph) {
     if (op == Primitive::Div || op == Primitive::Rsqrt || op == Primitive::Pow)
       leeway[id].signed_pole = untouched[node.args[op == Primitive::Div ? 1 : 0]];
     leeway[id].rounds_early = is_short_rounding(op) && only_multiplied[id] && is_softmax(graph, node.args[0]);
+  }
+  for (const ScoreRegion& region : find_attention(graph)) {
+    for (const NodeId id : region.products) leeway[id].may_be_skipped = true;
+    for (const NodeId id : region.inner) {
+      const Node& node = graph.nodes[id];
+      leeway[id].may_be_skipped = is_float(node.dtype) && (node.op == Primitive::Add || node.op == Primitive::Mul);
+    }
   }
   return leeway;
 }

@@ -16,6 +16,8 @@ struct Leeway {
   bool signed_pole = false;
   // It rounds a softmax for products alone. Blocked attention rounds the powers instead, and divides last.
   bool rounds_early = false;
+  // It masks attention's scores, or multiplies by its weights. Blocked attention skips what is hidden.
+  bool may_be_skipped = false;
 };
 
 // One for each node.

@@ -1,6 +1,7 @@
 #include "codegen/reference/matrix_product.h"
 
 #include <cstring>
+#include <numeric>
 
 #include "codegen/reference/product_noise.h"
 #include "codegen/reference/reductions.h"
@@ -19,7 +20,7 @@ struct LineSummary {
   double radius_norm = 0;  // of their distances to the ends
   double spread_norm = 0;  // of their noise
   double repeats = 0;      // the share of the centres that occur more than once
-  bool nan = false, anything = false, negative = false;
+  bool nan = false, anything = false, negative = false, has_zero = false;
 };
 
 // Where the lines lie in an operand.
@@ -55,6 +56,7 @@ void take(const Chunk& chunk, std::size_t i, double& centre, LineSummary& line) 
   line.nan |= x.is_nan();
   line.anything |= x.may_be_nan();
   line.negative |= x.low < 0;
+  line.has_zero |= x.has_zero();
 }
 
 void take(const Chunk& chunk, std::size_t i, std::uint64_t& centre, LineSummary& line) {
@@ -186,6 +188,7 @@ double dot_rounding(const ProductProblem& problem, double dot, const LineSummary
 // Nothing where an infinity or an overflow is in reach, which norms cannot describe.
 std::optional<Cell> bound_dot(const ProductProblem& problem, double dot, const LineSummary& a,
                               const LineSummary& b) {
+  if (problem.may_skip_zeros && a.has_zero && !a.nan && !std::isfinite(b.norm)) return Cell{.real = kAnything};
   if (a.anything || b.anything) return Cell{.real = a.nan || b.nan ? kOnlyNan : kAnything};
   const double inherited = inherited_error(a, b);
   if (!(a.norm * b.norm + inherited < problem.precision.greatest() / 2)) return std::nullopt;
@@ -294,7 +297,59 @@ void multiply_panels(const ProductProblem& problem, const StoreChunk& store) {
   }
 }
 
+// Holds the operands of the batch that was last asked for.
+class ProductOnDemand {
+ public:
+  explicit ProductOnDemand(ProductProblem problem) : problem_(std::move(problem)) {}
+
+  Cells operator()(Positions positions) {
+    const std::int64_t rows = problem_.rows, depth = problem_.depth, columns = problem_.columns;
+    Cells cells(positions.size());
+    for (std::size_t i = 0; i < cells.size(); ++i) {
+      const std::int64_t line = positions[i] / columns, column = positions[i] % columns;
+      if (line < batch_ * rows || line >= (batch_ + 1) * rows) {
+        batch_ = line / rows;
+        load_panel(problem_.left, {batch_ * rows * depth, rows, depth, 1}, depth, left_);
+        load_panel(problem_.right, {batch_ * depth * columns, columns, 1, columns}, depth, right_);
+      }
+      const std::int64_t row = line - batch_ * rows;
+      const double *a = left_.line(row), *b = right_.line(column);
+      const double dot = std::transform_reduce(a, a + depth, b, 0.0);
+      const auto cell = bound_dot(problem_, dot, left_.lines[row], right_.lines[column]);
+      cells[i] = cell ? *cell : dot_term_by_term(problem_, line * depth, batch_ * depth * columns + column);
+    }
+    return cells;
+  }
+
+ private:
+  ProductProblem problem_;
+  std::int64_t batch_ = -1;
+  Panel<double> left_, right_;
+};
+
 }  // namespace
+
+ProductElements product_on_demand(ProductProblem problem) { return ProductOnDemand(std::move(problem)); }
+
+void multiply_rows(const ProductProblem& problem, std::int64_t batch, Positions rows, const StoreChunk& store) {
+  const auto in_whole = [&](std::int64_t position, std::int64_t length) {
+    return (batch * problem.rows + rows[position / length]) * length + position % length;
+  };
+  ProductProblem some = problem;
+  some.batch = 1;
+  some.rows = std::ssize(rows);
+  some.left = [&](Positions positions) {
+    Extents moved(positions.begin(), positions.end());
+    for (std::int64_t& position : moved) position = in_whole(position, problem.depth);
+    return problem.left(moved);
+  };
+  some.right = [&](Positions positions) {
+    Extents moved(positions.begin(), positions.end());
+    for (std::int64_t& position : moved) position += batch * problem.depth * problem.columns;
+    return problem.right(moved);
+  };
+  multiply_matrices(some, [&](std::int64_t first, const Chunk& chunk) { store(in_whole(first, problem.columns), chunk); });
+}
 
 void multiply_matrices(const ProductProblem& problem, const StoreChunk& store) {
   if (problem.batch == 0 || problem.rows == 0 || problem.columns == 0) return;

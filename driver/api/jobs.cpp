@@ -16,6 +16,7 @@ driver::Settings own_settings(const Settings& settings) {
           .target = settings.target,
           .threads = settings.threads,
           .force_unknown = settings.force_unknown,
+          .same_bits = settings.same_bits,
           .cache = settings.cold_cache ? driver::CacheMode::Cold : driver::CacheMode::Hot,
           .compile_options = settings.compile_options,
           .timeout_seconds = settings.timeout_seconds,

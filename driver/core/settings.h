@@ -18,6 +18,15 @@ enum class CacheMode {
   Cold,  // calls rotate through more buffers than the caches hold
 };
 
+// How the op's caller leaves its tensors, and so how candidates are timed.
+struct CallConditions {
+  bool has_cold_constants = false;  // so much else is read between calls that each fetches its own
+  bool has_cold_inputs = false;     // the same for the others
+  bool is_misaligned = false;       // they start 16 bytes into a cache line, as `malloc` leaves them
+
+  bool is_cold() const { return has_cold_constants || has_cold_inputs; }
+};
+
 struct Settings {
   std::string store;   // empty for the default store
   std::string target;  // empty for this machine's CPU, and for any committed kernel that runs on it
@@ -25,8 +34,7 @@ struct Settings {
   bool force_unknown = false;
   bool same_bits = false;
   CacheMode cache = CacheMode::Hot;
-  // The op is a piece of a model whose weights outgrow the caches, so each timed call fetches its own.
-  bool has_cold_constants = false;
+  CallConditions conditions;
   std::vector<std::string> compile_options;
   // For one call of a candidate. Without it, the limit follows the candidates that came before.
   std::optional<double> timeout_seconds;

@@ -93,8 +93,8 @@ Case case_to_check(Builder& builder, const SymbolValues& sizes, std::vector<Tens
       options.listed_mismatches || !options.save_path.empty() ||
       std::ranges::any_of(specs, [&](const auto& spec) { return options.tolerances.given_for(spec.dtype); });
   Case checked;
-  if (needs_values && op.graph() != nullptr) {
-    checked.expected = codegen::interpret(*op.graph(), sizes, inputs, {.keep_values = true});
+  if (op.graph() != nullptr) {
+    checked.expected = codegen::interpret(*op.graph(), sizes, inputs, {.keep_values = needs_values});
     checked.inputs = std::move(inputs);
   } else {
     checked = builder.op().oracle(builder, sizes)->case_of(std::move(inputs));

@@ -11,6 +11,9 @@
 #include "driver/results/commit.h"
 #include "runtime/base/error.h"
 #include "runtime/store/usage.h"
+#include "tuner/log/log.h"
+#include "tuner/log/relatives.h"
+#include "runtime/system/files.h"
 
 namespace autotune::driver {
 namespace {
@@ -20,6 +23,26 @@ std::optional<TuneResult> intact_result(const Builder& builder, const SymbolValu
   if (store.is_bundle()) return find_committed(builder, sizes);
   std::optional<TuneResult> known = committed_at(store, builder.op(), builder.build_id(), sizes);
   return known && !known->top.empty() ? known : std::nullopt;
+}
+
+// A verified kernel with what a search of a similar op learnt. A user's kernel keeps the default that its
+// author chose.
+std::optional<Built> learnt_kernel(Builder& builder, const SizeBucket& bucket) {
+  const std::string log = Store(builder.settings().store).database_path();
+  if (!builder.op().graph() || !runs_here(builder.target()) || !path_exists(log)) return std::nullopt;
+  const tuner::Space space = builder.space(bucket.sizes);
+  std::optional<tuner::Point> point;
+  try {
+    point = learnt_default(tuner::Log(log, tuner::Log::Access::Read), search_subject(builder, bucket), space);
+  } catch (const Error&) {
+    return std::nullopt;  // the next search sets a damaged log aside
+  }
+  if (!point) return std::nullopt;
+  const tuner::Config config = space.config(*point);
+  const Library library = builder.build({&config, 1}, builder.shipped_mode()).front();
+  const Built kernel{library.path, config};
+  return library.verdict.ok() && verify_default(builder, bucket.sizes, kernel).ok() ? std::optional(kernel)
+                                                                                    : std::nullopt;
 }
 
 TuneResult defer_one(const DeferredOp& deferred, const Settings& settings) {
@@ -32,10 +55,14 @@ TuneResult defer_one(const DeferredOp& deferred, const Settings& settings) {
 
   Store(settings.store).create();
   ChosenKernel chosen = choose_kernel(builder, bucket.sizes, {.kind = ConfigChoice::Kind::Default});
-  build_chosen(builder, {&chosen, 1}, builder.shipped_mode());
-  require_right_default(builder, bucket.sizes, chosen.kernel);
   auto details = nlohmann::ordered_json::parse(
       write_details({.key = bucket_key(builder, bucket), .default_config = chosen.kernel.config}));
+  if (std::optional<Built> learnt = learnt_kernel(builder, bucket)) {
+    chosen.kernel = std::move(*learnt);
+  } else {
+    build_chosen(builder, {&chosen, 1}, builder.shipped_mode());
+    require_right_default(builder, bucket.sizes, chosen.kernel);
+  }
   details["defer_calls"] = deferred.calls;
   details["verified"] = runs_here(builder.target());
   const RankedResult ranked{.config = chosen.kernel.config, .library = chosen.kernel.library};

@@ -86,7 +86,7 @@ tuner::Verdict OpProblem::compare_bits(const Built& kernel) {
 }
 
 Limit OpProblem::limit_of(const tuner::Candidate& candidate) {
-  if (!builder_.op().graph() || !builder_.target().is_host() || builder_.settings().has_cold_constants)
+  if (!builder_.op().graph() || !builder_.target().is_host() || builder_.settings().conditions.is_cold())
     return {};
   try {
     if (!gauge_) gauge_.emplace(builder_, verifier_->testbed(), sizes_);

@@ -133,17 +133,7 @@ class Tuning {
       search.budget_seconds = op_.info().budget_seconds;
       if (!search.trials && !search.budget_seconds) search.budget_seconds = kDefaultBudgetSeconds;
     }
-    const Op::Info& info = op_.info();
-    search.subject = {info.identifier,
-                      bucket_key(builder_, bucket),
-                      info.id,
-                      info.family,
-                      fmt::format("{} on {}", builder_.target().name, builder_.target().model),
-                      builder_.settings().threads};
-    for (const TensorSpec& input : info.signature.inputs) {
-      for (const Size& size : input.shape)
-        search.subject.sizes.push_back(static_cast<double>(size.evaluate(bucket.sizes)));
-    }
+    search.subject = search_subject(builder_, bucket);
     search.cancelled = settings_.cancelled;
     return search;
   }

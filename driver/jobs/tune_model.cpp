@@ -14,6 +14,8 @@
 #include "runtime/system/cpu.h"
 #include "tuner/space/share_budget.h"
 #include "tuner/space/statistics.h"
+#include "driver/jobs/plan_round.h"
+#include "driver/results/ready_kernels.h"
 
 namespace autotune::driver {
 namespace {
@@ -21,6 +23,11 @@ namespace {
 constexpr double kUsualSecondsAtEachPoint = 10;
 // A shorter search does little but compile the default again.
 constexpr double kShortestUsefulSearchSeconds = 0.5;
+// Of the budget, for whole runs. Each of their plans packs the weights again.
+constexpr double kPlanRoundShare = 0.1;
+constexpr double kRunsInPlanRound = 40;
+constexpr std::int64_t kMostPlanRoundWeights = 256 << 20;
+constexpr std::size_t kRanksInPlanRound = 3;
 
 // A piece at one set of sizes, which several of the model's points may share.
 struct Job {
@@ -30,6 +37,9 @@ struct Job {
   double time_ns = NAN;  // of a call, with the best kernel so far
   double weight = 0;     // its share of the time at each point, summed
   bool reported = false;
+  // Its default, from before its search. Only a job that has one takes part in a round of whole runs.
+  std::optional<RankedResult> fallback;
+  double default_ns = NAN;  // within a whole run
 };
 
 struct Point {
@@ -53,7 +63,7 @@ class ModelTuning {
   ModelTuning(const Workload& model, const Settings& settings, const TuneOptions& options)
       : model_(model), settings_(settings), options_(options), record_(model, settings) {
     for (const SizeBucket& point : model.plan_sizes(options.dims)) add_point(point.sizes);
-    piece_settings_.has_cold_constants =
+    piece_settings_.conditions.has_cold_constants =
         record_.target().is_host() && weight_bytes() > host_cpu().l3_bytes / 2;
     budget_ = options.budget_seconds;
     if (!budget_ && !options.trials) budget_ = kUsualSecondsAtEachPoint * static_cast<double>(points_.size());
@@ -74,6 +84,7 @@ class ModelTuning {
       }
       search();
       if (handed_out_seconds_) return {};
+      for (Point& point : points_) settle_by_whole_runs(point);
     }
     for (Job& job : jobs_) report(job);
     if (answered) adopt_committed(Store(settings_.store), model_.whole(), model_.naming());
@@ -168,6 +179,7 @@ class ModelTuning {
   void search() {
     if (budget_) weigh_jobs();
     if (options_.pieces_are_done) return;
+    keep_fallbacks();
     std::vector<Job*> waiting;
     for (Job& job : jobs_) {
       if (needs_search(job) || options_.budget_seconds) {
@@ -188,6 +200,68 @@ class ModelTuning {
     if (!failures_.empty()) fail(ErrorKind::WorkFailed, "{}", failures_);
   }
 
+  double plan_round_seconds() const {
+    const bool is_possible = budget_ && !options_.hand_out_search && model_.can_run() &&
+                             runs_here(record_.target()) && weight_bytes() <= kMostPlanRoundWeights;
+    return is_possible ? kPlanRoundShare * *budget_ : 0;
+  }
+
+  // A search replaces them in the store.
+  void keep_fallbacks() {
+    if (plan_round_seconds() == 0) return;
+    for (Job& job : jobs_) {
+      const RankedResult& first = job.result.top.front();
+      if (!job.result.provisional || first.config != job.result.default_config) continue;
+      job.fallback = {first.config, true};
+      job.fallback->library = keep_library(whole_builder_, first.library);
+    }
+  }
+
+  // The best ranks, and the default if a search has verified it.
+  std::vector<RankedResult> finalists_of(const Job& job) {
+    std::vector<RankedResult> finalists = job.result.top;
+    const bool takes_part = job.fallback && !job.result.provisional && !std::isnan(job.result.default_ns);
+    finalists.resize(std::min(finalists.size(), takes_part ? kRanksInPlanRound : 1));
+    for (RankedResult& finalist : finalists) finalist.library = keep_library(whole_builder_, finalist.library);
+    if (takes_part && std::ranges::none_of(finalists, &RankedResult::is_default)) {
+      RankedResult& usual = finalists.emplace_back(*job.fallback);
+      usual.time_ns = usual.low_ns = usual.high_ns = job.result.default_ns;
+    }
+    return finalists;
+  }
+
+  void settle_by_whole_runs(Point& point) {
+    const double seconds = plan_round_seconds() / static_cast<double>(points_.size());
+    if (!(kRunsInPlanRound * total_at(point, {}).top.front().time_ns * 1e-9 < seconds)) return;
+    std::vector<std::vector<RankedResult>> finalists;
+    std::vector<std::vector<Built>> kernels;
+    for (const auto& [job, calls] : point.calls) {
+      kernels.emplace_back();
+      for (const RankedResult& finalist : finalists.emplace_back(finalists_of(*job)))
+        kernels.back().push_back({finalist.library, finalist.config});
+    }
+    const auto outcomes = run_plan_round(model_, whole_builder_, point.sizes, kernels, seconds / 2);
+    for (std::size_t i = 0; i < outcomes.size(); ++i) {
+      Job& job = *point.calls[i].first;
+      if (outcomes[i].winner > 0) promote(job, finalists[i][outcomes[i].winner]);
+      job.time_ns = outcomes[i].call_ns[outcomes[i].winner];
+      const auto usual = std::ranges::find_if(finalists[i], &RankedResult::is_default);
+      if (usual != finalists[i].end()) job.default_ns = outcomes[i].call_ns[usual - finalists[i].begin()];
+      job.fallback.reset();  // another point must not undo this
+    }
+  }
+
+  void promote(Job& job, const RankedResult& winner) const {
+    TuneResult result = job.result;
+    const std::size_t ranks = result.top.size();
+    std::erase_if(result.top, [&](const RankedResult& ranked) { return ranked.config == winner.config; });
+    result.top.insert(result.top.begin(), winner);
+    result.top.resize(ranks);
+    result.explanation = "Rank 1 is the quickest within whole runs of the model.";
+    const SizeBucket bucket = plan_buckets(job.op->signature(), dims_at(job.use.sizes)).back();
+    take_result(job, commit_bucket(Builder(*job.op, settings_), bucket, result.top, write_details(result), false));
+  }
+
   bool needs_search(const Job& job) const {
     const TuneResult& known = job.result;
     return options_.force || known.provisional || asks_for_new_approach(known.effort, options_) ||
@@ -201,7 +275,7 @@ class ModelTuning {
 
   // Nothing if the time left is too short for it. Every piece is searched at one point at least, however.
   std::optional<double> share_of_first(std::span<Job* const> jobs) const {
-    const double left = std::max(*budget_ - clock_.seconds() - handed_out_seconds_.value_or(0), 0.0);
+    const double left = std::max(*budget_ - plan_round_seconds() - clock_.seconds() - handed_out_seconds_.value_or(0), 0.0);
     std::vector<tuner::BudgetClaim> claims;
     std::set<const Op*> seen;
     for (const Job* job : jobs) {
@@ -283,7 +357,11 @@ class ModelTuning {
     for (const auto& [job, calls] : point.calls) {
       const TuneResult& result = job->result;
       const bool pending = result.provisional;
-      const double default_ns = pending ? job->time_ns : result.default_ns;
+      // A time within a run is not that of the piece alone, but the gain is taken to be the same.
+      const double scale = pending ? 1 : job->time_ns / result.top.front().time_ns;
+      const double default_ns = !std::isnan(job->default_ns) ? job->default_ns
+                                : pending                    ? job->time_ns
+                                                             : scale * result.default_ns;
       total.model->pieces.push_back(
           {result.name, result.op_id, calls, default_ns, job->time_ns, result.seconds, pending});
       total.trials += result.trials;
@@ -292,8 +370,8 @@ class ModelTuning {
                       total.failed.timeout + result.failed.timeout, total.failed.wrong + result.failed.wrong};
       total.default_ns += calls * default_ns;
       sum.time_ns += calls * job->time_ns;
-      sum.low_ns += calls * (pending ? job->time_ns : result.top.front().low_ns);
-      sum.high_ns += calls * (pending ? job->time_ns : result.top.front().high_ns);
+      sum.low_ns += calls * (pending ? job->time_ns : scale * result.top.front().low_ns);
+      sum.high_ns += calls * (pending ? job->time_ns : scale * result.top.front().high_ns);
     }
     return total;
   }
@@ -304,6 +382,7 @@ class ModelTuning {
   Settings piece_settings_ = settings_;
   const TuneOptions& options_;
   ModelRecord record_;
+  Builder whole_builder_{model_.whole(), settings_};
   std::optional<double> budget_;
   std::optional<double> handed_out_seconds_;
   std::deque<Job> jobs_;  // points hold their addresses

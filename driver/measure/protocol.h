@@ -61,6 +61,7 @@ struct RunSetup {
 // Where each tensor lies between its guard pages.
 enum class Placement {
   Aligned,  // as an allocator would put it, with guard zones on both sides
+  Offset,   // 16 bytes after that, if its alignment allows
   Front,    // its first byte follows a guard page
   Back,     // a guard page follows it, and it has no more than element alignment
 };

@@ -55,7 +55,7 @@ Testbed::Testbed(Builder& builder, const SymbolValues& sizes, Case first)
   const Signature& signature = builder.op().signature();
   for (const TensorSpec& input : signature.inputs)
     setup_.operands.emplace_back(operand_for("input", input, sizes)).is_cold =
-        input.constant && settings_.has_cold_constants;
+        input.constant ? settings_.conditions.has_cold_constants : settings_.conditions.has_cold_inputs;
   for (const TensorSpec& output : signature.outputs)
     setup_.operands.push_back(operand_for("output", output, sizes));
   setup_.input_count = signature.inputs.size();
@@ -275,11 +275,14 @@ tuner::Verdict Testbed::verify_on_threads(const Built& kernel, int threads, int 
 }
 
 tuner::Timing Testbed::time(const Built& kernel, const tuner::TimingRequest& plan) {
+  const bool is_offset =
+      settings_.conditions.is_misaligned && on_host_ && !setup_.is_users_kernel && setup_.rotation_bytes == 0;
   const RunRequest request{.data = cases_[0].data,
                            .threads = setup_.threads,
                            .samples = std::max(plan.samples, 1),
                            .calls_per_sample = std::max(plan.calls_per_sample, 1),
                            .warmup_calls = plan.warmup_calls,
+                           .placement = is_offset ? Placement::Offset : Placement::Aligned,
                            .prepare = true};
   const double calls = plan.warmup_calls + static_cast<double>(request.samples) * request.calls_per_sample;
   const auto known = slowest_call_seconds_.find(kernel.library);

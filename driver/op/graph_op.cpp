@@ -131,7 +131,7 @@ class GraphOp : public Op {
 
   std::vector<codegen::Expected> expected(const SymbolValues& sizes,
                                           std::span<const Tensor> inputs) const override {
-    return codegen::interpret(graph_, sizes, inputs);
+    return codegen::interpret(graph_, sizes, inputs, {.may_sample = true});
   }
 
   // Walks back from the outputs, bounding how many elements of each node are used, so that an embedding's

@@ -135,6 +135,12 @@ void Evidence::add(const Case& one) {
   const std::vector<bool> none;
   for (std::size_t k = 0; k < is_bounded_.size(); ++k) {
     const codegen::Expected& bounds = one.expected.at(k);
+    if (bounds.is_sampled) {
+      const codegen::Expected part = codegen::computed_part(bounds);
+      is_bounded_[k] = is_bounded_[k] || is_mostly_bounded(part, none);
+      shows_work_ = shows_work_ || (is_bounded_[k] && rejects_idleness(part, nullptr));
+      continue;
+    }
     if (!is_mostly_bounded(bounds, one.rules.empty() ? none : one.rules[k].unwritten)) continue;
     is_bounded_[k] = true;
     const std::optional<int> into = signature_.outputs[k].into;

@@ -42,6 +42,12 @@ Settings settings_to_join(const Op& op, Settings settings, const Manifest& manif
   return has_modes ? settings : with_modes_of_build(op, manifest, settings);
 }
 
+CallConditions usual_conditions(const Demand& served) {
+  const auto is_usual = [&](std::int64_t calls) { return 2 * calls > served.timed_calls; };
+  return {is_usual(served.cold_constant_calls), is_usual(served.cold_input_calls),
+          is_usual(served.misaligned_calls)};
+}
+
 class Finder {
  public:
   Finder(const Settings& settings, const PendingSources& sources)
@@ -70,6 +76,7 @@ class Finder {
       pending->keys.push_back(demand.key());
     }
     forget_demands(store_, settled);
+    for (PendingOp& pending : list_.ops) pending.settings.conditions = usual_conditions(pending.served);
     return std::move(list_);
   }
 

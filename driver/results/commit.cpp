@@ -19,6 +19,20 @@ std::string bucket_key(const Builder& builder, const SizeBucket& bucket) {
   return hasher.hex();
 }
 
+tuner::Subject search_subject(const Builder& builder, const SizeBucket& bucket) {
+  const Op::Info& info = builder.op().info();
+  tuner::Subject subject{info.identifier,
+                         bucket_key(builder, bucket),
+                         info.id,
+                         info.family,
+                         fmt::format("{} on {}", builder.target().name, builder.target().model),
+                         builder.settings().threads};
+  for (const TensorSpec& input : info.signature.inputs) {
+    for (const Size& size : input.shape) subject.sizes.push_back(static_cast<double>(size.evaluate(bucket.sizes)));
+  }
+  return subject;
+}
+
 std::optional<TuneResult> committed_at(const Store& store, const Op& op, const std::string& build_id,
                                        const SymbolValues& sizes) {
   const std::optional<Manifest> manifest = store.build(op.info().id, build_id);

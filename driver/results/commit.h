@@ -7,11 +7,15 @@
 #include "driver/core/buckets.h"
 #include "driver/op/builder.h"
 #include "driver/results/result.h"
+#include "tuner/space/trial.h"
 
 namespace autotune::driver {
 
 // The log's op_key: one for each build and each bucket's sizes.
 std::string bucket_key(const Builder& builder, const SizeBucket& bucket);
+
+// What a search of the bucket is logged as.
+tuner::Subject search_subject(const Builder& builder, const SizeBucket& bucket);
 
 // What this very build has for the bucket that was tuned at these sizes. If its files are damaged, it has no
 // ranks.

@@ -11,6 +11,13 @@ namespace autotune::driver {
 std::vector<ChosenKernel> ready_kernels(const Workload& workload, Builder& builder, const SymbolValues& sizes,
                                         std::span<const ConfigChoice> choices);
 
+// Returns the path of a copy that lasts as long as the builder.
+std::string keep_library(Builder& builder, const std::string& path);
+
+// The plan that runs each use with its kernel in `pieces`.
+Built assemble_plan(const Workload& model, Builder& builder, std::span<const UnitUse> uses,
+                    std::span<const Built> pieces);
+
 // For each of a model's uses in turn, calls `take` with the builder of its piece and the kernel that `choice`
 // gives it. Returns their origin. Throws BadInput if the choice names knobs.
 std::string choose_pieces(std::span<const UnitUse> uses, const Settings& settings, const ConfigChoice& choice,

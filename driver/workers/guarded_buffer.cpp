@@ -68,6 +68,9 @@ void GuardedBuffer::place(std::int64_t bytes, int alignment, Placement placement
     case Placement::Aligned:
       data_ = body_end() - stagger_ - round_up_to(bytes, kZoneBytes);
       break;
+    case Placement::Offset:
+      data_ = body_end() - stagger_ - round_up_to(bytes, kZoneBytes) + (alignment <= 16 ? 16 : 0);
+      break;
     case Placement::Front:
       data_ = body_;
       break;

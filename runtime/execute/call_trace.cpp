@@ -73,11 +73,13 @@ CallTrace::CallTrace(const LoadedBuild& opened) : opened_(opened) {
 }
 
 void CallTrace::describe(std::span<const std::int64_t> symbols, std::int64_t bytes_moved,
-                         const Version& version, const Route& route, Tally* tally) {
+                         const Version& version, const Route& route, Tally* tally, void* const* tensors) {
   tally_ = tally;
   const auto find_label = [&](profile::Recording& recording) {
     if (recording.serial != serial_) return;
     const StoredOp& op = opened_.manifest.op;
+    if (tensors != nullptr && opened_.device->is_host())
+      state_ = recording.warmth.note_call(op.signature, tensors, bytes_moved);
     const RankedKernel& kernel = version.bucket(route).ranking[route.rank];
     const char* served_by = version.served_by(route, symbols);
     thread_local std::string key;
@@ -162,7 +164,7 @@ CallTrace::~CallTrace() {
     recording.close_span(label_ >= 0 ? label_ : recording.label(op.id + op.name, refused), end,
                          !has_finished_);
     if (!has_finished_) recording.count_failure(end);
-    if (tally_ != nullptr) recording.count_pending(*tally_, ran_here ? end - kernel_begin_ns_ : 0);
+    if (tally_ != nullptr) recording.count_pending(*tally_, ran_here ? end - kernel_begin_ns_ : 0, state_);
     if (ran_here) recording.add_kernel_run({begin_ns_, kernel_begin_ns_, end});
     if (launch_.stop != nullptr && label_ >= 0) queue_launch(recording);
   };

@@ -10,6 +10,7 @@
 #include "runtime/execute/size_formula.h"
 #include "runtime/execute/versions.h"
 #include "runtime/profile/device_times.h"
+#include "runtime/profile/warmth.h"
 
 namespace autotune {
 
@@ -21,9 +22,9 @@ class CallTrace {
   CallTrace(const CallTrace&) = delete;
   CallTrace& operator=(const CallTrace&) = delete;
 
-  // Once the call has passed its checks. `tally` may be null.
+  // Once the call has passed its checks. `tally` may be null, and so are a plan's `tensors`.
   void describe(std::span<const std::int64_t> symbols, std::int64_t bytes_moved, const Version& version,
-                const Route& route, Tally* tally);
+                const Route& route, Tally* tally, void* const* tensors);
 
   // Starts the life of a thread's workspace, unless the profile has it already.
   void note_workspace(profile::BufferLife& life, std::size_t bytes, bool is_new) const;
@@ -40,6 +41,7 @@ class CallTrace {
   std::uint64_t serial_ = 0;  // of the recording that has the span and the label
   int label_ = -1;
   Tally* tally_ = nullptr;
+  profile::TensorState state_;
   std::int64_t begin_ns_ = 0, kernel_begin_ns_ = 0;
   bool has_finished_ = false;
   AutotuneKernelContext inner_{};

@@ -69,7 +69,7 @@ void LibraryExecutable::run(const CheckedCall& call) const {
       pending && result_count_(symbols.data()) > 0 ? version->tally(*route, symbols, *opened_) : nullptr;
   if (tally != nullptr) tally->count_call();
   if (call.trace != nullptr)
-    call.trace->describe(symbols, bytes_moved_(symbols.data()), *version, *route, tally);
+    call.trace->describe(symbols, bytes_moved_(symbols.data()), *version, *route, tally, frame.args.data());
 
   const Tiling& tiling = find_tiling(*route, symbols.data(), frame.tiling);
   const Workspace workspace(device_, call, tiling.needs.workspace_bytes, version->number > 0);

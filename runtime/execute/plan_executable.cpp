@@ -87,7 +87,7 @@ void PlanExecutable::run(const CheckedCall& call) const {
   if (version.is_withdrawn) refuse_withdrawn(*opened_);
   if (call.trace != nullptr) {
     const std::span sizes(symbols, plan_.symbols.size());
-    call.trace->describe(sizes, bytes_moved_(symbols), version, version.find_route(sizes), nullptr);
+    call.trace->describe(sizes, bytes_moved_(symbols), version, version.find_route(sizes), nullptr, nullptr);
   }
 
   // A step whose kernel was replaced since the caller sized its workspace finds its own.

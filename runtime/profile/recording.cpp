@@ -122,9 +122,9 @@ void Recording::set_counter(const char* counter, std::int64_t time, std::int64_t
 
 void Recording::count_failure(std::int64_t time) { set_counter("failures", time, ++failures); }
 
-void Recording::count_pending(const Tally& tally, std::int64_t nanoseconds) {
+void Recording::count_pending(const Tally& tally, std::int64_t nanoseconds, const TensorState& state) {
   const auto [place, is_new] = pending.try_emplace(&tally, tally.demand());
-  place->second.add_counts({.calls = 1, .timed_calls = nanoseconds > 0 ? 1 : 0, .timed_ns = nanoseconds});
+  place->second.add_counts({.calls = 1, .timed_calls = nanoseconds > 0 ? 1 : 0, .timed_ns = nanoseconds, .misaligned_calls = state.is_misaligned ? 1 : 0, .cold_input_calls = state.has_cold_input ? 1 : 0, .cold_constant_calls = state.has_cold_constants ? 1 : 0});
   if (is_new) set_counter("pending ops", now_ns(), std::ssize(pending));
 }
 

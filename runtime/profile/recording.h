@@ -11,6 +11,7 @@
 
 #include "runtime/profile/device_times.h"
 #include "runtime/profile/tally.h"
+#include "runtime/profile/warmth.h"
 
 namespace autotune::profile {
 
@@ -90,7 +91,7 @@ class Recording {
   void set_counter(const char* counter, std::int64_t time, std::int64_t value);
   void count_failure(std::int64_t time);
   // One call, which took `nanoseconds` unless that is 0.
-  void count_pending(const Tally& tally, std::int64_t nanoseconds);
+  void count_pending(const Tally& tally, std::int64_t nanoseconds, const TensorState& state = {});
   void end_step(std::int64_t time);
 
   std::uint64_t begin_buffer(Buffer buffer);
@@ -110,6 +111,7 @@ class Recording {
   std::vector<Sample> samples;
   std::vector<std::int64_t> step_ends;
   std::map<const Tally*, Demand> pending;  // with the counts of this recording alone
+  Warmth warmth;
   std::vector<Launch> launches;            // whose times the GPU has not yet given
   std::vector<Buffer> buffers, largest_buffers;
   std::int64_t steps = 0, peak_bytes = 0, failures = 0, dropped_events = 0;

@@ -39,7 +39,10 @@ Demand read_demand(const nlohmann::json& entry) {
                 .machine = entry.value("machine", ""),
                 .calls = count("calls"),
                 .timed_calls = count("timed_calls"),
-                .timed_ns = count("timed_ns")};
+                .timed_ns = count("timed_ns"),
+                .misaligned_calls = count("misaligned_calls"),
+                .cold_input_calls = count("cold_input_calls"),
+                .cold_constant_calls = count("cold_constant_calls")};
   if (!demand.op_id.empty() && !is_hash(demand.op_id)) bad_input("a pending op's id is not an op id");
   for (const nlohmann::json& size : entry.at("sizes")) {
     demand.sizes.push_back(whole_number(size, -kLargestCount, kLargestCount));
@@ -73,9 +76,9 @@ std::string Demand::key() const {
 }
 
 void Demand::add_counts(const Demand& other) {
-  calls = std::min(calls + other.calls, kLargestCount);
-  timed_calls = std::min(timed_calls + other.timed_calls, kLargestCount);
-  timed_ns = std::min(timed_ns + other.timed_ns, kLargestCount);
+  for (const auto count : {&Demand::calls, &Demand::timed_calls, &Demand::timed_ns, &Demand::misaligned_calls,
+                           &Demand::cold_input_calls, &Demand::cold_constant_calls})
+    this->*count = std::min(this->*count + other.*count, kLargestCount);
 }
 
 std::string this_machine() {
@@ -87,10 +90,11 @@ std::string write_demands(std::span<const Demand> demands) {
   for (const Demand& demand : demands) {
     entries.push_back(fmt::format(
         R"({{"name":{},"op_id":"{}","reason":{},"target":{},"threads":{},"sizes":[{}],"machine":{},)"
-        R"("calls":{},"timed_calls":{},"timed_ns":{}}})",
+        R"("calls":{},"timed_calls":{},"timed_ns":{},"misaligned_calls":{},"cold_input_calls":{},)"
+        R"("cold_constant_calls":{}}})",
         json_string(demand.name), demand.op_id, json_string(demand.reason), json_string(demand.target),
         demand.threads, fmt::join(demand.sizes, ","), json_string(demand.machine), demand.calls,
-        demand.timed_calls, demand.timed_ns));
+        demand.timed_calls, demand.timed_ns, demand.misaligned_calls, demand.cold_input_calls, demand.cold_constant_calls));
   }
   return json_list(entries);
 }

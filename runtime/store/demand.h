@@ -26,6 +26,10 @@ struct Demand {
   std::int64_t calls = 0;
   std::int64_t timed_calls = 0;  // those of them that a profiler timed
   std::int64_t timed_ns = 0;
+  // Of the timed calls, those that found their tensors so. Only a profile counts these.
+  std::int64_t misaligned_calls = 0;
+  std::int64_t cold_input_calls = 0;
+  std::int64_t cold_constant_calls = 0;
 
   // Equal for demands whose counts add up.
   std::string key() const;

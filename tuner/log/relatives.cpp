@@ -15,6 +15,8 @@ constexpr double kOtherDevice = 2;
 constexpr double kOtherOp = 8;
 constexpr double kLeastSharedKnobs = 0.5;
 constexpr int kFewestUsefulTrials = 2;
+constexpr double kFarthestLesson = 1.01;  // in any one extent
+constexpr double kClearLesson = 0.95;
 
 double share_of_knobs(const Subject& ours, const Subject& theirs) {
   const double shared = std::ranges::count_if(ours.knobs, [&](const Knob& knob) {
@@ -43,7 +45,52 @@ double subject_distance(const Subject& ours, const Subject& theirs) {
          kOtherOp * (1 - shared);
 }
 
+double greatest_distance(const std::vector<double>& ours, const std::vector<double>& theirs) {
+  if (ours.size() != theirs.size()) return INFINITY;
+  const auto greater = [](double a, double b) { return std::max(a, b); };
+  return std::inner_product(ours.begin(), ours.end(), theirs.begin(), 0.0, greater, doublings);
+}
+
+// The winner and the default of the last final round, if it had both.
+std::optional<std::pair<Trial, Trial>> last_outcome(std::vector<Trial> trials) {
+  std::erase_if(trials, [](const Trial& trial) {
+    return trial.phase != Phase::Final || !trial.ok() || was_starved(trial.verdict);
+  });
+  if (trials.empty()) return std::nullopt;
+  std::erase_if(trials, [run = trials.back().run](const Trial& trial) { return trial.run != run; });
+  const auto usual = std::ranges::find_if(trials, &Trial::is_default);
+  if (usual == trials.end()) return std::nullopt;
+  return std::pair(std::ranges::min(trials, {}, &Trial::time_ns), *usual);
+}
+
 }  // namespace
+
+std::optional<Point> learnt_default(const Log& log, const Subject& subject, const Space& space) {
+  std::vector<Subject> others = log.subjects();
+  const auto distance = [&](const Subject& other) { return greatest_distance(subject.sizes, other.sizes); };
+  std::erase_if(others, [&](const Subject& other) {
+    return subject.family.empty() || other.family != subject.family || other.target != subject.target ||
+           other.threads != subject.threads || distance(other) > kFarthestLesson;
+  });
+  std::ranges::reverse(others);  // the newest wins a tie
+  std::ranges::stable_sort(others, {}, distance);
+  for (const Subject& other : others) {
+    const auto outcome = last_outcome(log.trials(other.key));
+    if (!outcome) continue;
+    const auto& [winner, usual] = *outcome;
+    if (winner.time_ns > kClearLesson * usual.time_ns) return std::nullopt;
+    Point point = space.default_point();
+    for (std::size_t k = 0; k < point.size(); ++k) {
+      const Knob& knob = space.knobs()[k];
+      const auto won = winner.config.find(knob.name), was = usual.config.find(knob.name);
+      if (won == winner.config.end() || was == usual.config.end() || won->second == was->second) continue;
+      if (const auto value = std::ranges::find(knob.values, won->second); value != knob.values.end())
+        point[k] = value - knob.values.begin();
+    }
+    return space.allows(point) ? std::optional(space.canonical(point)) : std::nullopt;
+  }
+  return std::nullopt;
+}
 
 std::vector<Prior> find_relatives(const Log& log, const Subject& subject, int limit) {
   const std::vector<Subject> others = log.subjects();

@@ -12,4 +12,8 @@ namespace autotune::tuner {
 // first.
 std::vector<Prior> find_relatives(const Log& log, const Subject& subject, int limit);
 
+// The default, changed as the nearest finished search changed its own. That search must be of the same family
+// and device and of about the same sizes, and have gained clearly. Nothing if there is none.
+std::optional<Point> learnt_default(const Log& log, const Subject& subject, const Space& space);
+
 }  // namespace autotune::tuner

@@ -181,6 +181,8 @@ struct Settings {
   std::function<bool()> cancelled{};
   // Something that a user should know, such as a wait for another search.
   std::function<void(const std::string&)> on_note{};
+
+  bool same_bits = false;
 };
 
 using Config = std::map<std::string, Scalar>;

@@ -1,0 +1,168 @@
+#include "codegen/cpu/attention_stage.h"
+
+#include <algorithm>
+
+#include "codegen/cpu/attention_knobs.h"
+#include "codegen/cpu/lambda_printer.h"
+#include "codegen/lower/key_masks.h"
+
+namespace autotune::codegen::cpu {
+namespace {
+
+class AttentionPrinter : LambdaPrinter {
+ public:
+  explicit AttentionPrinter(StagePrinter& printer)
+      : LambdaPrinter(printer, printer.stage.attention->batch),
+        attention_(*printer.stage.attention),
+        lanes_(printer.schedule.native_lanes()),
+        tile_rows_(printer.schedule.value(kAttentionTile) / 100),
+        tile_vectors_(printer.schedule.value(kAttentionTile) % 100) {}
+
+  void print(const std::string& name, HostFunction& host) {
+    std::vector<std::string> dots, depths, queries, keys;
+    for (const Attention::Dot& dot : attention_.dots) {
+      const std::string query = print_.fresh_name("queries"), key = print_.fresh_name("keys");
+      queries.push_back(print_operand(query, dot.query, attention_.rows, dot.depth));
+      keys.push_back(print_operand(key, dot.key, attention_.keys, dot.depth));
+      dots.push_back(fmt::format("at::Dot{{{}, {}}}", query, key));
+      depths.push_back(extent(dot.depth));
+    }
+    std::string fields = fmt::format(".queries = {{{}}}, .keys = {{{}}}", joined(queries), joined(keys));
+    if (attention_.values) {
+      fields += ", .values = " + print_operand("values", *attention_.values, attention_.keys, attention_.columns);
+    } else {
+      out_.write("const int values = 0;");
+    }
+    print_score();
+    fields += print_mask();
+    print_finish();
+
+    const std::string layout = name + "_layout";
+    const std::string sizes =
+        fmt::format("at::AttentionSizes{{{}, {}, {}, {}, {{{}}}}}", extent(attention_.batch), extent(attention_.rows),
+                    extent(attention_.keys), attention_.values ? extent(attention_.columns) : "0", joined(depths));
+    host.includes.insert("autotune/cpu/attention_plan.h");
+    host.declarations.push_back(
+        fmt::format("constexpr at::AttentionLayout {}{{\n    {},\n    {}}};", layout, tile_fields(), fields));
+    host.fields.push_back({name,
+                           fmt::format("at::plan_attention({}, {}, {}, {}, {})", layout, sizes,
+                                       knob_field(kAttentionRows), knob_field(kAttentionKeys), knob_field(kTasks)),
+                           "at::AttentionPlan"});
+    out_.line("at::run_attention<{}>({}, tiling.{}, task, scratch,", layout, sizes, name);
+    out_.line("    at::AttentionFunctions{{{}, {}, values, score, highest, mask, finish}});", dots.front(), dots.back());
+  }
+
+ private:
+  int tile_keys() const { return lanes_ * tile_vectors_; }
+
+  std::string tile_fields() const {
+    const Size rows = printer_.sizes.extent(ir_.count(attention_.rows));
+    const std::int64_t thin_rows = has_thin_form(attention_) ? printer_.schedule.value(kAttentionThin) : 0;
+    const auto columns = known_extent(attention_.columns);
+    const auto keys = known_extent(attention_.keys);
+    return fmt::format(
+        ".lanes = {}, .tile_rows = {}, .tile_vectors = {}, .edge_rows = {}, .last_vectors = {},\n"
+        "    .whole_tiles_of_keys = {}, .thin_rows = {}, .always_thin = {}, .dots = {}, .has_softmax = {}, "
+        ".has_values = {}",
+        lanes_, tile_rows_, tile_vectors_, rows.constant() ? *rows.constant() % tile_rows_ : -1,
+        columns ? (*columns + tile_keys() - 1) % tile_keys() / lanes_ + 1 : tile_vectors_,
+        keys && *keys % tile_keys() == 0, rows.lower() <= thin_rows ? thin_rows : 0,
+        thin_rows > 0 && rows.upper() <= thin_rows, attention_.dots.size(), attention_.has_softmax,
+        attention_.values.has_value());
+  }
+
+  // Defines an at::Operand of this name, and returns its at::OperandLayout.
+  std::string print_operand(const std::string& name, ValueId value, const Axis& lines, const Axis& along) {
+    const ProductOperand operand = describe_operand(ir_, value, lines, along, printer_.buffers);
+    print_loader(name + "_load", value, {lines, "line"}, along, operand.along_depth, operand.along_depth, lanes_);
+    print_address(name + "_address", main_access(operand), {{lines, "line"}});
+    out_.line("const at::Operand {0}{{{0}_load, {0}_address}};", name);
+
+    const auto access = main_access(operand);
+    const bool is_contiguous = access && walks_as_one(ir_, access->index, along) &&
+                               ir_.stride(access->index, along.back()) == Size(1);
+    const bool is_in_place = is_contiguous && operand.is_plain && operand.exact_type == DType::F32 &&
+                             ir_.count(along).divide_exactly(lanes_) && walks_as_one(ir_, access->index, lines) &&
+                             (lines.empty() || ir_.stride(access->index, lines.back()));
+    return fmt::format("{{{}, {}, {}}}", operand.along_depth, is_in_place, is_contiguous ? operand.source_bytes : 0);
+  }
+
+  // A function of a row and a register tile's keys.
+  void print_along_keys(std::string_view name, ValueId value, const std::string& parameters) {
+    std::vector<ElementAccess> result{{.value = value}};
+    open_lambda(name, "i64 row, i64 key, i64 count" + parameters);
+    bind({batch_, "batch"}, result);
+    bind({attention_.rows, "row"}, result);
+    bind_lanes({attention_.keys, "key"}, result, true, tile_keys());
+    for (std::size_t dot = 0; dot < attention_.dots.size(); ++dot)
+      bind_stand_in(result, Attention::dot_buffer(dot), fmt::format("dot_{}", dot));
+    out_.line("return {};", print_.as_width(result[0].value, tile_keys()));
+    close_lambda();
+  }
+
+  void print_score() {
+    print_along_keys("score", attention_.score,
+                     fmt::format(", at::vec<f32, {0}> dot_0, at::vec<f32, {0}> dot_1", tile_keys()));
+  }
+
+  // A digit takes all its values where a greater one changes.
+  void bind_corners(const Axis& axis, std::string_view name, const BlockCorners& corners) {
+    for (std::size_t at = 0; at < axis.size(); ++at) {
+      const std::string weight = printer_.sizes(max(ir_.count(std::span(axis).subspan(at + 1)), 1));
+      const std::string base = printer_.sizes(max(ir_.end(axis[at]), 1)), ends = print_.fresh_name("ends");
+      out_.line("const auto {0} = {1}(at::Ends{{first_{2}, last_{2}}}, {3}, {4});", ends,
+                at == 0 ? "at::first_digit" : "at::later_digit", name, weight, base);
+      print_.bind_var(corners.at(axis[at]).first, ends + ".first");
+      print_.bind_var(corners.at(axis[at]).second, ends + ".last");
+    }
+  }
+
+  // Returns the layout's fields.
+  std::string print_mask() {
+    if (!attention_.mask) {
+      out_.write("const int highest = 0, mask = 0;");
+      return {};
+    }
+    BlockCorners corners;
+    for (const VarId var : unite(as_set(attention_.rows), as_set(attention_.keys)))
+      corners[var] = {ir_.new_var(ir_.end(var)), ir_.new_var(ir_.end(var))};
+    const MaskBound bound = bound_mask(ir_, *attention_.mask, corners);
+    open_lambda("highest", "i64 first_row, i64 last_row, i64 first_key, i64 last_key");
+    bind({batch_, "batch"}, {{.value = bound.highest}});
+    bind_corners(attention_.rows, "row", corners);
+    bind_corners(attention_.keys, "key", corners);
+    out_.line("return {}[0];", print_.as_width(bound.highest, 1));
+    close_lambda();
+    print_along_keys("mask", *attention_.mask, "");
+    return fmt::format(", .has_mask = true, .reads_mask = {}, .mask_follows_rows = {}", !bound.knows_all,
+                       intersects(ir_[*attention_.mask].vars, as_set(attention_.rows)));
+  }
+
+  void print_finish() {
+    std::vector<ElementAccess> stores = attention_.stores;
+    open_lambda("finish", fmt::format("i64 row, i64 column, i64 count, at::vec<f32, {}> sums, "
+                                      "at::vec<f32, 1> peak, at::vec<f32, 1> total",
+                                      lanes_));
+    bind({batch_, "batch"}, stores);
+    bind({attention_.rows, "row"}, stores);
+    if (attention_.values) bind_lanes({attention_.columns, "column"}, stores, true, lanes_);
+    bind_stand_in(stores, Attention::kSums, "sums");
+    bind_stand_in(stores, Attention::kPeak, "peak");
+    bind_stand_in(stores, Attention::kTotal, "total");
+    print_.store(stores, false);
+    close_lambda();
+  }
+
+  const Attention& attention_;
+  int lanes_;
+  int tile_rows_;
+  int tile_vectors_;
+};
+
+}  // namespace
+
+void print_attention(StagePrinter& printer, const std::string& name, HostFunction& host) {
+  AttentionPrinter(printer).print(name, host);
+}
+
+}  // namespace autotune::codegen::cpu
