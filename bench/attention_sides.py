@@ -74,7 +74,7 @@ def open_ours(name: str, files: str, threads: int) -> Run:
 
     model, store = json.loads(files)
     kernel, tensors = autotune.load(model, store=store, threads=threads), CASES[name].inputs()
-    return lambda _: np.asarray(kernel(*tensors))[0, -1, -1]
+    return lambda _: kernel(*tensors)[0][0, -1, -1]
 
 
 def open_torch(name: str, _files: str, threads: int) -> Run:
@@ -113,7 +113,7 @@ def open_contributed(name: str, _files: str, threads: int) -> Run:
 
     case = CASES[name]
     q, k, v = case.inputs()
-    tensors, outputs = {"q": by_token(q), "k": k, "v": v}, {"y": by_token(q)}
+    tensors, outputs = {"q": by_token(q), "k": k, "v": v}, {"y": np.empty_like(by_token(q))}
     op, heads = "MultiHeadAttention", {"num_heads": case.heads}
     if case.causal or case.queries == 1:
         op, heads["kv_num_heads"] = "GroupQueryAttention", case.key_heads

@@ -45,7 +45,7 @@ std::vector<Knob> list_attention_knobs(const Program& program, const CpuTarget& 
   const auto fitting = static_cast<std::int64_t>(
       std::bit_floor(static_cast<std::uint64_t>(std::max<std::int64_t>(target.l2_bytes / 16 / width, 1))));
   add(KnobKind::Tiling, kAttentionKeys, {64, 128, 256, 512, 1024}, std::clamp<std::int64_t>(fitting, 128, 512));
-  add(KnobKind::Tiling, kAttentionRows, {48, 96, 192, 384, 768, 1536}, fitting >= 256 ? 384 : 192);
+  add(KnobKind::Tiling, kAttentionRows, {48, 96, 192, 384, 768, 1536}, fitting >= 256 ? 768 : 384);
   return knobs;
 }
 

@@ -87,12 +87,13 @@ StageForm line_form(const Stage& stage, int lanes) {
 
 // Packing the keys counts as a few more rows.
 StageForm attention_form(const Ir& ir, const Attention& attention, int lanes) {
-  constexpr double kMultiplyAddCost = 1.6, kWeightCost = 20, kPackingRows = 3;
+  constexpr double kMultiplyAddCost = 1.6, kWeightCost = 20, kPackingRows = 3, kUsualSeenShare = 0.75;
   double depth = typical(ir.count(attention.columns));
   for (const Attention::Dot& dot : attention.dots) depth += typical(ir.count(dot.depth));
   const double scores = typical(ir.count(attention.batch)) * (typical(ir.count(attention.rows)) + kPackingRows) *
                         typical(ir.count(attention.keys));
-  return {.cost = scores / lanes * (kMultiplyAddCost * depth + kWeightCost)};
+  const double each = kMultiplyAddCost * depth + (attention.has_softmax ? kWeightCost : 2);
+  return {.cost = scores / lanes * each * (attention.mask ? kUsualSeenShare : 1)};
 }
 
 std::optional<StageForm> turned_form(const Stage& stage, const std::vector<Buffer>& buffers, int lanes) {

@@ -86,6 +86,15 @@ class Planner {
   // A log-sum-exp that goes back to the scores, as in a backward pass, needs all of their row first.
   void nest(const ScoreRegion& region) {
     const Size count = element_count(graph_.nodes[region.scores].shape);
+    // A cache that is written anyway is read from there.
+    for (const NodeId product : region.products) {
+      for (const NodeId reader : {region.scores, product}) {
+        NodeId operand = graph_.nodes[reader].args[1];
+        while (graph_.nodes[operand].op >= Primitive::Reshape && graph_.nodes[operand].op <= Primitive::Permute)
+          operand = graph_.nodes[operand].args[0];
+        if (contains(graph_.results, operand) && !graph_.nodes[operand].args.empty()) context_.stored[operand] = true;
+      }
+    }
     std::set<NodeId> logarithms;
     for (const NodeId id : region.inner) {
       const Node& node = graph_.nodes[id];

@@ -148,20 +148,24 @@ class AttentionMatcher {
   // and a log-sum-exp.
   void replace_statistics(ValueId peak, ValueId total) {
     const auto apply = [&](Primitive op, std::vector<ValueId> args) {
-      const bool is_test = op == Primitive::Eq || op == Primitive::And || op == Primitive::Not;
+      const bool is_test = op == Primitive::Eq || op == Primitive::Not;
       return ir_.apply(op, is_test ? DType::Bool : DType::F32, std::move(args));
     };
-    const ValueId least = ir_.constant(DType::F32, -HUGE_VAL);
-    const ValueId is_masked = apply(Primitive::Eq, {peak, least});
     finished_.replace_value(total_, total)
-        .replace_value(apply(Primitive::Eq, {peak_, least}), is_masked)
         .replace_value(apply(Primitive::Add, {peak_, apply(Primitive::Log, {total_})}),
                        apply(Primitive::Add, {peak, apply(Primitive::Log, {total})}));
-    const ValueId is_hidden = apply(Primitive::Eq, {score_, least});
-    for (const ValueId id : over_keys_) {
-      if (is_reduction_by(id, Primitive::Amin) && arg(id, 0) == is_hidden) finished_.replace_value(id, is_masked);
-      if (is_reduction_by(id, Primitive::Amax) && arg(id, 0) == apply(Primitive::Not, {is_hidden}))
-        finished_.replace_value(id, apply(Primitive::Not, {is_masked}));
+    // A conversion to its own type leaves a value as it is.
+    for (const Primitive rounding : {Primitive::Convert, Primitive::RoundToF16, Primitive::RoundToBf16}) {
+      const auto is_least = [&](ValueId value) {
+        return apply(Primitive::Eq, {apply(rounding, {value}), ir_.constant(DType::F32, -HUGE_VAL)});
+      };
+      finished_.replace_value(is_least(peak_), is_least(peak));
+      for (const ValueId id : over_keys_) {
+        if (is_reduction_by(id, Primitive::Amin) && arg(id, 0) == is_least(score_))
+          finished_.replace_value(id, is_least(peak));
+        if (is_reduction_by(id, Primitive::Amax) && arg(id, 0) == apply(Primitive::Not, {is_least(score_)}))
+          finished_.replace_value(id, apply(Primitive::Not, {is_least(peak)}));
+      }
     }
   }
 

@@ -42,8 +42,7 @@ std::span<const OpEntry> line_ops();
 std::span<const OpEntry> recurrent_ops();
 std::span<const OpEntry> signal_ops();
 std::span<const OpEntry> quantised_ops();
-
-Results attention_op(Call& c);
+std::span<const OpEntry> attention_ops();
 
 // The dimension of `x` that `axis` means. Unlike PyTorch, ONNX gives a tensor of rank 0 none.
 int resolve_axis(const Value& x, std::int64_t axis);
@@ -61,6 +60,10 @@ Value offset_of_coordinates(Call& c, const Value& index, const Shape& sizes);
 Value convolve(Call& c, const Value& x, const Value& weight, const std::optional<Value>& bias);
 // Turns round the first `lengths` elements along the axis. They broadcast over the other axes.
 Value reversed_within(Call& c, const Value& x, int axis, const Value& lengths);
+// Rotary embedding of the first 2 x `half` elements of each head of `x`, which has rank 4. The tables are
+// [batch, length, half or more].
+Value rotated(Call& c, const Value& x, bool heads_first, bool interleaved, const Size& half, const Value& cos_rows,
+              const Value& sin_rows);
 // Gather: the index takes the place of dimension `axis`, and a negative one counts from the end.
 Value take(Call& c, const Value& x, int axis, const Value& index);
 

@@ -82,26 +82,8 @@ Results rotary_embedding_op(Call& c) {
   const Value x = heads_first ? c[0] : c.b.reshape(c[0], {s[0], s[1], heads, -1});
   const Size half = floor_div(rotated_size > 0 ? rotated_size : x.shape()[3], 2);
 
-  // The rotated part is seen as pairs, along `pair_axis` of a tensor of rank 5.
-  const int pair_axis = interleaved ? 4 : 3;
-  const auto paired = [&](Shape outer, const Size& pair) {
-    outer.insert(outer.end(), {interleaved ? half : pair, interleaved ? pair : half});
-    return outer;
-  };
-  const auto table = [&](const Value& cache) {
-    const Value rows = c.has_input(3) ? take(c, cache, 0, c[3]) : cache;
-    require_rank(rows, 3, 3);
-    Shape outer = sizes_of(rows, 0, 2);
-    outer.insert(outer.begin() + (heads_first ? 1 : 2), 1);
-    return c.b.reshape(c.b.slice(rows, 2, 0, half), paired(outer, 1));
-  };
-  const Value cos = table(c[1]), sin = table(c[2]), part = c.b.slice(x, 3, 0, 2 * half);
-  const Value pairs = c.b.reshape(part, paired(sizes_of(x, 0, 3), 2));
-  const Value first = c.b.slice(pairs, pair_axis, 0, 1), second = c.b.slice(pairs, pair_axis, 1, 2);
-  const Value turned = c.b.cat({c.b.sub(c.b.mul(first, cos), c.b.mul(second, sin)),
-                                c.b.add(c.b.mul(first, sin), c.b.mul(second, cos))},
-                               pair_axis);
-  return c.b.reshape(c.b.cat({c.b.reshape(turned, part.shape()), c.b.slice(x, 3, 2 * half, {})}, 3), s);
+  const auto rows = [&](const Value& cache) { return c.has_input(3) ? take(c, cache, 0, c[3]) : cache; };
+  return c.b.reshape(rotated(c, x, heads_first, interleaved, half, rows(c[1]), rows(c[2])), s);
 }
 
 constexpr OpEntry kIndexingOps[] = {
@@ -117,6 +99,29 @@ constexpr OpEntry kIndexingOps[] = {
 };
 
 }  // namespace
+
+Value rotated(Call& c, const Value& x, bool heads_first, bool interleaved, const Size& half, const Value& cos_rows,
+              const Value& sin_rows) {
+  // The rotated part is seen as pairs, along `pair_axis` of a tensor of rank 5.
+  const int pair_axis = interleaved ? 4 : 3;
+  const auto paired = [&](Shape outer, const Size& pair) {
+    outer.insert(outer.end(), {interleaved ? half : pair, interleaved ? pair : half});
+    return outer;
+  };
+  const auto table = [&](const Value& rows) {
+    require_rank(rows, 3, 3);
+    Shape outer = sizes_of(rows, 0, 2);
+    outer.insert(outer.begin() + (heads_first ? 1 : 2), 1);
+    return c.b.reshape(c.b.slice(rows, 2, 0, half), paired(outer, 1));
+  };
+  const Value cos = table(cos_rows), sin = table(sin_rows), part = c.b.slice(x, 3, 0, 2 * half);
+  const Value pairs = c.b.reshape(part, paired(sizes_of(x, 0, 3), 2));
+  const Value first = c.b.slice(pairs, pair_axis, 0, 1), second = c.b.slice(pairs, pair_axis, 1, 2);
+  const Value turned = c.b.cat({c.b.sub(c.b.mul(first, cos), c.b.mul(second, sin)),
+                                c.b.add(c.b.mul(first, sin), c.b.mul(second, cos))},
+                               pair_axis);
+  return c.b.cat({c.b.reshape(turned, part.shape()), c.b.slice(x, 3, 2 * half, {})}, 3);
+}
 
 Value from_front(Call& c, const Value& index, const Size& size) {
   if (!is_integer(index.dtype())) bad_input("the index {} must have an integer dtype", index.describe());

@@ -156,7 +156,6 @@ constexpr OpEntry kProductOps[] = {
     {"MatMul", 2, [](Call& c) -> Results { return c.b.matmul(c[0], c[1]); }},
     {"Gemm", 3, gemm_op},
     {"Einsum", 64, einsum_op},
-    {"Attention", 6, attention_op},
 };
 
 }  // namespace

@@ -31,7 +31,7 @@ from .sharing import (
     written_positions,
 )
 from .sizes import Unsupported
-from .symbols import SymbolSources, unify_attention_lengths
+from .symbols import SymbolSources, settle_attention_sizes
 from .translate import Translation, eager_graph, symbols_in, translate
 from .weights import PackedWeights
 
@@ -98,7 +98,7 @@ def _compile(
     weights: set[Node] = set()
     if kind != "backward":  # which has no weights of its own, and can add no guard
         weights = _weights(module, options)
-        unify_attention_lengths(graph)
+        settle_attention_sizes(graph)
     tested = tested_values(graph)
     scatter_in_place(graph)
     symbols = SymbolSources(graph)

@@ -9,8 +9,9 @@ from torch.fx import Graph, Node
 
 from .. import _front_end
 from .._front_end import Role
+from .attention_gradient import ATTENTION
 from .nodes import is_item, memory_of, mutates, op_name, operands, result_layouts, traced, write_node
-from .rules import RULES, aten
+from .rules import RULES
 from .sizes import Unsupported, holds_tensor, product, typical_value
 from .symbols import SymbolSources
 from .writer import Writer, layout_of
@@ -67,7 +68,7 @@ def _read_as_storage(graph: Graph) -> set[Node]:
 
 def _feeds_its_backward_kernel(node: Node) -> bool:
     """Attention's computes the scores again, and subtracts the log of their sum, which this node saved."""
-    is_attention = node.target == aten._scaled_dot_product_flash_attention_for_cpu.default
+    is_attention = node.target == ATTENTION
     return is_attention and any(item.args[1] == 1 and item.users for item in node.users)
 
 

@@ -11,6 +11,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves
 
 from . import (  # noqa: F401 (they fill RULES)
+    rules_attention,
     rules_layout,
     rules_lines,
     rules_pointwise,

@@ -17,6 +17,7 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import CheckpointPolicy
 
 from .._front_end import Role
+from .attention_gradient import recompute_attention_statistics
 from .in_place import written_arguments
 from .nodes import is_float, is_item, memory_of, op_name, sources
 from .rules import RULES
@@ -55,6 +56,7 @@ def _recompute_only_checkpoints(graph: Graph, forward: set[Node]) -> None:
 
 
 def split_passes(joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **keys: Any) -> Any:
+    recompute_attention_statistics(joint.graph)
     partition = default_partition
     if has_recomputable_ops(joint):  # the default would refuse a checkpoint beside an update in place
         results = tree_leaves(joint.graph.output_node().args)[:num_fwd_outputs]

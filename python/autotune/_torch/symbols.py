@@ -8,19 +8,25 @@ import torch
 from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
+from .attention_gradient import ATTENTION
 from .nodes import is_integer, traced
 from .rules import aten
 from .sizes import Expression, Size, Symbol, Unsupported, as_function, read_size
 
 
-def unify_attention_lengths(graph: Graph) -> None:
-    """A cache's keys and values are traced with a symbol each. Comparing the two makes them one."""
-    for node in graph.find_nodes(
-        op="call_function", target=aten._scaled_dot_product_flash_attention_for_cpu.default
-    ):
+def settle_attention_sizes(graph: Graph) -> None:
+    """A cache's keys and values are traced with a symbol each. Comparing the two makes them one.
+
+    Grouped heads are fixed, since nothing else says that one symbol divides the other.
+    """
+    for node in graph.find_nodes(op="call_function", target=ATTENTION):
         keys, values = (traced(arg).shape[2] for arg in node.args[1:3])
         if not free_unbacked_symbols((keys, values)):
             bool(keys == values)
+        heads = [traced(arg).shape[1] for arg in node.args[:3]]
+        if not free_unbacked_symbols(heads) and heads[0] != heads[1]:
+            for count in heads:
+                int(count)
 
 
 class SymbolSources:

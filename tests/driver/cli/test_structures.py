@@ -61,7 +61,7 @@ def test_tiles_have_tails_of_any_length(cli, name):
         ("relative_softmax", {"TURN": 1}),
         ("gamma_blur", {"STORE": 1}),
         ("group_norm_nhwc", {"MERGE": 1}),
-        ("attention_of_1021", {"TILE": 1}),
+        ("attention_of_1021", {"ATTENTION": 1}),
         ("nearest_code", {"TILE": 1}),
         ("rms_norm_backward", {"TILE": 2}),
     ],

@@ -89,11 +89,7 @@ def test_training_steps_match_eager():
             assert relative_error(mine.grad, wanted.grad) < 1e-4
         for model in (ours, theirs):
             torch.optim.SGD(model.parameters(), lr=0.1).step()
-    assert set(fallbacks()) == {
-        "aten._scaled_dot_product_flash_attention_for_cpu",
-        "aten._scaled_dot_product_flash_attention_for_cpu_backward",
-        "aten.embedding_dense_backward",
-    }
+    assert set(fallbacks()) == {"aten.embedding_dense_backward"}
 
 
 def _run_both(function, *args):
@@ -155,13 +151,13 @@ def test_a_backward_pass_finds_the_maximum_again(dtype):
 
 
 @torch.no_grad()
-def test_attention_that_outgrows_the_limit_on_its_scores_runs_in_pytorch():
+def test_f64_attention_that_outgrows_the_limit_on_its_scores_runs_in_pytorch():
     def function(x):
         return F.scaled_dot_product_attention(x, x, x) + 1
 
     ours = compiled(function, dynamic=True)
-    for length, reasons in ((12, []), (2049, ["its scores are too large to store"])):
-        x = torch.randn(1, 1, length, 8)
+    for length, reasons in ((12, []), (4097, ["its scores in f64 are too large to store"])):
+        x = torch.randn(1, 1, length, 8, dtype=torch.float64)
         torch.testing.assert_close(ours(x), function(x))
         assert list(fallbacks().values()) == reasons
     assert info.report("compile_count").data["graphs"] == 1

@@ -207,8 +207,7 @@ struct AttentionTask {
     }
   }
 
-  // Calls use(lines, their keys, row) for a few keys at a time, and each row. Memory would idle while the later
-  // rows work, so each fetches its share of the keys after those.
+  // Calls use(lines, their keys, ahead, height, row) for a few keys at a time, and each group of rows.
   template <OperandLayout O, class Source, class Use>
   AT_INLINE void for_few_lines(const Source& source, Span keys, i64 length, f32* copy, Use use) const {
     AT_KEEP_LOOP
@@ -216,14 +215,12 @@ struct AttentionTask {
       const Span few{key, min(key + kThinLines, keys.end)};
       const Lines lines = lines_of<O>(source, few, length, copy);
       AT_KEEP_LOOP
-      for (i64 row = 0; row < rows.size(); ++row) {
-        AT_KEEP_LOOP
-        for (i64 next = few.end + row; O.source_bytes > 0 && next < few.end + kThinLines; next += rows.size()) {
-          const void* line = source.address(batch, next);
-          for (i64 at = 0; at < length * O.source_bytes; at += 64) prefetch(bytes_after(line, at));
-        }
-        use(lines, few, row);
+      for (i64 next = few.end; !O.in_place && O.source_bytes > 0 && next < few.end + kThinLines; ++next) {
+        const void* line = source.address(batch, next);
+        for (i64 at = 0; at < length * O.source_bytes; at += 64) prefetch(bytes_after(line, at));
       }
+      for_thin_groups(sizes.rows, [&](auto height, i64 row)
+                                      AT_LAMBDA { use(lines, few, O.in_place ? kThinLines * lines.pitch : 0, height, row); });
     }
   }
 
@@ -232,25 +229,26 @@ struct AttentionTask {
     if (keys.size() <= 0) return;
     for_dots([&](auto dot, const auto& operands) AT_LAMBDA {
       const i64 depth = sizes.depths[dot.value];
+      const Lines own = queries[dot.value];
       for_few_lines<L.keys[dot.value]>(
-          operands.keys, keys, depth, memory + plan.keys_at[dot.value], [&](Lines lines, Span few, i64 row) AT_LAMBDA {
-            f32* const dots = scores(dot.value) + row * score_pitch() + (few.begin - keys.begin);
-            const f32* const query = queries[dot.value][row];
-            i64 key = 0;
-            AT_KEEP_LOOP
-            for (; key + N <= few.size(); key += N) write(dots + key, dot_keys<N>(query, {lines[key], lines.pitch}, N, depth));
-            if (!L.whole_tiles_of_keys && key < few.size())
-              write(dots + key, dot_keys<N>(query, {lines[key], lines.pitch}, few.size() - key, depth));
+          operands.keys, keys, depth, memory + plan.keys_at[dot.value],
+          [&](Lines lines, Span few, i64 ahead, auto height, i64 row) AT_LAMBDA {
+            dot_keys<N, height.value>({own[row], own.pitch}, lines, few.size(), round_up(depth, N), ahead,
+                                      scores(dot.value) + row * score_pitch() + (few.begin - keys.begin), score_pitch());
           });
     });
-    alignas(64) f32 factors[round_up(L.thin_rows, N)];
     AT_KEEP_LOOP
-    for (i64 row = 0; row < rows.size(); row += N)
-      weigh({rows.begin + row, min(rows.begin + row + N, rows.end)}, row, keys, factors + row);
+    for (i64 row = 0; row < sizes.rows; row += N) {
+      alignas(64) f32 factors[N];
+      weigh({row, min(row + N, sizes.rows)}, row, keys, factors);
+      states.scale_sums(row, min(N, sizes.rows - row), sizes.columns, factors);
+    }
     for_few_lines<L.values>(
-        f.values, keys, sizes.columns, memory + plan.values_at, [&](Lines lines, Span few, i64 row) AT_LAMBDA {
-          add_values<N>(scores(0) + row * score_pitch() + (few.begin - keys.begin), lines, few.size(), 0,
-                        round_up(sizes.columns, N), few.begin == keys.begin ? factors[row] : 1, states.sums + row * states.pitch);
+        f.values, keys, sizes.columns, memory + plan.values_at,
+        [&](Lines lines, Span few, i64 ahead, auto height, i64 row) AT_LAMBDA {
+          add_values<N, height.value>({scores(0) + row * score_pitch() + (few.begin - keys.begin), score_pitch()}, lines,
+                                      few.size(), 0, round_up(sizes.columns, N), ahead, states.sums + row * states.pitch,
+                                      states.pitch);
         });
   }
 

@@ -72,6 +72,14 @@ struct RowStates {
       return folded(low(v) + high(v));
   }
 
+  AT_INLINE void scale_sums(i64 row, i64 rows, i64 columns, const f32* factors) const {
+    AT_KEEP_LOOP
+    for (f32* line = sums + row * pitch; line < sums + (row + rows) * pitch; line += pitch, ++factors) {
+      AT_KEEP_LOOP
+      for (i64 c = 0; c < columns; c += N) write(line + c, read<N>(line + c) * *factors);
+    }
+  }
+
   // Adds what another part of the keys gave.
   AT_INLINE void merge(const RowStates& other, i64 rows, i64 columns) const {
     AT_KEEP_LOOP

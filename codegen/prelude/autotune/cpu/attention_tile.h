@@ -41,7 +41,7 @@ AT_INLINE void multiply_panel(Lines lines, const f32* panel, i64 depth, Take tak
 
 // scores[row][key] for `count` keys, whose panels start at `panel`.
 template <AttentionLayout L, int Rows>
-__attribute__((noinline)) void multiply_keys(Lines queries, const f32* panel, i64 depth, i64 count, f32* scores,
+static __attribute__((noinline)) void multiply_keys(Lines queries, const f32* panel, i64 depth, i64 count, f32* scores,
                                              i64 pitch) {
   constexpr int N = L.lanes;
   AT_KEEP_LOOP
@@ -53,7 +53,7 @@ __attribute__((noinline)) void multiply_keys(Lines queries, const f32* panel, i6
 
 // sums[row] = sums[row] x factors[row] + the weighted sum of `count` values. Panels are `stride` apart.
 template <AttentionLayout L, int Rows>
-__attribute__((noinline)) void multiply_values(Lines weights, const f32* panel, i64 stride, i64 count, i64 columns,
+static __attribute__((noinline)) void multiply_values(Lines weights, const f32* panel, i64 stride, i64 count, i64 columns,
                                                const f32* factors, f32* sums, i64 pitch) {
   constexpr int N = L.lanes;
   const auto add = [&](int r, int v, vec<f32, N> more) AT_LAMBDA {
@@ -70,36 +70,77 @@ __attribute__((noinline)) void multiply_values(Lines weights, const f32* panel, 
   if constexpr (kHasNarrowTile) multiply_panel<L, Rows, L.last_vectors>(weights, panel, count, add);
 }
 
-// The dot products of one query and N keys. Keys past `count` repeat the last.
-template <int N>
-AT_INLINE vec<f32, N> dot_keys(const f32* query, Lines keys, i64 count, i64 depth) {
-  vec<f32, N> sums[N] = {};
+// Calls group(Constant<height>, row) on even groups of at most three rows, whose sums fit the registers.
+template <class Group>
+AT_INLINE void for_thin_groups(i64 rows, Group group) {
   AT_KEEP_LOOP
-  for (i64 k = 0; k < depth; k += N) {
-    const vec<f32, N> along = read<N>(query + k);
-    AT_UNROLL
-    for (int key = 0; key < N; ++key) sums[key] = fma(along, read<N>(keys[min(key, count - 1)] + k), sums[key]);
+  for (i64 row = 0; row < rows;) {
+    if (rows == 1) {
+      group(Constant<1>{}, 0), row = 1;
+    } else if (rows % 3 != 0 && rows - row <= 4 && rows - row != 3) {
+      group(Constant<2>{}, row), row += 2;
+    } else {
+      group(Constant<3>{}, row), row += 3;
+    }
   }
-  return reduce_rows<Across::sum>(sums, N);
 }
 
-// Adds the weighted sum of `count` values to one row's sums, `Vectors` at a time and then fewer.
-template <int N, int Vectors = 8>
-AT_INLINE void add_values(const f32* weights, Lines values, i64 count, i64 column, i64 columns, f32 factor,
-                          f32* sums) {
+// Each load also fetches what lies `ahead` floats further on, so that memory never idles.
+template <int N>
+AT_INLINE vec<f32, N> read_and_prefetch(const f32* at, int vector, i64 ahead) {
+  if (vector * N % 16 == 0) prefetch(at + ahead);
+  return read<N>(at);
+}
+
+// scores[row][key] for `count` keys that are read where they lie.
+template <int N, int Rows>
+AT_INLINE void dot_keys(Lines queries, Lines keys, i64 count, i64 depth, i64 ahead, f32* scores, i64 pitch) {
+  constexpr int kKeys = Rows == 1 ? 8 : 4;
+  const auto tile = [&](i64 first, i64 valid) AT_LAMBDA {
+    vec<f32, N> sums[Rows][kKeys] = {};
+    const auto step = [&](i64 k, int vector) AT_LAMBDA {
+      AT_UNROLL
+      for (int key = 0; key < kKeys; ++key) {
+        const vec<f32, N> along = read_and_prefetch<N>(keys[first + min(key, valid - 1)] + k, vector, ahead);
+        AT_UNROLL
+        for (int r = 0; r < Rows; ++r) sums[r][key] = fma(read<N>(queries[r] + k), along, sums[r][key]);
+      }
+    };
+    AT_KEEP_LOOP
+    for (i64 k = 0; k + 2 * N <= depth; k += 2 * N) step(k, 0), step(k + N, 1);
+    if (depth % (2 * N) != 0) step(depth - N, 0);
+    AT_UNROLL
+    for (int r = 0; r < Rows; ++r) write(scores + r * pitch + first, reduce_rows<Across::sum>(sums[r], kKeys));
+  };
+  i64 first = 0;
+  AT_KEEP_LOOP
+  for (; first + kKeys <= count; first += kKeys) tile(first, kKeys);
+  if (first < count) tile(first, count - first);
+}
+
+// sums[row] += the weighted sum of `count` values, `Vectors` at a time and then fewer.
+template <int N, int Rows, int Vectors = Rows == 1 ? 8 : 4>
+AT_INLINE void add_values(Lines weights, Lines values, i64 count, i64 column, i64 columns, i64 ahead, f32* sums,
+                          i64 pitch) {
   AT_KEEP_LOOP
   for (; column + Vectors * N <= columns; column += Vectors * N) {
-    vec<f32, N> more[Vectors] = {};
+    vec<f32, N> more[Rows * Vectors] = {};
     AT_KEEP_LOOP
     for (i64 key = 0; key < count; ++key) {
       AT_UNROLL
-      for (int v = 0; v < Vectors; ++v) more[v] = fma(splat<N>(weights[key]), read<N>(values[key] + column + v * N), more[v]);
+      for (int v = 0; v < Vectors; ++v) {
+        const vec<f32, N> along = read_and_prefetch<N>(values[key] + column + v * N, v, ahead);
+        AT_UNROLL
+        for (int r = 0; r < Rows; ++r) more[r * Vectors + v] = fma(splat<N>(weights[r][key]), along, more[r * Vectors + v]);
+      }
     }
     AT_UNROLL
-    for (int v = 0; v < Vectors; ++v)
-      write(sums + column + v * N, fma(read<N>(sums + column + v * N), splat<N>(factor), more[v]));
+    for (int i = 0; i < Rows * Vectors; ++i) {
+      f32* const at = sums + i / Vectors * pitch + column + i % Vectors * N;
+      write(at, read<N>(at) + more[i]);
+    }
   }
-  if constexpr (Vectors > 1) add_values<N, Vectors / 2>(weights, values, count, column, columns, factor, sums);
+  if constexpr (Vectors > 1) add_values<N, Rows, Vectors / 2>(weights, values, count, column, columns, ahead, sums, pitch);
 }
 
 }  // namespace at::detail

@@ -62,7 +62,16 @@ AT_INLINE vec<T, N> combine(vec<T, N> a, vec<T, N> b) {
   return maximum_number(a, b);
 }
 
-// Gives each of Count rows an equal run of the lanes, adding lanes if there are fewer than rows.
+// Combines lanes that are Distance apart: a's into the lower of each such pair, and b's into the upper. Short
+// distances come first, since few shuffles then cross a register's halves.
+template <Across Op, int Distance, class T, int N, int... I>
+AT_INLINE vec<T, N> merge_pairs(vec<T, N> a, vec<T, N> b, Indices<I...>) {
+  const vec<T, N> staying = __builtin_shufflevector(a, b, (I & Distance ? N + I : I)...);
+  const vec<T, N> moving = __builtin_shufflevector(a, b, (I & Distance ? N + I - Distance : I + Distance)...);
+  return combine<Op>(staying, moving);
+}
+
+// Gives row r the lanes r, r + Count and so on, adding lanes if there are fewer than rows.
 template <Across Op, int Count, class T, int N>
 AT_INLINE auto merge_rows(const vec<T, N>* rows) {
   if constexpr (Count == 1) {
@@ -73,7 +82,7 @@ AT_INLINE auto merge_rows(const vec<T, N>* rows) {
     if constexpr (Count > N)
       return join(a, b);
     else
-      return combine<Op>(pick<0, 2>(a, b, IndicesBelow<N>{}), pick<1, 2>(a, b, IndicesBelow<N>{}));
+      return merge_pairs<Op, Count / 2>(a, b, IndicesBelow<N>{});
   }
 }
 
@@ -82,8 +91,7 @@ AT_INLINE vec<T, Rows> fold_runs(vec<T, N> v) {
   if constexpr (N == Rows)
     return v;
   else
-    return fold_runs<Op, Rows>(
-        combine<Op>(pick<0, 2>(v, v, IndicesBelow<N / 2>{}), pick<1, 2>(v, v, IndicesBelow<N / 2>{})));
+    return fold_runs<Op, Rows>(combine<Op>(low(v), high(v)));
 }
 
 }  // namespace detail
