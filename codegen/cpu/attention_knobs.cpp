@@ -26,7 +26,8 @@ std::vector<Knob> list_attention_knobs(const Program& program, const CpuTarget& 
   if (width == 0) return {};
 
   std::vector<Knob> knobs;
-  const auto add = [&](KnobKind kind, std::string_view name, std::vector<std::int64_t> values, std::int64_t usual) {
+  const auto add = [&](KnobKind kind, std::string_view name, std::vector<std::int64_t> values,
+                       std::int64_t usual) {
     knobs.push_back(make_knob(std::string(name), kind, std::move(values), usual));
   };
   // A lane of one vector holds the peak of each of a tile's rows.
@@ -39,12 +40,14 @@ std::vector<Knob> list_attention_knobs(const Program& program, const CpuTarget& 
   }
   if (may_be_thin) {
     add(KnobKind::Variant, kAttentionThin,
-        may_be_either ? std::vector<std::int64_t>{4, kMostThinRows} : std::vector<std::int64_t>{}, kUsualThinRows);
+        may_be_either ? std::vector<std::int64_t>{4, kMostThinRows} : std::vector<std::int64_t>{},
+        kUsualThinRows);
   }
   // The packed keys and values, the queries and their sums share L2.
   const auto fitting = static_cast<std::int64_t>(
       std::bit_floor(static_cast<std::uint64_t>(std::max<std::int64_t>(target.l2_bytes / 16 / width, 1))));
-  add(KnobKind::Tiling, kAttentionKeys, {64, 128, 256, 512, 1024}, std::clamp<std::int64_t>(fitting, 128, 512));
+  add(KnobKind::Tiling, kAttentionKeys, {64, 128, 256, 512, 1024},
+      std::clamp<std::int64_t>(fitting, 128, 512));
   add(KnobKind::Tiling, kAttentionRows, {48, 96, 192, 384, 768, 1536}, fitting >= 256 ? 768 : 384);
   return knobs;
 }

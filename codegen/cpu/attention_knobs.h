@@ -16,6 +16,7 @@ constexpr std::string_view kAttentionKeys = "ATTENTION_KEYS";  // in such a bloc
 // A backward pass computes its scores in several stages, and all must sum a dot product in one order.
 inline bool has_thin_form(const Attention& attention) { return attention.has_softmax && attention.values; }
 
-std::vector<Knob> list_attention_knobs(const Program& program, const CpuTarget& target, const SymbolValues& sizes);
+std::vector<Knob> list_attention_knobs(const Program& program, const CpuTarget& target,
+                                       const SymbolValues& sizes);
 
 }  // namespace autotune::codegen::cpu

@@ -4,7 +4,6 @@
 
 #include "codegen/cpu/attention_knobs.h"
 #include "codegen/cpu/lambda_printer.h"
-#include "codegen/lower/key_masks.h"
 
 namespace autotune::codegen::cpu {
 namespace {
@@ -29,7 +28,8 @@ class AttentionPrinter : LambdaPrinter {
     }
     std::string fields = fmt::format(".queries = {{{}}}, .keys = {{{}}}", joined(queries), joined(keys));
     if (attention_.values) {
-      fields += ", .values = " + print_operand("values", *attention_.values, attention_.keys, attention_.columns);
+      fields +=
+          ", .values = " + print_operand("values", *attention_.values, attention_.keys, attention_.columns);
     } else {
       out_.write("const int values = 0;");
     }
@@ -38,18 +38,20 @@ class AttentionPrinter : LambdaPrinter {
     print_finish();
 
     const std::string layout = name + "_layout";
-    const std::string sizes =
-        fmt::format("at::AttentionSizes{{{}, {}, {}, {}, {{{}}}}}", extent(attention_.batch), extent(attention_.rows),
-                    extent(attention_.keys), attention_.values ? extent(attention_.columns) : "0", joined(depths));
+    const std::string sizes = fmt::format(
+        "at::AttentionSizes{{{}, {}, {}, {}, {{{}}}}}", extent(attention_.batch), extent(attention_.rows),
+        extent(attention_.keys), attention_.values ? extent(attention_.columns) : "0", joined(depths));
     host.includes.insert("autotune/cpu/attention_plan.h");
     host.declarations.push_back(
         fmt::format("constexpr at::AttentionLayout {}{{\n    {},\n    {}}};", layout, tile_fields(), fields));
-    host.fields.push_back({name,
-                           fmt::format("at::plan_attention({}, {}, {}, {}, {})", layout, sizes,
-                                       knob_field(kAttentionRows), knob_field(kAttentionKeys), knob_field(kTasks)),
-                           "at::AttentionPlan"});
+    host.fields.push_back(
+        {name,
+         fmt::format("at::plan_attention({}, {}, {}, {}, {})", layout, sizes, knob_field(kAttentionRows),
+                     knob_field(kAttentionKeys), knob_field(kTasks)),
+         "at::AttentionPlan"});
     out_.line("at::run_attention<{}>({}, tiling.{}, task, scratch,", layout, sizes, name);
-    out_.line("    at::AttentionFunctions{{{}, {}, values, score, highest, mask, finish}});", dots.front(), dots.back());
+    out_.line("    at::AttentionFunctions{{{}, {}, values, score, highest, mask, finish}});", dots.front(),
+              dots.back());
   }
 
  private:
@@ -74,7 +76,8 @@ class AttentionPrinter : LambdaPrinter {
   // Defines an at::Operand of this name, and returns its at::OperandLayout.
   std::string print_operand(const std::string& name, ValueId value, const Axis& lines, const Axis& along) {
     const ProductOperand operand = describe_operand(ir_, value, lines, along, printer_.buffers);
-    print_loader(name + "_load", value, {lines, "line"}, along, operand.along_depth, operand.along_depth, lanes_);
+    print_loader(name + "_load", value, {lines, "line"}, along, operand.along_depth, operand.along_depth,
+                 lanes_);
     print_address(name + "_address", main_access(operand), {{lines, "line"}});
     out_.line("const at::Operand {0}{{{0}_load, {0}_address}};", name);
 
@@ -82,9 +85,11 @@ class AttentionPrinter : LambdaPrinter {
     const bool is_contiguous = access && walks_as_one(ir_, access->index, along) &&
                                ir_.stride(access->index, along.back()) == Size(1);
     const bool is_in_place = is_contiguous && operand.is_plain && operand.exact_type == DType::F32 &&
-                             ir_.count(along).divide_exactly(lanes_) && walks_as_one(ir_, access->index, lines) &&
+                             ir_.count(along).divide_exactly(lanes_) &&
+                             walks_as_one(ir_, access->index, lines) &&
                              (lines.empty() || ir_.stride(access->index, lines.back()));
-    return fmt::format("{{{}, {}, {}}}", operand.along_depth, is_in_place, is_contiguous ? operand.source_bytes : 0);
+    return fmt::format("{{{}, {}, {}}}", operand.along_depth, is_in_place,
+                       is_contiguous ? operand.source_bytes : 0);
   }
 
   // A function of a row and a register tile's keys.
@@ -95,7 +100,8 @@ class AttentionPrinter : LambdaPrinter {
     bind({attention_.rows, "row"}, result);
     bind_lanes({attention_.keys, "key"}, result, true, tile_keys());
     for (std::size_t dot = 0; dot < attention_.dots.size(); ++dot)
-      bind_stand_in(result, Attention::dot_buffer(dot), fmt::format("dot_{}", dot));
+      bind_stand_in(print_, ir_, Body{result}.roots(), Attention::dot_buffer(dot),
+                    fmt::format("dot_{}", dot));
     out_.line("return {};", print_.as_width(result[0].value, tile_keys()));
     close_lambda();
   }
@@ -105,32 +111,16 @@ class AttentionPrinter : LambdaPrinter {
                      fmt::format(", at::vec<f32, {0}> dot_0, at::vec<f32, {0}> dot_1", tile_keys()));
   }
 
-  // A digit takes all its values where a greater one changes.
-  void bind_corners(const Axis& axis, std::string_view name, const BlockCorners& corners) {
-    for (std::size_t at = 0; at < axis.size(); ++at) {
-      const std::string weight = printer_.sizes(max(ir_.count(std::span(axis).subspan(at + 1)), 1));
-      const std::string base = printer_.sizes(max(ir_.end(axis[at]), 1)), ends = print_.fresh_name("ends");
-      out_.line("const auto {0} = {1}(at::Ends{{first_{2}, last_{2}}}, {3}, {4});", ends,
-                at == 0 ? "at::first_digit" : "at::later_digit", name, weight, base);
-      print_.bind_var(corners.at(axis[at]).first, ends + ".first");
-      print_.bind_var(corners.at(axis[at]).second, ends + ".last");
-    }
-  }
-
   // Returns the layout's fields.
   std::string print_mask() {
     if (!attention_.mask) {
       out_.write("const int highest = 0, mask = 0;");
       return {};
     }
-    BlockCorners corners;
-    for (const VarId var : unite(as_set(attention_.rows), as_set(attention_.keys)))
-      corners[var] = {ir_.new_var(ir_.end(var)), ir_.new_var(ir_.end(var))};
-    const MaskBound bound = bound_mask(ir_, *attention_.mask, corners);
+    const BlockBound bound = bound_block(ir_, attention_);
     open_lambda("highest", "i64 first_row, i64 last_row, i64 first_key, i64 last_key");
     bind({batch_, "batch"}, {{.value = bound.highest}});
-    bind_corners(attention_.rows, "row", corners);
-    bind_corners(attention_.keys, "key", corners);
+    bind_block(print_, out_, printer_.sizes, ir_, attention_, bound.corners);
     out_.line("return {}[0];", print_.as_width(bound.highest, 1));
     close_lambda();
     print_along_keys("mask", *attention_.mask, "");
@@ -146,9 +136,9 @@ class AttentionPrinter : LambdaPrinter {
     bind({batch_, "batch"}, stores);
     bind({attention_.rows, "row"}, stores);
     if (attention_.values) bind_lanes({attention_.columns, "column"}, stores, true, lanes_);
-    bind_stand_in(stores, Attention::kSums, "sums");
-    bind_stand_in(stores, Attention::kPeak, "peak");
-    bind_stand_in(stores, Attention::kTotal, "total");
+    bind_stand_in(print_, ir_, Body{stores}.roots(), Attention::kSums, "sums");
+    bind_stand_in(print_, ir_, Body{stores}.roots(), Attention::kPeak, "peak");
+    bind_stand_in(print_, ir_, Body{stores}.roots(), Attention::kTotal, "total");
     print_.store(stores, false);
     close_lambda();
   }

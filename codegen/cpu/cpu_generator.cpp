@@ -111,7 +111,10 @@ class CpuGenerator final : public Generator {
     Survey found;
     const std::vector<Structure> ranked = structures_.rank(sizes);
     for (const Structure& structure : ranked) {
-      if (structure.cost > kHopelessCost * ranked[0].cost) continue;
+      // Products and attention cannot be printed without their knobs.
+      const bool is_hopeless = structure.cost > kHopelessCost * ranked[0].cost;
+      if (is_hopeless && structure.nest.program.has_attention() == ranked[0].nest.program.has_attention())
+        continue;
       Config defaults;
       for (Knob& knob : all_knobs(structure, sizes)) {
         defaults[knob.name] = knob.initial;
@@ -123,7 +126,8 @@ class CpuGenerator final : public Generator {
         knob.values.insert(knob.values.end(), pick.values.begin(), pick.values.end());
         knob.values = make_knob(knob.name, knob.kind, knob.values, knob.initial).values;
       }
-      if (found.openings.size() < kMostOpenings) found.openings.push_back(std::move(defaults));
+      if (!is_hopeless && found.openings.size() < kMostOpenings)
+        found.openings.push_back(std::move(defaults));
     }
     return found;
   }

@@ -3,11 +3,11 @@
 #include <cmath>
 #include <utility>
 
+#include "codegen/cpu/attention_stage.h"
 #include "codegen/cpu/constant_stages.h"
 #include "codegen/cpu/product_stage.h"
 #include "codegen/emit/embedded_headers.h"
 #include "runtime/base/hash.h"
-#include "codegen/cpu/attention_stage.h"
 
 namespace autotune::codegen::cpu {
 namespace {
@@ -235,7 +235,8 @@ class KernelPrinter {
   }
 
   void print_attention_stage(int number) {
-    const std::string name = fmt::format("attention_{}", number), tasks = fmt::format("tiling.{}.tasks", name);
+    const std::string name = fmt::format("attention_{}", number),
+                      tasks = fmt::format("tiling.{}.tasks", name);
     headers_.insert("autotune/cpu/attention.h");
     StagePrinter printer(program_.stages[number], buffers_, schedule_, sizes_);
     print_attention(printer, name, host_);

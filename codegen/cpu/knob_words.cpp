@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
+#include "codegen/cpu/attention_knobs.h"
 #include "codegen/cpu/product_knobs.h"
 #include "codegen/cpu/schedule.h"
 #include "codegen/cpu/structure.h"
-#include "codegen/cpu/attention_knobs.h"
 
 namespace autotune::codegen::cpu {
 namespace {

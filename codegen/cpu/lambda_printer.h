@@ -3,6 +3,7 @@
 
 #include "codegen/cpu/product_shape.h"
 #include "codegen/cpu/stage_printer.h"
+#include "codegen/emit/attention_values.h"
 
 namespace autotune::codegen::cpu {
 
@@ -22,7 +23,9 @@ class LambdaPrinter {
 
   void open_lambda(std::string_view name, std::string_view parameters, std::string_view result = "");
   void close_lambda() { print_.close("};"); }
-  std::string extent(const Axis& axis) const { return printer_.sizes(printer_.sizes.extent(ir_.count(axis))); }
+  std::string extent(const Axis& axis) const {
+    return printer_.sizes(printer_.sizes.extent(ir_.count(axis)));
+  }
   std::optional<std::int64_t> known_extent(const Axis& axis) const {
     return printer_.sizes.extent(ir_.count(axis)).constant();
   }
@@ -30,12 +33,10 @@ class LambdaPrinter {
   bool all_walk_as_one(const std::vector<ElementAccess>& stores, const Axis& axis) const;
   // Binds the axis's variables, for printing these stores.
   void bind(const Position& position, const std::vector<ElementAccess>& stores);
-  // Lays the lanes along `position`, of which `count` are in use. Where a vector could run past the end of the
-  // axis's last variable, the stores are rewritten in one variable for the whole axis.
+  // Lays the lanes along `position`, of which `count` are in use. Where a vector could run past the end of
+  // the axis's last variable, the stores are rewritten in one variable for the whole axis.
   void bind_lanes(const Position& position, std::vector<ElementAccess>& stores, bool starts_at_whole_vectors,
                   int lanes);
-  // The stores' loads from `buffer`, which is none of the program's, take this text as their value.
-  void bind_stand_in(const std::vector<ElementAccess>& stores, BufferId buffer, const std::string& text);
 
   // name(batch, side, k, count) gives a vector of the value along the depth, or else along the side.
   void print_loader(std::string_view name, ValueId value, const Position& side, const Axis& depth_axis,

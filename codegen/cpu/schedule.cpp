@@ -4,12 +4,12 @@
 #include <algorithm>
 #include <set>
 
+#include "codegen/cpu/attention_knobs.h"
+#include "codegen/cpu/choices.h"
 #include "codegen/cpu/nest_cost.h"
 #include "codegen/cpu/product_knobs.h"
 #include "codegen/cpu/same_bits.h"
 #include "codegen/cpu/stage_form.h"
-#include "codegen/cpu/attention_knobs.h"
-#include "codegen/cpu/choices.h"
 
 namespace autotune::codegen::cpu {
 namespace {
@@ -55,8 +55,9 @@ struct Traits {
         const IrValue& value = stage.ir[id];
         if (value.dtype != DType::Bool)
           widest_value_bytes = std::max(widest_value_bytes, byte_size(value.dtype));
-        has_long_chains |= value.kind == Kind::Apply && (value.op == Primitive::Erf || value.op == Primitive::Tanh ||
-                                                         value.op == Primitive::Sigmoid);
+        has_long_chains |=
+            value.kind == Kind::Apply &&
+            (value.op == Primitive::Erf || value.op == Primitive::Tanh || value.op == Primitive::Sigmoid);
         has_moving_mask |= value.kind == Kind::IsNegative && !stage.has_window && value.vars.size() > 1;
       }
       for (const ElementAccess& access : stage.accesses()) {
@@ -165,7 +166,8 @@ std::vector<Knob> list_knobs(const Nest& nest, const CpuTarget& target, int thre
     const bool doubles = (traits.has_16_bit_output || takes_lines) && lanes == native;
     list.variant(kLanes, widths, doubles ? 2 * native : lanes);
 
-    const bool is_roomy = target.vector_registers >= 32 || traits.has_turns || only_columns || traits.has_long_chains;
+    const bool is_roomy =
+        target.vector_registers >= 32 || traits.has_turns || only_columns || traits.has_long_chains;
     list.variant(kUnroll, {1, 2, 4, 8},
                  (is_roomy && !traits.has_moving_mask && !rereads_table ? 4 : 2) / (doubles ? 2 : 1));
   }

@@ -90,7 +90,8 @@ StageForm attention_form(const Ir& ir, const Attention& attention, int lanes) {
   constexpr double kMultiplyAddCost = 1.6, kWeightCost = 20, kPackingRows = 3, kUsualSeenShare = 0.75;
   double depth = typical(ir.count(attention.columns));
   for (const Attention::Dot& dot : attention.dots) depth += typical(ir.count(dot.depth));
-  const double scores = typical(ir.count(attention.batch)) * (typical(ir.count(attention.rows)) + kPackingRows) *
+  const double scores = typical(ir.count(attention.batch)) *
+                        (typical(ir.count(attention.rows)) + kPackingRows) *
                         typical(ir.count(attention.keys));
   const double each = kMultiplyAddCost * depth + (attention.has_softmax ? kWeightCost : 2);
   return {.cost = scores / lanes * each * (attention.mask ? kUsualSeenShare : 1)};

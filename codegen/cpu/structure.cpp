@@ -73,7 +73,8 @@ const Program& Structures::choose_lowering(Choices& choices, const SymbolValues&
   const auto offer = [&](const std::string& name, const LoweringOptions& other) {
     if (choices.pick(name, {1}, 0) != 0 && products_of(lowered(other)) == products) options = other;
   };
-  if (!options.blocks_attention && has_short_axis_to_merge(graph_) && std::ranges::none_of(plain.stages, &Stage::has_window)) {
+  if (!options.blocks_attention && has_short_axis_to_merge(graph_) &&
+      std::ranges::none_of(plain.stages, &Stage::has_window)) {
     LoweringOptions merging = options;
     merging.merges_short_axes = true;
     offer(std::string(kMerge), merging);

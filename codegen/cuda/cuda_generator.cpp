@@ -24,6 +24,7 @@ class OpPrinter {
     device_.line("#include \"{}_tiling_data.h\"", host_.name);
     device_.write("#include \"autotune/cuda/kernel.h\"");
     if (main_stage(plan_, Form::Product)) device_.write("#include \"autotune/cuda/product.h\"");
+    if (plan_.program.has_attention()) device_.write("#include \"autotune/cuda/attention.h\"");
     if (plan_.program.sorts()) device_.write("#include \"autotune/sort.h\"");
 
     launcher_.append("\n#include \"autotune/cuda/launch.h\"\n\n");
@@ -52,6 +53,9 @@ class OpPrinter {
         break;
       case Form::Product:
         print_product(printer, layout);
+        break;
+      case Form::Attention:
+        print_attention(printer, layout);
         break;
       case Form::Lines:
         print_lines(printer);

@@ -25,6 +25,10 @@ class KnobLister {
   std::vector<Knob> list() {
     add_splits();
     if (const Layout* product = main_stage(whole_, Form::Product)) add_product_knobs(*product);
+    if (main_stage(whole_, Form::Attention)) {
+      add(kAttentionRows, powers_of_two(16, 128), 64);
+      add(kAttentionKeys, powers_of_two(16, 128), 64);
+    }
     add_depth_splits();
     const GridLayout& plan = planner_(chosen(kSplits), chosen(kSplitK));
     const GridLayout& finest = planner_(config_.contains(std::string(kSplits)) ? kProbeSplits : 1, 1);
@@ -168,7 +172,7 @@ class KnobLister {
     if (planner_(1, 2).layouts.size() == whole_.layouts.size()) return;
     const Layout* largest = nullptr;
     for (const Layout& layout : whole_.layouts) {
-      if (layout.stage.is_product &&
+      if (layout.stage.is_product && !layout.stage.attention &&
           (!largest || typical(layout.stage.points()) > typical(largest->stage.points())))
         largest = &layout;
     }

@@ -1,5 +1,6 @@
 #include "codegen/cuda/layout.h"
 
+#include <functional>
 #include <utility>
 
 #include "codegen/lower/lower.h"
@@ -139,6 +140,8 @@ Layout choose_layout(const Program& program, const Stage& original, const CudaTa
   Stage& stage = layout.stage;
   const Ir& ir = stage.ir;
   if (stage.line) return {original, Form::Lines};
+  if (stage.attention)
+    return {.stage = original, .form = Form::Attention, .half = stage.attention->weight_type};
   if (const auto axes = find_product(stage, program.buffers)) {
     const std::int64_t rows = ir.count(axes->rows).upper();
     const std::int64_t columns = ir.count(axes->columns).upper();
@@ -172,6 +175,21 @@ Layout choose_layout(const Program& program, const Stage& original, const CudaTa
   return layout;
 }
 
+// With few rows there would be too few blocks, and wider heads would not fit the registers.
+bool suits_tensor_cores(const Program& program, const Stage& stage) {
+  constexpr std::int64_t kMostDepth = 256, kMostColumns = 128;
+  if (!stage.attention) return true;
+  const Ir& ir = stage.ir;
+  const Attention& attention = *stage.attention;
+  if (!attention.weight_type || attention.dots.size() > 1) return false;
+  const Attention::Dot& dot = attention.dots.front();
+  const auto fits = [&](ValueId operand) { return fits_half(program, ir, operand, *attention.weight_type); };
+  return fits(dot.query) && fits(dot.key) && fits(*attention.values) &&
+         ir.count(attention.rows).upper() > kLongestThinSide &&
+         ir.count(dot.depth).constant().value_or(kMostDepth + 1) <= kMostDepth &&
+         ir.count(attention.columns).constant().value_or(kMostColumns + 1) <= kMostColumns;
+}
+
 void split_products(Program& program, int parts) {
   std::vector<Stage> stages;
   for (Stage& stage : program.stages) {
@@ -191,9 +209,16 @@ void split_products(Program& program, int parts) {
 }  // namespace
 
 GridLayout plan_stages(const Graph& graph, const CudaTarget& target, int splits, int depth_splits) {
-  GridLayout plan{lower(graph, {.splits = splits,
-                                .fewest_unsplit_rows = target.multiprocessors,
-                                .longest_unrolled_axis = kLongestUnrolledAxis})};
+  LoweringOptions options{.splits = splits,
+                          .fewest_unsplit_rows = target.multiprocessors,
+                          .longest_unrolled_axis = kLongestUnrolledAxis,
+                          .blocks_attention = target.architecture >= 80};
+  GridLayout plan{lower(graph, options)};
+  if (!std::ranges::all_of(plan.program.stages,
+                           std::bind_front(suits_tensor_cores, std::cref(plan.program)))) {
+    options.blocks_attention = false;
+    plan.program = lower(graph, options);
+  }
   if (depth_splits > 1) split_products(plan.program, depth_splits);
   for (const Stage& stage : plan.program.stages)
     plan.layouts.push_back(choose_layout(plan.program, stage, target));

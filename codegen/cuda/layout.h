@@ -18,6 +18,7 @@ enum class Form : std::uint8_t {
   Rows,        // neighbouring threads share a row
   Columns,     // neighbouring threads have neighbouring rows, and a row's threads lie apart
   Product,     // in tiles; a thin product is Rows or Columns
+  Attention,   // on the tensor cores
   Lines,       // a scan, a scatter or a sort, with a thread for each line
 };
 
@@ -31,7 +32,7 @@ struct Layout {
   Form form = Form::Pointwise;
   VarId source_axis = -1;  // along which a Transposed stage's tiled loads are contiguous
   ProductAxes product;
-  std::optional<DType> half;  // the 16-bit type that holds both operands of a Product exactly
+  std::optional<DType> half;  // the 16-bit type that holds the operands of a Product or an Attention exactly
 };
 
 struct GridLayout {

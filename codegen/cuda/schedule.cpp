@@ -119,6 +119,20 @@ Teams Schedule::teams(const Layout& layout) const {
   return teams;
 }
 
+AttentionTiles Schedule::attention_tiles(const Layout& layout) const {
+  const Ir& ir = layout.stage.ir;
+  const Attention& attention = *layout.stage.attention;
+  const auto filled = [&](const std::vector<VarId>& axis) {
+    return static_cast<int>(divide_up(ir.count(axis), 16).upper() * 16);
+  };
+  AttentionTiles tiles{power_of_two(ir.count(attention.rows).upper(), 16, (*this)[kAttentionRows]),
+                       power_of_two(ir.count(attention.keys).upper(), 16, (*this)[kAttentionKeys]),
+                       filled(attention.dots.front().depth), filled(attention.columns)};
+  while (tiles.shared_bytes() > target_.shared_bytes_per_block)
+    (tiles.keys > 16 ? tiles.keys : tiles.rows) /= 2;
+  return tiles;
+}
+
 ProductTiles Schedule::tiles(const Layout& layout) const {
   const Ir& ir = layout.stage.ir;
   const ProductAxes& axes = layout.product;

@@ -23,6 +23,8 @@ constexpr std::string_view kProductThreads = "PRODUCT_THREADS";
 constexpr std::string_view kStages = "STAGES";
 constexpr std::string_view kSplitK = "SPLIT_K";
 constexpr std::string_view kGroup = "GROUP_M";
+constexpr std::string_view kAttentionRows = "ATTENTION_ROWS";
+constexpr std::string_view kAttentionKeys = "ATTENTION_KEYS";
 
 // The threads of a reduction's block.
 struct Teams {
@@ -36,6 +38,20 @@ struct ProductTiles {
   int threads = 0;
   int stages = 0;
   int shared_bytes = 0;
+};
+
+// Each warp has 16 of the rows. The depth and the columns are the head's, filled up to a multiple of 16.
+struct AttentionTiles {
+  int rows = 0, keys = 0, depth = 0, columns = 0;
+
+  int threads() const { return rows / 16 * kWarp; }
+  // The queries, and two blocks of keys and of values, whichever way each lies.
+  int shared_bytes() const {
+    const auto padded = [](int lines, int length) {
+      return 2 * (lines * length + 8 * std::max(lines, length));
+    };
+    return padded(rows, depth) + 2 * (padded(keys, depth) + padded(keys, columns));
+  }
 };
 
 class Schedule {
@@ -57,6 +73,7 @@ class Schedule {
   static int items(const Stage& stage, std::int64_t steps, int wanted);
   Teams teams(const Layout& layout) const;
   ProductTiles tiles(const Layout& layout) const;
+  AttentionTiles attention_tiles(const Layout& layout) const;
 
   // The analytic choices for `rows` rows of `length` vectors.
   int best_row_threads(std::int64_t rows, std::int64_t length) const;

@@ -98,6 +98,7 @@ void print_pointwise(ThreadPrinter& printer);
 void print_lines(ThreadPrinter& printer);
 void print_transposed(ThreadPrinter& printer, const Layout& layout);
 void print_reduction(ThreadPrinter& printer, const Layout& layout);
+void print_attention(ThreadPrinter& printer, const Layout& layout);
 void print_product(ThreadPrinter& printer, const Layout& layout);
 
 }  // namespace autotune::codegen::cuda

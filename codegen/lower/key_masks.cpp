@@ -8,7 +8,8 @@ namespace autotune::codegen {
 namespace {
 
 bool follows_dot(const Ir& ir, ValueId id) {
-  return std::ranges::any_of(ir.cone({&id, 1}, false), [&](ValueId part) { return ir[part].kind == Kind::Reduce; });
+  return std::ranges::any_of(ir.cone({&id, 1}, false),
+                             [&](ValueId part) { return ir[part].kind == Kind::Reduce; });
 }
 
 bool scales_up_or_down(const Ir& ir, const IrValue& value) {
@@ -18,7 +19,8 @@ bool scales_up_or_down(const Ir& ir, const IrValue& value) {
 }
 
 bool only_rounds(const IrValue& value) {
-  return value.kind == Kind::Apply && (value.op == Primitive::RoundToF16 || value.op == Primitive::RoundToBf16);
+  return value.kind == Kind::Apply &&
+         (value.op == Primitive::RoundToF16 || value.op == Primitive::RoundToBf16);
 }
 
 std::optional<ValueId> mask_by_condition(Ir& ir, ValueId condition, std::optional<ValueId> a,
@@ -48,7 +50,8 @@ class MaskBounder {
         result = result + Index::of(term.atom) * term.scale;
         continue;
       }
-      if (atom.kind != AtomKind::Var || (term.scale.lower() < 0 && term.scale.upper() > 0)) return std::nullopt;
+      if (atom.kind != AtomKind::Var || (term.scale.lower() < 0 && term.scale.upper() > 0))
+        return std::nullopt;
       const auto [least, most] = corners_.at(term.atom);
       result = result + Index::of(greatest == (term.scale.lower() >= 0) ? most : least) * term.scale;
     }
@@ -64,7 +67,8 @@ class MaskBounder {
     } else if (value.kind == Kind::Apply && value.op == Primitive::Not) {
       return ir_.apply(value.op, DType::Bool, {holds(value.args[0], !somewhere)});
     } else if (value.kind == Kind::Apply && (value.op == Primitive::And || value.op == Primitive::Or)) {
-      return ir_.apply(value.op, DType::Bool, {holds(value.args[0], somewhere), holds(value.args[1], somewhere)});
+      return ir_.apply(value.op, DType::Bool,
+                       {holds(value.args[0], somewhere), holds(value.args[1], somewhere)});
     }
     knows_all_ = false;
     return ir_.truth(somewhere);
@@ -85,7 +89,8 @@ class MaskBounder {
       return apply(Primitive::Add, {upper(value.args[0]), unknown()});
     if (value.kind != Kind::Apply || value.op != Primitive::Where) return unknown();
     const ValueId a = upper(value.args[1]), b = upper(value.args[2]);
-    const ValueId either = apply(Primitive::Where, {holds(value.args[0], true), apply(Primitive::Maximum, {a, b}), b});
+    const ValueId either =
+        apply(Primitive::Where, {holds(value.args[0], true), apply(Primitive::Maximum, {a, b}), b});
     return apply(Primitive::Where, {holds(value.args[0], false), a, either});
   }
 

@@ -16,7 +16,7 @@ std::optional<ValueId> mask_of_weight(Ir& ir, ValueId weight);
 using BlockCorners = std::map<VarId, std::pair<VarId, VarId>>;
 
 struct MaskBound {
-  ValueId highest = 0;  // the mask is no greater anywhere in the block
+  ValueId highest = 0;    // the mask is no greater anywhere in the block
   bool knows_all = true;  // the mask holds no data or arithmetic that this passes over
 };
 

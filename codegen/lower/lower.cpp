@@ -4,12 +4,12 @@
 #include <algorithm>
 
 #include "codegen/lower/long_argmax.h"
+#include "codegen/lower/match_attention.h"
 #include "codegen/lower/merge_short_axis.h"
 #include "codegen/lower/nest_cats.h"
 #include "codegen/lower/stage_builder.h"
 #include "codegen/lower/stage_passes.h"
 #include "codegen/patterns/byte_products.h"
-#include "codegen/lower/match_attention.h"
 #include "codegen/patterns/find_attention.h"
 
 namespace autotune::codegen {
@@ -53,7 +53,14 @@ class Planner {
         deferred_(graph.results.size()) {
     for (const NodeId id : options.stored) context_.stored[id] = true;
     if (options.blocks_attention) {
-      for (const ScoreRegion& region : find_attention(graph)) nest(region);
+      // What picks or joins scores would take the products past their operands' ends.
+      const auto can_nest = [&](NodeId id) {
+        const Primitive op = graph.nodes[id].op;
+        return op <= Primitive::Slice || op == Primitive::Matmul;
+      };
+      for (const ScoreRegion& region : find_attention(graph)) {
+        if (std::ranges::all_of(region.inner, can_nest)) nest(region);
+      }
     }
   }
 
@@ -90,9 +97,11 @@ class Planner {
     for (const NodeId product : region.products) {
       for (const NodeId reader : {region.scores, product}) {
         NodeId operand = graph_.nodes[reader].args[1];
-        while (graph_.nodes[operand].op >= Primitive::Reshape && graph_.nodes[operand].op <= Primitive::Permute)
+        while (graph_.nodes[operand].op >= Primitive::Reshape &&
+               graph_.nodes[operand].op <= Primitive::Permute)
           operand = graph_.nodes[operand].args[0];
-        if (contains(graph_.results, operand) && !graph_.nodes[operand].args.empty()) context_.stored[operand] = true;
+        if (contains(graph_.results, operand) && !graph_.nodes[operand].args.empty())
+          context_.stored[operand] = true;
       }
     }
     std::set<NodeId> logarithms;
@@ -100,7 +109,8 @@ class Planner {
       const Node& node = graph_.nodes[id];
       context_.nested.insert(id);
       context_.stored[id] = false;
-      const auto logarithm = std::ranges::find_if(node.args, [&](NodeId arg) { return logarithms.contains(arg); });
+      const auto logarithm =
+          std::ranges::find_if(node.args, [&](NodeId arg) { return logarithms.contains(arg); });
       if (element_count(node.shape) != count) {
         if (node.op == Primitive::Log || logarithm != node.args.end()) logarithms.insert(id);
       } else if (logarithm != node.args.end()) {
@@ -132,7 +142,8 @@ class Planner {
     std::vector<std::pair<double, NodeId>> ranked;
     for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
       const double saving = elements(id) * cost[id] * (times[id] - 1);
-      if (ends_run[id] && cost[id] > 1 && !context_.nested.contains(id) && saving >= kLeastWorthSaving) ranked.emplace_back(-saving, id);
+      if (ends_run[id] && cost[id] > 1 && !context_.nested.contains(id) && saving >= kLeastWorthSaving)
+        ranked.emplace_back(-saving, id);
     }
     std::ranges::sort(ranked);
     std::vector<NodeId> repeated;

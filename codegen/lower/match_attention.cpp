@@ -31,7 +31,9 @@ class AttentionMatcher {
 
  private:
   bool is(ValueId id, Primitive op) const { return ir_[id].kind == Kind::Apply && ir_[id].op == op; }
-  bool is_reduction_by(ValueId id, Primitive op) const { return ir_[id].kind == Kind::Reduce && ir_[id].op == op; }
+  bool is_reduction_by(ValueId id, Primitive op) const {
+    return ir_[id].kind == Kind::Reduce && ir_[id].op == op;
+  }
   bool is_number(ValueId id, double number) const {
     return ir_[id].kind == Kind::Constant && is_float(ir_[id].dtype) && ir_[id].real() == number;
   }
@@ -94,8 +96,9 @@ class AttentionMatcher {
   bool find_dots() {
     for (const ValueId sum : reductions_in({&score_, 1})) {
       const ValueId term = arg(sum, 0);
-      if (!is_reduction_by(sum, Primitive::Sum) || !is(term, Primitive::Mul) || ir_[sum].dtype != DType::F32 ||
-          !reductions_in({&term, 1}).empty() || intersects(ir_[sum].over, found_.keys)) {
+      if (!is_reduction_by(sum, Primitive::Sum) || !is(term, Primitive::Mul) ||
+          ir_[sum].dtype != DType::F32 || !reductions_in({&term, 1}).empty() ||
+          intersects(ir_[sum].over, found_.keys)) {
         return false;
       }
       Attention::Dot dot{sum, arg(term, 0), arg(term, 1), ir_[sum].over};
@@ -114,9 +117,11 @@ class AttentionMatcher {
     for (const Attention::Dot& dot : found_.dots) in_keys = unite(in_keys, ir_[dot.key].vars);
     for (const VarId var : stage_.outer) {
       const bool in_score = contains(ir_[score_].vars, var);
+      if (!in_score && !contains(in_keys, var)) return false;  // each of its steps would repeat all the work
       (!contains(in_keys, var) ? found_.rows : in_score ? found_.batch : found_.columns).push_back(var);
     }
-    for (auto* axis : {&found_.batch, &found_.rows, &found_.keys, &found_.columns}) sort_by_stride(stage_, *axis);
+    for (auto* axis : {&found_.batch, &found_.rows, &found_.keys, &found_.columns})
+      sort_by_stride(stage_, *axis);
     return found_.columns.empty() != found_.values.has_value();
   }
 
@@ -124,13 +129,16 @@ class AttentionMatcher {
   // bits or not, as the reference allows.
   std::optional<ValueId> weighted_sum(ValueId weight, ValueId sums, ValueId total) {
     const ValueId power = arg(total_, 0);
-    if (is(weight, Primitive::RoundToF16) || is(weight, Primitive::RoundToBf16))
+    if (is(weight, Primitive::RoundToF16) || is(weight, Primitive::RoundToBf16)) {
+      found_.weight_type = is(weight, Primitive::RoundToF16) ? DType::F16 : DType::BF16;
       return weighted_sum(arg(weight, 0), sums, total);
+    }
     const ValueId one = ir_.constant(DType::F32, 1);
     if (weight == ir_.apply(Primitive::Div, DType::F32, {power, total_}) ||
         weight == ir_.apply(Primitive::Mul, DType::F32,
                             {power, ir_.apply(Primitive::Div, DType::F32, {one, total_})})) {
-      return ir_.apply(Primitive::Mul, DType::F32, {sums, ir_.apply(Primitive::Div, DType::F32, {one, total})});
+      return ir_.apply(Primitive::Mul, DType::F32,
+                       {sums, ir_.apply(Primitive::Div, DType::F32, {one, total})});
     }
     if (!is(weight, Primitive::Where)) return std::nullopt;
     std::vector<ValueId> args = ir_[weight].args;
@@ -171,7 +179,8 @@ class AttentionMatcher {
 
   bool rewrite_stores() {
     const VarSet row = unite(as_set(found_.batch), as_set(found_.rows));
-    const ValueId total = stand_in(Attention::kTotal, row), sums = stand_in(Attention::kSums, as_set(stage_.outer));
+    const ValueId total = stand_in(Attention::kTotal, row),
+                  sums = stand_in(Attention::kSums, as_set(stage_.outer));
     if (found_.has_softmax) replace_statistics(stand_in(Attention::kPeak, row), total);
     if (product_) {
       const auto sum = found_.has_softmax ? weighted_sum(arg(arg(*product_, 0), 0), sums, total) : sums;
@@ -180,8 +189,8 @@ class AttentionMatcher {
     }
     found_.stores = stage_.row_stores;
     finished_.rewrite(found_.stores);
-    return std::ranges::all_of(found_.stores,
-                               [&](const ElementAccess& store) { return reductions_in({&store.value, 1}).empty(); });
+    return std::ranges::all_of(
+        found_.stores, [&](const ElementAccess& store) { return reductions_in({&store.value, 1}).empty(); });
   }
 
   Stage& stage_;

@@ -68,7 +68,8 @@ struct Attention {
   std::vector<VarId> batch, rows, keys, columns;
   std::vector<Dot> dots;
   bool has_softmax = false;
-  std::optional<ValueId> values;  // none if only the peak and the total are wanted
+  std::optional<DType> weight_type;  // the 16-bit type that a softmax's weights may be rounded to
+  std::optional<ValueId> values;     // none if only the peak and the total are wanted
 
   // In these, loads from the buffers below stand for what the loop over the keys gives.
   ValueId score = 0;
@@ -98,7 +99,7 @@ struct Stage {
   bool has_window = false;  // its loads overlap, or may: it is a convolution or a pool
   // Some of its `inner_stores` add to what earlier rows stored, so its rows must end one at a time.
   bool sums_columns = false;
-  std::optional<Line> line;  // then it has no reduction
+  std::optional<Line> line;            // then it has no reduction
   std::optional<Attention> attention;  // then it counts as a product, and its reductions are nested
 
   std::vector<ElementAccess> stores() const;

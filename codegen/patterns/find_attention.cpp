@@ -72,7 +72,8 @@ class AttentionFinder {
       return has_no_weight(id) && !region.inner.contains(graph_.nodes[id].args[1]);
     };
     const bool is_used = region.reduces || !region.products.empty();
-    return is_used && std::ranges::all_of(region.products, takes_weights) ? std::optional(region) : std::nullopt;
+    return is_used && std::ranges::all_of(region.products, takes_weights) ? std::optional(region)
+                                                                          : std::nullopt;
   }
 
   const Graph& graph_;
@@ -82,8 +83,6 @@ class AttentionFinder {
 
 }  // namespace
 
-std::vector<ScoreRegion> find_attention(const Graph& graph) {
-  return AttentionFinder(graph).find();
-}
+std::vector<ScoreRegion> find_attention(const Graph& graph) { return AttentionFinder(graph).find(); }
 
 }  // namespace autotune::codegen

@@ -4,14 +4,14 @@
 #include <numeric>
 #include <utility>
 
+#include "codegen/patterns/find_attention.h"
 #include "codegen/reference/lines.h"
 #include "codegen/reference/matrix_product.h"
 #include "codegen/reference/pointwise.h"
 #include "codegen/reference/reduction_noise.h"
 #include "codegen/reference/reductions.h"
-#include "runtime/base/error.h"
-#include "codegen/patterns/find_attention.h"
 #include "codegen/reference/row_sample.h"
+#include "runtime/base/error.h"
 
 namespace autotune::codegen::reference {
 namespace {
@@ -42,7 +42,8 @@ void for_each_chunk(std::int64_t count, Visit visit) {
 void allow_for_skipping(Primitive op, const Operands& operands, std::span<Cell> out) {
   const auto hides = [&](Real x) { return op == Primitive::Mul ? x.has_zero() : x.low <= -0x1p127; };
   for (std::size_t i = 0; i < out.size(); ++i) {
-    if (out[i].real.is_nan() && (hides(operands.a[i].real) || hides(operands.b[i].real))) out[i].real = kAnything;
+    if (out[i].real.is_nan() && (hides(operands.a[i].real) || hides(operands.b[i].real)))
+      out[i].real = kAnything;
   }
 }
 
@@ -63,14 +64,16 @@ Evaluator::Evaluator(const Graph& graph, const SymbolValues& sizes, std::span<co
   }
   for (const NodeId id : fresh_starts) slots_[id].starts_afresh = true;
   for (const ScoreRegion& region : find_attention(graph)) {
-    for (const NodeId id : region.inner) slots_[id].on_demand |= slots_[region.scores].count > kMostHeldScores;
+    for (const NodeId id : region.inner)
+      slots_[id].on_demand |= slots_[region.scores].count > kMostHeldScores;
   }
 }
 
 bool Evaluator::sample_attention(std::uint64_t seed) {
   bool samples = false;
   const std::vector<ScoreRegion> regions = find_attention(graph_);
-  const bool is_backward = std::ranges::any_of(regions, [](const ScoreRegion& region) { return region.products.size() > 1; });
+  const bool is_backward =
+      std::ranges::any_of(regions, [](const ScoreRegion& region) { return region.products.size() > 1; });
   for (const ScoreRegion& region : regions) {
     if (region.products.empty() || slots_[region.scores].count <= 2 * kMostSampledScores) continue;
     for (const NodeId id : region.inner) slots_[id].on_demand = true;
@@ -116,7 +119,8 @@ void Evaluator::map_positions(NodeId id) {
 
 void Evaluator::plan(std::span<const NodeId> roots) {
   const auto count = static_cast<NodeId>(slots_.size());
-  const bool is_sampled = std::ranges::any_of(slots_, [](const Slot& slot) { return !slot.sampled_rows.empty(); });
+  const bool is_sampled =
+      std::ranges::any_of(slots_, [](const Slot& slot) { return !slot.sampled_rows.empty(); });
   for (NodeId root : roots) {
     slots_[root].needed = true;
     slots_[root].is_followed = mode_ == Mode::Noise;
@@ -128,9 +132,10 @@ void Evaluator::plan(std::span<const NodeId> roots) {
       Slot& operand = slots_[arg];
       operand.needed = true;
       operand.is_followed |= slots_[id].is_followed && !slots_[id].starts_afresh;
-      const bool reread = (node.op == Primitive::Expand &&
-                           (operand.count <= kSmallNode || (!is_sampled && operand.count * 16 <= slots_[id].count))) ||
-                          (node.op == Primitive::Window && graph_.nodes[arg].op != Primitive::Window);
+      const bool reread =
+          (node.op == Primitive::Expand &&
+           (operand.count <= kSmallNode || (!is_sampled && operand.count * 16 <= slots_[id].count))) ||
+          (node.op == Primitive::Window && graph_.nodes[arg].op != Primitive::Window);
       operand.keep |= reread && graph_.nodes[arg].op != Primitive::Input;
     }
   }

@@ -2,15 +2,15 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <unordered_map>
-#include <map>
 
 #include "codegen/graph/graph.h"
 #include "codegen/reference/elements.h"
 #include "codegen/reference/leeway.h"
-#include "codegen/reference/noise.h"
 #include "codegen/reference/matrix_product.h"
+#include "codegen/reference/noise.h"
 
 namespace autotune::codegen::reference {
 
@@ -49,8 +49,8 @@ class Evaluator {
     bool ready = false;
     // Of a long attention's scores and what follows them, each element is computed when it is asked for.
     bool on_demand = false;
-    std::vector<bool> known;   // if it would be kept: the elements that are, so far
-    ProductElements elements;  // if it is the scores
+    std::vector<bool> known;                       // if it would be kept: the elements that are, so far
+    ProductElements elements;                      // if it is the scores
     std::map<std::int64_t, Extents> sampled_rows;  // by batch; empty for all
     Tensor low, high;
     std::vector<Noise> noise;  // where it has none, that is drawn from the bounds

@@ -1,8 +1,8 @@
 #include "codegen/reference/interpreter.h"
 
+#include <cmath>
 #include <numeric>
 #include <tuple>
-#include <cmath>
 
 #include "codegen/reference/compare.h"
 #include "codegen/reference/evaluator.h"
@@ -125,8 +125,8 @@ std::vector<Expected> interpret(const Graph& graph, const SymbolValues& sizes, s
   std::erase_if(wide, [&](std::size_t i) {
     return options.narrowing == Narrowing::Never ||
            (options.narrowing == Narrowing::WhereWide &&
-            share_wider_than(accepted(is_sampled ? parts[i] : outputs[i]), tight_enough(graph, sizes, outputs[i].low.dtype)) <
-                kWideShare);
+            share_wider_than(accepted(is_sampled ? parts[i] : outputs[i]),
+                             tight_enough(graph, sizes, outputs[i].low.dtype)) < kWideShare);
   });
   if (!wide.empty()) {
     reference::Evaluator noise(graph, sizes, inputs, reference::Mode::Noise, fresh_starts);

@@ -13,7 +13,7 @@ namespace autotune::codegen {
 struct Expected {
   Tensor low;
   Tensor high;
-  Tensor value;  // the f64 result, rounded once; empty unless asked for
+  Tensor value;             // the f64 result, rounded once; empty unless asked for
   bool is_sampled = false;  // most elements were not computed, and accept anything
 };
 

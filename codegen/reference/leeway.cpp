@@ -32,7 +32,8 @@ std::vector<Leeway> find_leeway(const Graph& graph) {
   for (std::size_t id = graph.nodes.size(); id-- > 0;) {
     const Node& node = graph.nodes[id];
     const bool passes_on = is_layout(node.op) || is_short_rounding(node.op) || node.op == Primitive::Where;
-    if (node.op == Primitive::Matmul || node.op == Primitive::IsNan || (passes_on && only_multiplied[id])) continue;
+    if (node.op == Primitive::Matmul || node.op == Primitive::IsNan || (passes_on && only_multiplied[id]))
+      continue;
     for (const NodeId arg : node.args) only_multiplied[arg] = false;
   }
 
@@ -54,7 +55,8 @@ std::vector<Leeway> find_leeway(const Graph& graph) {
     for (const NodeId id : region.products) leeway[id].may_be_skipped = true;
     for (const NodeId id : region.inner) {
       const Node& node = graph.nodes[id];
-      leeway[id].may_be_skipped = is_float(node.dtype) && (node.op == Primitive::Add || node.op == Primitive::Mul);
+      leeway[id].may_be_skipped =
+          is_float(node.dtype) && (node.op == Primitive::Add || node.op == Primitive::Mul);
     }
   }
   return leeway;

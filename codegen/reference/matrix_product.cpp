@@ -188,7 +188,8 @@ double dot_rounding(const ProductProblem& problem, double dot, const LineSummary
 // Nothing where an infinity or an overflow is in reach, which norms cannot describe.
 std::optional<Cell> bound_dot(const ProductProblem& problem, double dot, const LineSummary& a,
                               const LineSummary& b) {
-  if (problem.may_skip_zeros && a.has_zero && !a.nan && !std::isfinite(b.norm)) return Cell{.real = kAnything};
+  if (problem.may_skip_zeros && a.has_zero && !a.nan && !std::isfinite(b.norm))
+    return Cell{.real = kAnything};
   if (a.anything || b.anything) return Cell{.real = a.nan || b.nan ? kOnlyNan : kAnything};
   const double inherited = inherited_error(a, b);
   if (!(a.norm * b.norm + inherited < problem.precision.greatest() / 2)) return std::nullopt;
@@ -331,7 +332,8 @@ class ProductOnDemand {
 
 ProductElements product_on_demand(ProductProblem problem) { return ProductOnDemand(std::move(problem)); }
 
-void multiply_rows(const ProductProblem& problem, std::int64_t batch, Positions rows, const StoreChunk& store) {
+void multiply_rows(const ProductProblem& problem, std::int64_t batch, Positions rows,
+                   const StoreChunk& store) {
   const auto in_whole = [&](std::int64_t position, std::int64_t length) {
     return (batch * problem.rows + rows[position / length]) * length + position % length;
   };
@@ -348,7 +350,8 @@ void multiply_rows(const ProductProblem& problem, std::int64_t batch, Positions 
     for (std::int64_t& position : moved) position += batch * problem.depth * problem.columns;
     return problem.right(moved);
   };
-  multiply_matrices(some, [&](std::int64_t first, const Chunk& chunk) { store(in_whole(first, problem.columns), chunk); });
+  multiply_matrices(
+      some, [&](std::int64_t first, const Chunk& chunk) { store(in_whole(first, problem.columns), chunk); });
 }
 
 void multiply_matrices(const ProductProblem& problem, const StoreChunk& store) {

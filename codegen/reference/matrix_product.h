@@ -23,7 +23,8 @@ struct ProductProblem {
 using StoreChunk = std::function<void(std::int64_t first, const Chunk& chunk)>;
 void multiply_matrices(const ProductProblem& problem, const StoreChunk& store);
 // The same for some rows of one batch.
-void multiply_rows(const ProductProblem& problem, std::int64_t batch, Positions rows, const StoreChunk& store);
+void multiply_rows(const ProductProblem& problem, std::int64_t batch, Positions rows,
+                   const StoreChunk& store);
 
 // Gives any elements of a float product that is too large to hold. Its operands' noise is not followed.
 using ProductElements = std::function<Cells(Positions)>;

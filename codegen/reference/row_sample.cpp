@@ -18,7 +18,8 @@ std::map<std::int64_t, Extents> sample_rows(std::int64_t batches, std::int64_t r
     return chosen;
   };
   const std::int64_t affordable = kMostSampledScores / std::max<std::int64_t>(depth, 1);
-  const std::int64_t batch_count = std::clamp<std::int64_t>(needs_whole_batch ? affordable / rows : batches, 1, batches);
+  const std::int64_t batch_count =
+      std::clamp<std::int64_t>(needs_whole_batch ? affordable / rows : batches, 1, batches);
   std::map<std::int64_t, Extents> sample;
   for (const std::int64_t batch : spread(batches, batch_count))
     sample[batch] = spread(rows, std::clamp<std::int64_t>(affordable / batch_count, 1, rows));

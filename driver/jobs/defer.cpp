@@ -11,9 +11,9 @@
 #include "driver/results/commit.h"
 #include "runtime/base/error.h"
 #include "runtime/store/usage.h"
+#include "runtime/system/files.h"
 #include "tuner/log/log.h"
 #include "tuner/log/relatives.h"
-#include "runtime/system/files.h"
 
 namespace autotune::driver {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <numeric>
 
+#include "driver/core/stopwatch.h"
 #include "driver/measure/locks.h"
 #include "driver/results/ready_kernels.h"
 #include "runtime/base/error.h"
-#include "driver/core/stopwatch.h"
 #include "tuner/space/statistics.h"
 
 namespace autotune::driver {
@@ -58,7 +58,8 @@ std::vector<PlanOutcome> run_plan_round(const Workload& model, Builder& builder,
                                         std::span<const std::vector<Built>> finalists, double seconds) {
   const std::vector<UnitUse> uses = model.units_at(sizes);
   std::vector<Built> plans;
-  for (std::size_t plan = 0; plan < std::ranges::max(finalists, {}, &std::vector<Built>::size).size(); ++plan) {
+  for (std::size_t plan = 0; plan < std::ranges::max(finalists, {}, &std::vector<Built>::size).size();
+       ++plan) {
     std::vector<Built> pieces;
     for (const std::vector<Built>& own : finalists) pieces.push_back(own[plan < own.size() ? plan : 0]);
     plans.push_back(assemble_plan(model, builder, uses, pieces));

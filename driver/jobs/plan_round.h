@@ -13,7 +13,7 @@
 namespace autotune::driver {
 
 struct PlanOutcome {
-  std::size_t winner = 0;      // the first finalist, unless another clearly beats it
+  std::size_t winner = 0;       // the first finalist, unless another clearly beats it
   std::vector<double> call_ns;  // of each finalist, within a run
 };
 

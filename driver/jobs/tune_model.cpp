@@ -6,16 +6,16 @@
 #include "driver/core/stopwatch.h"
 #include "driver/jobs/defer.h"
 #include "driver/jobs/model_record.h"
+#include "driver/jobs/plan_round.h"
 #include "driver/measure/locks.h"
 #include "driver/measure/testbed.h"
 #include "driver/results/commit.h"
+#include "driver/results/ready_kernels.h"
 #include "driver/workload/workload.h"
 #include "runtime/base/error.h"
 #include "runtime/system/cpu.h"
 #include "tuner/space/share_budget.h"
 #include "tuner/space/statistics.h"
-#include "driver/jobs/plan_round.h"
-#include "driver/results/ready_kernels.h"
 
 namespace autotune::driver {
 namespace {
@@ -37,9 +37,9 @@ struct Job {
   double time_ns = NAN;  // of a call, with the best kernel so far
   double weight = 0;     // its share of the time at each point, summed
   bool reported = false;
-  // Its default, from before its search. Only a job that has one takes part in a round of whole runs.
-  std::optional<RankedResult> fallback;
-  double default_ns = NAN;  // within a whole run
+  bool awaits_whole_runs = false;        // it had no search before this one
+  std::optional<RankedResult> fallback;  // its default, if that served then
+  double default_ns = NAN;               // within a whole run
 };
 
 struct Point {
@@ -211,6 +211,7 @@ class ModelTuning {
     if (plan_round_seconds() == 0) return;
     for (Job& job : jobs_) {
       const RankedResult& first = job.result.top.front();
+      job.awaits_whole_runs = job.result.provisional;
       if (!job.result.provisional || first.config != job.result.default_config) continue;
       job.fallback = {first.config, true};
       job.fallback->library = keep_library(whole_builder_, first.library);
@@ -220,10 +221,12 @@ class ModelTuning {
   // The best ranks, and the default if a search has verified it.
   std::vector<RankedResult> finalists_of(const Job& job) {
     std::vector<RankedResult> finalists = job.result.top;
-    const bool takes_part = job.fallback && !job.result.provisional && !std::isnan(job.result.default_ns);
+    const bool takes_part = job.awaits_whole_runs && !job.result.provisional;
     finalists.resize(std::min(finalists.size(), takes_part ? kRanksInPlanRound : 1));
-    for (RankedResult& finalist : finalists) finalist.library = keep_library(whole_builder_, finalist.library);
-    if (takes_part && std::ranges::none_of(finalists, &RankedResult::is_default)) {
+    for (RankedResult& finalist : finalists)
+      finalist.library = keep_library(whole_builder_, finalist.library);
+    if (takes_part && job.fallback && !std::isnan(job.result.default_ns) &&
+        std::ranges::none_of(finalists, &RankedResult::is_default)) {
       RankedResult& usual = finalists.emplace_back(*job.fallback);
       usual.time_ns = usual.low_ns = usual.high_ns = job.result.default_ns;
     }
@@ -247,7 +250,7 @@ class ModelTuning {
       job.time_ns = outcomes[i].call_ns[outcomes[i].winner];
       const auto usual = std::ranges::find_if(finalists[i], &RankedResult::is_default);
       if (usual != finalists[i].end()) job.default_ns = outcomes[i].call_ns[usual - finalists[i].begin()];
-      job.fallback.reset();  // another point must not undo this
+      job.awaits_whole_runs = false;  // another point must not undo this
     }
   }
 
@@ -259,7 +262,8 @@ class ModelTuning {
     result.top.resize(ranks);
     result.explanation = "Rank 1 is the quickest within whole runs of the model.";
     const SizeBucket bucket = plan_buckets(job.op->signature(), dims_at(job.use.sizes)).back();
-    take_result(job, commit_bucket(Builder(*job.op, settings_), bucket, result.top, write_details(result), false));
+    take_result(job,
+                commit_bucket(Builder(*job.op, settings_), bucket, result.top, write_details(result), false));
   }
 
   bool needs_search(const Job& job) const {
@@ -275,7 +279,8 @@ class ModelTuning {
 
   // Nothing if the time left is too short for it. Every piece is searched at one point at least, however.
   std::optional<double> share_of_first(std::span<Job* const> jobs) const {
-    const double left = std::max(*budget_ - plan_round_seconds() - clock_.seconds() - handed_out_seconds_.value_or(0), 0.0);
+    const double left =
+        std::max(*budget_ - plan_round_seconds() - clock_.seconds() - handed_out_seconds_.value_or(0), 0.0);
     std::vector<tuner::BudgetClaim> claims;
     std::set<const Op*> seen;
     for (const Job* job : jobs) {
@@ -310,7 +315,7 @@ class ModelTuning {
     if (options.on_piece) options.on_piece(*job.op);
     try {
       take_result(job, tune(*job.use.unit, piece_settings_, options).front());
-      report(job);
+      if (!job.awaits_whole_runs) report(job);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::WorkFailed) throw;
       if (job.result.provisional) record_.withdraw();  // no kernel of the piece has passed a search

@@ -2,11 +2,27 @@
 
 #include <algorithm>
 
+#include "codegen/patterns/find_attention.h"
 #include "tuner/space/statistics.h"
 
 namespace autotune::driver {
+namespace {
+
+// The floor and the peak count all of an op's bytes and products, so they do not bound one that skips some.
+bool has_masked_attention(const codegen::Graph& graph) {
+  const auto may_mask = [&](codegen::NodeId id) {
+    const codegen::Primitive primitive = graph.nodes[id].op;
+    return primitive == codegen::Primitive::Where || primitive == codegen::Primitive::Add;
+  };
+  return std::ranges::any_of(codegen::find_attention(graph), [&](const codegen::ScoreRegion& region) {
+    return region.reduces && std::ranges::any_of(region.inner, may_mask);
+  });
+}
+
+}  // namespace
 
 LimitGauge::LimitGauge(Builder& builder, Testbed& testbed, const SymbolValues& sizes) : testbed_(testbed) {
+  if (builder.op().graph() && has_masked_attention(*builder.op().graph())) return;
   const Floors floors = build_floors(builder, sizes);
   for (const FloorLoop& loop : floors.loops) {
     if (const double ns = time(loop.kernel, limit_ns_); ns < limit_ns_) limit_ = loop.kernel, limit_ns_ = ns;

@@ -62,8 +62,8 @@ Value convolve(Call& c, const Value& x, const Value& weight, const std::optional
 Value reversed_within(Call& c, const Value& x, int axis, const Value& lengths);
 // Rotary embedding of the first 2 x `half` elements of each head of `x`, which has rank 4. The tables are
 // [batch, length, half or more].
-Value rotated(Call& c, const Value& x, bool heads_first, bool interleaved, const Size& half, const Value& cos_rows,
-              const Value& sin_rows);
+Value rotated(Call& c, const Value& x, bool heads_first, bool interleaved, const Size& half,
+              const Value& cos_rows, const Value& sin_rows);
 // Gather: the index takes the place of dimension `axis`, and a negative one counts from the end.
 Value take(Call& c, const Value& x, int axis, const Value& index);
 

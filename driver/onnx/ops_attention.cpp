@@ -116,7 +116,8 @@ Value packed_part(Call& c, const Value& packed, int index) {
 Value padding_bias(Call& c, const Value& mask, const Value& scores) {
   require_rank(mask, 1, 3);
   const Shape& s = mask.shape();
-  if (mask.rank() == 1 && s[0] != scores.shape()[0]) bad_input("a mask of rank 1 must hold one length for each batch");
+  if (mask.rank() == 1 && s[0] != scores.shape()[0])
+    bad_input("a mask of rank 1 must hold one length for each batch");
   const Value is_seen = mask.rank() == 1
                             ? c.b.lt(c.b.arange(scores.shape()[3]), for_each_batch(c, mask))
                             : c.b.gt(c.b.reshape(mask, {s[0], 1, mask.rank() == 3 ? s[1] : 1, s.back()}), 0);
@@ -129,13 +130,14 @@ Results multi_head_attention_op(Call& c) {
   std::vector<Value> parts;
   Size bias_start = 0;
   for (int part = 0; part < 3; ++part) {
-    Value x = packs_all                ? packed_part(c, c[0], part)
+    Value x = packs_all               ? packed_part(c, c[0], part)
               : packs_two && part > 0 ? packed_part(c, c[1], part - 1)
-                                       : by_heads(c, part, "num_heads");
+                                      : by_heads(c, part, "num_heads");
     const Size heads = x.shape()[1], width = x.shape()[3];
     // Keys and values that come by heads are a cache, which has had its bias.
     if (c.has_input(3) && (packs_all || packs_two || c[part].rank() == 3))
-      x = c.b.add(x, c.b.reshape(c.b.slice(c[3], 0, bias_start, bias_start + heads * width), {heads, 1, width}));
+      x = c.b.add(x,
+                  c.b.reshape(c.b.slice(c[3], 0, bias_start, bias_start + heads * width), {heads, 1, width}));
     bias_start = bias_start + heads * width;
     parts.push_back(part > 0 && c.has_input(5 + part) ? c.b.cat({c[5 + part], x}, 2) : x);
   }
@@ -182,7 +184,8 @@ Results group_query_attention_op(Call& c) {
   const Size length = max(past_room, total && total->size() == 1 ? total->front() : queries);
   const Value last = for_each_batch(c, c.b.index_select(c.b.arange(length), 0, c.b.reshape(c[5], {-1})));
   // A first prompt may be padded on the right.
-  const Value start = c.b.clamp(c.b.sub(last, queries - 1), 0, {}), positions = query_positions(c, queries, start);
+  const Value start = c.b.clamp(c.b.sub(last, queries - 1), 0, {}),
+              positions = query_positions(c, queries, start);
   const bool interleaved = c.flag("rotary_interleaved");
   if (c.flag("do_rotary")) {
     const Value at = c.has_input(9) ? c[9] : c.b.reshape(positions, {-1, queries});

@@ -100,8 +100,8 @@ constexpr OpEntry kIndexingOps[] = {
 
 }  // namespace
 
-Value rotated(Call& c, const Value& x, bool heads_first, bool interleaved, const Size& half, const Value& cos_rows,
-              const Value& sin_rows) {
+Value rotated(Call& c, const Value& x, bool heads_first, bool interleaved, const Size& half,
+              const Value& cos_rows, const Value& sin_rows) {
   // The rotated part is seen as pairs, along `pair_axis` of a tensor of rank 5.
   const int pair_axis = interleaved ? 4 : 3;
   const auto paired = [&](Shape outer, const Size& pair) {

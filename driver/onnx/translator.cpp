@@ -14,9 +14,9 @@ namespace {
 
 const OpEntry* find_op_entry(const Node& node) {
   const std::string name = full_op_name(node);
-  for (const auto family :
-       {pointwise_ops(), reduction_ops(), layout_ops(), indexing_ops(), product_ops(), normalisation_ops(),
-        window_ops(), sampling_ops(), line_ops(), recurrent_ops(), signal_ops(), quantised_ops(), attention_ops()}) {
+  for (const auto family : {pointwise_ops(), reduction_ops(), layout_ops(), indexing_ops(), product_ops(),
+                            normalisation_ops(), window_ops(), sampling_ops(), line_ops(), recurrent_ops(),
+                            signal_ops(), quantised_ops(), attention_ops()}) {
     if (const auto found = std::ranges::find(family, name, &OpEntry::name); found != family.end())
       return &*found;
   }

@@ -28,7 +28,8 @@ tuner::Subject search_subject(const Builder& builder, const SizeBucket& bucket) 
                          fmt::format("{} on {}", builder.target().name, builder.target().model),
                          builder.settings().threads};
   for (const TensorSpec& input : info.signature.inputs) {
-    for (const Size& size : input.shape) subject.sizes.push_back(static_cast<double>(size.evaluate(bucket.sizes)));
+    for (const Size& size : input.shape)
+      subject.sizes.push_back(static_cast<double>(size.evaluate(bucket.sizes)));
   }
   return subject;
 }

@@ -124,7 +124,12 @@ void Recording::count_failure(std::int64_t time) { set_counter("failures", time,
 
 void Recording::count_pending(const Tally& tally, std::int64_t nanoseconds, const TensorState& state) {
   const auto [place, is_new] = pending.try_emplace(&tally, tally.demand());
-  place->second.add_counts({.calls = 1, .timed_calls = nanoseconds > 0 ? 1 : 0, .timed_ns = nanoseconds, .misaligned_calls = state.is_misaligned ? 1 : 0, .cold_input_calls = state.has_cold_input ? 1 : 0, .cold_constant_calls = state.has_cold_constants ? 1 : 0});
+  place->second.add_counts({.calls = 1,
+                            .timed_calls = nanoseconds > 0 ? 1 : 0,
+                            .timed_ns = nanoseconds,
+                            .misaligned_calls = state.is_misaligned ? 1 : 0,
+                            .cold_input_calls = state.has_cold_input ? 1 : 0,
+                            .cold_constant_calls = state.has_cold_constants ? 1 : 0});
   if (is_new) set_counter("pending ops", now_ns(), std::ssize(pending));
 }
 

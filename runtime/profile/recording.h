@@ -112,7 +112,7 @@ class Recording {
   std::vector<std::int64_t> step_ends;
   std::map<const Tally*, Demand> pending;  // with the counts of this recording alone
   Warmth warmth;
-  std::vector<Launch> launches;            // whose times the GPU has not yet given
+  std::vector<Launch> launches;  // whose times the GPU has not yet given
   std::vector<Buffer> buffers, largest_buffers;
   std::int64_t steps = 0, peak_bytes = 0, failures = 0, dropped_events = 0;
 

@@ -94,7 +94,8 @@ std::string write_demands(std::span<const Demand> demands) {
         R"("cold_constant_calls":{}}})",
         json_string(demand.name), demand.op_id, json_string(demand.reason), json_string(demand.target),
         demand.threads, fmt::join(demand.sizes, ","), json_string(demand.machine), demand.calls,
-        demand.timed_calls, demand.timed_ns, demand.misaligned_calls, demand.cold_input_calls, demand.cold_constant_calls));
+        demand.timed_calls, demand.timed_ns, demand.misaligned_calls, demand.cold_input_calls,
+        demand.cold_constant_calls));
   }
   return json_list(entries);
 }

@@ -37,7 +37,8 @@ bool mentions(const Sources& sources, std::string_view text) {
   return sources.device.find(text) != std::string::npos;
 }
 
-TEST_CASE("attention goes head by head, unless heads depend on one another") {
+TEST_CASE("attention that stores its scores goes head by head, unless heads depend on one another") {
+  const Config stored{{"ATTENTION", 0}, {"TILE", 1}};
   const auto attention = [](const std::string& shape, int dim) {
     return op_on_x(shape, R"({"name": "s", "op": "matmul", "args": ["x", "x"]},
                              {"name": "p", "op": "softmax", "args": ["s"], "dim": )" +
@@ -45,8 +46,8 @@ TEST_CASE("attention goes head by head, unless heads depend on one another") {
                              {"name": "y", "op": "matmul", "args": ["p", "x"]})");
   };
   CHECK(lower(attention("[12, 64, 64]", -1), {}).stages.size() == 3);
-  CHECK(mentions(default_sources(attention("[12, 64, 64]", -1)), "share_begin(12, owner"));
-  CHECK(mentions(default_sources(attention("[512, 512]", -1)), "owner"));
+  CHECK(mentions(default_sources(attention("[12, 64, 64]", -1), stored), "share_begin(12, owner"));
+  CHECK(mentions(default_sources(attention("[512, 512]", -1), stored), "owner"));
   CHECK_FALSE(mentions(default_sources(attention("[12, 64, 64]", 0)), "owner"));
 }
 

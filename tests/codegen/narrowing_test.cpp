@@ -102,6 +102,41 @@ TEST_CASE("errors that line up through products of nearly equal values are accep
   }
 }
 
+TEST_CASE("blocked attention in bf16 is accepted, unless it drops a key") {
+  constexpr int kRows = 32, kKeys = 96, kWidth = 16, kBlock = 32;
+  const Narrowed attention([&](GraphBuilder& b) {
+    const Value q = b.input("q", DType::BF16, {kRows, kWidth}),
+                k = b.input("k", DType::BF16, {kWidth, kKeys});
+    const Value v = b.input("v", DType::BF16, {kKeys, kWidth});
+    return b.matmul(b.softmax(b.matmul(q, k), -1), v);
+  });
+  const Row scores = times(attention.inputs[0], attention.inputs[1], kWidth);
+  // Weights are rounded before they are normalised, as on tensor cores.
+  const auto blocked = [&](int dropped) {
+    Row y;
+    for (int row = 0; row < kRows; ++row) {
+      const float* const score = &scores[std::size_t{kKeys} * row];
+      float peak = -INFINITY, total = 0;
+      Row sums(kWidth);
+      for (int first = 0; first < kKeys; first += kBlock) {
+        const float raised = std::max(peak, *std::max_element(score + first, score + first + kBlock));
+        const float shrink = std::exp(peak - raised);
+        peak = raised, total *= shrink;
+        for (float& sum : sums) sum *= shrink;
+        for (int key = first; key < first + kBlock; ++key) {
+          const float weight = key == dropped ? 0 : std::exp(score[key] - peak);
+          total += weight;
+          for (int c = 0; c < kWidth; ++c) sums[c] += to_bf16(weight) * attention.inputs[2][key * kWidth + c];
+        }
+      }
+      for (const float sum : sums) y.push_back(sum / total);
+    }
+    return y;
+  };
+  CHECK(attention.mismatches(blocked(-1)) == 0);
+  for (const int dropped : {0, kBlock, kKeys - 1}) CHECK(attention.mismatches(blocked(dropped)) > 0);
+}
+
 TEST_CASE("a long sum of what only rounding leaves is accepted") {
   for (const Primitive op : {Primitive::Abs, Primitive::Mul, Primitive::Maximum, Primitive::Sign}) {
     const Narrowed sum([&](GraphBuilder& b) {

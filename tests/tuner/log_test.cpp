@@ -39,6 +39,33 @@ std::string everything_in(const Log& log) {
   return text;
 }
 
+TEST_CASE("a clear winner of a near op becomes the default") {
+  const Space space = kernel_like_space();
+  const Knob& knob = space.knobs().front();
+  Point changed = space.default_point();
+  changed[0] = (changed[0] + 1) % std::ssize(knob.values);
+  REQUIRE(space.allows(changed));
+  const Subject known{"known", "key", "id", "family", "cpu", 2, {100, 64}, space.knobs()};
+
+  const auto learnt = [&](double winner_ns, const std::vector<double>& sizes, int threads) {
+    const Trial usual{.phase = Phase::Final,
+                      .config = space.config(space.default_point()),
+                      .is_default = true,
+                      .time_ns = 100};
+    const Trial winner{.phase = Phase::Final, .config = space.config(changed), .time_ns = winner_ns};
+    const ScratchFolder folder;
+    Log log(folder / "search.db");
+    const std::vector<const Trial*> trials{&usual, &winner};
+    log.record({.uid = "run", .subject = known}, trials);
+    return learnt_default(log, {"new", "other", "id2", "family", "cpu", threads, sizes, space.knobs()},
+                          space);
+  };
+  CHECK((learnt(80, {150, 64}, 2) == space.canonical(changed)));
+  CHECK_FALSE(learnt(98, {150, 64}, 2).has_value());
+  CHECK_FALSE(learnt(80, {500, 64}, 2).has_value());
+  CHECK_FALSE(learnt(80, {150, 64}, 1).has_value());
+}
+
 TEST_CASE("a trial comes back from the log as it went in") {
   const ScratchFolder folder;
   const Subject subject{"x'); DROP TABLE results; --", "key", "id", "family", "cpu", 2, {3, 4},

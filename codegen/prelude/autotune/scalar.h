@@ -44,4 +44,20 @@ AT_HOST_DEVICE constexpr i64 min(i64 a, i64 b) { return a < b ? a : b; }
 AT_HOST_DEVICE constexpr i64 max(i64 a, i64 b) { return a > b ? a : b; }
 AT_HOST_DEVICE constexpr i64 clamp(i64 value, i64 low, i64 high) { return min(max(value, low), high); }
 
+// The least and the greatest of a run of numbers, or of one of their digits.
+struct Ends {
+  i64 first;
+  i64 last;
+};
+
+AT_HOST_DEVICE constexpr Ends first_digit(Ends run, u64 weight, u64) {
+  return {i64(run.first / weight), i64(run.last / weight)};
+}
+
+// A digit takes all its values where a greater one changes.
+AT_HOST_DEVICE constexpr Ends later_digit(Ends run, u64 weight, u64 base) {
+  const u64 first = run.first / weight, last = run.last / weight;
+  return first / base == last / base ? Ends{i64(first % base), i64(last % base)} : Ends{0, i64(base) - 1};
+}
+
 }  // namespace at

@@ -1,7 +1,7 @@
 """Gives attention a backward pass that needs nothing of the forward pass's scores.
 
-PyTorch's subtracts the saved log of each row's sum from scores that it computes again. With large scores, that
-is right only if both passes round them alike. Ours computes the log itself.
+PyTorch's subtracts the saved log of each row's sum from scores that it computes again. With large scores,
+that is right only if both passes round them alike. Ours computes the log itself.
 """
 
 import operator

@@ -12,8 +12,8 @@ from .rules_pointwise import scaled
 from .sizes import Unsupported, combine, product
 from .writer import Tensor, Writer
 
-# In f64 the scores are stored. Past this count, PyTorch's blocked kernel needs far less memory.
-_MOST_F64_SCORES = 2**24
+# In f64, or for heads of one element, the scores are stored. Past this count, PyTorch needs far less memory.
+_MOST_STORED_SCORES = 2**24
 
 
 def _stacked(g: Writer, rows: str | Tensor, query: Tensor, shared: Tensor) -> str | Tensor:
@@ -44,9 +44,9 @@ def _scale(g: Writer, query: Tensor, scale: Any) -> Any:
 
 
 def _scores(g: Writer, query: Tensor, key: Tensor, is_causal: bool, mask: Tensor | None, scale: Any) -> Any:
-    if query.dtype == torch.float64:
+    if query.dtype == torch.float64 or query.shape[3] == 1:
         count = product([*query.shape[:3], key.shape[2]])
-        g.limit(count, _MOST_F64_SCORES, "its scores in f64 are too large to store")
+        g.limit(count, _MOST_STORED_SCORES, "its scores are too large to store")
     scores = scaled(g, _by_heads(g, query, query, key, _turned(g, key)), scale)
     if mask is not None:
         scores = g.op("add", scores, mask)
@@ -102,7 +102,9 @@ def _attention_gradient(
         return g.op("cast", x, dtype=torch.promote_types(query.dtype, torch.float32))
 
     def down_queries(weights: str, rows: Tensor) -> str:
-        return g.op("matmul", _turned(g, _stacked(g, weights, query, key)), wide(_stacked(g, rows, query, key)))
+        return g.op(
+            "matmul", _turned(g, _stacked(g, weights, query, key)), wide(_stacked(g, rows, query, key))
+        )
 
     scale = _scale(g, query, scale)
     scores = _scores(g, query, key, is_causal, mask, scale)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from attention_ops import BY_LENGTH, CAUSAL, OPS, attention
-from product_ops import tensor
+from product_ops import graph, node, tensor
 from safetensors.numpy import load_file, save_file
 
 
@@ -24,6 +24,33 @@ def test_it_is_one_stage_and_right(cli, name):
 @pytest.mark.parametrize("name", ["odd_widths", "grouped_decoding", "window"])
 def test_other_vector_widths(cli, name, target):
     cli("check", cli.write("op.json", OPS[name]), "--target", target, "--threads", 2, "--config", "default")
+
+
+WEIGHTS = node("p", "softmax", "s", dim=-1)
+LOOKALIKES = {
+    "running_weights": [WEIGHTS, node("run", "cumsum", "p", dim=-1), node("y", "matmul", "run", "v")],
+    "two_sets_of_keys": [
+        node("other", "matmul", "q", "turned_v"),
+        node("both", "cat", "s", "other", dim=-1),
+        node("p", "softmax", "both", dim=-1),
+        node("values", "cat", "v", "k", dim=1),
+        node("y", "matmul", "p", "values"),
+    ],
+    "repeated_scores": [
+        node("copies", "expand", "s", shape=[3, 2, 40, 50]),
+        node("p", "softmax", "copies", dim=-1),
+        node("y", "matmul", "p", "v"),
+    ],
+    "softmax_of_queries": [node("p", "softmax", "s", dim=1), node("y", "matmul", "p", "v")],
+}
+
+
+@pytest.mark.parametrize("name", LOOKALIKES)
+def test_what_only_resembles_it_is_right(cli, name):
+    inputs = [tensor("q", [2, 40, 16]), tensor("k", [2, 50, 16]), tensor("v", [2, 50, 16])]
+    views = [node(f"turned_{x}", "permute", x, dims=[0, 2, 1]) for x in "kv"]
+    op = graph(inputs, [*views, node("s", "matmul", "q", "turned_k"), *LOOKALIKES[name]])
+    cli("check", cli.write("op.json", op), "--threads", 2, "--configs", 2)
 
 
 def test_a_long_one_needs_little_memory_and_is_verified_on_a_sample(cli):

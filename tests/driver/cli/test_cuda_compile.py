@@ -4,6 +4,7 @@ import re
 import subprocess
 
 import pytest
+from attention_ops import CAUSAL, attention
 from cuda_ops import EXHAUSTIVE, ROOT, SCHEDULE_OPS, WORKLOADS, find_in_toolkit, reduced
 from product_ops import linear
 from test_windows_and_lines import FAMILIES, graph_of
@@ -57,8 +58,13 @@ def test_workload_has_no_spills_and_the_instructions_meant(cli, path):
 
 
 @pytest.mark.parametrize(("dtype", "architecture"), [("f16", "sm_80"), ("bf16", "sm_90"), ("bf16", "sm_100")])
-def test_16_bit_products_use_the_tensor_cores(cli, dtype, architecture):
-    resources, ptx = compiled(cli, cli.write("op.json", linear(2048, 2048, 1024, dtype)), architecture)
+@pytest.mark.parametrize("attends", [False, True])
+def test_16_bit_products_use_the_tensor_cores(cli, dtype, architecture, attends):
+    op = linear(2048, 2048, 1024, dtype)
+    if attends:
+        op = attention(2048, 2048, dtype, groups=(2, 4), widths=(128, 128), between=CAUSAL)
+    resources, ptx = compiled(cli, cli.write("op.json", op), architecture)
+    assert ptx.count(".maxntid") == 1
     assert resources["spill_bytes"] == resources["stack_bytes"] == 0
     for instruction in (
         f"mma.sync.aligned.m16n8k16.row.col.f32.{dtype}.{dtype}.f32",

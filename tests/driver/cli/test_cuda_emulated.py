@@ -6,6 +6,7 @@ AUTOTUNE_TEST_EXHAUSTIVE=1 tries many more configs and graphs.
 import subprocess
 
 import pytest
+from attention_ops import OPS as ATTENTION_OPS
 from cuda_ops import EXHAUSTIVE, SCHEDULE_OPS, WORKLOADS, emulate, small_workload
 from product_ops import OPS, SYMBOLIC_OPS
 from test_hard_cases import CASES, REGRESSIONS, write_inputs
@@ -24,6 +25,15 @@ def test_workload(cli, path):
 @pytest.mark.parametrize("name", GRAPHS)
 def test_schedule(cli, name):
     emulate(cli)("check", cli.write("op.json", GRAPHS[name]), "--target", "cuda", "--configs", CONFIGS + 1)
+
+
+@pytest.mark.parametrize("name", ["odd_widths", "window", "flags", "causal_f16", "open_lengths"])
+def test_attention_on_tensor_cores(cli, name):
+    path = cli.write("op.json", ATTENTION_OPS[name])
+    options = ("--dtype", "f16" if name in ("flags", "causal_f16") else "bf16", "--configs", CONFIGS + 1)
+    for result in emulate(cli).json("check", path, "--target", "cuda", *options):
+        assert result["ok"]
+        assert "ATTENTION_KEYS" in result["configs"][0]["config"]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])

@@ -81,7 +81,11 @@ def test_multi_head_attention_with_a_past_and_every_mask(cli, mask):
 
 
 def rotated(x, angles, interleaved):
-    halves = (slice(0, None, 2), slice(1, None, 2)) if interleaved else (slice(WIDTH // 2), slice(WIDTH // 2, None))
+    halves = (
+        (slice(0, None, 2), slice(1, None, 2))
+        if interleaved
+        else (slice(WIDTH // 2), slice(WIDTH // 2, None))
+    )
     turned = (x[..., halves[0]] + 1j * x[..., halves[1]]) * np.exp(1j * angles)
     result = np.empty_like(x)
     result[..., halves[0]], result[..., halves[1]] = turned.real, turned.imag
@@ -117,7 +121,9 @@ def test_group_query_attention(cli, pasts, room, new, interleaved, window):
     for one, start in enumerate(pasts):
         q, k, v = np.split(by_heads(packed[one : one + 1]), [HEADS, HEADS + KEY_HEADS], 1)
         q, k = (rotated(x, angles[start : start + new], interleaved) for x in (q, k))
-        k, v = (np.concatenate([old[one : one + 1, :, :start], x], 2) for old, x in zip(past, (k, v), strict=True))
+        k, v = (
+            np.concatenate([old[one : one + 1, :, :start], x], 2) for old, x in zip(past, (k, v), strict=True)
+        )
         behind = np.arange(start, start + new)[:, None] - np.arange(start + new)
         seen = (behind >= 0) & (behind < (window if window > 0 else total))
         np.testing.assert_allclose(got["y"][one], attend(q, k, v, hiding(seen), cap=3)[0], atol=1e-5)

@@ -156,7 +156,7 @@ def test_f64_attention_that_outgrows_the_limit_on_its_scores_runs_in_pytorch():
         return F.scaled_dot_product_attention(x, x, x) + 1
 
     ours = compiled(function, dynamic=True)
-    for length, reasons in ((12, []), (4097, ["its scores in f64 are too large to store"])):
+    for length, reasons in ((12, []), (4097, ["its scores are too large to store"])):
         x = torch.randn(1, 1, length, 8, dtype=torch.float64)
         torch.testing.assert_close(ours(x), function(x))
         assert list(fallbacks().values()) == reasons

@@ -37,19 +37,6 @@ struct AttentionFunctions {
   Finish finish;
 };
 
-// The least and the greatest of a run of numbers, or of one of their digits.
-struct Ends {
-  i64 first;
-  i64 last;
-};
-
-AT_INLINE Ends first_digit(Ends run, u64 weight, u64) { return {i64(run.first / weight), i64(run.last / weight)}; }
-
-AT_INLINE Ends later_digit(Ends run, u64 weight, u64 base) {
-  const u64 first = run.first / weight, last = run.last / weight;
-  return first / base == last / base ? Ends{i64(first % base), i64(last % base)} : Ends{0, i64(base) - 1};
-}
-
 namespace detail {
 
 // Exporters mask with the least float as often as with -inf. That hides a key just as well, unless its row
@@ -131,7 +118,8 @@ struct AttentionTask {
       const f32* const second = scores(L.dots - 1) + (strip + r) * score_pitch();
       vec<f32, W> most = -infinity<f32>();
       const auto step = [&](i64 at, i64 count) AT_LAMBDA {
-        auto own = f.score(batch, some.begin + r, keys.begin + at, count, read<W>(first + at), read<W>(second + at));
+        auto own =
+            f.score(batch, some.begin + r, keys.begin + at, count, read<W>(first + at), read<W>(second + at));
         if (count < W) own = where(first_lanes<W>(count), own, splat<W>(-infinity<f32>()));
         most = maximum_number(most, own);
         write(first + at, own);
@@ -147,8 +135,8 @@ struct AttentionTask {
       states.raise_peaks(some.begin - rows.begin, some.size(), greatest, shifts, factors);
       AT_KEEP_LOOP
       for (i64 r = 0; r < some.size(); ++r) {
-        states.weigh(some.begin - rows.begin + r, scores(0) + (strip + r) * score_pitch(), round_up(keys.size(), W),
-                     shifts[r], factors[r]);
+        states.weigh(some.begin - rows.begin + r, scores(0) + (strip + r) * score_pitch(),
+                     round_up(keys.size(), W), shifts[r], factors[r]);
       }
     }
   }
@@ -165,12 +153,14 @@ struct AttentionTask {
     for_dots([&](auto dot, const auto& operands) AT_LAMBDA {
       const i64 depth = sizes.depths[dot.value];
       pack_panels<as_product(L, L.tile_vectors, L.keys[dot.value].along_line)>(
-          [load = operands.keys.load, batch = batch](i64 key, i64 k, i64 count) AT_LAMBDA { return load(batch, key, k, count); },
+          [load = operands.keys.load, batch = batch](i64 key, i64 k, i64 count)
+              AT_LAMBDA { return load(batch, key, k, count); },
           {keys.begin, keys.size(), 0, depth}, memory + plan.keys_at[dot.value], round_up(depth, N) * W);
     });
     if constexpr (L.has_values) {
       pack_panels<as_product(L, L.tile_vectors, !L.values.along_line)>(
-          [load = f.values.load, batch = batch](i64 column, i64 key, i64 count) AT_LAMBDA { return load(batch, key, column, count); },
+          [load = f.values.load, batch = batch](i64 column, i64 key, i64 count)
+              AT_LAMBDA { return load(batch, key, column, count); },
           {0, sizes.columns, keys.begin, keys.size()}, memory + plan.values_at, plan.block_keys * W);
     }
   }
@@ -191,8 +181,9 @@ struct AttentionTask {
         const i64 depth = sizes.depths[dot.value];
         const f32* panel = memory + plan.keys_at[dot.value] + skipped * round_up(depth, N);
         for_row_tiles<kStrips>(some.size(), [&](auto height, i64 r) AT_LAMBDA {
-          multiply_keys<L, height.value>({queries[dot.value][row + r], queries[dot.value].pitch}, panel, depth, keys.size(),
-                                         scores(dot.value) + r * score_pitch(), score_pitch());
+          multiply_keys<L, height.value>({queries[dot.value][row + r], queries[dot.value].pitch}, panel,
+                                         depth, keys.size(), scores(dot.value) + r * score_pitch(),
+                                         score_pitch());
         });
       });
       alignas(64) f32 factors[N];
@@ -200,8 +191,9 @@ struct AttentionTask {
       if constexpr (L.has_values) {
         for_row_tiles<kStrips>(some.size(), [&](auto height, i64 r) AT_LAMBDA {
           multiply_values<L, height.value>({scores(0) + r * score_pitch(), score_pitch()},
-                                           memory + plan.values_at + skipped * W, plan.block_keys * W, keys.size(),
-                                           sizes.columns, factors + r, states.sums + (row + r) * states.pitch, states.pitch);
+                                           memory + plan.values_at + skipped * W, plan.block_keys * W,
+                                           keys.size(), sizes.columns, factors + r,
+                                           states.sums + (row + r) * states.pitch, states.pitch);
         });
       }
     }
@@ -219,8 +211,9 @@ struct AttentionTask {
         const void* line = source.address(batch, next);
         for (i64 at = 0; at < length * O.source_bytes; at += 64) prefetch(bytes_after(line, at));
       }
-      for_thin_groups(sizes.rows, [&](auto height, i64 row)
-                                      AT_LAMBDA { use(lines, few, O.in_place ? kThinLines * lines.pitch : 0, height, row); });
+      for_thin_groups(sizes.rows, [&](auto height, i64 row) AT_LAMBDA {
+        use(lines, few, O.in_place ? kThinLines * lines.pitch : 0, height, row);
+      });
     }
   }
 
@@ -234,7 +227,8 @@ struct AttentionTask {
           operands.keys, keys, depth, memory + plan.keys_at[dot.value],
           [&](Lines lines, Span few, i64 ahead, auto height, i64 row) AT_LAMBDA {
             dot_keys<N, height.value>({own[row], own.pitch}, lines, few.size(), round_up(depth, N), ahead,
-                                      scores(dot.value) + row * score_pitch() + (few.begin - keys.begin), score_pitch());
+                                      scores(dot.value) + row * score_pitch() + (few.begin - keys.begin),
+                                      score_pitch());
           });
     });
     AT_KEEP_LOOP
@@ -243,13 +237,13 @@ struct AttentionTask {
       weigh({row, min(row + N, sizes.rows)}, row, keys, factors);
       states.scale_sums(row, min(N, sizes.rows - row), sizes.columns, factors);
     }
-    for_few_lines<L.values>(
-        f.values, keys, sizes.columns, memory + plan.values_at,
-        [&](Lines lines, Span few, i64 ahead, auto height, i64 row) AT_LAMBDA {
-          add_values<N, height.value>({scores(0) + row * score_pitch() + (few.begin - keys.begin), score_pitch()}, lines,
-                                      few.size(), 0, round_up(sizes.columns, N), ahead, states.sums + row * states.pitch,
-                                      states.pitch);
-        });
+    for_few_lines<L.values>(f.values, keys, sizes.columns, memory + plan.values_at,
+                            [&](Lines lines, Span few, i64 ahead, auto height, i64 row) AT_LAMBDA {
+                              add_values<N, height.value>(
+                                  {scores(0) + row * score_pitch() + (few.begin - keys.begin), score_pitch()},
+                                  lines, few.size(), 0, round_up(sizes.columns, N), ahead,
+                                  states.sums + row * states.pitch, states.pitch);
+                            });
   }
 
   // Parts take the blocks in turn, so that a mask leaves each a like share.
@@ -296,9 +290,9 @@ struct AttentionTask {
 
   __attribute__((noinline)) static void finish(const AttentionTask& shared) {
     const AttentionTask task = shared;  // a copy, which no store can change
-    task.states.finish(
-        [&](i64 row, auto... rest) AT_LAMBDA { task.f.finish(task.batch, task.rows.begin + row, rest...); },
-        task.rows.size(), task.sizes.columns);
+    task.states.finish([&](i64 row, auto... rest)
+                           AT_LAMBDA { task.f.finish(task.batch, task.rows.begin + row, rest...); },
+                       task.rows.size(), task.sizes.columns);
   }
 };
 
@@ -309,8 +303,8 @@ AT_INLINE void begin_attention(void* workspace) { ((i64*)workspace)[0] = ((i64*)
 
 // Runs one of plan.tasks tasks. Which of them takes a unit changes no bit of the result.
 template <AttentionLayout L, class Functions>
-AT_INLINE void run_attention(const AttentionSizes& sizes, const AttentionPlan& plan, i64 task, void* workspace,
-                             Functions functions) {
+AT_INLINE void run_attention(const AttentionSizes& sizes, const AttentionPlan& plan, i64 task,
+                             void* workspace, Functions functions) {
   i64 *const claimed = (i64*)workspace, *const finished = claimed + 1;
   f32* const first = (f32*)((char*)workspace + kAttentionPage);
   f32 *const memory = first + task * plan.task_floats, *const shared = first + plan.tasks * plan.task_floats;

@@ -73,11 +73,12 @@ constexpr i64 kAttentionPage = 4096;
 
 namespace detail {
 
-constexpr void share_attention(AttentionPlan& plan, const AttentionLayout& layout, const AttentionSizes& sizes,
-                               i64 most_rows, i64 threads) {
+constexpr void share_attention(AttentionPlan& plan, const AttentionLayout& layout,
+                               const AttentionSizes& sizes, i64 most_rows, i64 threads) {
   constexpr i64 kLeastProductsInTask = 1 << 16, kUnitsInTask = 4, kFewestSharingRows = 48;
   const i64 width = sizes.columns + sizes.depths[0] + sizes.depths[1];
-  const i64 tasks = useful_tasks({sizes.batches, sizes.rows, sizes.keys, width}, kLeastProductsInTask, threads);
+  const i64 tasks =
+      useful_tasks({sizes.batches, sizes.rows, sizes.keys, width}, kLeastProductsInTask, threads);
   const auto is_uneven = [&](i64 units) { return units % tasks != 0 && units < kUnitsInTask * tasks; };
   const bool is_thin = layout.is_thin(sizes.rows);
   while (true) {
@@ -85,7 +86,8 @@ constexpr void share_attention(AttentionPlan& plan, const AttentionLayout& layou
     plan.row_blocks = ceil_div(sizes.rows, plan.block_rows);
     plan.units = sizes.batches * plan.row_blocks;
     // A mask makes some blocks far cheaper than others.
-    const bool wants_more = is_uneven(plan.units) || (layout.has_mask && tasks > 1 && plan.units < 2 * kUnitsInTask * tasks);
+    const bool wants_more =
+        is_uneven(plan.units) || (layout.has_mask && tasks > 1 && plan.units < 2 * kUnitsInTask * tasks);
     if (is_thin || !wants_more || plan.block_rows < 2 * kFewestSharingRows) break;
     most_rows = plan.block_rows / 2;
   }
@@ -97,8 +99,8 @@ constexpr void share_attention(AttentionPlan& plan, const AttentionLayout& layou
 
 }  // namespace detail
 
-constexpr AttentionPlan plan_attention(const AttentionLayout& layout, const AttentionSizes& sizes, i64 most_rows,
-                                       i64 most_keys, i64 threads) {
+constexpr AttentionPlan plan_attention(const AttentionLayout& layout, const AttentionSizes& sizes,
+                                       i64 most_rows, i64 most_keys, i64 threads) {
   AttentionPlan plan;
   const bool is_thin = layout.is_thin(sizes.rows);
   // A last block of a few keys would cost each row as much bookkeeping as a whole one.
@@ -121,8 +123,8 @@ constexpr AttentionPlan plan_attention(const AttentionLayout& layout, const Atte
   }
   plan.values_at = take(lines * layout.pitch(round_up(sizes.columns, layout.tile_width())));
   plan.task_floats = round_up(plan.task_floats, kAttentionPage / 4) + kAttentionPage / 4;
-  plan.workspace_bytes =
-      kAttentionPage + 4 * (plan.tasks * plan.task_floats + (plan.key_parts > 1 ? plan.units * plan.state_floats : 0));
+  plan.workspace_bytes = kAttentionPage + 4 * (plan.tasks * plan.task_floats +
+                                               (plan.key_parts > 1 ? plan.units * plan.state_floats : 0));
   return plan;
 }
 

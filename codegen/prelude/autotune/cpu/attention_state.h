@@ -1,4 +1,5 @@
-// What attention keeps of each row while the keys pass: an online softmax, and the weighted sum of the values.
+// What attention keeps of each row while the keys pass: an online softmax, and the weighted sum of the
+// values.
 #pragma once
 
 #include "autotune/cpu/attention_plan.h"
@@ -37,8 +38,8 @@ struct RowStates {
     return maximum_number(peak, splat<M>(kLeastFloat));
   }
 
-  // Takes in the greatest new scores of up to N rows. Gives what to subtract from their scores, and by what to
-  // multiply all that came before.
+  // Takes in the greatest new scores of up to N rows. Gives what to subtract from their scores, and by what
+  // to multiply all that came before.
   AT_INLINE void raise_peaks(i64 row, i64 rows, vec<f32, N> (&greatest)[N], f32* shifts, f32* factors) const {
     const vec<f32, N> before = read<N>(peaks + row);
     const vec<f32, N> found = reduce_rows<Across::maximum_number>(greatest, rows);

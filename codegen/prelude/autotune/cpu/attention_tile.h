@@ -33,7 +33,8 @@ AT_INLINE void multiply_panel(Lines lines, const f32* panel, i64 depth, Take tak
   for (int r = 0; r < Rows; ++r) rows[r] = lines[r];
   vec<f32, L.lanes> tile[Rows * Vectors] = {};
   Lookahead none;
-  const auto load_panel = [&](i64 k, int v) AT_LAMBDA { return read<L.lanes>(panel + k * L.tile_width() + v * L.lanes); };
+  const auto load_panel = [&](i64 k, int v)
+                              AT_LAMBDA { return read<L.lanes>(panel + k * L.tile_width() + v * L.lanes); };
   multiply_tile<as_product(L, Vectors)>(rows, load_panel, depth, none, tile);
   AT_UNROLL
   for (int i = 0; i < Rows * Vectors; ++i) take(i / Vectors, i % Vectors, tile[i]);
@@ -41,20 +42,21 @@ AT_INLINE void multiply_panel(Lines lines, const f32* panel, i64 depth, Take tak
 
 // scores[row][key] for `count` keys, whose panels start at `panel`.
 template <AttentionLayout L, int Rows>
-static __attribute__((noinline)) void multiply_keys(Lines queries, const f32* panel, i64 depth, i64 count, f32* scores,
-                                             i64 pitch) {
+static __attribute__((noinline)) void multiply_keys(Lines queries, const f32* panel, i64 depth, i64 count,
+                                                    f32* scores, i64 pitch) {
   constexpr int N = L.lanes;
   AT_KEEP_LOOP
   for (i64 key = 0; key < count; key += L.tile_width(), panel += round_up(depth, N) * L.tile_width()) {
-    multiply_panel<L, Rows, L.tile_vectors>(
-        queries, panel, depth, [&](int r, int v, vec<f32, N> dots) AT_LAMBDA { write(scores + r * pitch + key + v * N, dots); });
+    multiply_panel<L, Rows, L.tile_vectors>(queries, panel, depth,
+                                            [&](int r, int v, vec<f32, N> dots)
+                                                AT_LAMBDA { write(scores + r * pitch + key + v * N, dots); });
   }
 }
 
 // sums[row] = sums[row] x factors[row] + the weighted sum of `count` values. Panels are `stride` apart.
 template <AttentionLayout L, int Rows>
-static __attribute__((noinline)) void multiply_values(Lines weights, const f32* panel, i64 stride, i64 count, i64 columns,
-                                               const f32* factors, f32* sums, i64 pitch) {
+static __attribute__((noinline)) void multiply_values(Lines weights, const f32* panel, i64 stride, i64 count,
+                                                      i64 columns, const f32* factors, f32* sums, i64 pitch) {
   constexpr int N = L.lanes;
   const auto add = [&](int r, int v, vec<f32, N> more) AT_LAMBDA {
     f32* const at = sums + r * pitch + v * N;
@@ -110,7 +112,8 @@ AT_INLINE void dot_keys(Lines queries, Lines keys, i64 count, i64 depth, i64 ahe
     for (i64 k = 0; k + 2 * N <= depth; k += 2 * N) step(k, 0), step(k + N, 1);
     if (depth % (2 * N) != 0) step(depth - N, 0);
     AT_UNROLL
-    for (int r = 0; r < Rows; ++r) write(scores + r * pitch + first, reduce_rows<Across::sum>(sums[r], kKeys));
+    for (int r = 0; r < Rows; ++r)
+      write(scores + r * pitch + first, reduce_rows<Across::sum>(sums[r], kKeys));
   };
   i64 first = 0;
   AT_KEEP_LOOP
@@ -120,8 +123,8 @@ AT_INLINE void dot_keys(Lines queries, Lines keys, i64 count, i64 depth, i64 ahe
 
 // sums[row] += the weighted sum of `count` values, `Vectors` at a time and then fewer.
 template <int N, int Rows, int Vectors = Rows == 1 ? 8 : 4>
-AT_INLINE void add_values(Lines weights, Lines values, i64 count, i64 column, i64 columns, i64 ahead, f32* sums,
-                          i64 pitch) {
+AT_INLINE void add_values(Lines weights, Lines values, i64 count, i64 column, i64 columns, i64 ahead,
+                          f32* sums, i64 pitch) {
   AT_KEEP_LOOP
   for (; column + Vectors * N <= columns; column += Vectors * N) {
     vec<f32, N> more[Rows * Vectors] = {};
@@ -131,7 +134,8 @@ AT_INLINE void add_values(Lines weights, Lines values, i64 count, i64 column, i6
       for (int v = 0; v < Vectors; ++v) {
         const vec<f32, N> along = read_and_prefetch<N>(values[key] + column + v * N, v, ahead);
         AT_UNROLL
-        for (int r = 0; r < Rows; ++r) more[r * Vectors + v] = fma(splat<N>(weights[r][key]), along, more[r * Vectors + v]);
+        for (int r = 0; r < Rows; ++r)
+          more[r * Vectors + v] = fma(splat<N>(weights[r][key]), along, more[r * Vectors + v]);
       }
     }
     AT_UNROLL
@@ -140,7 +144,8 @@ AT_INLINE void add_values(Lines weights, Lines values, i64 count, i64 column, i6
       write(at, read<N>(at) + more[i]);
     }
   }
-  if constexpr (Vectors > 1) add_values<N, Rows, Vectors / 2>(weights, values, count, column, columns, ahead, sums, pitch);
+  if constexpr (Vectors > 1)
+    add_values<N, Rows, Vectors / 2>(weights, values, count, column, columns, ahead, sums, pitch);
 }
 
 }  // namespace at::detail
