@@ -233,13 +233,13 @@ for _ in range(3):
 
 def test_a_pending_op_counts_the_calls_with_a_misaligned_tensor(serve, tmp_path):
     serve("""
-def at_offset(shape, offset):
-    room = np.zeros(np.prod(shape) + 32, np.float32)
-    start = (-room.ctypes.data % 64 + offset) // 4
-    return room[start : start + np.prod(shape)].reshape(shape)
-out = [at_offset(y.shape, 0) for y in kernel(at_offset((40, 24), 16), weight)]
+def placed(like, offset):
+    room = np.zeros(like.nbytes + 128, np.uint8)
+    return np.ndarray(like.shape, like.dtype, room, -room.ctypes.data % 64 + offset)
+x = np.ones((40, 24), np.float32)
+out = [placed(y, 0) for y in kernel(placed(x, 16), weight)]
 for offset in (0, 16, 0, 16):
-    kernel(at_offset((40, 24), offset), weight, out=out)
+    kernel(placed(x, offset), weight, out=out)
 """)
     [pending] = read(tmp_path / "profile", "summary.json")["pending"]
     assert (pending["calls"], pending["misaligned_calls"], pending["cold_input_calls"]) == (5, 3, 0)
