@@ -159,7 +159,7 @@ Value extended_cache(Call& c, const std::optional<Value>& past, const Value& fre
   const Size count = fresh.shape()[2];
   const Value place = c.b.sub(along_axis(c, c.b.arange(length), 0, 2), start);
   const Value index = c.b.expand(c.b.clamp(place, 0, count - 1), with_size(fresh.shape(), 2, length));
-  const Value later = c.b.where(c.b.lt(place, count), c.b.gather(fresh, 2, index), 0);
+  Value later = c.b.where(c.b.lt(place, count), c.b.gather(fresh, 2, index), 0);
   if (!past) return later;
   require_rank(*past, 4, 4);
   return c.b.where(c.b.lt(place, 0), c.b.pad(*past, {0, 0, 0, length - past->shape()[2]}), later);
