@@ -56,9 +56,9 @@ def test_what_only_resembles_it_is_right(cli, name):
 def test_a_long_one_needs_little_memory_and_is_verified_on_a_sample(cli):
     """Its scores would take 540 MB."""
     path = cli.write("op.json", attention(8192, 8192, widths=(8, 8), between=CAUSAL))
-    code, printed = cli.in_500_mb("tune", path, "--trials", 2, "--topn", 1, "--threads", 2)
+    code, printed = cli.in_500_mb("tune", path, "--trials", 2, "--topn", 1, "--threads", 2, "--json")
     assert code == 0, printed
-    assert "2 trials" in printed
+    assert '"trials":2,' in printed
 
 
 def test_nan_in_the_unused_part_of_a_cache_is_not_read(cli):
