@@ -100,8 +100,7 @@ class AttentionPrinter : LambdaPrinter {
     bind({attention_.rows, "row"}, result);
     bind_lanes({attention_.keys, "key"}, result, true, tile_keys());
     for (std::size_t dot = 0; dot < attention_.dots.size(); ++dot)
-      bind_stand_in(print_, ir_, Body{result}.roots(), Attention::dot_buffer(dot),
-                    fmt::format("dot_{}", dot));
+      print_.bind_stand_in(Body{result}.roots(), Attention::dot_buffer(dot), fmt::format("dot_{}", dot));
     out_.line("return {};", print_.as_width(result[0].value, tile_keys()));
     close_lambda();
   }
@@ -136,9 +135,9 @@ class AttentionPrinter : LambdaPrinter {
     bind({batch_, "batch"}, stores);
     bind({attention_.rows, "row"}, stores);
     if (attention_.values) bind_lanes({attention_.columns, "column"}, stores, true, lanes_);
-    bind_stand_in(print_, ir_, Body{stores}.roots(), Attention::kSums, "sums");
-    bind_stand_in(print_, ir_, Body{stores}.roots(), Attention::kPeak, "peak");
-    bind_stand_in(print_, ir_, Body{stores}.roots(), Attention::kTotal, "total");
+    print_.bind_stand_in(Body{stores}.roots(), Attention::kSums, "sums");
+    print_.bind_stand_in(Body{stores}.roots(), Attention::kPeak, "peak");
+    print_.bind_stand_in(Body{stores}.roots(), Attention::kTotal, "total");
     print_.store(stores, false);
     close_lambda();
   }

@@ -288,7 +288,7 @@ class ProductPrinter : LambdaPrinter {
     bind({shape_.batch, "batch"}, stores);
     bind({shape_.rows, "row"}, stores);
     bind_lanes({shape_.columns, "column"}, stores, true, lanes_ * finish_vectors());
-    bind_stand_in(print_, ir_, Body{stores}.roots(), stand_in, "sums");
+    print_.bind_stand_in(Body{stores}.roots(), stand_in, "sums");
     print_.store(stores, false);
     close_lambda();
   }

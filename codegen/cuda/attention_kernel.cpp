@@ -57,7 +57,7 @@ class AttentionPrinter : OperandPrinter {
     p_.open(fmt::format("const auto score = [&]({0} row, {0} key, at::vec<f32, 1> dot) AT_LAMBDA", type_));
     const std::vector<ValueId> score =
         p_.at(moved(at_row(), {attention_.keys}, "key"), std::vector{attention_.score});
-    bind_stand_in(p_, ir_, score, Attention::dot_buffer(0), "dot");
+    p_.bind_stand_in(score, Attention::dot_buffer(0), "dot");
     p_.out.line("return {};", p_.as_width(score[0], 1));
     p_.close("};");
   }
@@ -81,9 +81,9 @@ class AttentionPrinter : OperandPrinter {
         type_, columns.width));
     const Point point = moved(at_row(), columns, "column");
     const std::vector<ElementAccess> stores = p_.at(point, attention_.stores);
-    bind_stand_in(p_, ir_, values_of(stores), Attention::kSums, "sums");
-    bind_stand_in(p_, ir_, values_of(stores), Attention::kPeak, "peak");
-    bind_stand_in(p_, ir_, values_of(stores), Attention::kTotal, "total");
+    p_.bind_stand_in(values_of(stores), Attention::kSums, "sums");
+    p_.bind_stand_in(values_of(stores), Attention::kPeak, "peak");
+    p_.bind_stand_in(values_of(stores), Attention::kTotal, "total");
     p_.store_at(point, stores);
     p_.close("};");
   }

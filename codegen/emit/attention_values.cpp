@@ -23,11 +23,4 @@ void bind_block(ValuePrinter& print, SourceWriter& out, SizeSpelling& sizes, con
   }
 }
 
-void bind_stand_in(ValuePrinter& print, const Ir& ir, std::span<const ValueId> roots, BufferId buffer,
-                   const std::string& text) {
-  for (const ValueId id : ir.cone(roots, false)) {
-    if (ir[id].kind == Kind::Load && ir[id].buffer == buffer) print.bind_value(id, text);
-  }
-}
-
 }  // namespace autotune::codegen

@@ -16,8 +16,4 @@ BlockBound bound_block(Ir& ir, const Attention& attention);
 void bind_block(ValuePrinter& print, SourceWriter& out, SizeSpelling& sizes, const Ir& ir,
                 const Attention& attention, const BlockCorners& corners);
 
-// The roots' loads from `buffer`, which is none of the program's, take this text as their value.
-void bind_stand_in(ValuePrinter& print, const Ir& ir, std::span<const ValueId> roots, BufferId buffer,
-                   const std::string& text);
-
 }  // namespace autotune::codegen

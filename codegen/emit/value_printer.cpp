@@ -27,6 +27,12 @@ const std::string* ValuePrinter::find(std::map<int, std::string> Scope::* names,
   return nullptr;
 }
 
+void ValuePrinter::bind_stand_in(std::span<const ValueId> roots, BufferId buffer, const std::string& text) {
+  for (const ValueId id : ir_.cone(roots, false)) {
+    if (ir_[id].kind == Kind::Load && ir_[id].buffer == buffer) bind_value(id, text);
+  }
+}
+
 bool ValuePrinter::are_bound(const VarSet& vars) const {
   return std::ranges::all_of(vars, [this](VarId var) { return find(&Scope::atoms, var) != nullptr; });
 }

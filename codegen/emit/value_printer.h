@@ -28,6 +28,8 @@ class ValuePrinter {
 
   void bind_var(VarId var, std::string text) { scopes_.back().atoms[var] = std::move(text); }
   void bind_value(ValueId id, std::string text) { scopes_.back().values[id] = std::move(text); }
+  // The roots' loads from `buffer`, which is none of the program's, take this text as their value.
+  void bind_stand_in(std::span<const ValueId> roots, BufferId buffer, const std::string& text);
   bool are_bound(const VarSet& vars) const;
   void set_lanes(Lanes lanes) { scopes_.back().lanes = std::move(lanes); }
   const Lanes& lanes() const { return scopes_.back().lanes; }

@@ -4,13 +4,11 @@
 #include <numeric>
 #include <utility>
 
-#include "codegen/patterns/find_attention.h"
 #include "codegen/reference/lines.h"
 #include "codegen/reference/matrix_product.h"
 #include "codegen/reference/pointwise.h"
 #include "codegen/reference/reduction_noise.h"
 #include "codegen/reference/reductions.h"
-#include "codegen/reference/row_sample.h"
 #include "runtime/base/error.h"
 
 namespace autotune::codegen::reference {
@@ -23,8 +21,6 @@ constexpr std::int64_t kSmallNode = 1 << 20;
 constexpr double kMostLazyCost = 256;
 // An uncertain index is followed to this many elements; past that, the result may be anything.
 constexpr std::int64_t kMostIndexChoices = 4096;
-// More scores than this are never held whole.
-constexpr std::int64_t kMostHeldScores = 1 << 25;
 // A node whose noise would pass this keeps its narrowed bounds alone, and what follows it is looser.
 constexpr std::int64_t kMostNoiseKept = (std::int64_t{1} << 30) / sizeof(Noise);
 
@@ -56,6 +52,7 @@ Evaluator::Evaluator(const Graph& graph, const SymbolValues& sizes, std::span<co
       inputs_(inputs),
       mode_(mode),
       leeway_(find_leeway(graph)),
+      attention_(find_attention(graph)),
       slots_(graph.nodes.size()) {
   for (NodeId id = 0; id < slots_.size(); ++id) {
     slots_[id].shape = autotune::evaluate(graph.nodes[id].shape, sizes);
@@ -63,27 +60,7 @@ Evaluator::Evaluator(const Graph& graph, const SymbolValues& sizes, std::span<co
     if (!graph.nodes[id].args.empty() && !is_pointwise(graph.nodes[id].op)) map_positions(id);
   }
   for (const NodeId id : fresh_starts) slots_[id].starts_afresh = true;
-  for (const ScoreRegion& region : find_attention(graph)) {
-    for (const NodeId id : region.inner)
-      slots_[id].on_demand |= slots_[region.scores].count > kMostHeldScores;
-  }
-}
-
-bool Evaluator::sample_attention(std::uint64_t seed) {
-  bool samples = false;
-  const std::vector<ScoreRegion> regions = find_attention(graph_);
-  const bool is_backward =
-      std::ranges::any_of(regions, [](const ScoreRegion& region) { return region.products.size() > 1; });
-  for (const ScoreRegion& region : regions) {
-    if (region.products.empty() || slots_[region.scores].count <= 2 * kMostSampledScores) continue;
-    for (const NodeId id : region.inner) slots_[id].on_demand = true;
-    for (const NodeId id : region.products) {
-      const ProductProblem product = product_problem(id);
-      slots_[id].sampled_rows = sample_rows(product.batch, product.rows, product.depth, is_backward, seed);
-    }
-    samples = true;
-  }
-  return samples;
+  defer_long_scores();
 }
 
 void Evaluator::map_positions(NodeId id) {
@@ -204,59 +181,6 @@ std::vector<NodeId> Evaluator::dominant_roundings() const {
 Tensor Evaluator::blank(NodeId id) const {
   const DType dtype = graph_.nodes[id].dtype;
   return make_tensor(mode_ == Mode::Exact && is_float(dtype) ? DType::F64 : dtype, slots_[id].shape);
-}
-
-ProductProblem Evaluator::product_problem(NodeId id) {
-  const Node& node = graph_.nodes[id];
-  const Extents& shape = slots_[id].shape;
-  const auto operand = [this, id](NodeId arg) {
-    return [this, id, arg](Positions positions) {
-      Chunk chunk = chunk_at(arg, positions);
-      // It would narrow the product without the other operand's.
-      if (!has_noise(id) || slots_[id].elements) chunk.noise.clear();
-      return chunk;
-    };
-  };
-  return {.dtype = node.dtype,
-          .precision = precision(node.dtype),
-          .batch = product_of(std::span(shape).first(shape.size() - 2)),
-          .rows = shape.end()[-2],
-          .depth = slots_[node.args[0]].shape.back(),
-          .columns = shape.back(),
-          .left = operand(node.args[0]),
-          .right = operand(node.args[1]),
-          .source = NoiseSource(id),
-          .may_skip_zeros = leeway_[id].may_be_skipped && mode_ != Mode::Exact};
-}
-
-void Evaluator::compute_product(NodeId id) {
-  Slot& slot = slots_[id];
-  const ProductProblem problem = product_problem(id);
-  slot.drawn_share = share_of_sum_bound(problem.depth);
-  const auto keep = [&](std::int64_t first, const Chunk& chunk) { store(id, first, chunk); };
-  if (slot.sampled_rows.empty()) return multiply_matrices(problem, keep);
-  const Cells anything(problem.columns, any_value(problem.dtype));
-  for (std::int64_t first = 0; first < slot.count; first += problem.columns)
-    store_cells(anything, first, slot.low, slot.high);
-  for (const auto& [batch, rows] : slot.sampled_rows) multiply_rows(problem, batch, rows, keep);
-}
-
-Chunk Evaluator::demand(NodeId id, Positions positions) {
-  Slot& slot = slots_[id];
-  if (slot.elements) {
-    Chunk chunk{slot.elements(positions)};
-    const NoiseSource source(id);
-    for (std::size_t i = 0; has_noise(id) && i < positions.size(); ++i)
-      chunk.set_noise(i, source.within(chunk.cells[i].real, positions[i]));
-    return chunk;
-  }
-  for (const std::int64_t position : positions) {
-    if (slot.known[position]) continue;
-    Frame frame{{&position, 1}, {}};
-    store(id, position, compute_afresh(id, frame));
-    slot.known[position] = true;
-  }
-  return load(id, positions);
 }
 
 void Evaluator::compute_whole(NodeId id) {
@@ -397,6 +321,9 @@ Chunk Evaluator::pointwise(NodeId id, Frame& frame) {
   Chunk out{Cells(frame.positions.size())};
   if (node.op == Primitive::Convert) {
     apply_convert(node, operands, out.cells);
+    // A cast that may give any integer must still give one value.
+    if (mode_ == Mode::Exact && !is_float(node.dtype))
+      for (Cell& cell : out.cells) cell.whole.high = cell.whole.low;
   } else if (is_float(dtype)) {
     apply_real(node, operands, precision(dtype), out.cells);
   } else {

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "codegen/graph/graph.h"
+#include "codegen/patterns/find_attention.h"
 #include "codegen/reference/elements.h"
 #include "codegen/reference/leeway.h"
 #include "codegen/reference/matrix_product.h"
@@ -67,6 +68,7 @@ class Evaluator {
   };
 
   void map_positions(NodeId id);
+  void defer_long_scores();
   void plan(std::span<const NodeId> roots);
   Tensor blank(NodeId id) const;
   void compute_whole(NodeId id);
@@ -95,6 +97,7 @@ class Evaluator {
   std::span<const Tensor> inputs_;
   Mode mode_;
   std::vector<Leeway> leeway_;
+  std::vector<ScoreRegion> attention_;
   std::int64_t noise_kept_ = 0;  // elements, in all slots
   std::vector<Slot> slots_;
 };

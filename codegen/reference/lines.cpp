@@ -54,6 +54,9 @@ Cells scan_line(Primitive op, DType dtype, Cells line, bool exact) {
     line[i] = op == Primitive::Logcumsumexp ? Cell{.real = log_add_exp(line[i - 1].real, line[i].real, exact)}
                                             : combine(line[i - 1], line[i]);
   }
+  for (Cell& cell : line) {
+    if (is_float(dtype) && !cell.real.may_be_nan()) cell.real = Precision(dtype, exact).rounded(cell.real);
+  }
   return line;
 }
 

@@ -87,7 +87,8 @@ int tune_named(const Ops& ops, const Arguments& arguments, const driver::Setting
                driver::TuneOptions options) {
   options.on_result = [&](const driver::TuneResult& result) {
     // A model's table already says which pieces had no search.
-    if (arguments.flag("json") || !result.provisional) print_result(result, arguments.flag("json"));
+    if (arguments.flag("json") || !result.provisional || result.trials > 0)
+      print_result(result, arguments.flag("json"));
   };
   int exit_code = 0;
   for (const auto& op : ops) {
@@ -99,7 +100,7 @@ int tune_named(const Ops& ops, const Arguments& arguments, const driver::Setting
 }
 
 void print_pending_result(const driver::TuneResult& result, const driver::PendingOp& pending, bool json) {
-  if (!json && result.provisional) return;
+  if (!json && result.provisional && result.trials == 0) return;
   if (!json) return print_result(result, false);
   const auto or_null = [](double value) { return value > 0 ? nlohmann::ordered_json(value) : nullptr; };
   nlohmann::ordered_json line = driver::to_json(result);

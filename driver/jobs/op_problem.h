@@ -12,8 +12,7 @@ namespace autotune::driver {
 
 class OpProblem : public tuner::Problem {
  public:
-  // Computes the reference, which is no part of a search's budget. Where that proves little, the space has
-  // only the default.
+  // Computes the reference. Where that proves little, the space has only the default.
   OpProblem(Builder& builder, const SymbolValues& sizes);
 
   const tuner::Space& space() const override { return space_; }
@@ -23,6 +22,7 @@ class OpProblem : public tuner::Problem {
   tuner::Timing time(const tuner::Candidate& candidate, const tuner::TimingRequest& plan) override;
 
   bool freezes() const override { return builder_.shipped_mode() == codegen::TilingMode::Frozen; }
+  int final_checks() const override { return verifier_->checks_to_ship(); }
   double over_limit(const tuner::Candidate& candidate) override { return limit_of(candidate).ratio; }
 
   // Known only of a generated op on the host, whose work can be counted.

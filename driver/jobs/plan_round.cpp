@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <numeric>
 
+#include "driver/core/buckets.h"
 #include "driver/core/stopwatch.h"
 #include "driver/measure/locks.h"
+#include "driver/results/commit.h"
 #include "driver/results/ready_kernels.h"
 #include "runtime/base/error.h"
 #include "tuner/space/statistics.h"
@@ -14,6 +16,7 @@ namespace {
 
 constexpr int kFewestPlanRounds = 5;
 constexpr int kMostPlanRounds = 41;
+constexpr std::size_t kRanksInPlanRound = 3;
 constexpr double kClearPlanGain = 0.98;
 
 using Rounds = std::vector<double>;
@@ -53,6 +56,31 @@ PlanOutcome judge_finalists(std::span<const Rounds> finalists) {
 }
 
 }  // namespace
+
+std::vector<RankedResult> plan_finalists(Builder& builder, const TuneResult& result, bool competes,
+                                         const std::optional<RankedResult>& usual) {
+  std::vector<RankedResult> finalists = result.top;
+  competes &= !result.provisional;
+  finalists.resize(std::min(finalists.size(), competes ? kRanksInPlanRound : 1));
+  for (RankedResult& finalist : finalists) finalist.library = keep_library(builder, finalist.library);
+  if (competes && usual && !std::isnan(result.default_ns) &&
+      std::ranges::none_of(finalists, &RankedResult::is_default)) {
+    RankedResult& added = finalists.emplace_back(*usual);
+    added.time_ns = added.low_ns = added.high_ns = result.default_ns;
+  }
+  return finalists;
+}
+
+TuneResult promote(const Builder& piece, const SymbolValues& sizes, TuneResult result,
+                   const RankedResult& winner) {
+  const std::size_t ranks = result.top.size();
+  std::erase_if(result.top, [&](const RankedResult& ranked) { return ranked.config == winner.config; });
+  result.top.insert(result.top.begin(), winner);
+  result.top.resize(ranks);
+  result.explanation = "Rank 1 is the quickest within whole runs of the model.";
+  const SizeBucket bucket = plan_buckets(piece.op().signature(), dims_at(sizes)).back();
+  return commit_bucket(piece, bucket, result.top, write_details(result), false);
+}
 
 std::vector<PlanOutcome> run_plan_round(const Workload& model, Builder& builder, const SymbolValues& sizes,
                                         std::span<const std::vector<Built>> finalists, double seconds) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "driver/measure/testbed.h"
+#include "driver/results/result.h"
 #include "driver/workload/workload.h"
 
 namespace autotune::driver {
@@ -16,6 +17,15 @@ struct PlanOutcome {
   std::size_t winner = 0;       // the first finalist, unless another clearly beats it
   std::vector<double> call_ns;  // of each finalist, within a run
 };
+
+// A piece's rank 1, with its library kept by the model's builder. If it `competes`, also its next ranks, and
+// its default if a search has verified that.
+std::vector<RankedResult> plan_finalists(Builder& builder, const TuneResult& result, bool competes,
+                                         const std::optional<RankedResult>& usual);
+
+// Commits the piece's result again, with `winner` as its rank 1.
+TuneResult promote(const Builder& piece, const SymbolValues& sizes, TuneResult result,
+                   const RankedResult& winner);
 
 // `finalists` and the result have an entry for each of the model's units at these sizes. Nothing if the model
 // does not run on samples, or lacks memory.

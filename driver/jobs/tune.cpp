@@ -6,6 +6,7 @@
 #include <climits>
 #include <cmath>
 
+#include "driver/core/stopwatch.h"
 #include "driver/jobs/explanation.h"
 #include "driver/jobs/op_problem.h"
 #include "driver/jobs/publisher.h"
@@ -24,6 +25,13 @@
 
 namespace autotune::driver {
 namespace {
+
+// However slow the reference is, a search keeps half of its budget.
+tuner::SearchOptions less_reference(tuner::SearchOptions options, double reference_seconds) {
+  if (std::optional<double>& budget = options.budget_seconds)
+    *budget -= std::min(reference_seconds, *budget / 2);
+  return options;
+}
 
 class Tuning {
  public:
@@ -157,14 +165,17 @@ class Tuning {
     const WaitingLock quiet_machine = lock_machine(settings_);
     const profile::Span span(
         "search", op_.info().name + (bucket.sizes.empty() ? "" : " at ") + sizes_text(bucket.sizes));
+    const Stopwatch stopwatch;
     OpProblem problem(builder_, bucket.sizes);
+    const double reference_seconds = stopwatch.seconds();
     Publisher publisher(builder_, bucket, problem, known);
     options.on_progress = [&](const tuner::Progress& progress) {
       note_damage();
       publisher.offer(progress);
       if (options_.on_progress) options_.on_progress(bucket.sizes, progress);
     };
-    const tuner::SearchResult found = tuner::search(problem, options);
+    const tuner::SearchResult found = tuner::search(
+        problem, less_reference(options, reference_seconds + problem.reference_seconds_to_ship()));
     note_damage();
 
     // Gauging the limit takes a compile, which a short search would feel.
@@ -175,7 +186,7 @@ class Tuning {
     const TuneResult summary{.key = options.subject.key,
                              .reference = op_.info().reference,
                              .trials = found.trials,
-                             .seconds = found.seconds,
+                             .seconds = reference_seconds + found.seconds,
                              .failed = found.failed,
                              .effort = effort_after(known, options, found, trials_of_others),
                              .default_config = problem.space().config(problem.space().default_point()),

@@ -27,7 +27,6 @@ constexpr double kShortestUsefulSearchSeconds = 0.5;
 constexpr double kPlanRoundShare = 0.1;
 constexpr double kRunsInPlanRound = 40;
 constexpr std::int64_t kMostPlanRoundWeights = 256 << 20;
-constexpr std::size_t kRanksInPlanRound = 3;
 
 // A piece at one set of sizes, which several of the model's points may share.
 struct Job {
@@ -218,21 +217,6 @@ class ModelTuning {
     }
   }
 
-  // The best ranks, and the default if a search has verified it.
-  std::vector<RankedResult> finalists_of(const Job& job) {
-    std::vector<RankedResult> finalists = job.result.top;
-    const bool takes_part = job.awaits_whole_runs && !job.result.provisional;
-    finalists.resize(std::min(finalists.size(), takes_part ? kRanksInPlanRound : 1));
-    for (RankedResult& finalist : finalists)
-      finalist.library = keep_library(whole_builder_, finalist.library);
-    if (takes_part && job.fallback && !std::isnan(job.result.default_ns) &&
-        std::ranges::none_of(finalists, &RankedResult::is_default)) {
-      RankedResult& usual = finalists.emplace_back(*job.fallback);
-      usual.time_ns = usual.low_ns = usual.high_ns = job.result.default_ns;
-    }
-    return finalists;
-  }
-
   void settle_by_whole_runs(Point& point) {
     const double seconds = plan_round_seconds() / static_cast<double>(points_.size());
     if (!(kRunsInPlanRound * total_at(point, {}).top.front().time_ns * 1e-9 < seconds)) return;
@@ -240,30 +224,21 @@ class ModelTuning {
     std::vector<std::vector<Built>> kernels;
     for (const auto& [job, calls] : point.calls) {
       kernels.emplace_back();
-      for (const RankedResult& finalist : finalists.emplace_back(finalists_of(*job)))
+      for (const RankedResult& finalist : finalists.emplace_back(
+               plan_finalists(whole_builder_, job->result, job->awaits_whole_runs, job->fallback)))
         kernels.back().push_back({finalist.library, finalist.config});
     }
     const auto outcomes = run_plan_round(model_, whole_builder_, point.sizes, kernels, seconds / 2);
     for (std::size_t i = 0; i < outcomes.size(); ++i) {
       Job& job = *point.calls[i].first;
-      if (outcomes[i].winner > 0) promote(job, finalists[i][outcomes[i].winner]);
+      if (const std::size_t winner = outcomes[i].winner; winner > 0)
+        take_result(job,
+                    promote(Builder(*job.op, settings_), job.use.sizes, job.result, finalists[i][winner]));
       job.time_ns = outcomes[i].call_ns[outcomes[i].winner];
       const auto usual = std::ranges::find_if(finalists[i], &RankedResult::is_default);
       if (usual != finalists[i].end()) job.default_ns = outcomes[i].call_ns[usual - finalists[i].begin()];
       job.awaits_whole_runs = false;  // another point must not undo this
     }
-  }
-
-  void promote(Job& job, const RankedResult& winner) const {
-    TuneResult result = job.result;
-    const std::size_t ranks = result.top.size();
-    std::erase_if(result.top, [&](const RankedResult& ranked) { return ranked.config == winner.config; });
-    result.top.insert(result.top.begin(), winner);
-    result.top.resize(ranks);
-    result.explanation = "Rank 1 is the quickest within whole runs of the model.";
-    const SizeBucket bucket = plan_buckets(job.op->signature(), dims_at(job.use.sizes)).back();
-    take_result(job,
-                commit_bucket(Builder(*job.op, settings_), bucket, result.top, write_details(result), false));
   }
 
   bool needs_search(const Job& job) const {

@@ -141,6 +141,13 @@ double Verifier::reference_seconds_to_ship() const {
   return remakes_further_cases_ ? Oracle::kMostFurtherCases * site.reference_seconds : 0;
 }
 
+int Verifier::checks_to_ship() const {
+  constexpr int kPlacements = 3;
+  if (odd_sizes_.testbed) return kPlacements;
+  return kPlacements +
+         (remakes_further_cases_ ? Oracle::kMostFurtherCases : main_.testbed->case_count() - 1) + 1;
+}
+
 Finding Verifier::verify_on(Site& site, const Built& kernel, Rigour rigour, int case_index) {
   tuner::Verdict verdict = site.testbed->verify(kernel, rigour, case_index);
   if (const std::string& label = site.testbed->label(case_index); !verdict.ok() && !label.empty()) {
@@ -217,7 +224,9 @@ std::vector<Finding> Verifier::verify_to_ship(std::span<const Built> kernels) {
     const bool is_added = add_further_case(index, nullptr);
     if (is_added) {
       survivors_face([&](const Built& kernel) {
-        const Finding finding = verify_on(further_site(), kernel, Rigour::Quick, 0);
+        // Only a user's kernel can remember an answer.
+        const bool has_memory = builder_.op().info().is_users_kernel();
+        const Finding finding = has_memory ? verify_on(further_site(), kernel, Rigour::Quick, 0) : Finding{};
         return finding.verdict.ok() ? verify_on(further_site(), kernel, Rigour::Quick, 1) : finding;
       });
     }

@@ -34,6 +34,8 @@ class Verifier {
   const std::string& doubt() const { return doubt_; }
   // What verify_to_ship() will spend on the reference, for cases that are too large to keep.
   double reference_seconds_to_ship() const;
+  // How often it runs a kernel at these sizes, for each time that verify() does.
+  int checks_to_ship() const;
 
   // For a candidate that is about to be timed.
   Finding verify(const Built& kernel, bool on_every_kept_case = false);

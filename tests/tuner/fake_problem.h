@@ -42,6 +42,7 @@ struct FakeProblem : Problem {
 
   const Space& space() const override { return knob_space; }
   int compile_width() const override { return 2; }
+  int final_checks() const override { return checks_of_finalist; }
 
   std::vector<Build> compile(std::span<const Config> configs, BuildMode mode) override {
     now += compile_seconds * std::ceil(configs.size() / 2.0);
@@ -63,7 +64,8 @@ struct FakeProblem : Problem {
     REQUIRE((mode == BuildMode::Frozen
                  ? built == candidate.config
                  : knob_space.variant_of(*knob_space.point(built)) == knob_space.variant_of(point)));
-    now += 0.003 + call_ns(candidate.config) * drift(now) * 1e-9;
+    now += (mode == BuildMode::Frozen ? checks_of_finalist : 1) *
+           (0.003 + call_ns(candidate.config) * drift(now) * 1e-9);
     if (mode == BuildMode::Shared) tried.push_back(candidate.config);
     const Status status = fate(candidate.config, mode);
     if (status == Status::Ok) verified.emplace(candidate.build, point);
@@ -97,6 +99,7 @@ struct FakeProblem : Problem {
   std::function<std::optional<Timing>(const Config&)> odd_timing = [](const Config&) { return std::nullopt; };
   std::function<double(double)> drift = [](double) { return 1.0; };
   double compile_seconds = 0.15;
+  int checks_of_finalist = 1;
   double noise = 0;
   Random random{1};
 

@@ -80,8 +80,20 @@ TEST_CASE("slow calls, or a slow default, keep to the budget") {
       return config == fallback ? 4e8 : others_ns * bowl(config);
     };
     const SearchResult result = search(problem, problem.options());
-    CHECK(result.seconds < 11);
-    CHECK(result.trials >= (others_ns < 1e6 ? 150 : 8));
+    CHECK(result.seconds < 10.2);
+    CHECK(result.trials >= (others_ns < 1e6 ? 150 : 6));
+  }
+}
+
+TEST_CASE("the budget holds the finalists' verification, however long a call takes") {
+  for (const double call_seconds : {0.002, 0.02, 0.1, 0.3}) {
+    FakeProblem problem;
+    problem.checks_of_finalist = 8;
+    problem.call_ns = [&](const Config& config) { return 1e9 * call_seconds * bowl(config) / 1.9; };
+    const SearchResult result = search(problem, problem.options());
+    INFO(call_seconds);
+    CHECK(result.seconds < 10.2);
+    CHECK(result.trials > 1);
   }
 }
 

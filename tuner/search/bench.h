@@ -33,6 +33,7 @@ class Bench {
   const PointSet& broken_variants() const { return broken_; }
   int compile_width() const;
   double freeze_seconds(int count) const { return problem_.freezes() ? compile_seconds(count) : 0; }
+  int final_checks() const { return problem_.final_checks(); }
   double over_limit(const Entry& entry) { return problem_.over_limit(entry.candidate()); }
   double compile_seconds(int count) const;  // expected, for a batch of this many
   static double visit_seconds(double call_ns, Care care);

@@ -1,6 +1,7 @@
 #include "tuner/search/pace.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "tuner/search/final_round.h"
 
@@ -32,7 +33,7 @@ void Pace::note_trials(int count, double lean_seconds, double call_ns) {
   const double weight = std::min(1.0, static_cast<double>(count) / std::min(trials_, kCostMemory));
   lean_trial_seconds_ = std::lerp(lean_trial_seconds_, lean_seconds / count, weight);
 
-  correct_ = std::ranges::count_if(ledger_.searched(), [](const Entry& entry) { return entry.trial.ok(); });
+  note_finalists();
   if (ledger_.resumed() > 0) {
     std::vector<Entry*> leaders = ledger_.ranking();
     leaders.resize(std::min<std::size_t>(leaders.size(), options_.topn));
@@ -47,10 +48,24 @@ void Pace::note_trials(int count, double lean_seconds, double call_ns) {
   }
 }
 
+void Pace::note_finalists() {
+  std::vector<double> times;
+  for (const Entry& entry : ledger_.searched()) {
+    if (entry.trial.ok()) times.push_back(entry.trial.time_ns);
+    if (entry.build >= 0)
+      quickest_check_seconds_ = std::min(quickest_check_seconds_, entry.trial.verify_seconds);
+  }
+  correct_ = static_cast<int>(times.size());
+  if (times.empty()) return;
+  const int count = std::max(finalists() - 1, 1);
+  std::ranges::partial_sort(times, times.begin() + count);
+  finalist_slowness_ = std::accumulate(times.begin(), times.begin() + count, 0.0) / count / times.front();
+}
+
 double Pace::planning_budget() const { return options_.budget_seconds.value_or(kUsualBudget); }
 
-int Pace::finalists() const {
-  const int correct = std::max(correct_, 1);
+int Pace::finalists(int further_trials) const {
+  const int correct = std::max(correct_, 1) + further_trials;
   return options_.topn == 0 || options_.topn >= correct ? correct : options_.topn + 1;
 }
 
@@ -69,17 +84,30 @@ double Pace::final_round_seconds() const {
   const Entry* fallback = ledger_.default_entry();
   const double default_ns =
       fallback != nullptr && fallback->trial.ok() ? std::fmax(fallback->call_ns, call_ns_) : call_ns_;
-  return (finalists() - 1) * Bench::visit_seconds(call_ns_, Care::Final) +
+  return (finalists() - 1) * Bench::visit_seconds(finalist_slowness_ * call_ns_, Care::Final) +
          Bench::visit_seconds(default_ns, Care::Final) + finalists() * kRequestSeconds;
+}
+
+// Of one finalist. The mean includes starting a worker, which the further checks do not repeat.
+double Pace::final_check_seconds() const {
+  const double mean = ledger_.spent().verify / std::max(trials_, 1);
+  return mean + (bench_.final_checks() - 1) * std::min(finalist_slowness_ * quickest_check_seconds_, mean);
 }
 
 double Pace::seconds_before_final() const {
   if (!options_.budget_seconds) return INFINITY;
   const double round = final_round_seconds();
   const double reserve =
-      bench_.freeze_seconds(finalists()) + finalists() * ledger_.spent().verify / std::max(trials_, 1) +
+      bench_.freeze_seconds(finalists()) + finalists() * final_check_seconds() +
       std::clamp(final_timing_seconds(), kFewestFinalRounds * round, kMostFinalRounds * round);
   return *options_.budget_seconds - reserve - ledger_.seconds();
+}
+
+bool Pace::has_time_for(int trials) const {
+  if (std::isnan(call_ns_)) return search_seconds_left() > 0;
+  const double as_finalist =
+      final_check_seconds() + kFewestFinalRounds * Bench::visit_seconds(call_ns_, Care::Final);
+  return search_seconds_left() > trials * call_ns_ * 1e-9 + (finalists(trials) - finalists()) * as_finalist;
 }
 
 double Pace::playoff_seconds() const {

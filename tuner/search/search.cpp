@@ -74,7 +74,7 @@ class Search {
 
   void explore() {
     // The first trial runs however small the budget, so that there is something to commit.
-    while (ledger_.searched().empty() || (pace_.search_seconds_left() > 0 && !may_stop_early())) {
+    while (ledger_.searched().empty() || (pace_.has_time_for(1) && !may_stop_early())) {
       const Care care = pace_.is_hurried() ? Care::Hurried : Care::Normal;
       const std::size_t group_size = care == Care::Hurried ? kHurriedGroupSize : kGroupSize;
       while (queue_.size() < group_size && unbuilt_.empty() && enqueue(pace_.new_variant_price())) {
@@ -159,7 +159,7 @@ class Search {
     std::vector<Entry*> verified;
     double lean_seconds = 0;
     while (group.size() < group_size && !queue_.empty() &&
-           (group.empty() || has_time_for(group.size() + 1))) {
+           (group.empty() || pace_.has_time_for(group.size() + 1))) {
       group.push_back(&ledger_.add(queue_.front(), Phase::Search));
       queue_.erase(queue_.begin());
       profile::set_counter("pending work", std::ssize(queue_));
@@ -171,10 +171,6 @@ class Search {
     pace_.note_trials(group.size(), lean_seconds, race_.call_ns());
     const Stopwatch stopwatch(ledger_, ledger_.spent().propose);
     for (const Entry* entry : group) strategy_->observe(entry->point, entry->trial.time_ns);
-  }
-
-  bool has_time_for(std::size_t visits) const {
-    return pace_.search_seconds_left() > (std::isnan(race_.call_ns()) ? 0 : visits * race_.call_ns() * 1e-9);
   }
 
   void report(Phase phase) {

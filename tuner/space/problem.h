@@ -72,6 +72,9 @@ class Problem {
   // False if a frozen build is the shared one again, and so costs no compile.
   virtual bool freezes() const { return true; }
 
+  // How many times longer verifying a frozen build takes than a shared one.
+  virtual int final_checks() const { return 1; }
+
   // A verified candidate's time over the least that the machine could take. NaN if that is not known.
   virtual double over_limit(const Candidate& /*candidate*/) { return NAN; }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <numeric>
+
 #include "graph_draft.h"
 
 namespace autotune::testing {
@@ -19,13 +21,13 @@ class RandomStep {
       int weights[2];  // in a general graph, and in a structural one
     };
     using Step = RandomStep;
-    const Kind kinds[] = {{&Step::unary, {10, 0}},   {&Step::binary, {22, 16}}, {&Step::cast, {5, 0}},
-                          {&Step::select, {6, 2}},   {&Step::source, {3, 3}},   {&Step::reduce, {16, 16}},
-                          {&Step::reshape, {7, 12}}, {&Step::expand, {2, 4}},   {&Step::permute, {7, 12}},
-                          {&Step::slice, {5, 8}},    {&Step::cat, {4, 8}},      {&Step::pad, {3, 5}},
-                          {&Step::index, {5, 5}},    {&Step::matmul, {7, 10}},  {&Step::composite, {9, 9}},
-                          {&Step::convolve, {6, 9}}, {&Step::pool, {4, 6}},     {&Step::line, {8, 4}},
-                          {&Step::quantised, {7, 9}}};
+    const Kind kinds[] = {{&Step::unary, {10, 0}},    {&Step::binary, {22, 16}}, {&Step::cast, {5, 0}},
+                          {&Step::select, {6, 2}},    {&Step::source, {3, 3}},   {&Step::reduce, {16, 16}},
+                          {&Step::reshape, {7, 12}},  {&Step::expand, {2, 4}},   {&Step::permute, {7, 12}},
+                          {&Step::slice, {5, 8}},     {&Step::cat, {4, 8}},      {&Step::pad, {3, 5}},
+                          {&Step::index, {5, 5}},     {&Step::matmul, {7, 10}},  {&Step::composite, {9, 9}},
+                          {&Step::convolve, {6, 9}},  {&Step::pool, {4, 6}},     {&Step::line, {8, 4}},
+                          {&Step::quantised, {7, 9}}, {&Step::attend, {7, 9}}};
     int total = 0;
     for (const Kind& kind : kinds) total += kind.weights[structural_];
     int choice = dice_.below(total);
@@ -301,6 +303,37 @@ class RandomStep {
             ? draft_.node("permute", Json::array({x_.name}), {{"dims", swapped}})
             : input(x_.dtype(), shape, dice_.chance(30) ? Json{{"constant", true}} : Json::object());
     draft_.node("matmul", on_left ? Json::array({x_.name, other.name}) : Json::array({other.name, x_.name}));
+  }
+
+  // The subject is the queries. Heads may share their keys, and any of several masks may hide some.
+  void attend() {
+    if (x_.rank() < 2 || !is_float(x_.dtype())) bad_input("these are no queries");
+    const int last = x_.rank() - 1;
+    Shape shape = x_.shape();
+    for (Size& size : shape) size = dice_.chance(25) ? 1 : size;
+    shape[last - 1] = draft_.random_size(dice_);
+    shape[last] = x_.shape()[last];
+    std::vector<int> swapped(x_.rank());
+    std::iota(swapped.begin(), swapped.end(), 0);
+    std::swap(swapped[last - 1], swapped[last]);
+    const DraftValue keys =
+        draft_.node("permute", Json::array({input(x_.dtype(), shape).name}), {{"dims", swapped}});
+    x_ = draft_.node("matmul", Json::array({x_.name, keys.name}));
+    if (dice_.chance(60)) x_ = draft_.node("mul", Json::array({x_.name, 0.25}));
+    if (dice_.chance(15)) apply("tanh");
+    if (dice_.chance(25)) x_ = draft_.node("add", Json::array({x_.name, partner()}));
+    if (dice_.chance(60)) {
+      const DraftValue shifted =
+          draft_.node("add", Json::array({positions(last - 1).name, dice_.pick({0, 0, 3, -2, 20})}));
+      const DraftValue seen = dice_.chance(30)
+                                  ? input(DType::Bool, partner_shape())
+                                  : draft_.node(dice_.pick({"le", "le", "gt"}),
+                                                Json::array({positions(last).name, shifted.name}));
+      x_ = draft_.node("where", Json::array({seen.name, x_.name, dice_.pick<Json>({"-inf", "-inf", -1e4})}));
+    }
+    apply("softmax", {{"dim", -1}});
+    if (dice_.chance(40)) shape[last] = draft_.random_size(dice_);
+    draft_.node("matmul", Json::array({x_.name, input(x_.dtype(), shape).name}));
   }
 
   // Gives the subject a batch, channels and at least one more dimension, and returns how many of those.
