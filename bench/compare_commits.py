@@ -69,6 +69,7 @@ def main() -> None:
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--rounds", type=int, default=31)
     parser.add_argument("--budget", help="tune each op for so long, in place of taking its default")
+    parser.add_argument("--folder", type=Path, help="keeps the stores (default: a temporary one)")
     arguments = parser.parse_args()
 
     titles = [
@@ -80,8 +81,9 @@ def main() -> None:
         cells = []
         for threads in arguments.threads:
             with tempfile.TemporaryDirectory() as scratch:
+                stores = (arguments.folder or Path(scratch)) / f"{op.stem}-{threads}"
                 kernels = [
-                    kernel_of(binary, op, threads, arguments.budget, Path(scratch, str(side)))
+                    kernel_of(binary, op, threads, arguments.budget, stores / str(side))
                     for side, binary in enumerate(arguments.sides)
                 ]
                 seconds, ratio = compare(op, kernels, arguments.rounds)

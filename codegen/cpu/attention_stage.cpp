@@ -21,15 +21,16 @@ class AttentionPrinter : LambdaPrinter {
     std::vector<std::string> dots, depths, queries, keys;
     for (const Attention::Dot& dot : attention_.dots) {
       const std::string query = print_.fresh_name("queries"), key = print_.fresh_name("keys");
-      queries.push_back(print_operand(query, dot.query, attention_.rows, dot.depth));
-      keys.push_back(print_operand(key, dot.key, attention_.keys, dot.depth));
+      queries.push_back(
+          print_operand(query, dot.query, attention_.rows, dot.depth, thin_rows() > 0 ? lanes_ : 1));
+      keys.push_back(print_operand(key, dot.key, attention_.keys, dot.depth, lanes_));
       dots.push_back(fmt::format("at::Dot{{{}, {}}}", query, key));
       depths.push_back(extent(dot.depth));
     }
     std::string fields = fmt::format(".queries = {{{}}}, .keys = {{{}}}", joined(queries), joined(keys));
     if (attention_.values) {
-      fields +=
-          ", .values = " + print_operand("values", *attention_.values, attention_.keys, attention_.columns);
+      fields += ", .values = " +
+                print_operand("values", *attention_.values, attention_.keys, attention_.columns, lanes_);
     } else {
       out_.write("const int values = 0;");
     }
@@ -57,9 +58,16 @@ class AttentionPrinter : LambdaPrinter {
  private:
   int tile_keys() const { return lanes_ * tile_vectors_; }
 
+  Size row_count() const { return printer_.sizes.extent(ir_.count(attention_.rows)); }
+
+  // 0 if there are always more rows.
+  std::int64_t thin_rows() const {
+    const std::int64_t most = has_thin_form(attention_) ? printer_.schedule.value(kAttentionThin) : 0;
+    return row_count().lower() <= most ? most : 0;
+  }
+
   std::string tile_fields() const {
-    const Size rows = printer_.sizes.extent(ir_.count(attention_.rows));
-    const std::int64_t thin_rows = has_thin_form(attention_) ? printer_.schedule.value(kAttentionThin) : 0;
+    const Size rows = row_count();
     const auto columns = known_extent(attention_.columns);
     const auto keys = known_extent(attention_.keys);
     return fmt::format(
@@ -68,13 +76,14 @@ class AttentionPrinter : LambdaPrinter {
         ".has_values = {}",
         lanes_, tile_rows_, tile_vectors_, rows.constant() ? *rows.constant() % tile_rows_ : -1,
         columns ? (*columns + tile_keys() - 1) % tile_keys() / lanes_ + 1 : tile_vectors_,
-        keys && *keys % tile_keys() == 0, rows.lower() <= thin_rows ? thin_rows : 0,
-        thin_rows > 0 && rows.upper() <= thin_rows, attention_.dots.size(), attention_.has_softmax,
-        attention_.values.has_value());
+        keys && *keys % tile_keys() == 0, thin_rows(), thin_rows() > 0 && rows.upper() <= thin_rows(),
+        attention_.dots.size(), attention_.has_softmax, attention_.values.has_value());
   }
 
-  // Defines an at::Operand of this name, and returns its at::OperandLayout.
-  std::string print_operand(const std::string& name, ValueId value, const Axis& lines, const Axis& along) {
+  // Defines an at::Operand of this name, and returns its at::OperandLayout. In place, it is read `step`
+  // elements at a time.
+  std::string print_operand(const std::string& name, ValueId value, const Axis& lines, const Axis& along,
+                            int step) {
     const ProductOperand operand = describe_operand(ir_, value, lines, along, printer_.buffers);
     print_loader(name + "_load", value, {lines, "line"}, along, operand.along_depth, operand.along_depth,
                  lanes_);
@@ -85,7 +94,7 @@ class AttentionPrinter : LambdaPrinter {
     const bool is_contiguous = access && walks_as_one(ir_, access->index, along) &&
                                ir_.stride(access->index, along.back()) == Size(1);
     const bool is_in_place = is_contiguous && operand.is_plain && operand.exact_type == DType::F32 &&
-                             ir_.count(along).divide_exactly(lanes_) &&
+                             ir_.count(along).divide_exactly(step) &&
                              walks_as_one(ir_, access->index, lines) &&
                              (lines.empty() || ir_.stride(access->index, lines.back()));
     return fmt::format("{{{}, {}, {}}}", operand.along_depth, is_in_place,

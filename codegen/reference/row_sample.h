@@ -8,8 +8,8 @@
 
 namespace autotune::codegen::reference {
 
-// About as many scores as the reference takes in half a second.
-inline constexpr std::int64_t kMostSampledScores = 1 << 21;
+// About as many scores as the reference takes in a second, with its noise.
+inline constexpr std::int64_t kMostSampledScores = 1 << 18;
 
 // By batch, rows of a product of this depth: the first, the last, and others spread between them. With
 // `needs_whole_batch`, as in a backward pass, any row costs all the scores of its batch.

@@ -136,7 +136,7 @@ struct AttentionTask {
       AT_KEEP_LOOP
       for (i64 r = 0; r < some.size(); ++r) {
         states.weigh(some.begin - rows.begin + r, scores(0) + (strip + r) * score_pitch(),
-                     round_up(keys.size(), W), shifts[r], factors[r]);
+                     round_up(keys.size(), N), shifts[r], factors[r]);
       }
     }
   }
@@ -149,6 +149,22 @@ struct AttentionTask {
       return by_lane_maximum(maximum_number(low(v), high(v)));
   }
 
+  // A panel's lines, and the distance to the next panel.
+  struct Panels {
+    Lines first;
+    i64 stride;
+  };
+
+  // Values that lie as a copy would are read in place. So are any that few rows read.
+  AT_INLINE Panels value_panels(Span block) const {
+    if constexpr (L.values.in_place) {
+      const Lines lines = lines_of<L.values>(f.values, block, sizes.columns, nullptr);
+      const bool is_like_copy = lines.pitch <= W && (u64)lines.first % (N * sizeof(f32)) == 0;
+      if (is_like_copy || sizes.rows <= kFewRows) return {lines, W};
+    }
+    return {{memory + plan.values_at, W}, plan.block_keys * W};
+  }
+
   AT_INLINE void pack(Span keys) const {
     for_dots([&](auto dot, const auto& operands) AT_LAMBDA {
       const i64 depth = sizes.depths[dot.value];
@@ -158,6 +174,7 @@ struct AttentionTask {
           {keys.begin, keys.size(), 0, depth}, memory + plan.keys_at[dot.value], round_up(depth, N) * W);
     });
     if constexpr (L.has_values) {
+      if (value_panels(keys).first.first != memory + plan.values_at) return;
       pack_panels<as_product(L, L.tile_vectors, !L.values.along_line)>(
           [load = f.values.load, batch = batch](i64 column, i64 key, i64 count)
               AT_LAMBDA { return load(batch, key, column, count); },
@@ -165,10 +182,25 @@ struct AttentionTask {
     }
   }
 
+  // While few rows multiply this block, they fetch the next, which may be the next batch's first.
+  template <OperandLayout O, class Source>
+  AT_INLINE Lookahead look_ahead(const Source& source, Span block, i64 length) const {
+    const bool is_last = block.end == sizes.keys;
+    if (O.source_bytes == 0 || sizes.rows > kFewRows || (is_last && batch + 1 == sizes.batches)) return {};
+    const i64 key = is_last ? 0 : block.end, lines = min(plan.block_keys, sizes.keys - key);
+    const auto* first = (const char*)source.address(batch + is_last, key);
+    const i64 bytes = length * O.source_bytes;
+    const i64 turns = ceil_div(rows.size(), L.tile_rows) * block.size() * length / (W * kChunk);
+    return {first, bytes, (const char*)source.address(batch + is_last, key + 1) - first, lines,
+            ceil_div(lines * ceil_div(bytes, 64), max(turns, 1))};
+  }
+
   // The packed block stays in L2, and the scores of each strip of rows in L1.
   AT_INLINE void run_panels(const Lines* queries, Span block) const {
     constexpr ProductLayout kStrips = as_product(L, L.tile_vectors);
     bool is_packed = false;
+    Lookahead next_keys = look_ahead<L.keys[0]>(f.first.keys, block, sizes.depths[0]), next_values;
+    if constexpr (L.has_values) next_values = look_ahead<L.values>(f.values, block, sizes.columns);
     AT_KEEP_LOOP
     for (i64 row = 0; row < rows.size(); row += L.tile_rows) {
       const Span some{rows.begin + row, min(rows.begin + row + L.tile_rows, rows.end)};
@@ -183,17 +215,18 @@ struct AttentionTask {
         for_row_tiles<kStrips>(some.size(), [&](auto height, i64 r) AT_LAMBDA {
           multiply_keys<L, height.value>({queries[dot.value][row + r], queries[dot.value].pitch}, panel,
                                          depth, keys.size(), scores(dot.value) + r * score_pitch(),
-                                         score_pitch());
+                                         score_pitch(), next_keys);
         });
       });
       alignas(64) f32 factors[N];
       weigh(some, 0, keys, factors);
       if constexpr (L.has_values) {
+        const Panels values = value_panels(block);
         for_row_tiles<kStrips>(some.size(), [&](auto height, i64 r) AT_LAMBDA {
           multiply_values<L, height.value>({scores(0) + r * score_pitch(), score_pitch()},
-                                           memory + plan.values_at + skipped * W, plan.block_keys * W,
+                                           {values.first[skipped], values.first.pitch}, values.stride,
                                            keys.size(), sizes.columns, factors + r,
-                                           states.sums + (row + r) * states.pitch, states.pitch);
+                                           states.sums + (row + r) * states.pitch, states.pitch, next_values);
         });
       }
     }

@@ -9,7 +9,7 @@ namespace at {
 // An operand is lines, one for each row or key, along a depth or along the columns.
 struct OperandLayout {
   bool along_line = true;  // its vectors run along a line, else across lines
-  bool in_place = false;   // its lines are f32 in whole vectors, evenly spaced
+  bool in_place = false;   // its lines are f32, evenly spaced, and whole vectors where those are loaded
   int source_bytes = 0;    // of an element, if lines are contiguous where they come from
 };
 
@@ -41,6 +41,9 @@ struct AttentionLayout {
 
 // With few rows, this many keys or values stay in L1 while the rows pass them.
 constexpr i64 kThinLines = 16;
+
+// Up to this many rows, packing a block costs much beside multiplying it.
+constexpr i64 kFewRows = 48;
 
 struct AttentionSizes {
   i64 batches = 1;

@@ -49,7 +49,7 @@ struct RowStates {
     write(factors, exp_nonpositive(shift_of(before) - shift_of(after)));
   }
 
-  // Turns `count` scores of the row into weights. That is a whole number of tiles.
+  // Turns `count` scores of the row into weights. That is a whole number of vectors.
   AT_INLINE void weigh(i64 row, f32* scores, i64 count, f32 shift, f32 factor) const {
     vec<f32, N> total{};
     const auto step = [&]<int M>(f32* at) AT_LAMBDA {
@@ -57,11 +57,11 @@ struct RowStates {
       write(at, weights);
       total += folded(weights);
     };
-    constexpr int kWidth = L.tile_width(), kStep = max(4 * N, kWidth);
     i64 key = 0;
     AT_KEEP_LOOP
-    for (; key + kStep <= count; key += kStep) step.template operator()<kStep>(scores + key);
-    if (kStep > kWidth && key < count) step.template operator()<kWidth>(scores + key);
+    for (; key + 4 * N <= count; key += 4 * N) step.template operator()<4 * N>(scores + key);
+    AT_KEEP_LOOP
+    for (; key < count; key += N) step.template operator()<N>(scores + key);
     write(totals + row * N, fma(read<N>(totals + row * N), splat<N>(factor), total));
   }
 

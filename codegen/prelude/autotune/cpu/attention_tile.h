@@ -25,17 +25,16 @@ constexpr ProductLayout as_product(const AttentionLayout& layout, int vectors, b
           .b_along_depth = along_depth};
 }
 
-// Calls take(row, vector, sums) with the product of `Rows` lines and one panel.
+// Calls take(row, vector, sums) with the product of `Rows` lines and one panel, whose steps in depth are
+// `panel`'s lines.
 template <AttentionLayout L, int Rows, int Vectors, class Take>
-AT_INLINE void multiply_panel(Lines lines, const f32* panel, i64 depth, Take take) {
+AT_INLINE void multiply_panel(Lines lines, Lines panel, i64 depth, Lookahead& ahead, Take take) {
   const f32* rows[Rows];
   AT_UNROLL
   for (int r = 0; r < Rows; ++r) rows[r] = lines[r];
   vec<f32, L.lanes> tile[Rows * Vectors] = {};
-  Lookahead none;
-  const auto load_panel = [&](i64 k, int v)
-                              AT_LAMBDA { return read<L.lanes>(panel + k * L.tile_width() + v * L.lanes); };
-  multiply_tile<as_product(L, Vectors)>(rows, load_panel, depth, none, tile);
+  const auto load_panel = [&](i64 k, int v) AT_LAMBDA { return read<L.lanes>(panel[k] + v * L.lanes); };
+  multiply_tile<as_product(L, Vectors)>(rows, load_panel, depth, ahead, tile);
   AT_UNROLL
   for (int i = 0; i < Rows * Vectors; ++i) take(i / Vectors, i % Vectors, tile[i]);
 }
@@ -43,21 +42,29 @@ AT_INLINE void multiply_panel(Lines lines, const f32* panel, i64 depth, Take tak
 // scores[row][key] for `count` keys, whose panels start at `panel`.
 template <AttentionLayout L, int Rows>
 static __attribute__((noinline)) void multiply_keys(Lines queries, const f32* panel, i64 depth, i64 count,
-                                                    f32* scores, i64 pitch) {
-  constexpr int N = L.lanes;
+                                                    f32* scores, i64 pitch, Lookahead& next) {
+  constexpr int N = L.lanes, W = L.tile_width();
+  constexpr int kNarrowKeys = L.whole_tiles_of_keys ? 0 : W / 2;
+  Lookahead ahead = next;
+  const auto keep = [&](int r, int v, vec<f32, N> dots)
+                        AT_LAMBDA { write(scores + r * pitch + v * N, dots); };
   AT_KEEP_LOOP
-  for (i64 key = 0; key < count; key += L.tile_width(), panel += round_up(depth, N) * L.tile_width()) {
-    multiply_panel<L, Rows, L.tile_vectors>(queries, panel, depth,
-                                            [&](int r, int v, vec<f32, N> dots)
-                                                AT_LAMBDA { write(scores + r * pitch + key + v * N, dots); });
-  }
+  for (; count > kNarrowKeys; count -= W, scores += W, panel += round_up(depth, N) * W)
+    multiply_panel<L, Rows, L.tile_vectors>(queries, {panel, W}, depth, ahead, keep);
+  AT_KEEP_LOOP
+  for (; kNarrowKeys > 0 && count > 0; count -= N, scores += N, panel += N)
+    multiply_panel<L, Rows, 1>(queries, {panel, W}, depth, ahead, keep);
+  next = ahead;
 }
 
 // sums[row] = sums[row] x factors[row] + the weighted sum of `count` values. Panels are `stride` apart.
 template <AttentionLayout L, int Rows>
-static __attribute__((noinline)) void multiply_values(Lines weights, const f32* panel, i64 stride, i64 count,
-                                                      i64 columns, const f32* factors, f32* sums, i64 pitch) {
+static __attribute__((noinline)) void multiply_values(Lines weights, Lines panel, i64 stride, i64 count,
+                                                      i64 columns, const f32* factors, f32* sums, i64 pitch,
+                                                      Lookahead& next) {
   constexpr int N = L.lanes;
+  if constexpr (!L.values.in_place) panel.pitch = L.tile_width();
+  Lookahead ahead = next;
   const auto add = [&](int r, int v, vec<f32, N> more) AT_LAMBDA {
     f32* const at = sums + r * pitch + v * N;
     write(at, L.has_softmax ? fma(read<N>(at), splat<N>(factors[r]), more) : read<N>(at) + more);
@@ -65,11 +72,12 @@ static __attribute__((noinline)) void multiply_values(Lines weights, const f32* 
   constexpr bool kHasNarrowTile = L.last_vectors < L.tile_vectors;
   AT_KEEP_LOOP
   for (; columns > (kHasNarrowTile ? L.tile_width() : 0); columns -= L.tile_width()) {
-    multiply_panel<L, Rows, L.tile_vectors>(weights, panel, count, add);
-    panel += stride;
+    multiply_panel<L, Rows, L.tile_vectors>(weights, panel, count, ahead, add);
+    panel.first += stride;
     sums += L.tile_width();
   }
-  if constexpr (kHasNarrowTile) multiply_panel<L, Rows, L.last_vectors>(weights, panel, count, add);
+  if constexpr (kHasNarrowTile) multiply_panel<L, Rows, L.last_vectors>(weights, panel, count, ahead, add);
+  next = ahead;
 }
 
 // Calls group(Constant<height>, row) on even groups of at most three rows, whose sums fit the registers.
