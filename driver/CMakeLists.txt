@@ -30,8 +30,8 @@ file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(autotune ${cli_sources})
 autotune_use_room(autotune driver cli)
 target_compile_definitions(autotune PRIVATE AUTOTUNE_VERSION="${PROJECT_VERSION}")
-# Nothing in the commands is hot, and their JSON is slow to optimise.
-target_compile_options(autotune PRIVATE $<$<CONFIG:Release>:-O0>)
+# Their JSON is slow to optimise. With -O0, every room would link their copies of the standard templates.
+target_compile_options(autotune PRIVATE $<$<CONFIG:Release>:-O1>)
 install(TARGETS autotune RUNTIME DESTINATION bin)
 
 include(api/DriverLibrary.cmake)

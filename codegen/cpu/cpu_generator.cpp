@@ -51,10 +51,10 @@ class CpuGenerator final : public Generator {
     if (is_new) {
       const Structure structure = structures_.build(answers, {});
       for (const Knob& knob : all_knobs(structure, {})) entry->second.insert(knob.name);
-      // Streaming may time well alone, but whatever reads a small result next would have found it in a cache.
-      double bytes = 0;
-      for (const auto& [id, count] : touched_bytes(structure.nest, {})) bytes += count;
-      if (bytes < static_cast<double>(target_.l3_bytes) / 4) entry->second.erase(std::string(kStream));
+      // Streaming may time well alone, but whatever reads the result next would have found it in a cache.
+      const std::int64_t cache_bytes = options_.has_reader ? target_.l3_bytes / 4 : private_cache_bytes();
+      if (bytes_of(structure, {}) < static_cast<double>(cache_bytes))
+        entry->second.erase(std::string(kStream));
     }
     return &entry->second;
   }
@@ -94,6 +94,14 @@ class CpuGenerator final : public Generator {
     std::vector<Config> openings;
   };
 
+  std::int64_t private_cache_bytes() const { return target_.l2_bytes * options_.threads; }
+
+  static double bytes_of(const Structure& structure, const SymbolValues& sizes) {
+    double bytes = 0;
+    for (const auto& [id, count] : touched_bytes(structure.nest, sizes)) bytes += count;
+    return bytes;
+  }
+
   Nest nest_of(const Config& config) const {
     const std::lock_guard lock(mutex_);
     return structures_.build(config, {}).nest;
@@ -129,7 +137,19 @@ class CpuGenerator final : public Generator {
       if (!is_hopeless && found.openings.size() < kMostOpenings)
         found.openings.push_back(std::move(defaults));
     }
+    if (bytes_of(ranked[0], sizes) > static_cast<double>(private_cache_bytes()))
+      add_prefetching(found.openings);
     return found;
+  }
+
+  // What pays where the shared cache is slow, as on most servers. Its knobs only gain together.
+  static void add_prefetching(std::vector<Config>& openings) {
+    Config config = openings.front();
+    for (const std::string_view knob : {kPrefetch, kPrefetchOut}) config[std::string(knob)] = 2048;
+    config[std::string(kPrefetchRow)] = 1;
+    openings.push_back(config);
+    config[std::string(kStream)] = 1;
+    openings.push_back(config);
   }
 
   const Survey& survey_at(const SymbolValues& sizes) const {

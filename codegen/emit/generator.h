@@ -48,6 +48,8 @@ struct GeneratorOptions {
   // For a namespace in a model's sources: they then include nothing, and do not export their descriptor.
   bool is_piece = false;
   bool same_bits = false;  // the op alone fixes the order of every sum
+  bool has_reader =
+      false;  // another op reads the outputs next. It changes no source, only what is worth trying
 };
 
 enum class TilingMode {

@@ -9,6 +9,7 @@
 #include "codegen/reference/pointwise.h"
 #include "codegen/reference/reduction_noise.h"
 #include "codegen/reference/reductions.h"
+#include "codegen/reference/scramble.h"
 #include "runtime/base/error.h"
 
 namespace autotune::codegen::reference {
@@ -25,10 +26,10 @@ constexpr std::int64_t kMostIndexChoices = 4096;
 constexpr std::int64_t kMostNoiseKept = (std::int64_t{1} << 30) / sizeof(Noise);
 
 template <typename Visit>
-void for_each_chunk(std::int64_t count, Visit visit) {
+void for_each_chunk(std::int64_t count, Visit visit, std::int64_t length = kChunk) {
   Extents positions;
-  for (std::int64_t first = 0; first < count; first += kChunk) {
-    positions.resize(std::min(kChunk, count - first));
+  for (std::int64_t first = 0; first < count; first += length) {
+    positions.resize(std::min(length, count - first));
     std::iota(positions.begin(), positions.end(), first);
     visit(Positions(positions));
   }
@@ -61,6 +62,13 @@ Evaluator::Evaluator(const Graph& graph, const SymbolValues& sizes, std::span<co
   }
   for (const NodeId id : fresh_starts) slots_[id].starts_afresh = true;
   defer_long_scores();
+}
+
+void Evaluator::sample_roots(std::int64_t share, std::uint64_t seed) {
+  constexpr std::int64_t kTermsWorthDemand = 64;
+  root_share_ = share;
+  root_seed_ = seed;
+  for (Slot& slot : slots_) slot.on_demand |= slot.terms >= kTermsWorthDemand;
 }
 
 void Evaluator::map_positions(NodeId id) {
@@ -163,10 +171,25 @@ void Evaluator::evaluate(std::span<const NodeId> roots, const Take& take) {
   std::map<std::int64_t, std::vector<std::size_t>> by_count;
   for (std::size_t i = 0; i < roots.size(); ++i) by_count[slots_[roots[i]].count].push_back(i);
   for (const auto& group : by_count) {
-    for_each_chunk(group.first, [&](Positions positions) {
+    constexpr std::int64_t kFewestRuns = 8;
+    const std::int64_t count = group.first;
+    const std::int64_t run =
+        root_share_ == 1 ? kChunk : std::clamp<std::int64_t>(count / root_share_ / kFewestRuns, 1, kChunk);
+    const auto visit = [&](Positions positions) {
+      const auto share = static_cast<std::uint64_t>(root_share_),
+                 index = static_cast<std::uint64_t>(positions[0] / run);
+      const bool is_sampled =
+          positions.back() == count - 1 || scramble(root_seed_ + index / share) % share == index % share;
       Frame frame{positions, {}};
-      for (std::size_t i : group.second) take(i, positions[0], chunk_in(roots[i], frame).cells);
-    });
+      for (std::size_t i : group.second) {
+        if (is_sampled) {
+          take(i, positions[0], chunk_in(roots[i], frame).cells);
+        } else {
+          take(i, positions[0], Cells(positions.size(), any_value(graph_.nodes[roots[i]].dtype)));
+        }
+      }
+    };
+    for_each_chunk(count, visit, run);
   }
 }
 

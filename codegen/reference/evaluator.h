@@ -31,6 +31,9 @@ class Evaluator {
   // whether the graph has one.
   bool sample_attention(std::uint64_t seed);
 
+  // Of each root, only about one element in `share` is then computed, in runs. The others may be anything.
+  void sample_roots(std::int64_t share, std::uint64_t seed);
+
   // Calls take(i, first, cells) with consecutive chunks of each roots[i]. Call it once.
   using Take = std::function<void(std::size_t root, std::int64_t first, std::span<const Cell> cells)>;
   void evaluate(std::span<const NodeId> roots, const Take& take);
@@ -48,7 +51,7 @@ class Evaluator {
     bool keep = false;    // it is computed whole, before its users
     NodeId last_use = 0;  // it may be freed once this node is computed
     bool ready = false;
-    // Of a long attention's scores and what follows them, each element is computed when it is asked for.
+    // Each element is computed when it is asked for, as a long attention's scores are.
     bool on_demand = false;
     std::vector<bool> known;                       // if it would be kept: the elements that are, so far
     ProductElements elements;                      // if it is the scores
@@ -98,6 +101,8 @@ class Evaluator {
   Mode mode_;
   std::vector<Leeway> leeway_;
   std::vector<ScoreRegion> attention_;
+  std::int64_t root_share_ = 1;
+  std::uint64_t root_seed_ = 0;
   std::int64_t noise_kept_ = 0;  // elements, in all slots
   std::vector<Slot> slots_;
 };

@@ -1,5 +1,6 @@
 #include "codegen/reference/interpreter.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <tuple>
@@ -66,6 +67,23 @@ std::uint64_t seed_of(std::span<const Tensor> inputs) {
   return std::hash<std::string>()(bytes);
 }
 
+// Returns whether any element is left out.
+bool choose_sample(reference::Evaluator& evaluator, const Graph& graph, std::span<const Tensor> inputs,
+                   Sampling sampling) {
+  constexpr std::int64_t kSampledElements = 1 << 16, kLeastShare = 4;
+  if (sampling == Sampling::None) return false;
+  if (evaluator.sample_attention(seed_of(inputs))) return true;
+  std::int64_t share = 0;
+  for (const Tensor& input : inputs) share = std::max(share, input.count() / kSampledElements);
+  // A product is computed whole, and an integer has no value that marks it as left out.
+  if (sampling != Sampling::LargeOps || share < kLeastShare ||
+      std::ranges::count(graph.nodes, Primitive::Matmul, &Node::op) > 0 ||
+      !std::ranges::all_of(graph.signature.outputs, is_float, &TensorSpec::dtype))
+    return false;
+  evaluator.sample_roots(share, seed_of(inputs));
+  return true;
+}
+
 }  // namespace
 
 Expected computed_part(const Expected& sampled) {
@@ -109,7 +127,7 @@ std::vector<Expected> interpret(const Graph& graph, const SymbolValues& sizes, s
   bool is_sampled = false;
   {
     reference::Evaluator intervals(graph, sizes, inputs, reference::Mode::Intervals);
-    is_sampled = options.may_sample && intervals.sample_attention(seed_of(inputs));
+    is_sampled = choose_sample(intervals, graph, inputs, options.sampling);
     evaluate_outputs(intervals, graph, wide, bounds);
     fresh_starts = intervals.dominant_roundings();
   }
@@ -130,7 +148,7 @@ std::vector<Expected> interpret(const Graph& graph, const SymbolValues& sizes, s
   });
   if (!wide.empty()) {
     reference::Evaluator noise(graph, sizes, inputs, reference::Mode::Noise, fresh_starts);
-    if (is_sampled) noise.sample_attention(seed_of(inputs));
+    choose_sample(noise, graph, inputs, options.sampling);
     evaluate_outputs(noise, graph, wide, bounds);
   }
 

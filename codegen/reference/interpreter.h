@@ -21,10 +21,17 @@ struct Expected {
 // several times as long as the first. Tests compare the choices.
 enum class Narrowing { WhereWide, Never, Always };
 
+// Which elements may be left out. The inputs' values choose the others.
+enum class Sampling {
+  None,
+  LongAttention,  // most of its rows
+  LargeOps,       // also most of the outputs of any op with large tensors
+};
+
 struct InterpreterOptions {
   bool keep_values = false;
   Narrowing narrowing = Narrowing::WhereWide;
-  bool may_sample = false;  // the rows of a long attention, which the inputs' values choose
+  Sampling sampling = Sampling::None;
 };
 
 // Its elements that were computed, in a row.

@@ -161,7 +161,8 @@ driver::PendingList find_pending_ops(const Arguments& arguments, const driver::S
 }
 
 int tune_ops(const Arguments& arguments) {
-  const driver::Settings settings = settings_from(arguments);
+  driver::Settings settings = settings_from(arguments);
+  settings.conditions.has_reader = arguments.flag("read-next");
   driver::TuneOptions options = search_options_from(arguments);
   options.force = arguments.flag("force");
   read_pieces_option(arguments, options);
@@ -197,6 +198,7 @@ Command tune_command() {
               {"force", "", "resume the search although a result is committed", Given::AlsoInEnvironment},
               {"pieces", "MODE", "of a model: search them, list their searches for other machines, or done"},
               {"profile", "DIR", "tune the pending ops that a profile recorded, with the store's own"},
+              {"read-next", "", "another op reads the outputs next, so leave them in the caches"},
               kCacheOption,
               kShapeInputOption,
           })),

@@ -23,6 +23,7 @@ struct CallConditions {
   bool has_cold_constants = false;  // so much else is read between calls that each fetches its own
   bool has_cold_inputs = false;     // the same for the others
   bool is_misaligned = false;       // they start 16 bytes into a cache line, as `malloc` leaves them
+  bool has_reader = false;          // another op reads the outputs next, and would find them in a cache
 
   bool is_cold() const { return has_cold_constants || has_cold_inputs; }
 };

@@ -26,10 +26,11 @@
 namespace autotune::driver {
 namespace {
 
-// However slow the reference is, a search keeps half of its budget.
+// A search that is short already would otherwise try next to nothing.
 tuner::SearchOptions less_reference(tuner::SearchOptions options, double reference_seconds) {
+  constexpr double kSecondsKept = 5;
   if (std::optional<double>& budget = options.budget_seconds)
-    *budget -= std::min(reference_seconds, *budget / 2);
+    budget = std::max(*budget - reference_seconds, std::min(*budget, kSecondsKept));
   return options;
 }
 

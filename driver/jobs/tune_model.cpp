@@ -62,6 +62,7 @@ class ModelTuning {
   ModelTuning(const Workload& model, const Settings& settings, const TuneOptions& options)
       : model_(model), settings_(settings), options_(options), record_(model, settings) {
     for (const SizeBucket& point : model.plan_sizes(options.dims)) add_point(point.sizes);
+    piece_settings_.conditions.has_reader = true;
     piece_settings_.conditions.has_cold_constants =
         record_.target().is_host() && weight_bytes() > host_cpu().l3_bytes / 2;
     budget_ = options.budget_seconds;

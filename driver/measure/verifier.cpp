@@ -138,7 +138,9 @@ bool Verifier::add_further_case(int index, Evidence* evidence) {
 
 double Verifier::reference_seconds_to_ship() const {
   const Site& site = odd_sizes_.testbed ? odd_sizes_ : main_;
-  return remakes_further_cases_ ? Oracle::kMostFurtherCases * site.reference_seconds : 0;
+  // A generated op's further cases are only sampled, but their data must still be made.
+  const double share = builder_.op().graph() != nullptr ? 0.5 : 1;
+  return remakes_further_cases_ ? share * Oracle::kMostFurtherCases * site.reference_seconds : 0;
 }
 
 int Verifier::checks_to_ship() const {

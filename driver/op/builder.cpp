@@ -57,7 +57,8 @@ codegen::GeneratorOptions Builder::generator_options() const {
   return {.name = op_.info().identifier,
           .threads = settings_.threads,
           .force_unknown = settings_.force_unknown,
-          .same_bits = settings_.same_bits};
+          .same_bits = settings_.same_bits,
+          .has_reader = settings_.conditions.has_reader};
 }
 
 // A product's blocks are planned on the host, so constants would gain it nothing, and its compiles are slow.

@@ -38,12 +38,12 @@ class GeneratedSource : public KernelSource {
     tuner::Space space(std::move(knobs));
     for (const codegen::Config& opening : generator_->openings(sizes))
       guide.openings.push_back(space.nearest_point({opening.begin(), opening.end()}));
-    guide.canonical = [generator = generator_, plain = space](tuner::Point point) {
+    guide.knobs_in_use = [generator = generator_, plain = space](const tuner::Point& point) {
       const std::set<std::string>* in_use = generator->knobs_in_use(as_integers(plain.config(point)));
-      for (std::size_t k = 0; in_use && k < point.size(); ++k) {
-        if (!in_use->contains(plain.knobs()[k].name)) point[k] = plain.knobs()[k].initial;
-      }
-      return point;
+      std::vector<bool> flags;
+      flags.reserve(point.size());
+      for (const tuner::Knob& knob : plain.knobs()) flags.push_back(!in_use || in_use->contains(knob.name));
+      return flags;
     };
     space.set_guide(std::move(guide));
     return space;
@@ -131,7 +131,7 @@ class GraphOp : public Op {
 
   std::vector<codegen::Expected> expected(const SymbolValues& sizes,
                                           std::span<const Tensor> inputs) const override {
-    return codegen::interpret(graph_, sizes, inputs, {.may_sample = true});
+    return codegen::interpret(graph_, sizes, inputs, {.sampling = codegen::Sampling::LongAttention});
   }
 
   // Walks back from the outputs, bounding how many elements of each node are used, so that an embedding's

@@ -37,7 +37,11 @@ class InterpreterOracle : public Oracle {
     if (op_.graph() == nullptr || index >= std::ssize(kFurtherKinds)) return std::nullopt;
     const auto [kind, label] = kFurtherKinds.at(index);
     try {
-      Case further = case_of(codegen::sample_inputs(*op_.graph(), sizes_, seed + 1 + index, kind));
+      throw_if_cancelled(builder_.settings().cancelled);
+      Case further{codegen::sample_inputs(*op_.graph(), sizes_, seed + 1 + index, kind)};
+      // The first case has judged every position, and these are about the values.
+      further.expected =
+          codegen::interpret(*op_.graph(), sizes_, further.inputs, {.sampling = codegen::Sampling::LargeOps});
       further.label = label;
       return further;
     } catch (const Error& error) {

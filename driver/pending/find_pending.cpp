@@ -45,7 +45,7 @@ Settings settings_to_join(const Op& op, Settings settings, const Manifest& manif
 CallConditions usual_conditions(const Demand& served) {
   const auto is_usual = [&](std::int64_t calls) { return 2 * calls > served.timed_calls; };
   return {is_usual(served.cold_constant_calls), is_usual(served.cold_input_calls),
-          is_usual(served.misaligned_calls)};
+          is_usual(served.misaligned_calls), /*has_reader=*/true};
 }
 
 class Finder {

@@ -70,12 +70,10 @@ TEST_CASE("the model beats random on random landscapes, with and without noise")
 
 TEST_CASE("the model opens with each structure, drops the slow one, and leaves idle knobs alone") {
   Space space = cube_space(6, 5, {});
-  space.set_guide({.openings = {Point(6, 0), {2, 0, 0, 0, 0, 0}, {4, 0, 0, 0, 0, 0}},
-                   .structural_knobs = {0},
-                   .canonical = [](Point point) {
-                     point[5] = 0;
-                     return point;
-                   }});
+  space.set_guide(
+      {.openings = {Point(6, 0), {2, 0, 0, 0, 0, 0}, {4, 0, 0, 0, 0, 0}},
+       .structural_knobs = {0},
+       .knobs_in_use = [](const Point&) { return std::vector{true, true, true, true, true, false}; }});
   const auto strategy = make_strategy("model", space, 1);
   for (int trial = 0; trial < 40; ++trial) {
     const Point point = strategy->propose().value();

@@ -104,7 +104,7 @@ double Pace::seconds_before_final() const {
 }
 
 bool Pace::has_time_for(int trials) const {
-  if (std::isnan(call_ns_)) return search_seconds_left() > 0;
+  if (std::isnan(call_ns_)) return trials == 1 && search_seconds_left() > 0;
   const double as_finalist =
       final_check_seconds() + kFewestFinalRounds * Bench::visit_seconds(call_ns_, Care::Final);
   return search_seconds_left() > trials * call_ns_ * 1e-9 + (finalists(trials) - finalists()) * as_finalist;

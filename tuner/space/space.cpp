@@ -129,6 +129,20 @@ Point Space::nearest_point(const Config& config) const {
   return point;
 }
 
+Point Space::canonical(Point point) const {
+  if (!guide_.knobs_in_use) return point;
+  Point structure;
+  structure.reserve(guide_.structural_knobs.size());
+  for (const std::size_t k : guide_.structural_knobs) structure.push_back(point[k]);
+  auto found = knobs_in_use_.find(structure);
+  if (found == knobs_in_use_.end())
+    found = knobs_in_use_.emplace(structure, guide_.knobs_in_use(point)).first;
+  for (std::size_t k = 0; k < point.size(); ++k) {
+    if (!found->second[k]) point[k] = knobs_[k].initial;
+  }
+  return point;
+}
+
 Point Space::variant_of(Point point) const {
   for (std::size_t k = 0; k < knobs_.size(); ++k) {
     if (knobs_[k].kind == KnobKind::Tiling) point[k] = knobs_[k].initial;

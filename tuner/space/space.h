@@ -44,8 +44,8 @@ using Constraint = std::function<bool(const Point&)>;
 struct Guide {
   std::vector<Point> openings;                // unlike one another, and each worth an early trial
   std::vector<std::size_t> structural_knobs;  // those that set the openings apart
-  // Resets the knobs that make no difference at a point, so that equal kernels are tried once. May be empty.
-  std::function<Point(Point)> canonical;
+  // For each knob, whether it makes a difference in a point's structure. May be empty.
+  std::function<std::vector<bool>(const Point&)> knobs_in_use;
 };
 
 class Space {
@@ -65,7 +65,8 @@ class Space {
 
   void set_guide(Guide guide) { guide_ = std::move(guide); }
   const Guide& guide() const { return guide_; }
-  Point canonical(Point point) const { return guide_.canonical ? guide_.canonical(std::move(point)) : point; }
+  // Resets the knobs that make no difference at the point, so that equal kernels are tried once.
+  Point canonical(Point point) const;
 
   // Steps to the next point, allowed or not, tiling knobs fastest. False on wrapping round to all zeros.
   bool advance(Point& point) const;
@@ -83,6 +84,7 @@ class Space {
   std::vector<Constraint> constraints_;
   std::shared_ptr<const std::vector<Point>> listed_;
   Guide guide_;
+  mutable std::map<Point, std::vector<bool>> knobs_in_use_;  // by the structural knobs' values
 };
 
 // The indices of a knob's values, with numbers in ascending order before any strings.

@@ -12,7 +12,10 @@ constexpr double kWidestGap = 1.3;
 }  // namespace
 
 StructureRace::StructureRace(const Space& space) : knobs_(space.guide().structural_knobs), best_ns_(NAN) {
-  for (const Point& opening : space.guide().openings) runners_.push_back({space.canonical(opening), NAN});
+  for (const Point& opening : space.guide().openings) {
+    const auto is_like = [&](const Runner& runner) { return shares_structure(runner.opening, opening); };
+    if (std::ranges::none_of(runners_, is_like)) runners_.push_back({space.canonical(opening), NAN});
+  }
 }
 
 bool StructureRace::shares_structure(const Point& a, const Point& b) const {
