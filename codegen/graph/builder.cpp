@@ -100,6 +100,11 @@ bool GraphBuilder::fits_in(const Size& a, const Size& b) {
   return false;
 }
 
+bool GraphBuilder::are_equal(const Size& a, const Size& b, bool may_broadcast) const {
+  if (a != b) unequal_sizes_ = {a, b, may_broadcast};
+  return a == b;
+}
+
 void GraphBuilder::check_sizes(const Shape& shape) const {
   for (const Size& size : shape) {
     if (at_most(0, size, symbols()) != Holds::NotAlways) continue;

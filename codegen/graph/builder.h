@@ -57,6 +57,11 @@ struct OutputOptions {
   std::optional<std::string> into;  // the input to write over
 };
 
+struct UnequalSizes {
+  Size a, b;
+  bool may_broadcast = false;  // so that either could be 1 instead
+};
+
 // Dimensions, which may count from the end; none at all stands for every one.
 using ReducedAxes = std::optional<std::vector<std::int64_t>>;
 
@@ -180,6 +185,9 @@ class GraphBuilder {
   // Whether a <= b wherever that can be told. If not, it keeps b - a, for a reader that can narrow a range.
   bool fits_in(const Size& a, const Size& b);
   const std::optional<Size>& unmet_margin() const { return unmet_margin_; }
+  // Whether a and b are the same. If not, it keeps them, for a reader that can relate its symbols.
+  bool are_equal(const Size& a, const Size& b, bool may_broadcast = false) const;
+  const std::optional<UnequalSizes>& unequal_sizes() const { return unequal_sizes_; }
   Size least(const Size& a, const Size& b) const;
   Size greatest(const Size& a, const Size& b) const;
 
@@ -210,6 +218,7 @@ class GraphBuilder {
   std::set<std::string> output_names_;
   std::string label_;
   std::optional<Size> unmet_margin_;
+  mutable std::optional<UnequalSizes> unequal_sizes_;
 };
 
 }  // namespace autotune::codegen

@@ -59,6 +59,7 @@ Value GraphBuilder::reshape(const Value& x, Shape shape) {
     const Size known = element_count(with_size(shape, static_cast<int>(open - shape.begin()), 1));
     const auto rest = known == 0 ? std::nullopt : count.divide_exactly(known);
     if (!rest) {
+      if (known != 0) are_equal(count, known * floor_div(count, known));
       bad_input("{} cannot take the shape {}: no one size for the -1 makes {} elements", x.describe(),
                 shape_text(shape), count.str());
     }
@@ -66,7 +67,8 @@ Value GraphBuilder::reshape(const Value& x, Shape shape) {
   }
   check_sizes(shape);
   if (const Size wanted = element_count(shape);
-      wanted != count && !(always_at_most(wanted, count) && always_at_most(count, wanted))) {
+      wanted != count && !(always_at_most(wanted, count) && always_at_most(count, wanted)) &&
+      !are_equal(count, wanted)) {
     bad_input("{} has {} elements, so it cannot take the shape {}, which has {}", x.describe(), count.str(),
               shape_text(shape), wanted.str());
   }
@@ -82,7 +84,7 @@ Value GraphBuilder::expand(const Value& x, Shape shape) {
   for (const Size& size : x.shape()) {
     Size& wanted = shape[aligned.size()];
     if (wanted == -1) wanted = size;
-    if (size != 1 && size != wanted) {
+    if (size != 1 && !are_equal(wanted, size, true)) {
       bad_input("{} cannot expand to {}: only a size of 1 can change", x.describe(), shape_text(shape));
     }
     aligned.push_back(size);
@@ -161,7 +163,9 @@ Value GraphBuilder::cat(std::vector<Value> parts, std::int64_t dim) {
   Node node{.op = Primitive::Cat, .shape = with_size(first.shape(), axis, 0), .dims = {axis}};
   Size total = 0;
   for (const Value& part : parts) {
-    if (part.rank() != first.rank() || with_size(part.shape(), axis, 0) != node.shape) {
+    const auto is_same = [&](const Size& a, const Size& b) { return are_equal(a, b); };
+    if (part.rank() != first.rank() ||
+        !std::ranges::equal(node.shape, with_size(part.shape(), axis, 0), is_same)) {
       bad_input("{} and {} cannot be joined along dim {}: their other sizes must be equal", first.describe(),
                 part.describe(), dim);
     }
@@ -226,7 +230,9 @@ Value GraphBuilder::gather(const Value& x, std::int64_t dim, const Value& index)
     bad_input("{} and its index, {}, must have the same rank", x.describe(), index.describe());
   }
   for (int other = 0; other < x.rank(); ++other) {
-    if (other == axis || always_at_most(index.shape()[other], x.shape()[other])) continue;
+    if (other == axis || always_at_most(index.shape()[other], x.shape()[other]) ||
+        are_equal(x.shape()[other], index.shape()[other]))
+      continue;
     bad_input("the index {} must not be larger than {} at dim {}", index.describe(), x.describe(), other);
   }
   const Value values = x.rank() == 0 ? reshape(x, {1}) : x;
@@ -260,7 +266,7 @@ Value GraphBuilder::matmul(const Value& a, const Value& b) {
   const Shape left = a.rank() == 1 ? Shape{1, a.shape()[0]} : a.shape();
   const Shape right = b.rank() == 1 ? Shape{b.shape()[0], 1} : b.shape();
   const Size &rows = left.end()[-2], &inner = left.back(), &columns = right.back();
-  if (inner != right.end()[-2]) {
+  if (!are_equal(inner, right.end()[-2])) {
     refuse(fmt::format("their inner sizes are {} and {}", inner.str(), right.end()[-2].str()));
   }
   Shape batch(std::max(left.size(), right.size()) - 2, 1);
@@ -269,7 +275,7 @@ Value GraphBuilder::matmul(const Value& a, const Value& b) {
       const Size& size = (*operand)[i];
       Size& common = batch[batch.size() + 2 - operand->size() + i];
       if (common == 1) common = size;
-      if (size != 1 && size != common) refuse("their batch sizes do not broadcast");
+      if (size != 1 && !are_equal(common, size, true)) refuse("their batch sizes do not broadcast");
     }
   }
   const Value lhs = expand(reshape(rounded(a), left), with_matrix(batch, rows, inner));

@@ -52,7 +52,7 @@ Shape GraphBuilder::common_shape(std::span<const Value> operands) const {
     for (int i = 0; i < operand.rank(); ++i) {
       const Size& size = operand.shape()[operand.rank() - 1 - i];
       if (size == 1 || size == shape[i]) continue;
-      if (shape[i] != 1) {
+      if (shape[i] != 1 && !are_equal(shape[i], size, true)) {
         bad_input("{} and {} do not broadcast: their sizes at dim {} are {} and {}", set_by[i]->describe(),
                   operand.describe(), -1 - i, shape[i].str(), size.str());
       }

@@ -47,6 +47,7 @@ std::optional<double> on_reals(Primitive op, double a, double b) {
     case Primitive::Sub: return a - b;
     case Primitive::Mul: return a * b;
     case Primitive::Div: return a / b;
+    case Primitive::Pow: return std::pow(a, b);
     case Primitive::Maximum: return a > b || std::isnan(a) ? a : b;
     case Primitive::Minimum: return a < b || std::isnan(a) ? a : b;
     case Primitive::Eq: return a == b;
@@ -81,6 +82,20 @@ std::optional<KnownValues::Elements> KnownValues::find(const Value& value, const
     known_[id] = std::move(*elements);
   }
   return known_.at(value.node_);
+}
+
+std::optional<Size> KnownValues::size_behind(const Value& value) {
+  constexpr std::int64_t kMostExactInF32 = 1 << 24;
+  if (value.is_number() || element_count(value.shape()) != 1) return std::nullopt;
+  NodeId id = value.node_;
+  for (; is_float(builder_.nodes_[id].dtype); id = builder_.nodes_[id].args[0]) {
+    const Primitive op = builder_.nodes_[id].op;
+    if (op != Primitive::Reshape && op != Primitive::Convert) return std::nullopt;
+  }
+  const auto elements = find(Value(id, builder_.nodes_[id].dtype, builder_.nodes_[id].shape));
+  const bool is_exact = elements && elements->front().integer.lower() >= 0 &&
+                        elements->front().integer.upper() <= kMostExactInF32;
+  return is_exact ? std::optional(elements->front().integer) : std::nullopt;
 }
 
 std::optional<KnownValues::Elements> KnownValues::evaluate(const Node& node,

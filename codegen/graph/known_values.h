@@ -26,6 +26,8 @@ class KnownValues {
 
   // Nothing if the value is large, needs an unknown input, or needs an op that shapes are not computed with.
   std::optional<Elements> find(const Value& value, const InputContents& contents = {});
+  // The size that a float of one element was cast from, if the cast is exact.
+  std::optional<Size> size_behind(const Value& value);
 
  private:
   std::optional<Elements> evaluate(const Node& node, const InputContents& contents) const;

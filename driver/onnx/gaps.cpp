@@ -1,6 +1,7 @@
 #include "driver/onnx/gaps.h"
 
 #include "driver/onnx/foreign_shapes.h"
+#include "driver/onnx/needed_nodes.h"
 #include "runtime/base/error.h"
 #include "runtime/text/words.h"
 
@@ -20,7 +21,7 @@ void unless_refused(const Step& step) {
 
 std::string Gaps::obstacle(const Node& node) const {
   if (!is_supported(node)) return fmt::format("the op {} is not supported", quote_name(full_op_name(node)));
-  for (const std::string& input : node.inputs) {
+  for (const std::string& input : values_read_by(node)) {
     if (const auto found = unknown_.find(input); found != unknown_.end()) return found->second;
   }
   return "";
@@ -28,14 +29,14 @@ std::string Gaps::obstacle(const Node& node) const {
 
 void Gaps::leave_out(const Node& node, const std::string& reason) {
   left_out_.push_back({node_name(node), full_op_name(node), reason});
-  for (const std::string& input : node.inputs) keep(input);
+  for (const std::string& input : values_read_by(node)) keep(input);
   stand_in_for_outputs(node);
 
   // Every node downstream names the first cause, so that they can be listed together.
   std::string cause =
       fmt::format("it follows {} ({}), whose result has no known shape; a model can declare it",
                   quote_name(node_name(node)), full_op_name(node));
-  for (const std::string& input : node.inputs) {
+  for (const std::string& input : values_read_by(node)) {
     if (unknown_.contains(input)) cause = unknown_.at(input);
   }
   for (const std::string& output : node.outputs) {

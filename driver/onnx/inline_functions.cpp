@@ -44,6 +44,7 @@ class Inliner {
       if (!node.name.empty()) node.name = scope + node.name;
       for (std::string& name : node.inputs) name = outer_name(name);
       for (std::string& name : node.outputs) name = outer_name(name);
+      for (auto& [inside, outside] : node.captures) outside = outer_name(outside);
       for (auto& [name, attribute] : std::exchange(node.attributes, {})) {
         if (attribute.reference.empty()) {
           node.attributes[name] = std::move(attribute);

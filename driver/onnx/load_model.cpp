@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <climits>
 #include <cstring>
+#include <set>
 
 #include "codegen/graph/json_fields.h"
 #include "codegen/graph/limits.h"
@@ -153,7 +154,9 @@ StoredTensor store_tensor(const schema::TensorProto& proto, const std::optional<
   }
 }
 
-Attribute load_attribute(const schema::AttributeProto& proto, const std::optional<std::string>& path) {
+void load_graph(schema::GraphProto& graph, const std::optional<std::string>& path, Model& model);
+
+Attribute load_attribute(schema::AttributeProto& proto, const std::optional<std::string>& path) {
   Attribute attribute{{proto.ints().begin(), proto.ints().end()},
                       {proto.floats().begin(), proto.floats().end()}};
   // A writer for proto3 leaves zeros out, and then only the type tells.
@@ -163,33 +166,53 @@ Attribute load_attribute(const schema::AttributeProto& proto, const std::optiona
   attribute.texts = {proto.strings().begin(), proto.strings().end()};
   attribute.reference = proto.ref_attr_name();
   if (proto.has_t()) attribute.tensor = store_tensor(proto.t(), path);
+  if (proto.has_g()) {
+    auto graph = std::make_shared<Model>();
+    load_graph(*proto.mutable_g(), path, *graph);
+    attribute.graph = std::move(graph);
+  }
   return attribute;
 }
 
 std::string own_domain_as_empty(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
 
-Node load_node(const schema::NodeProto& proto, const std::optional<std::string>& path) {
+void add_captures(const Model& graph, std::map<std::string, std::string>& captures) {
+  std::set<std::string_view> own{""};
+  for (const ValueInfo& input : graph.inputs) own.insert(input.name);
+  for (const Node& node : graph.nodes) own.insert(node.outputs.begin(), node.outputs.end());
+  const auto read = [&](const std::string& name) {
+    if (!own.contains(name) && !graph.initializers.contains(name)) captures[name] = name;
+  };
+  for (const ValueInfo& output : graph.outputs) read(output.name);
+  for (const Node& node : graph.nodes) {
+    std::ranges::for_each(node.inputs, read);
+    for (const auto& [inside, outside] : node.captures) read(outside);
+  }
+}
+
+Node load_node(schema::NodeProto& proto, const std::optional<std::string>& path) {
   Node node{proto.name(),
             own_domain_as_empty(proto.domain()),
             proto.op_type(),
             {proto.input().begin(), proto.input().end()},
             {proto.output().begin(), proto.output().end()}};
-  for (const auto& attribute : proto.attribute())
-    node.attributes[attribute.name()] = load_attribute(attribute, path);
+  for (auto& attribute : *proto.mutable_attribute()) {
+    const Attribute& loaded = node.attributes[attribute.name()] = load_attribute(attribute, path);
+    if (loaded.graph) add_captures(*loaded.graph, node.captures);
+  }
   node.overload = proto.overload();
   return node;
 }
 
 // A function's ops mean what the model's do, so a model that has only calls takes its opset from them.
-Functions load_functions(const schema::ModelProto& proto, const std::optional<std::string>& path,
-                         Model& model) {
+Functions load_functions(schema::ModelProto& proto, const std::optional<std::string>& path, Model& model) {
   Functions functions;
-  for (const auto& given : proto.functions()) {
+  for (auto& given : *proto.mutable_functions()) {
     Function& function = functions[{own_domain_as_empty(given.domain()), given.name(), given.overload()}];
     function = {{given.input().begin(), given.input().end()}, {given.output().begin(), given.output().end()}};
-    for (const auto& attribute : given.attribute_proto())
+    for (auto& attribute : *given.mutable_attribute_proto())
       function.defaults[attribute.name()] = load_attribute(attribute, path);
-    for (const auto& node : given.node()) function.nodes.push_back(load_node(node, path));
+    for (auto& node : *given.mutable_node()) function.nodes.push_back(load_node(node, path));
     for (const auto& import : given.opset_import()) {
       if (model.opset == 0 && own_domain_as_empty(import.domain()).empty()) model.opset = import.version();
     }
@@ -209,6 +232,23 @@ ValueInfo load_value_info(const schema::ValueInfoProto& proto) {
     info.shape->push_back({is_number ? std::optional(dim.dim_value()) : std::nullopt, dim.dim_param()});
   }
   return info;
+}
+
+void load_graph(schema::GraphProto& graph, const std::optional<std::string>& path, Model& model) {
+  if (graph.node_size() > codegen::kMaxNodes)
+    bad_input("there are more nodes than the limit of {}", codegen::kMaxNodes);
+  for (const auto& input : graph.input()) model.inputs.push_back(load_value_info(input));
+  for (const auto& output : graph.output()) model.outputs.push_back(load_value_info(output));
+  for (const auto& value : graph.value_info()) model.declared[value.name()] = load_value_info(value);
+  for (const ValueInfo& output : model.outputs) model.declared[output.name] = output;
+  for (auto& initializer : *graph.mutable_initializer()) {
+    model.initializers[initializer.name()] = store_tensor(initializer, path);
+    std::string().swap(*initializer.mutable_raw_data());  // weights are large: hold each once
+  }
+  for (const auto& sparse : graph.sparse_initializer()) {
+    model.initializers[sparse.values().name()] = {nullptr, "sparse tensors are not supported"};
+  }
+  for (auto& node : *graph.mutable_node()) model.nodes.push_back(load_node(node, path));
 }
 
 }  // namespace
@@ -239,6 +279,10 @@ int element_type_named(std::string_view name) {
   return found == std::end(kElementTypes) ? 0 : static_cast<int>(found - kElementTypes);
 }
 
+std::string_view element_type_name(std::int64_t element_type) {
+  return kElementTypes[element_type > 0 && element_type < std::ssize(kElementTypes) ? element_type : 0].name;
+}
+
 Model load_model(std::string_view bytes, const std::optional<std::string>& path) {
   google::protobuf::Arena arena;
   auto* parsed = parse_message<schema::ModelProto>(bytes, arena);
@@ -246,26 +290,13 @@ Model load_model(std::string_view bytes, const std::optional<std::string>& path)
   schema::ModelProto& proto = *parsed;
   if (!proto.has_graph()) bad_input("this is protobuf, but not an ONNX model: it has no graph");
   schema::GraphProto& graph = *proto.mutable_graph();
-  if (graph.node_size() > codegen::kMaxNodes)
-    bad_input("there are more nodes than the limit of {}", codegen::kMaxNodes);
 
   Model model{.name = graph.name(), .opset = proto.ir_version() < 3 ? 1 : 0};
   for (const auto& import : proto.opset_import()) {
     if (own_domain_as_empty(import.domain()).empty()) model.opset = import.version();
   }
   for (const auto& entry : proto.metadata_props()) model.metadata[entry.key()] = entry.value();
-  for (const auto& input : graph.input()) model.inputs.push_back(load_value_info(input));
-  for (const auto& output : graph.output()) model.outputs.push_back(load_value_info(output));
-  for (const auto& value : graph.value_info()) model.declared[value.name()] = load_value_info(value);
-  for (const ValueInfo& output : model.outputs) model.declared[output.name] = output;
-  for (auto& initializer : *graph.mutable_initializer()) {
-    model.initializers[initializer.name()] = store_tensor(initializer, path);
-    std::string().swap(*initializer.mutable_raw_data());  // weights are large: hold each once
-  }
-  for (const auto& sparse : graph.sparse_initializer()) {
-    model.initializers[sparse.values().name()] = {nullptr, "sparse tensors are not supported"};
-  }
-  for (const auto& node : graph.node()) model.nodes.push_back(load_node(node, path));
+  load_graph(graph, path, model);
   inline_functions(model, load_functions(proto, path, model));
   return model;
 }

@@ -29,6 +29,8 @@ struct StoredTensor {
   const std::shared_ptr<const Tensor>& get() const;  // throws BadInput
 };
 
+struct Model;
+
 // One number is held as a list of one.
 struct Attribute {
   std::vector<std::int64_t> integers;
@@ -36,7 +38,8 @@ struct Attribute {
   std::optional<std::string> text;
   std::optional<StoredTensor> tensor;
   std::vector<std::string> texts;
-  std::string reference;  // within a function: the attribute of its call that this stands for
+  std::string reference;               // within a function: the attribute of its call that this stands for
+  std::shared_ptr<const Model> graph;  // a branch, or a loop's body
 };
 
 struct Node {
@@ -47,6 +50,8 @@ struct Node {
   std::vector<std::string> outputs;
   std::map<std::string, Attribute, std::less<>> attributes;
   std::string overload;  // which of the functions of that name it calls
+  // The values that its graphs read from around them: their names inside, and outside.
+  std::map<std::string, std::string> captures;
 };
 
 // A number, a name, or neither.
@@ -78,6 +83,7 @@ DType dtype_of_element(std::int64_t element_type);
 // Nothing unless it is an integer type of under a byte.
 std::optional<PackedCodes> codes_of_element(std::int64_t element_type);
 int element_type_named(std::string_view name);
+std::string_view element_type_name(std::int64_t element_type);
 
 // External data is read from beside the file at `path`, and refused if there is none. Throws BadInput.
 Model load_model(std::string_view bytes, const std::optional<std::string>& path);

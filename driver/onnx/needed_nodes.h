@@ -7,6 +7,9 @@
 
 namespace autotune::driver::onnx {
 
+// Its inputs, and what its graphs capture.
+std::vector<std::string> values_read_by(const Node& node);
+
 // The nodes that the outputs need, operands first, whatever their order in the file. Throws BadInput.
 std::vector<const Node*> needed_nodes(const Model& model);
 

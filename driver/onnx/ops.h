@@ -43,6 +43,8 @@ std::span<const OpEntry> recurrent_ops();
 std::span<const OpEntry> signal_ops();
 std::span<const OpEntry> quantised_ops();
 std::span<const OpEntry> attention_ops();
+std::span<const OpEntry> fused_ops();
+std::span<const OpEntry> control_ops();
 
 // The dimension of `x` that `axis` means. Unlike PyTorch, ONNX gives a tensor of rank 0 none.
 int resolve_axis(const Value& x, std::int64_t axis);

@@ -1,4 +1,4 @@
-// Scaled dot-product attention: the standard's op, and ONNX Runtime's two.
+// Scaled dot-product attention: the standard's op, and ONNX Runtime's three.
 #include <cmath>
 
 #include "driver/onnx/ops.h"
@@ -66,7 +66,10 @@ Value with_masks(Call& c, Value scores, const Size& past_length) {
   if (c.has_input(3)) {
     const bool is_flags = c[3].dtype() == DType::Bool;
     Value mask = is_flags ? c[3] : c.b.promote(c[3], scores.dtype());
-    if (mask.rank() > 0 && (c.opset >= 24 || mask.shape().back() != 1)) {
+    // A mask of open length is taken to be whole.
+    const bool is_open =
+        mask.rank() > 0 && !mask.shape().back().constant() && !c.b.always_at_most(mask.shape().back(), keys);
+    if (mask.rank() > 0 && !is_open && (c.opset >= 24 || mask.shape().back() != 1)) {
       mask =
           c.b.pad(mask, {0, max(keys - mask.shape().back(), 0)}, is_flags ? Value(false) : Value(-HUGE_VAL));
     }
@@ -116,12 +119,52 @@ Value packed_part(Call& c, const Value& packed, int index) {
 Value padding_bias(Call& c, const Value& mask, const Value& scores) {
   require_rank(mask, 1, 3);
   const Shape& s = mask.shape();
-  if (mask.rank() == 1 && s[0] != scores.shape()[0])
+  if (mask.rank() == 1 && !c.b.are_equal(scores.shape()[0], s[0]))
     bad_input("a mask of rank 1 must hold one length for each batch");
   const Value is_seen = mask.rank() == 1
                             ? c.b.lt(c.b.arange(scores.shape()[3]), for_each_batch(c, mask))
                             : c.b.gt(c.b.reshape(mask, {s[0], 1, mask.rank() == 3 ? s[1] : 1, s.back()}), 0);
   return c.b.where(is_seen, c.b.promote(0.0, scores.dtype()), c.real("mask_filter_value", -10000));
+}
+
+// Queries, keys and values are by heads, and the last two have their past.
+Value attend_with_padding(Call& c, std::span<const Value> parts, const Size& past_length, std::size_t mask,
+                          std::size_t bias) {
+  Value scores = scaled_scores(c, parts[0], parts[1], c.real("scale", 0) != 0);
+  if (c.has_input(bias)) scores = c.b.add(scores, c[bias]);
+  if (c.has_input(mask)) scores = c.b.add(scores, padding_bias(c, c[mask], scores));
+  if (c.flag("unidirectional")) {
+    if (!c.b.are_equal(past_length + parts[0].shape()[2], parts[1].shape()[2]))
+      bad_input("with 'unidirectional', there must be a new key for each query");
+    scores = causal(c, scores, past_length);
+  }
+  return by_tokens(c, grouped_product(c, c.b.softmax(scores, -1), parts[2]));
+}
+
+// It projects its own queries, keys and values, and its past holds the last two together.
+Results projecting_attention_op(Call& c) {
+  c.ignore({"mask_filter_value", "rotary_embedding_dim"});
+  if (c.flag("do_rotary") || c.flag("past_present_share_buffer"))
+    bad_input("rotation and a shared cache are not supported");
+  require_rank(c[0], 3, 3);
+  require_rank(c[1], 2, 2);
+  const std::int64_t heads = c.integer("num_heads");
+  if (heads < 1) bad_input("'num_heads' must be positive");
+  const Value product = c.b.matmul(c[0], c[1]), projected = c.has_input(2) ? c.b.add(product, c[2]) : product;
+  const Axes widths = c.integers("qkv_hidden_sizes", 3, c[1].shape()[1].constant().value_or(0) / 3);
+  std::vector<Value> parts;
+  Size start = 0;
+  for (int part = 0; part < 3; start = start + widths[part++]) {
+    const Value flat = c.b.slice(projected, 2, start, start + widths[part]);
+    const Value x = c.b.transpose(
+        c.b.reshape(flat, {flat.shape()[0], flat.shape()[1], heads, widths[part] / heads}), 1, 2);
+    parts.push_back(part > 0 && c.has_input(4) ? c.b.cat({take(c, c[4], 0, part - 1), x}, 2) : x);
+  }
+  const Value y = attend_with_padding(c, parts, parts[1].shape()[2] - parts[0].shape()[2], 3, 5);
+  if (!c.has_output(1)) return y;
+  Shape present = parts[1].shape();
+  present.insert(present.begin(), 1);
+  return std::vector{y, c.b.cat({c.b.reshape(parts[1], present), c.b.reshape(parts[2], present)})};
 }
 
 Results multi_head_attention_op(Call& c) {
@@ -141,16 +184,8 @@ Results multi_head_attention_op(Call& c) {
     bias_start = bias_start + heads * width;
     parts.push_back(part > 0 && c.has_input(5 + part) ? c.b.cat({c[5 + part], x}, 2) : x);
   }
-  Value scores = scaled_scores(c, parts[0], parts[1], c.real("scale", 0) != 0);
-  if (c.has_input(5)) scores = c.b.add(scores, c[5]);
-  if (c.has_input(4)) scores = c.b.add(scores, padding_bias(c, c[4], scores));
-  if (c.flag("unidirectional")) {
-    const Size past_length = c.has_input(6) ? c[6].shape().at(2) : Size(0);
-    if (parts[1].shape()[2] != past_length + parts[0].shape()[2])
-      bad_input("with 'unidirectional', there must be a new key for each query");
-    scores = causal(c, scores, past_length);
-  }
-  return std::vector{by_tokens(c, grouped_product(c, c.b.softmax(scores, -1), parts[2])), parts[1], parts[2]};
+  const Size past_length = c.has_input(6) ? c[6].shape().at(2) : Size(0);
+  return std::vector{attend_with_padding(c, parts, past_length, 4, 5), parts[1], parts[2]};
 }
 
 // A cache of `length`: the past up to `start`, then what is new, then zeros.
@@ -205,6 +240,7 @@ Results group_query_attention_op(Call& c) {
 
 constexpr OpEntry kAttentionOps[] = {
     {"Attention", 7, attention_op},
+    {"com.microsoft.Attention", 6, projecting_attention_op},
     {"com.microsoft.MultiHeadAttention", 8, multi_head_attention_op},
     {"com.microsoft.GroupQueryAttention", 11, group_query_attention_op},
 };

@@ -83,7 +83,7 @@ Results split_op(Call& c) {
   Size begin = 0;
   for (std::int64_t i = 0; i < count; ++i) {
     const Size end = begin + (lengths ? (*lengths)[i] : floor_div(size + (count - 1), count));
-    if (lengths && ((*lengths)[i].upper() < 0 || (i + 1 == count && end != size))) {
+    if (lengths && ((*lengths)[i].upper() < 0 || (i + 1 == count && !c.b.are_equal(size, end)))) {
       bad_input("the sizes {} do not make up dim {} of {}", shape_text(*lengths), axis, c[0].describe());
     }
     parts.push_back(c.b.slice(c[0], axis, begin, end));
@@ -110,7 +110,11 @@ Results slice_op(Call& c) {
   Value result = c[0];
   for (std::size_t i = 0; i < starts.size(); ++i) {
     const Size& size = c[0].shape()[resolve_axis(c[0], axes[i])];
-    c.note_slice(ends[i], size);
+    if (c.note_slice(ends[i], size) && steps[i] == 1 && starts[i].lower() >= 0 &&
+        c.b.always_at_most(starts[i], ends[i])) {
+      result = c.b.index_select(result, axes[i], c.b.add(c.b.arange(ends[i] - starts[i]), starts[i]));
+      continue;
+    }
     result = c.b.slice(result, axes[i], steps[i] < 0 ? backward_start(c, starts[i], size) : starts[i],
                        ends[i], steps[i]);
   }
@@ -274,8 +278,12 @@ Results constant_of_shape_op(Call& c) {
 }
 
 Results range_op(Call& c) {
-  const auto start = c.known_number(0), limit = c.known_number(1), delta = c.known_number(2);
+  const auto start = c.known_number(0), delta = c.known_number(2);
   const DType dtype = c[0].dtype();
+  if (const auto length = c.size_behind(c[1]);
+      is_float(dtype) && length && !length->constant() && start.real == 0 && delta.real == 1)
+    return c.b.promote(c.b.arange(*length), dtype);
+  const auto limit = c.known_number(1);
   if (is_float(dtype)) {
     const double count = std::ceil((limit.real - start.real) / delta.real);
     if (!(count <= codegen::kMaxTensorBytes)) bad_input("the range has no end, or is too long");

@@ -127,13 +127,10 @@ Results local_response_norm_op(Call& c) {
 }
 
 constexpr OpEntry kNormalisationOps[] = {
-    {"BatchNormalization", 5, batch_norm_op},
-    {"InstanceNormalization", 3, instance_norm_op},
-    {"GroupNormalization", 3, group_norm_op},
-    {"LayerNormalization", 3, layer_norm_op},
-    {"RMSNormalization", 2, rms_norm_op},
-    {"LpNormalization", 1, lp_norm_op},
-    {"MeanVarianceNormalization", 1, mean_variance_norm_op},
+    {"BatchNormalization", 5, batch_norm_op}, {"InstanceNormalization", 3, instance_norm_op},
+    {"GroupNormalization", 3, group_norm_op}, {"LayerNormalization", 3, layer_norm_op},
+    {"RMSNormalization", 2, rms_norm_op},     {"SimplifiedLayerNormalization", 2, rms_norm_op},
+    {"LpNormalization", 1, lp_norm_op},       {"MeanVarianceNormalization", 1, mean_variance_norm_op},
     {"LRN", 1, local_response_norm_op},
 };
 

@@ -1,12 +1,10 @@
 #include "driver/onnx/read_onnx.h"
 
 #include <algorithm>
-#include <numeric>
 #include <set>
+#include <utility>
 
 #include "codegen/graph/json_fields.h"
-#include "codegen/graph/limits.h"
-#include "codegen/graph/size_facts.h"
 #include "driver/onnx/gaps.h"
 #include "driver/onnx/needed_nodes.h"
 #include "driver/onnx/table_limits.h"
@@ -56,7 +54,7 @@ class ModelReader {
  public:
   ModelReader(const Model& model, const std::map<std::string, Tensor>& given, const Dims& sizes,
               Expansions expansions = Expansions::Current)
-      : model_(model), nodes_(needed_nodes(model)), facts_{given, sizes}, expansions_(expansions) {}
+      : model_(model), nodes_(needed_nodes(model)), given_(given), dims_(sizes), expansions_(expansions) {}
 
   OnnxGraph read_whole() {
     if (const std::string lacking = lacking_ops_text(nodes_); !lacking.empty()) bad_input("{}", lacking);
@@ -76,100 +74,63 @@ class ModelReader {
   }
 
  private:
-  // By the first policy that leaves out the fewest nodes.
   OnnxGraph read() {
     if (model_.opset < 1) bad_input("the model does not say which opset it uses");
     if (model_.opset > kNewestOpset)
       bad_input("opset {} is newer than the newest supported, {}", model_.opset, kNewestOpset);
-    const std::size_t unsupported =
-        std::ranges::count_if(nodes_, [](const Node* node) { return !is_supported(*node); });
-    std::optional<OnnxGraph> best;
-    std::optional<std::string> first_refusal;
-    for (const SizePolicy& policy : size_policies(model_, facts_.given)) {
-      facts_.policy = policy;
-      const auto refusal = refusal_of([&] {
-        // Once it is known which inputs decide shapes, the graph is built again with them as constants.
-        const std::size_t known = facts_.constants.size();
-        OnnxGraph result = build_in_valid_ranges();
-        if (facts_.constants.size() != known) result = build_in_valid_ranges();
-        if (!best || result.coverage.left_out.size() < best->coverage.left_out.size())
-          best = std::move(result);
-      });
-      if (!first_refusal) first_refusal = refusal;
-      if (best && best->coverage.left_out.size() == unsupported) break;
-    }
-    if (!best) bad_input("{}", *first_refusal);
-    best->coverage.nodes = static_cast<int>(nodes_.size());
-    best->cut = asked_cut(model_);
-    return std::move(*best);
+    InputFacts facts{given_, {model_, given_, dims_}};
+    std::optional<OnnxGraph> result;
+    while (!result) result = try_build(facts);
+    result->coverage.nodes = static_cast<int>(nodes_.size());
+    result->cut = asked_cut(model_);
+    return std::move(*result);
   }
 
-  OnnxGraph build_in_valid_ranges() {
-    for (;;) {
-      if (auto result = try_build()) return std::move(*result);
-    }
+  // Returns whether another reading may get further. What narrows the op least comes first.
+  bool learn_from_refusal(InputFacts& facts, const Translator& translator,
+                          const codegen::GraphBuilder& builder) const {
+    if (facts.sizes.learn_maxima(translator.slice_limits(), builder.symbols()) ||
+        facts.sizes.learn_from(builder))
+      return true;
+    if (!translator.slice_limits().empty() && !std::exchange(facts.checks_slices, true)) return true;
+    return !leaves_gaps_ && facts.sizes.narrow_to_given();
   }
 
-  // A model that takes the first `length` rows of a table of positions is valid only while there are that
-  // many. Returns whether this lowers any symbol's range.
-  bool learn_maxima(const std::map<Size, std::int64_t>& limits, std::span<const Symbol> symbols) {
-    bool lowered = false;
-    for (const auto& [end, limit] : limits) {
-      const std::vector<Symbol> mentioned = codegen::symbols_in({end}, symbols);
-      if (mentioned.size() != 1) continue;
-      const std::string& name = mentioned[0].name;
-      std::int64_t& most = facts_.maxima.try_emplace(name, codegen::kDefaultSymbolMax).first->second;
-      std::int64_t fitting = most;
-      while (fitting > 0 && end.evaluate({{name, fitting}}) > limit) --fitting;
-      if (fitting == 0 || fitting == most) continue;
-      most = fitting;
-      lowered = true;
-    }
-    return lowered;
-  }
-
-  // A model is valid only while its windows fit. Returns whether that raises a symbol's least value.
-  bool learn_minimum(const codegen::GraphBuilder& builder) {
-    const std::optional<Size>& margin = builder.unmet_margin();
-    const std::vector<Symbol> mentioned = codegen::symbols_in({margin.value_or(0)}, builder.symbols());
-    if (mentioned.size() != 1) return false;
-    const Symbol& symbol = mentioned[0];
-    const auto is_too_small = [&](std::int64_t size) { return margin->evaluate({{symbol.name, size}}) < 0; };
-    if (!is_too_small(symbol.min) || is_too_small(symbol.max)) return false;
-    std::int64_t low = symbol.min, high = symbol.max;
-    while (high - low > 1) (is_too_small(std::midpoint(low, high)) ? low : high) = std::midpoint(low, high);
-    facts_.minima[symbol.name] = high;
-    return true;
-  }
-
-  // Nothing if it must be built again with narrower ranges.
-  std::optional<OnnxGraph> try_build() {
+  // Nothing if it has learnt more of the inputs, and must be built again.
+  std::optional<OnnxGraph> try_build(InputFacts& facts) {
+    const std::size_t constants = facts.constants.size();
     codegen::GraphBuilder builder(model_.name, expansions_);
     Translator translator(model_, builder, [&](const std::string& name) {
-      const Tensor* tensor = facts_.find_given(name);
-      if (tensor) facts_.constants.insert(name);
+      const Tensor* tensor = facts.find_given(name);
+      if (tensor) facts.constants.insert(name);
       return tensor;
     });
-    InputDeclarer inputs(model_, facts_, builder);
+    if (facts.checks_slices) translator.check_slices_at_run_time();
+    InputDeclarer inputs(facts, builder);
     Gaps gaps(model_, builder, translator, inputs);
     define_inputs(translator, inputs, gaps);
     for (const Node* node : nodes_) {
       if (const std::string obstacle = gaps.obstacle(*node); !obstacle.empty()) {
         gaps.leave_out(*node, obstacle);
       } else if (const auto refusal = refusal_of([&] { translator.translate(*node); })) {
-        if (learn_maxima(translator.slice_limits(), builder.symbols()) || learn_minimum(builder))
+        if (facts.constants.size() > constants || learn_from_refusal(facts, translator, builder))
           return std::nullopt;
         if (!leaves_gaps_)
           bad_input("node {} ({}): {}", quote_name(node_name(*node)), node->op_type, *refusal);
         gaps.leave_out(*node, *refusal);
       }
     }
+    std::set<std::string> listed;
     for (const ValueInfo& output : model_.outputs) {
+      if (!listed.insert(output.name).second) continue;
       with_context([&] { return "output " + quote_name(output.name); },
                    [&] { leaves_gaps_ ? gaps.keep(output.name) : add_output(builder, translator, output); });
     }
     OnnxGraph result{builder.finish()};
-    if (learn_maxima(table_limits(result.graph), result.graph.signature.symbols)) return std::nullopt;
+    const std::vector<Symbol>& symbols = result.graph.signature.symbols;
+    if (facts.constants.size() > constants || facts.sizes.learn_maxima(table_limits(result.graph), symbols) ||
+        facts.sizes.learn_named_sums(symbols))
+      return std::nullopt;
     result.coverage = std::move(gaps).coverage(result.graph);
     return result;
   }
@@ -177,7 +138,7 @@ class ModelReader {
   void define_inputs(Translator& translator, InputDeclarer& inputs, Gaps& gaps) const {
     for (const ValueInfo& input : model_.inputs) {
       // An initializer is the default of an input with its name.
-      if (model_.initializers.contains(input.name) && !facts_.find_given(input.name)) continue;
+      if (model_.initializers.contains(input.name) && !given_.contains(input.name)) continue;
       const auto context = [&] { return "input " + quote_name(input.name); };
       const auto refusal = leaves_gaps_ ? refusal_of([&] { dtype_of(input); }) : std::nullopt;
       if (refusal) {
@@ -197,7 +158,8 @@ class ModelReader {
 
   const Model& model_;
   const std::vector<const Node*> nodes_;
-  InputFacts facts_;
+  const std::map<std::string, Tensor>& given_;
+  const Dims& dims_;
   Expansions expansions_;
   bool leaves_gaps_ = false;
 };
@@ -218,6 +180,18 @@ OnnxGraph read_with(OnnxGraph (ModelReader::*read)(), std::string_view bytes, st
 OnnxGraph translate_model(const onnx::Model& model, const std::map<std::string, Tensor>& given,
                           const Dims& sizes) {
   return onnx::ModelReader(model, given, sizes).read_whole_or_part();
+}
+
+onnx::Model read_declarations(std::string_view bytes, std::string_view source_name,
+                              const std::optional<std::string>& path) {
+  return codegen::with_context(
+      [&] { return source_name; },
+      [&] {
+        onnx::Model model = onnx::load_model(bytes, path);
+        if (const std::string lacking = onnx::lacking_ops_text(onnx::needed_nodes(model)); !lacking.empty())
+          bad_input("{}", lacking);
+        return model;
+      });
 }
 
 codegen::Graph read_onnx(std::string_view bytes, std::string_view source_name,

@@ -24,6 +24,10 @@ codegen::Graph read_onnx(std::string_view bytes, std::string_view source_name,
                          const std::optional<std::string>& path,
                          const std::map<std::string, Tensor>& given = {}, const Dims& sizes = {});
 
+// The model as it is written, with no node translated. Throws BadInput if it needs an op that we lack.
+onnx::Model read_declarations(std::string_view bytes, std::string_view source_name,
+                              const std::optional<std::string>& path);
+
 struct OnnxGraph {
   codegen::Graph graph;
   Coverage coverage;

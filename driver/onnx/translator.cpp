@@ -2,9 +2,13 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "codegen/graph/json_fields.h"
+#include "codegen/graph/limits.h"
 #include "codegen/graph/quantisation.h"
+#include "codegen/graph/size_facts.h"
+#include "driver/onnx/needed_nodes.h"
 #include "driver/onnx/ops.h"
 #include "driver/onnx/tested_values.h"
 #include "runtime/text/words.h"
@@ -16,7 +20,7 @@ const OpEntry* find_op_entry(const Node& node) {
   const std::string name = full_op_name(node);
   for (const auto family : {pointwise_ops(), reduction_ops(), layout_ops(), indexing_ops(), product_ops(),
                             normalisation_ops(), window_ops(), sampling_ops(), line_ops(), recurrent_ops(),
-                            signal_ops(), quantised_ops(), attention_ops()}) {
+                            signal_ops(), quantised_ops(), attention_ops(), fused_ops(), control_ops()}) {
     if (const auto found = std::ranges::find(family, name, &OpEntry::name); found != family.end())
       return &*found;
   }
@@ -56,27 +60,69 @@ Translator::Translator(const Model& model, codegen::GraphBuilder& builder,
       builder_(builder),
       known_(builder),
       contents_(std::move(contents)),
-      tested_(tested_values(model)) {}
+      scopes_{{&model, nullptr, tested_values(model)}} {}
 
 void Translator::define(const std::string& name, const Value& value) {
-  if (!values_.try_emplace(name, value.named(name)).second)
+  if (!scopes_.back().values.try_emplace(name, value.named(name)).second)
     bad_input("two values are named {}", quote_name(name));
 }
 
-const Value& Translator::value(const std::string& name) {
-  if (!values_.contains(name)) {
-    const auto initializer = model_.initializers.find(name);
-    if (initializer == model_.initializers.end()) bad_input("nothing defines the value {}", quote_name(name));
-    codegen::with_context([&] { return "initializer " + quote_name(name); },
-                          [&] { define(name, embed(name, initializer->second)); });
+std::pair<Translator::Scope*, const std::string*> Translator::locate(const std::string& name) {
+  const std::string* current = &name;
+  auto scope = scopes_.rbegin();
+  for (; scope->owner && !scope->values.contains(*current) && !scope->graph->initializers.contains(*current);
+       ++scope) {
+    const auto captured = scope->owner->captures.find(*current);
+    if (captured == scope->owner->captures.end()) break;
+    current = &captured->second;
   }
-  return values_.at(name);
+  return {&*scope, current};
 }
 
-Value Translator::embed(const std::string& name, const StoredTensor& stored) {
-  Value whole = builder_.embed(name, stored.get());
+const Value& Translator::value(const std::string& name) {
+  Scope& scope = *locate(name).first;
+  const std::string& own = *locate(name).second;
+  if (!scope.values.contains(own)) {
+    const auto initializer = scope.graph->initializers.find(own);
+    if (initializer == scope.graph->initializers.end())
+      bad_input("nothing defines the value {}", quote_name(name));
+    codegen::with_context(
+        [&] { return "initializer " + quote_name(name); },
+        [&] { scope.values.emplace(own, embed(own, initializer->second, scope).named(own)); });
+  }
+  return scope.values.at(own);
+}
+
+std::vector<Value> Translator::run_graph(const Model& graph, const Node& owner,
+                                         std::span<const Value> arguments) {
+  if (arguments.size() != graph.inputs.size())
+    bad_input("its graph takes {} inputs, not {}", graph.inputs.size(), arguments.size());
+  scopes_.push_back({&graph, &owner, tested_values(graph)});
+  const std::unique_ptr<std::deque<Scope>, void (*)(std::deque<Scope>*)> leave(
+      &scopes_, [](std::deque<Scope>* scopes) { scopes->pop_back(); });
+  if ((nodes_in_graphs_ += graph.nodes.size() + 1) > codegen::kMaxNodes)
+    bad_input("with its loops written out, there are more nodes than the limit of {}", codegen::kMaxNodes);
+  for (std::size_t i = 0; i < arguments.size(); ++i) define(graph.inputs[i].name, arguments[i]);
+  for (const Node* node : needed_nodes(graph)) {
+    codegen::with_context(
+        [&] { return fmt::format("node {} ({})", quote_name(node_name(*node)), node->op_type); },
+        [&] { translate(*node); });
+  }
+  std::vector<Value> outputs;
+  outputs.reserve(graph.outputs.size());
+  for (const ValueInfo& output : graph.outputs) outputs.push_back(value(output.name));
+  return outputs;
+}
+
+// Graphs within the model may reuse a name, and a loop meets its constants again.
+Value Translator::embed(const std::string& name, const StoredTensor& stored, Scope& scope) {
+  if (!embedded_.contains(stored.get())) {
+    const std::string unique = scope.owner ? fmt::format("{}#{}", name, embedded_.size()) : name;
+    embedded_.emplace(stored.get(), builder_.embed(unique, stored.get()));
+  }
+  Value whole = embedded_.at(stored.get());
   if (!stored.codes) return whole;
-  code_bits_[name] = stored.codes->bits;
+  scope.code_bits[name] = stored.codes->bits;
   const Shape shape(stored.codes->shape.begin(), stored.codes->shape.end());
   const Value codes = unpack(builder_, whole, stored.codes->bits, stored.codes->is_signed);
   return builder_.reshape(builder_.slice(codes, 0, 0, element_count(shape)), shape);
@@ -86,7 +132,7 @@ void Translator::translate(const Node& node) {
   const OpEntry* entry = find_op_entry(node);
   if (!entry) bad_input("the ONNX op {} is not supported", quote_name(node.op_type));
   if (node.outputs.empty()) return;
-  if (node.inputs.size() > entry->most_inputs)
+  if (!std::ranges::all_of(node.inputs | std::views::drop(entry->most_inputs), &std::string::empty))
     bad_input("it takes at most {} inputs, not {}", entry->most_inputs, node.inputs.size());
   builder_.set_label(node.outputs[0]);
   Call call(*this, node);
@@ -96,7 +142,7 @@ void Translator::translate(const Node& node) {
     if (node.outputs[i].empty()) continue;
     if (i >= results.size()) bad_input("its output {} is not supported", quote_name(node.outputs[i]));
     define(node.outputs[i], results[i]);
-    if (const int bits = call.result_bits(results[i])) code_bits_[node.outputs[i]] = bits;
+    if (const int bits = call.result_bits(results[i])) scopes_.back().code_bits[node.outputs[i]] = bits;
   }
 }
 
@@ -116,8 +162,7 @@ std::vector<Value> Call::inputs() {
   return all;
 }
 
-codegen::KnownValues::Elements Call::known(std::size_t i) {
-  const Value& value = (*this)[i];
+codegen::KnownValues::Elements Call::known(const Value& value) {
   std::string lacking;
   auto elements = translator_.known_.find(value, [&](const std::string& name) {
     const Tensor* tensor = translator_.contents_ ? translator_.contents_(name) : nullptr;
@@ -134,7 +179,7 @@ codegen::KnownValues::Elements Call::known(std::size_t i) {
 
 Shape Call::known_sizes(std::size_t i) {
   if (is_float((*this)[i].dtype())) bad_input("{} must hold integers", (*this)[i].describe());
-  return integers_of(known(i));
+  return integers_of(known((*this)[i]));
 }
 
 std::vector<std::int64_t> Call::known_integers(std::size_t i) { return fixed_integers(known_sizes(i)); }
@@ -142,14 +187,30 @@ std::vector<std::int64_t> Call::known_integers(std::size_t i) { return fixed_int
 std::vector<double> Call::known_reals(std::size_t i) {
   if (!is_float((*this)[i].dtype())) bad_input("{} must hold floats", (*this)[i].describe());
   std::vector<double> reals;
-  for (const codegen::KnownElement& element : known(i)) reals.push_back(element.real);
+  for (const codegen::KnownElement& element : known((*this)[i])) reals.push_back(element.real);
   return reals;
 }
 
 codegen::KnownElement Call::known_number(std::size_t i) {
-  const auto elements = known(i);
+  const auto elements = known((*this)[i]);
   if (elements.size() != 1) bad_input("{} must hold one number", (*this)[i].describe());
   return elements[0];
+}
+
+bool Call::known_flag(const Value& value) {
+  if (value.dtype() != DType::Bool || element_count(value.shape()) != 1)
+    bad_input("{} must hold one bool", value.describe());
+  return fixed_integers(integers_of(known(value)))[0] != 0;
+}
+
+bool Call::is_models_input(std::size_t i) const {
+  const auto [scope, name] = translator_.locate(node_.inputs.at(i));
+  return !scope->owner && std::ranges::count(scope->graph->inputs, *name, &ValueInfo::name) > 0;
+}
+
+std::vector<Value> Call::run_graph(std::string_view attribute, std::span<const Value> arguments) {
+  if (!at(attribute).graph) bad_input("the attribute '{}' must be a graph", attribute);
+  return translator_.run_graph(*at(attribute).graph, node_, arguments);
 }
 
 std::optional<Shape> Call::fixed_sizes(const Value& value) {
@@ -159,6 +220,8 @@ std::optional<Shape> Call::fixed_sizes(const Value& value) {
 
 const Attribute* Call::find(std::string_view attribute) {
   const auto found = node_.attributes.find(attribute);
+  if (found != node_.attributes.end() && !found->second.reference.empty())
+    bad_input("within a branch or a loop, the attribute '{}' cannot come from a function's call", attribute);
   return found == node_.attributes.end() ? nullptr : *read_.insert(&found->second).first;
 }
 
@@ -217,12 +280,14 @@ void Call::ignore(std::initializer_list<std::string_view> attributes) {
   for (const std::string_view attribute : attributes) find(attribute);
 }
 
-Value Call::embed(const StoredTensor& stored) { return translator_.embed(node_.outputs[0], stored); }
+Value Call::embed(const StoredTensor& stored) {
+  return translator_.embed(node_.outputs[0], stored, translator_.scopes_.back());
+}
 
 int Call::code_bits(std::size_t i) const {
-  const auto found =
-      has_input(i) ? translator_.code_bits_.find(node_.inputs[i]) : translator_.code_bits_.end();
-  return found == translator_.code_bits_.end() ? 0 : found->second;
+  if (!has_input(i)) return 0;
+  const auto [scope, name] = translator_.locate(node_.inputs[i]);
+  return scope->code_bits.contains(*name) ? scope->code_bits.at(*name) : 0;
 }
 
 // Besides those that cast or quantise, the ops that take such types only move elements.
@@ -230,10 +295,11 @@ int Call::result_bits(const Value& result) const {
   return result_bits_.value_or(is_byte(result.dtype()) ? code_bits(0) : 0);
 }
 
-void Call::note_slice(const Size& end, const Size& size) {
-  if (end.constant() || !size.constant() || end.upper() <= *size.constant()) return;
+bool Call::note_slice(const Size& end, const Size& size) {
+  if (end.constant() || !size.constant() || end.upper() <= *size.constant()) return false;
   std::int64_t& limit = translator_.slice_limits_.try_emplace(end, *size.constant()).first->second;
   limit = std::min(limit, *size.constant());
+  return translator_.checks_slices_ && codegen::symbols_in({end}, b.symbols()).size() > 1;
 }
 
 void Call::refuse_unread() const {

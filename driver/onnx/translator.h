@@ -1,6 +1,7 @@
 // Turns ONNX nodes, one at a time, into values of a GraphBuilder.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <set>
 #include <string>
@@ -28,7 +29,7 @@ class Translator {
              codegen::KnownValues::InputContents contents);
 
   void define(const std::string& name, const Value& value);
-  bool is_defined(const std::string& name) const { return values_.contains(name); }
+  bool is_defined(const std::string& name) const { return scopes_.back().values.contains(name); }
   // A defined value, or an initializer.
   const Value& value(const std::string& name);
   // Defines the node's outputs. Throws BadInput.
@@ -36,19 +37,35 @@ class Translator {
 
   // For each symbolic end of a slice, the least fixed size that it might pass.
   const std::map<Size, std::int64_t>& slice_limits() const { return slice_limits_; }
+  // A slice whose end is a sum of symbols, as of a table of positions after a cache, is then taken to lie
+  // within its tensor. No range can say that, so each call checks it.
+  void check_slices_at_run_time() { checks_slices_ = true; }
 
  private:
   friend class Call;
 
-  Value embed(const std::string& name, const StoredTensor& stored);
+  // The model's graph, or a branch or a loop's body within it.
+  struct Scope {
+    const Model* graph;
+    const Node* owner;  // null for the model's
+    std::set<std::string> tested;
+    std::map<std::string, Value> values;
+    std::map<std::string, int> code_bits;
+  };
+
+  // The scope that holds the value, and its name there.
+  std::pair<Scope*, const std::string*> locate(const std::string& name);
+  Value embed(const std::string& name, const StoredTensor& stored, Scope& scope);
+  std::vector<Value> run_graph(const Model& graph, const Node& owner, std::span<const Value> arguments);
 
   const Model& model_;
   codegen::GraphBuilder& builder_;
   codegen::KnownValues known_;
   codegen::KnownValues::InputContents contents_;
-  std::set<std::string> tested_;
-  std::map<std::string, Value> values_;
-  std::map<std::string, int> code_bits_;
+  std::deque<Scope> scopes_;
+  std::map<std::shared_ptr<const Tensor>, Value> embedded_;
+  std::size_t nodes_in_graphs_ = 0;
+  bool checks_slices_ = false;
   std::map<Size, std::int64_t> slice_limits_;
 };
 
@@ -63,6 +80,8 @@ class Call {
   std::size_t input_count() const { return node_.inputs.size(); }
   std::size_t output_count() const { return node_.outputs.size(); }
   bool has_input(std::size_t i) const { return i < input_count() && !node_.inputs[i].empty(); }
+  bool has_output(std::size_t i) const { return i < output_count() && !node_.outputs[i].empty(); }
+  bool is_models_input(std::size_t i) const;
   const Value& operator[](std::size_t i);
   std::optional<Value> optional(std::size_t i) {
     return has_input(i) ? std::optional((*this)[i]) : std::nullopt;
@@ -74,6 +93,8 @@ class Call {
   std::vector<std::int64_t> known_integers(std::size_t i);
   std::vector<double> known_reals(std::size_t i);
   codegen::KnownElement known_number(std::size_t i);
+  bool known_flag(const Value& value);
+  std::optional<Size> size_behind(const Value& value) { return translator_.known_.size_behind(value); }
   // The contents of an integer value, if the model alone fixes them.
   std::optional<Shape> fixed_sizes(const Value& value);
 
@@ -97,22 +118,25 @@ class Call {
   void ignore(std::initializer_list<std::string_view> attributes);
 
   // Whether a comparison or a rounding reads the node's first output, or elements picked from it.
-  bool result_is_tested() const { return translator_.tested_.contains(node_.outputs[0]); }
+  bool result_is_tested() const { return translator_.scopes_.back().tested.contains(node_.outputs[0]); }
 
   // The bits of an input whose type is narrower than the byte that holds each element; else 0.
   int code_bits(std::size_t i) const;
   int result_bits(const Value& result) const;
   void set_result_bits(int bits) { result_bits_ = bits; }
 
+  // Translates the graph that the attribute holds, and returns its outputs.
+  std::vector<Value> run_graph(std::string_view attribute, std::span<const Value> arguments);
   Value embed(const StoredTensor& stored);
-  void note_slice(const Size& end, const Size& size);
+  // Returns whether the slice is to be checked at run time.
+  bool note_slice(const Size& end, const Size& size);
 
   // An attribute that the translation never looked at might have changed the result.
   void refuse_unread() const;
 
  private:
   const Attribute* find(std::string_view attribute);
-  codegen::KnownValues::Elements known(std::size_t i);
+  codegen::KnownValues::Elements known(const Value& value);
 
   Translator& translator_;
   const Node& node_;

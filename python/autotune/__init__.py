@@ -8,15 +8,18 @@ from ._cluster.api import tune_many
 from ._errors import BadInputError, Error, InternalError, NotFoundError, UnavailableError, WorkFailedError
 from ._kernel import BucketInfo, Kernel, TensorInfo
 from ._native import version as __version__
+from ._session import InferenceSession, SessionOptions
 
 __all__ = [
     "BadInputError",
     "BucketInfo",
     "Error",
+    "InferenceSession",
     "InternalError",
     "Kernel",
     "NotFoundError",
     "Op",
+    "SessionOptions",
     "TensorInfo",
     "UnavailableError",
     "WorkFailedError",

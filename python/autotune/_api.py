@@ -98,7 +98,7 @@ def _spec_options(store: Path | None, compile_options: Sequence[str] = ()) -> di
     }
 
 
-def _open(
+def open_handle(
     op: str,
     signature: Any,
     store: Path | None,
@@ -174,7 +174,7 @@ def tune(
     # results follow those of its pieces.
     build_id = results[-1]["build_id"]
     gpu = _gpu_for(results[0]["target"], device)  # a CUDA spec names no target
-    handle = _open(identity["op_id"], identity["signature"], store, threads, 1, build_id, gpu)
+    handle = open_handle(identity["op_id"], identity["signature"], store, threads, 1, build_id, gpu)
     return Kernel(handle, results, identity["name"])
 
 
@@ -199,7 +199,7 @@ def load(
     gpu = _gpu_for(target, device)
     if isinstance(op, str) and not os.path.isfile(op):
         try:
-            return Kernel(_open(op, None, store, threads, rank, gpu=gpu))
+            return Kernel(open_handle(op, None, store, threads, rank, gpu=gpu))
         except NotFoundError:
             if not op.endswith((".json", ".onnx")):
                 _native.note_miss(_store_path(store), op, "", threads or 0, gpu, [])
@@ -208,13 +208,13 @@ def load(
     with reading_options(dims, inputs) as reading:
         (identity,) = _command.run("identify", op, reading | _spec_options(store))
         try:
-            handle = _open(identity["op_id"], identity["signature"], store, threads, rank, gpu=gpu)
+            handle = open_handle(identity["op_id"], identity["signature"], store, threads, rank, gpu=gpu)
         except NotFoundError as error:
             _note_miss(op, reading, store, threads, gpu)
             # If a mend has changed its id, what the first release committed serves until the next tune.
             (former,) = _command.run("identify", op, reading | _spec_options(store) | {"release": "0.1.0"})
             try:
-                handle = _open(former["op_id"], former["signature"], store, threads, rank, gpu=gpu)
+                handle = open_handle(former["op_id"], former["signature"], store, threads, rank, gpu=gpu)
             except NotFoundError:
                 raise NotFoundError(f"{identity['name']}: {error}") from None
     return Kernel(handle, (), identity["name"])

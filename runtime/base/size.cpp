@@ -92,12 +92,9 @@ Polynomial::const_iterator leading_term(const Polynomial& polynomial) {
   });
 }
 
-Size substitute_factor(const SizeFactor& factor, const SymbolValues& values) {
-  if (factor.kind == FactorKind::Symbol) {
-    const auto found = values.find(factor.symbol.name);
-    return found == values.end() ? Size::of(factor.symbol) : Size(found->second);
-  }
-  const Size a = factor.a.substitute(values), b = factor.b.substitute(values);
+Size replace_in_factor(const SizeFactor& factor, const std::function<Size(const Symbol&)>& value_of) {
+  if (factor.kind == FactorKind::Symbol) return value_of(factor.symbol);
+  const Size a = factor.a.replace(value_of), b = factor.b.replace(value_of);
   if (factor.kind == FactorKind::FloorDiv) return floor_div(a, b);
   return factor.kind == FactorKind::Min ? min(a, b) : max(a, b);
 }
@@ -135,11 +132,18 @@ std::int64_t Size::evaluate(const SymbolValues& values) const {
 }
 
 Size Size::substitute(const SymbolValues& values) const {
+  return replace([&](const Symbol& symbol) {
+    const auto found = values.find(symbol.name);
+    return found == values.end() ? of(symbol) : Size(found->second);
+  });
+}
+
+Size Size::replace(const std::function<Size(const Symbol&)>& value_of) const {
   if (!terms_) return *this;
   Size total;
   for (const auto& [monomial, coefficient] : terms_->polynomial) {
     Size term = coefficient;
-    for (const SizeFactor& factor : monomial) term = term * substitute_factor(factor, values);
+    for (const SizeFactor& factor : monomial) term = term * replace_in_factor(factor, value_of);
     total = total + term;
   }
   return total;

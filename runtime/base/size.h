@@ -42,6 +42,8 @@ class Size {
   std::int64_t evaluate(const SymbolValues& values) const;
   // Replaces the symbols that `values` names and keeps the rest.
   Size substitute(const SymbolValues& values) const;
+  // Replaces every symbol.
+  Size replace(const std::function<Size(const Symbol&)>& value_of) const;
   // The quotient, if `divisor` divides this as a polynomial.
   std::optional<Size> divide_exactly(const Size& divisor) const;
 

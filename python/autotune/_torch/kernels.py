@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from .. import _command, _front_end
-from .._api import _gpu_for, _note_miss, _open
+from .._api import _gpu_for, _note_miss, open_handle
 from .._errors import NotFoundError, UnavailableError, WorkFailedError
 from .._kernel import Kernel
 from .options import Options
@@ -40,7 +40,7 @@ def _gpu(op: Translation) -> int:
 def _load(op: Translation, options: Options, build_id: str = "") -> Kernel | None:
     try:
         identity = op.identity
-        handle = _open(
+        handle = open_handle(
             identity.op_id,
             identity.signature,
             options.store,
@@ -93,7 +93,7 @@ def _make(
         if options.budget == 0:
             command = [*_command.words("defer", flags), *paths]
         else:
-            searching = {"budget": options.budget, "topn": options.topn}
+            searching = {"budget": options.budget, "topn": options.topn, "read-next": True}
             command = [*_command.words("tune", flags | searching), *dict.fromkeys(paths)]
         try:
             return _command.objects_of(command, verbose=options.verbose), {}

@@ -1,0 +1,72 @@
+// Control flow. A branch is chosen and a loop is written out when the model is read.
+#include "driver/onnx/ops.h"
+
+namespace autotune::driver::onnx {
+namespace {
+
+// Nothing unless the branches give like tensors.
+std::optional<std::vector<Value>> select_between_branches(Call& c) {
+  std::vector<Value> results = c.run_graph("then_branch", {});
+  const std::vector<Value> others = c.run_graph("else_branch", {});
+  const auto is_alike = [](const Value& a, const Value& b) {
+    return a.dtype() == b.dtype() && a.shape() == b.shape();
+  };
+  if (!std::ranges::equal(results, others, is_alike)) return std::nullopt;
+  for (std::size_t i = 0; i < results.size(); ++i)
+    results[i] = c.b.where(c.b.reshape(c[0], {}), results[i], others[i]);
+  return results;
+}
+
+// A flag that the caller passes picks an op of its own, since each branch may be a whole decoder.
+Results if_op(Call& c) {
+  c.ignore({"then_branch", "else_branch"});
+  const auto fixed = c.fixed_sizes(c[0]);
+  const bool is_decided = fixed && fixed->size() == 1 && fixed->front().constant();
+  if (!is_decided && !c.is_models_input(0)) {
+    if (auto results = select_between_branches(c)) return std::move(*results);
+  }
+  return c.run_graph(c.known_flag(c[0]) ? "then_branch" : "else_branch", {});
+}
+
+Results loop_op(Call& c) {
+  constexpr std::int64_t kMostIterations = 1024;
+  c.ignore({"body"});
+  const std::vector<std::int64_t> limit = c.has_input(0) ? c.known_integers(0) : Axes{INT64_MAX};
+  if (limit.size() != 1) bad_input("{} must hold one number", c[0].describe());
+  std::vector<Value> state{c.has_input(1) ? c[1]
+                                          : c.b.full({}, true)};  // the condition, then what is carried
+  for (std::size_t i = 2; i < c.input_count(); ++i) state.push_back(c[i]);
+  if (c.output_count() + 1 < state.size()) bad_input("it has fewer outputs than values to carry");
+
+  std::vector<std::vector<Value>> scans(c.output_count() + 1 - state.size());
+  for (std::int64_t iteration = 0; iteration < limit[0] && (!c.has_input(1) || c.known_flag(state[0]));
+       ++iteration) {
+    if (iteration == kMostIterations) bad_input("it runs more than {} times", kMostIterations);
+    std::vector<Value> arguments = state;
+    arguments.insert(arguments.begin(), c.b.full({}, iteration));
+    const std::vector<Value> results = c.run_graph("body", arguments);
+    if (results.size() != c.output_count() + 1)
+      bad_input("its body must give a condition, and each of its outputs");
+    std::copy_n(results.begin(), state.size(), state.begin());
+    for (std::size_t i = 0; i < scans.size(); ++i) {
+      const Value& step = results[state.size() + i];
+      Shape shape = step.shape();
+      shape.insert(shape.begin(), 1);
+      scans[i].push_back(c.b.reshape(step, shape));
+    }
+  }
+  state.erase(state.begin());
+  for (std::vector<Value>& steps : scans) {
+    if (steps.empty()) bad_input("it never runs, so the shapes of what it gathers are not known");
+    state.push_back(c.b.cat(std::move(steps)));
+  }
+  return state;
+}
+
+constexpr OpEntry kControlOps[] = {{"If", 1, if_op}, {"Loop", kAnyNumber, loop_op}};
+
+}  // namespace
+
+std::span<const OpEntry> control_ops() { return kControlOps; }
+
+}  // namespace autotune::driver::onnx
