@@ -1,4 +1,4 @@
-"""Times autotune beside PyTorch eager, torch.compile, ONNX Runtime and JAX."""
+"""Times autotune beside PyTorch eager, torch.compile, ONNX Runtime and JAX, or beside Halide and TVM."""
 
 import argparse
 import json
@@ -19,6 +19,7 @@ from .side import Case
 ROOT = Path(__file__).resolve().parents[2]
 PHASES = ["compile", "tune", "time", "report"]
 PEERS = ["torch", "onnxruntime", "jax"]
+TUNERS = ["halide", "tvm"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -30,8 +31,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--threads", type=int, nargs="+", default=[1, 2])
     add("--cache", choices=["hot", "cold"], nargs="+", default=["hot"], help="cold rotates through buffers")
     add("--phase", choices=PHASES, nargs="+", default=PHASES[1:], help="compile only warms the peers' caches")
-    add("--peers", choices=PEERS, nargs="*", default=PEERS)
-    add("--budget", type=float, help="seconds of search for each op (default: autotune's)")
+    add("--peers", choices=PEERS + TUNERS, nargs="*", default=PEERS)
+    add("--budget", type=float, default=10, help="seconds of search for each op (default: 10)")
     add("--seconds", type=float, default=1.5, help="of timing for each op (default: 1.5)")
     add(
         "--dim", action="append", default=[], metavar="T=512", help="a symbol's value (default: its greatest)"
@@ -66,7 +67,7 @@ def cases(arguments: argparse.Namespace, threads: int, caches: list[str]) -> Ite
     dims = {name: int(size) for name, size in (dim.split("=") for dim in arguments.dim)}
     for path in list(op_files(arguments.ops)):
         for cache in caches:
-            yield Case(read_graph(path.resolve(), dims), threads, cache, arguments.store)
+            yield Case(read_graph(path.resolve(), dims), threads, cache, arguments.store, arguments.budget)
 
 
 def build(contest: Contest, case: Case) -> dict[str, str]:
@@ -87,7 +88,7 @@ def compile_peers(arguments: argparse.Namespace, threads: int) -> None:
 
 def tune_ops(arguments: argparse.Namespace, threads: int) -> None:
     for case in cases(arguments, threads, arguments.cache):
-        (result,) = autotune_side.tune(case, arguments.budget).results
+        (result,) = autotune_side.tune(case).results
         if not result["cached"]:
             print(
                 f"tuned {case.graph.path.stem}, {threads} thr, {case.cache}: {result['trials']} trials",

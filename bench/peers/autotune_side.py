@@ -10,14 +10,14 @@ from .side import Call, Case, Inputs, Spellings, in_layout
 VERSION = autotune.__version__
 
 
-def tune(case: Case, budget: float | None = None) -> autotune.Kernel:
+def tune(case: Case) -> autotune.Kernel:
     graph = case.graph
     return autotune.tune(
         graph.path,
         threads=case.threads,
         store=case.store,
         dims=graph.sizes,
-        budget=budget,
+        budget=case.budget,
         cache="cold" if case.cache == "cold" else "hot",
     )
 

@@ -95,7 +95,8 @@ class Contest:
         with tempfile.NamedTemporaryFile(prefix="peers-") as file:
             pickle.dump(data, file)
             file.flush()
-            replies = self.ask_all("build", case, Path(file.name))
+            # In turn, since a side may time kernels to choose among them.
+            replies = [worker.ask("build", case, Path(file.name)) for worker in self.workers]
         self.owners = {
             key: worker
             for worker, problems in zip(self.workers, replies, strict=True)

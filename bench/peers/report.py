@@ -8,7 +8,14 @@ from typing import Any
 
 Row = dict[str, Any]
 
-PEERS = {"eager": "PyTorch eager", "inductor": "torch.compile", "onnxruntime": "ONNX Runtime", "jax": "JAX"}
+PEERS = {
+    "eager": "PyTorch eager",
+    "inductor": "torch.compile",
+    "onnxruntime": "ONNX Runtime",
+    "jax": "JAX",
+    "halide": "Halide",
+    "tvm": "TVM",
+}
 _LARGE_BYTES = 1 << 20
 
 
@@ -32,10 +39,14 @@ def speedup(row: Row, peers: Iterable[str] = PEERS) -> float | None:
     return median(_ratios(row, peer)) if peer else None
 
 
-def _cells(row: Row) -> list[str]:
+def _present(rows: list[Row]) -> dict[str, str]:
+    return {peer: title for peer, title in PEERS.items() if any(peer in row["sides"] for row in rows)}
+
+
+def _cells(row: Row, peers: Iterable[str]) -> list[str]:
     times = [
         f"{_time(row, s) / 1e3:.{2 if _time(row, s) < 1e4 else 0}f}" if s in row["sides"] else "-"
-        for s in ("autotune", "default", *PEERS)
+        for s in ("autotune", "default", *peers)
     ]
     peer = _best_peer(row)
     if peer is None:
@@ -50,9 +61,10 @@ def _cells(row: Row) -> list[str]:
 
 
 def one_line(row: Row) -> str:
-    cells = _cells(row)
+    peers = _present([row])
+    cells = _cells(row, peers)
     times = ", ".join(
-        f"{side} {cell}" for side, cell in zip(("autotune", "default", *PEERS), cells[1:], strict=False)
+        f"{side} {cell}" for side, cell in zip(("autotune", "default", *peers), cells[1:], strict=False)
     )
     return f"{row['op']}, {row['threads']} thr, {row['cache']}: {cells[-1].replace('*', '')}; us: {times}"
 
@@ -85,8 +97,13 @@ def markdown(results: dict[str, Any]) -> str:
     ]
     for (cold, suite, threads), group in groupby(sorted(results["rows"], key=_group), _group):
         rows = sorted(group, key=lambda row: row["op"])
-        heading = ["Op", "autotune", "Its default", *PEERS.values(), "Best peer", "Ratio"]
-        table = [heading, ["---", *["--:"] * 6, "---", "--:"], *map(_cells, rows)]
+        peers = _present(rows)
+        heading = ["Op", "autotune", "Its default", *peers.values(), "Best peer", "Ratio"]
+        table = [
+            heading,
+            ["---", *["--:"] * (2 + len(peers)), "---", "--:"],
+            *(_cells(r, peers) for r in rows),
+        ]
         lines += [
             "",
             f"## {suite}, {threads} thread{'s' * (threads > 1)}, {'cold' if cold else 'hot'} cache",

@@ -19,6 +19,7 @@ class Case:
     threads: int
     cache: str
     store: Path
+    budget: float  # seconds, for each side that searches
 
 
 @dataclass

@@ -16,8 +16,14 @@
 namespace autotune::codegen {
 namespace {
 
+constexpr std::size_t kMaxUnrelatedSymbols = 512;
+
 void check_value_name(const std::string& name) {
   if (name.size() > kMaxNameBytes) bad_input("the name is longer than the limit of {} bytes", kMaxNameBytes);
+}
+
+void check_symbol_count(std::size_t count, std::size_t most) {
+  if (count > most) bad_input("there are more symbols than the limit of {}", kMaxSymbols);
 }
 
 // `elements(bound)` counts in floating point, where nothing overflows.
@@ -82,7 +88,8 @@ Size GraphBuilder::symbol(const Symbol& symbol) {
   }
   if (std::ranges::count(symbols(), symbol.name, &Symbol::name) > 0)
     bad_input("the symbol is declared twice");
-  if (symbols().size() == kMaxSymbols) bad_input("there are more symbols than the limit of {}", kMaxSymbols);
+  // A reader may yet relate most of them.
+  check_symbol_count(symbols().size() + 1, kMaxUnrelatedSymbols);
   if (symbol.min < 0 || symbol.min > symbol.max || symbol.max > kMaxTensorBytes) {
     bad_input("min is {} and max is {}, but 0 <= min <= max <= 2^40 must hold", symbol.min, symbol.max);
   }
@@ -277,6 +284,7 @@ Graph GraphBuilder::finish() {
   if (results_.empty()) bad_input("the graph has no outputs");
   nodes_.move_into(graph_, results_);
   settle_inputs();
+  check_symbol_count(symbols().size(), kMaxSymbols);
   keep_used_symbols(graph_);
   return std::move(graph_);
 }

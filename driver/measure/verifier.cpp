@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "driver/core/buckets.h"
 #include "driver/core/stopwatch.h"
@@ -26,16 +27,34 @@ double passed_bytes(const Op& op, const SymbolValues& sizes) {
   return bytes;
 }
 
-// Tuning happens at round sizes, which leave tails and remainders untried.
-SymbolValues odd_sizes_for(const Signature& signature, SymbolValues sizes) {
-  constexpr std::int64_t kOddSize = 37;
-  constexpr double kMaxBytes = 16 << 20;
-  for (const Symbol& symbol : signature.symbols) {
-    SymbolValues changed = sizes;
-    const std::int64_t odd = (std::clamp(kOddSize, symbol.min, symbol.max) - 1) | 1;
-    changed[symbol.name] = odd < symbol.min ? std::min(odd + 2, symbol.max) : odd;
-    if (changed[symbol.name] < sizes[symbol.name] || tensor_bytes(signature, changed) <= kMaxBytes)
+double varying_bytes(Signature signature, const SymbolValues& sizes) {
+  std::erase_if(signature.inputs,
+                [](const TensorSpec& input) { return element_count(input.shape).constant(); });
+  return tensor_bytes(signature, sizes);
+}
+
+// Tuning happens at round sizes, which leave tails and remainders untried. A size is raised only while the
+// reference stays cheap, and the last symbols come first, since they are more often the inner ones.
+SymbolValues odd_sizes_for(const Op& op, SymbolValues sizes) {
+  constexpr std::int64_t kOddSizes[] = {37, 13, 5, 3};
+  constexpr double kMostBytes = 2 << 20, kMostFlops = 150e6;
+  const auto odd_near = [](const Symbol& symbol, std::int64_t wanted) {
+    const std::int64_t odd = (std::clamp(wanted, symbol.min, symbol.max) - 1) | 1;
+    return odd < symbol.min ? std::min(odd + 2, symbol.max) : odd;
+  };
+  const std::vector<Symbol>& symbols = op.signature().symbols;
+  for (const Symbol& symbol : symbols)
+    sizes[symbol.name] = std::min(sizes[symbol.name], odd_near(symbol, kOddSizes[0]));
+  for (const Symbol& symbol : symbols | std::views::reverse) {
+    for (const std::int64_t wanted : kOddSizes) {
+      SymbolValues changed = sizes;
+      changed[symbol.name] = odd_near(symbol, wanted);
+      if (changed[symbol.name] > sizes[symbol.name] && (varying_bytes(op.signature(), changed) > kMostBytes ||
+                                                        op.work(changed).product_flops > kMostFlops))
+        continue;
       sizes = changed;
+      break;
+    }
   }
   return sizes;
 }
@@ -73,7 +92,7 @@ tuner::Verdict verify_for_this_machine(const Builder& builder, const SymbolValue
 }  // namespace
 
 Verifier::Verifier(Builder& builder, const SymbolValues& sizes) : builder_(builder), known_(builder) {
-  draw_cases(sizes, odd_sizes_for(builder.op().signature(), sizes));
+  draw_cases(sizes, odd_sizes_for(builder.op(), sizes));
   for (Counterexample& found : known_->counterexamples()) {
     Case judged = builder.op().oracle(builder, found.sizes)->case_of(std::move(found.inputs));
     judged.label = "the inputs of " + found.path;
@@ -247,7 +266,7 @@ tuner::Verdict verify_default(Builder& builder, const SymbolValues& sizes, const
     require_default_is_not_outvoted(builder, verifier);
     return verifier.verify_to_ship({&kernel, 1}).front().verdict;
   }
-  SymbolValues small = odd_sizes_for(builder.op().signature(), sizes);
+  SymbolValues small = odd_sizes_for(builder.op(), sizes);
   for (auto& [name, size] : small) size = std::min(size, sizes.at(name));
   try {
     return Testbed::with_samples(builder, small)->verify(kernel, Rigour::Thorough);

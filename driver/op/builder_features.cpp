@@ -34,6 +34,8 @@ std::vector<std::string> Builder::added_features(const CompiledFeatures& compile
 StoredBuild Builder::describe_build(std::span<const std::string> libraries) const {
   std::set<std::string> features(target_.features.begin(), target_.features.end());
   for (const std::string& path : libraries) {
+    // One that comes back from the store is a generated piece's, which needs only its target's.
+    if (op_.graph() != nullptr && !added_features_.contains(path)) continue;
     const std::vector<std::string>& added = added_features_.at(path);
     features.insert(added.begin(), added.end());
   }

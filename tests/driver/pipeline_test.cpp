@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "codegen/graph/read_json.h"
+#include "driver/jobs/plan_round.h"
 #include "driver/jobs/tune.h"
 #include "driver/measure/testbed.h"
 #include "runtime/base/error.h"
@@ -186,6 +187,20 @@ TEST_CASE_FIXTURE(PrivateStore, "cancelling ends a kernel that hangs") {
   settings.timeout_seconds = 1000;
   settings.cancelled = [&] { return ++polls > 20; };
   CHECK_THROWS_WITH_AS(tune(with_faults({5}), settings), "interrupted", Error);
+}
+
+TEST_CASE_FIXTURE(PrivateStore, "a finalist that wins in whole runs becomes rank 1 in the store") {
+  const Workload op(make_graph_op(codegen::read_graph_json(kNegate, "negate")));
+  const TuneResult searched = tune(op, settings, {.topn = 3, .trials = 3}).front();
+  Builder model(op.whole(), settings);
+  const std::vector<RankedResult> finalists = plan_finalists(model, searched, true, std::nullopt);
+  REQUIRE(finalists.size() == 3);
+  promote(Builder(op.whole(), settings), {}, searched, finalists[2]);
+  const TuneResult stored = tune(op, settings, {.topn = 3, .trials = 3}).front();
+  CHECK(stored.cached);
+  CHECK(stored.top.size() == 3);
+  CHECK((stored.top[0].config == searched.top[2].config));
+  CHECK((stored.top[1].config == searched.top[0].config));
 }
 
 Signature rows_of(const std::vector<Symbol>& symbols, std::int64_t width) {

@@ -112,6 +112,13 @@ def test_sizes_stay_apart_until_a_node_relates_them(open_model):
     assert op_count(session) == 1
 
 
+def test_more_open_sizes_than_an_op_may_have_symbols(open_model):
+    names = [f"x{index}" for index in range(50)]
+    declared = ", ".join(f"float[?,?] {name}" for name in names)
+    session = open_model(f"g ({declared}) => (float[?,?] y) {{ y = Sum ({', '.join(names)}) }}")
+    assert results(session, **dict.fromkeys(names, ramp(2, 3))) == [(50 * ramp(2, 3)).tolist()]
+
+
 def test_sizes_of_one_name_may_differ(open_model):
     for name in ("None", "n"):
         session = open_model(

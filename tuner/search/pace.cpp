@@ -107,7 +107,8 @@ bool Pace::has_time_for(int trials) const {
   if (std::isnan(call_ns_)) return trials == 1 && search_seconds_left() > 0;
   const double as_finalist =
       final_check_seconds() + kFewestFinalRounds * Bench::visit_seconds(call_ns_, Care::Final);
-  return search_seconds_left() > trials * call_ns_ * 1e-9 + (finalists(trials) - finalists()) * as_finalist;
+  return search_seconds_left() > trials * std::max(call_ns_ * 1e-9, lean_trial_seconds_) +
+                                     (finalists(trials) - finalists()) * as_finalist;
 }
 
 double Pace::playoff_seconds() const {
