@@ -224,7 +224,7 @@ class ProductKnobs {
         b_bytes() * static_cast<double>(size_.batches) > 2.0 * static_cast<double>(target_.l2_bytes);
     std::vector<std::int64_t> values{0, 512};
     if (size_.rows <= 16) values.push_back(8192);
-    add(KnobKind::Variant, kProductPrefetch, values, !streams ? 0 : packing_ == Packing::None ? 512 : 8192);
+    add(KnobKind::Variant, kProductPrefetch, values, streams ? 512 : 0);
   }
 
   void add_blocks() {

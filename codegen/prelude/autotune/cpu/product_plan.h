@@ -53,6 +53,15 @@ struct ProductLayout {
   }
   constexpr i64 correction_bytes() const { return 4 * (tile_columns() + 1); }
 
+  // A panel that comes from memory is read at several depths side by side, since one stream leaves a core a
+  // fifth of its bandwidth short. A far prefetch is the other way to keep memory busy.
+  constexpr bool interleaves_depth() const {
+#ifdef AT_SAME_BITS
+    return false;
+#else
+    return form == ProductForm::Panels && prefetch_bytes > 0 && prefetch_bytes <= 1024;
+#endif
+  }
   // Such a run is written out, and no block of the depth ends within one.
   constexpr bool has_short_runs() const { return a_run > 0 && a_run <= 32 && form == ProductForm::Panels; }
   constexpr i64 tile_columns() const { return i64(lanes) * tile_vectors; }

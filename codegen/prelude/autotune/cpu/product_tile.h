@@ -104,8 +104,17 @@ AT_INLINE void multiply_tile(const T* const (&rows)[Rows], B b, i64 depth, Looka
       AT_KEEP_LOOP
       for (const i64 end = k + kChunk; k != end; ++k) step(k);
     }
+    if constexpr (L.interleaves_depth()) {
+      const i64 run = (depth - k) / kStreams;
+      AT_KEEP_LOOP
+      for (const i64 end = k + run; k != end; ++k) {
+        AT_UNROLL
+        for (int i = 0; i < kStreams; ++i) step(k + i * run);
+      }
+      k += (kStreams - 1) * run;
+    }
     // With 16 registers a step is so short that counting it shows, once another thread shares the core.
-    if constexpr (AT_REGISTER_BYTES < 64 && Rows == L.tile_rows && Rows > 1) {
+    if constexpr (AT_REGISTER_BYTES < 64 && Rows == L.tile_rows && Rows > 1 && !L.interleaves_depth()) {
       constexpr int kSteps = 8;
       AT_KEEP_LOOP
       for (; k + kSteps <= depth; k += kSteps) {
