@@ -13,7 +13,7 @@ from command import print_row
 from model_sides import Inputs, Run, Side, time_in_turns
 
 
-def open_decoder(library: str, model: str, store: str, threads: int) -> Run:
+def open_decoder(library: str, head_size: int, model: str, store: str, threads: int) -> Run:
     """It takes the numbers of new and of cached tokens, and gives the last logits."""
     module = importlib.import_module(library)
     options = module.SessionOptions()
@@ -33,7 +33,7 @@ def open_decoder(library: str, model: str, store: str, threads: int) -> Run:
             feeds[key] = {
                 one.name: tokens[one.name]
                 if one.name in tokens
-                else random.standard_normal((1, one.shape[1], cached, one.shape[3]), np.float32)
+                else random.standard_normal((1, one.shape[1], cached, head_size), np.float32)
                 for one in session.get_inputs()
             }
         return session.run(None, feeds[key])[0][0, -1]
@@ -46,6 +46,7 @@ def main() -> None:
     parser.add_argument("model", help="an export by Optimum, or by ONNX Runtime's model builder")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--contexts", nargs="+", type=int, default=[40, 1000])
+    parser.add_argument("--head-size", type=int, default=64, help="which exporters may leave open")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     print_row(
@@ -61,7 +62,7 @@ def main() -> None:
     for threads in arguments.threads:
         with tempfile.TemporaryDirectory() as store:
             sides = [
-                Side(partial(open_decoder, library), arguments.model, store, threads)
+                Side(partial(open_decoder, library, arguments.head_size), arguments.model, store, threads)
                 for library in ("autotune", "onnxruntime")
             ]
             try:

@@ -68,7 +68,7 @@ class Side:
     def __init__(self, *arguments: Any) -> None:
         context = multiprocessing.get_context("spawn")
         self.pipe, theirs = context.Pipe()
-        self.process: Any = context.Process(target=serve, args=(theirs, *arguments))
+        self.process: Any = context.Process(target=serve, args=(theirs, *arguments), daemon=True)
         self.process.start()
 
     def turn(self, inputs: Inputs) -> Any:

@@ -163,6 +163,8 @@ struct ProductTask {
     const i64 turns =
         ceil_div(rows, L.tile_rows) * ceil_div(current.columns, kWidth) * (current.depth / kChunk);
     ahead.lines_per_turn = ceil_div(ahead.runs * ceil_div(ahead.run_bytes, 64), max(1, turns));
+    constexpr i64 kMostMemoryBoundRows = 32;
+    if (L.code_block == 0 && prepared && rows <= kMostMemoryBoundRows) ahead.interleave();
     return ahead;
   }
 

@@ -51,12 +51,21 @@ struct Lookahead {
   i64 runs = 0;
   i64 lines_per_turn = 0;
   i64 offset = 0;
+  i64 step = 64;
+
+  // Takes a line of each run in turn, or of each part of a lone run.
+  AT_INLINE void interleave() {
+    const i64 streams = runs > 1 ? runs : kStreams,
+              lines = ceil_div(run_bytes, runs > 1 ? 64 : 64 * kStreams);
+    step = runs > 1 ? stride : 64 * lines;
+    run_bytes = streams * step, stride = 64, runs = lines;
+  }
 
   AT_INLINE void take_turn() {
     AT_KEEP_LOOP
     for (i64 line = 0; runs > 0 && line < lines_per_turn; ++line) {
       prefetch(run + offset);
-      offset += 64;
+      offset += step;
       if (offset < run_bytes) continue;
       offset = 0;
       run += stride;
