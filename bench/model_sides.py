@@ -3,6 +3,7 @@
 Each side has its own process, which is stopped while another is timed, since idle threads spin.
 """
 
+import atexit
 import multiprocessing
 import os
 import random
@@ -68,8 +69,9 @@ class Side:
     def __init__(self, *arguments: Any) -> None:
         context = multiprocessing.get_context("spawn")
         self.pipe, theirs = context.Pipe()
-        self.process: Any = context.Process(target=serve, args=(theirs, *arguments), daemon=True)
+        self.process: Any = context.Process(target=serve, args=(theirs, *arguments))
         self.process.start()
+        atexit.register(self.process.kill)  # a stopped process would be waited for in vain
 
     def turn(self, inputs: Inputs) -> Any:
         os.kill(self.process.pid, signal.SIGCONT)

@@ -5,6 +5,7 @@
 #include <climits>
 #include <cmath>
 #include <cstdint>
+#include <utility>
 
 namespace autotune {
 
@@ -27,8 +28,11 @@ class TeamLimit {
     if (!is_of_this_team) return;
     if (lacking < kLeastLacking + kLeastShare * static_cast<float>(team)) {
       if (limit_ == INT_MAX) hold_ns_ = std::max(hold_ns_ / 2, kPollNs);
+      has_lacked_ = false;
       return;
     }
+    // Threads that have just woken lack their cores for a moment too.
+    if (hold_ns_ < kLongestHoldNs && !std::exchange(has_lacked_, true)) return;
     change_limit(std::max(1, team - std::max(1, static_cast<int>(std::lround(lacking)))), now_ns);
     hold_until_ns_ = now_ns + hold_ns_;
     hold_ns_ = std::min(4 * hold_ns_, kLongestHoldNs);
@@ -42,12 +46,13 @@ class TeamLimit {
 
   void change_limit(int limit, std::int64_t now_ns) {
     limit_ = limit;
-    has_baseline_ = false;
+    has_baseline_ = has_lacked_ = false;
     next_poll_ns_ = now_ns;
   }
 
   int limit_ = INT_MAX;
   bool has_baseline_ = false;
+  bool has_lacked_ = false;  // at the last poll
   std::int64_t next_poll_ns_ = 0;
   std::int64_t hold_until_ns_ = 0;
   std::int64_t hold_ns_ = kPollNs;

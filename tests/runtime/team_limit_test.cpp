@@ -34,9 +34,11 @@ TEST_CASE_FIXTURE(Caller, "a team gives up the cores that it lacks, and takes th
   CHECK(run(10'000, 16, beside(10)) == doctest::Approx(10).epsilon(0.02));
 }
 
-TEST_CASE_FIXTURE(Caller, "a moment without a core costs a moment") {
+TEST_CASE_FIXTURE(Caller,
+                  "a moment without a core costs nothing, and one that lasts a little costs a moment") {
   int polls = 0;
-  CHECK(run(1000, 2, [&](int) { return ++polls == 10 ? 1.0f : 0.0f; }) > 1.97);
+  CHECK(run(1000, 2, [&](int) { return ++polls == 10 ? 1.0f : 0.0f; }) == 2);
+  CHECK(run(1000, 2, [&](int) { return ++polls / 2 == 30 ? 1.0f : 0.0f; }) == doctest::Approx(1.98));
 }
 
 }  // namespace
