@@ -138,14 +138,18 @@ class InferenceSession:
             unknown = next(name for name in wanted if name not in self._known_outputs)
             raise BadInputError(f"the model has no output {unknown!r}; it has: {', '.join(self._outputs)}")
         arrays = self._as_arrays(input_feed)
-        for variant in self._variants:
+        tried = self._variants
+        for variant in tried:
             if variant.is_for(arrays):
                 try:
                     return variant.run(wanted, arrays)
                 except BadInputError:
                     continue  # its sizes do not fit, and nothing has run
         self._check(arrays)
-        return self._add_variant(arrays).run(wanted, arrays)
+        with self._adding:
+            # What another thread has just added may fit.
+            added = self._add_variant(arrays) if self._variants is tried else None
+        return added.run(wanted, arrays) if added else self.run(wanted, arrays)
 
     def _as_arrays(self, feed: Mapping[str, Any]) -> "Arrays":
         import numpy as np
@@ -190,7 +194,7 @@ class InferenceSession:
                 )
 
     def _add_variant(self, arrays: "Arrays") -> _Variant:
-        with self._adding, reading_options(None, arrays) as reading:
+        with reading_options(None, arrays) as reading:
             if not os.path.exists(self._path) or _stamp(self._path) != self._stamp:
                 raise UnavailableError(
                     f"these inputs need {self._path} again, and it has changed: open a new session"
