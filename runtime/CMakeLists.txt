@@ -13,7 +13,7 @@ else()
 endif()
 
 add_compile_options(-ffunction-sections -fdata-sections -fno-semantic-interposition)
-autotune_add_room(runtime LAYERS base text system store device profile load execute kernel api USES runtime_needs)
+autotune_add_room(runtime LAYERS base text system store device profile load execute kernel session api USES runtime_needs)
 target_include_directories(runtime_base PRIVATE ${XXHASH_INCLUDE_DIR})
 target_include_directories(runtime_text PRIVATE ${RAPIDJSON_INCLUDE_DIR})
 foreach(folder profile api)

@@ -14,6 +14,10 @@ constexpr int kTilesTried = 5;
 // A product with less than this share of the op's arithmetic keeps its defaults.
 constexpr double kLeastTunedShare = 0.1;
 
+// Large weights are packed alike for any number of rows, so that all of an op's buckets share one copy.
+constexpr std::int64_t kManyRows = 240;
+constexpr double kFewestSharedBytes = 256 << 10;
+
 // A product's sizes at the symbols' values being tuned.
 struct Extents {
   std::int64_t batches, rows, columns, depth;
@@ -54,13 +58,15 @@ double tile_cycles(const Extents& size, const RegisterTile& tile, int lanes, int
                    step_cycles(static_cast<double>(size.rows % tile.rows), tile.vectors));
 }
 
-// A few unlike tiles that fit the registers, the quickest first.
-std::vector<RegisterTile> rank_tiles(const Extents& size, int lanes, int registers, int threads) {
+// A few unlike tiles that fit the registers, the quickest first. A `width` of 0 allows any.
+std::vector<RegisterTile> rank_tiles(const Extents& size, int lanes, int registers, int threads,
+                                     int width = 0) {
   constexpr int kMostRows = 14;
   constexpr int kMostVectors = 8;
   std::vector<RegisterTile> all;
   for (int vectors = 1; vectors <= kMostVectors && std::int64_t{vectors - 1} * lanes < size.columns;
        ++vectors) {
+    if (width != 0 && vectors != width) continue;
     for (int rows = 1; rows <= std::min<std::int64_t>(kMostRows, size.rows); ++rows) {
       if (rows * vectors + (rows > 1 ? vectors : 1) + 1 <= registers) all.push_back({rows, vectors});
     }
@@ -104,7 +110,10 @@ class ProductKnobs {
         threads_(threads),
         size_(ir, shape, sizes),
         bytes_(byte_size(shape.dtype)),
-        tiles_(rank_tiles(size_, product_lanes(shape, target), target.vector_registers, threads)),
+        has_one_layout_(shape.b_is_constant && !shape.suits_winograd && !ir.count(shape.rows).constant() &&
+                        ir.count(shape.rows).upper() > kManyRows && b_bytes() >= kFewestSharedBytes),
+        tiles_(rank_tiles(size_, product_lanes(shape, target), target.vector_registers, threads,
+                          has_one_layout_ && !shape.coded ? width_for_many_rows() : 0)),
         a_row_stride_(shape.a_row_stride.value_or(0).substitute(sizes).upper()),
         winograd_saving_(winograd_saving(ir, shape, sizes)) {}
 
@@ -125,6 +134,12 @@ class ProductKnobs {
  private:
   void add(KnobKind kind, std::string_view name, std::vector<std::int64_t> values, std::int64_t initial) {
     knobs_.push_back(make_knob(std::string(name), kind, std::move(values), initial));
+  }
+
+  int width_for_many_rows() const {
+    Extents size = size_;
+    size.rows = kManyRows;
+    return rank_tiles(size, product_lanes(shape_, target_), target_.vector_registers, 1).front().vectors;
   }
 
   // The width of a tile is fixed, so that every config can use one packed copy of the weights.
@@ -182,6 +197,7 @@ class ProductKnobs {
     if (shape_.coded) return Packing::Codes;
     if (winograd_saving_ > 1.2 && size_.rows >= 32) return Packing::Winograd;
     const bool is_narrow = is_sixteen_bit(shape_.b.exact_type);
+    if (has_one_layout_) return can_pair() ? Packing::Pairs : is_narrow ? Packing::Narrow : Packing::Wide;
     if (size_.rows <= most_thin_rows(shape_)) {
       // A quantised weight is quicker to decode again than to read from wider panels.
       const bool panels_are_larger = shape_.b.source_bytes < (is_narrow ? 2 : bytes_) && size_.rows <= 4;
@@ -195,6 +211,7 @@ class ProductKnobs {
 
   void add_packing() {
     packing_ = default_packing();
+    if (has_one_layout_) return add(KnobKind::Variant, kProductPack, {}, static_cast<int>(packing_));
     // Panels of f32 would take up to eight times the memory of codes.
     std::vector<std::int64_t> values{static_cast<int>(shape_.coded ? Packing::Codes : Packing::Wide)};
     const bool is_small = !shape_.b.along_depth && b_bytes() <= static_cast<double>(target_.l2_bytes) / 4;
@@ -260,6 +277,7 @@ class ProductKnobs {
   int threads_;
   Extents size_;
   int bytes_;
+  bool has_one_layout_;
   std::vector<RegisterTile> tiles_;
   std::int64_t a_row_stride_;
   double winograd_saving_;

@@ -5,8 +5,10 @@
 #include <map>
 
 #include "codegen/fusion/partition.h"
+#include "codegen/fusion/split_caches.h"
 #include "codegen/graph/channels_last.h"
 #include "codegen/graph/elements.h"
+#include "codegen/graph/limits.h"
 #include "codegen/graph/node_table.h"
 #include "codegen/graph/specialize.h"
 #include "codegen/patterns/dequantising.h"
@@ -127,20 +129,28 @@ std::optional<SampleRange> sample_range(const InputData& data, bool quantises) {
 
 class Cutter {
  public:
-  explicit Cutter(const Graph& whole)
+  Cutter(const Graph& whole, std::vector<SplitCache> caches)
       : whole_(whole),
+        caches_(std::move(caches)),
         node_count_(static_cast<int>(whole.nodes.size())),
         channels_last_(find_channels_last(whole)) {
     const Signature& signature = whole.signature;
+    cut_.symbols = signature.symbols;
     cut_.values = signature.inputs;
     for (const TensorSpec& output : signature.outputs) {
       if (output.into) bad_input("a graph that writes over an input cannot be cut into several ops");
       cut_.values.push_back(output);
     }
+    for (const SplitCache& cache : caches_) place(cache);
   }
 
   CutGraph cut(const std::set<int>& foreign_inputs) && {
     std::vector<FusionNode> nodes = describe(whole_, foreign_inputs);
+    // Once its parts are written, a cache is there with no work.
+    for (const SplitCache& cache : caches_) {
+      nodes[cache.whole].role = FusionRole::Foreign;
+      nodes[node_count_ + cache.output] = {FusionRole::Source};
+    }
     const auto attentions = attention_by_last_product(whole_);
     for (const auto& [last, inner] : attentions) merge_into(last, inner, nodes);
     for (Piece& piece : partition(nodes)) {
@@ -156,6 +166,34 @@ class Cutter {
   }
 
  private:
+  // Caches of one length share it.
+  int spare_symbol(const Size& length) {
+    const auto [entry, is_new] = spares_.try_emplace(length, static_cast<int>(cut_.symbols.size()));
+    if (!is_new) return entry->second;
+    std::string name = "spare";
+    while (std::ranges::count(cut_.symbols, name, &Symbol::name) > 0) name += '_';
+    cut_.symbols.push_back({name, 0, std::min(length.upper(), kMaxTensorBytes)});
+    return entry->second;
+  }
+
+  void place(const SplitCache& split) {
+    const Node& cat = whole_.nodes[split.whole];
+    const int axis = cat.dims[0], output = value_of(node_count_ + split.output);
+    const int spare = spare_symbol(cat.shape[axis]), first_part = static_cast<int>(cut_.values.size());
+    Shape room = cat.shape;
+    room[axis] = room[axis] + Size::of(cut_.symbols[spare]);
+    cut_.values[output].strides = row_major_strides(room);
+    temporaries_[split.whole] = output;
+    const TensorSpec spec = cut_.values[output];
+    for (const NodeId part : cat.args) {
+      temporaries_[part] = static_cast<int>(cut_.values.size());
+      cut_.values.push_back({fmt::format("{}#{}", spec.name, cut_.values.size()), spec.dtype,
+                             whole_.nodes[part].shape, spec.strides});
+    }
+    const Size old_bytes = cut_.values[first_part].shape[axis] * spec.strides[axis] * byte_size(spec.dtype);
+    cut_.caches.push_back({split.input, output, first_part, first_part + 1, axis, spare, old_bytes});
+  }
+
   int value_of(int id) {
     if (id >= node_count_) return static_cast<int>(whole_.signature.inputs.size()) + id - node_count_;
     const Node& node = whole_.nodes[id];
@@ -211,22 +249,26 @@ class Cutter {
     }
     if (graph.name.empty()) graph.name = table[results.back()].label;
     table.move_into(graph, results);
-    graph.signature.symbols = whole_.signature.symbols;
+    graph.signature.symbols = cut_.symbols;
     keep_used_symbols(graph);
     return result;
   }
 
   const Graph& whole_;
+  std::vector<SplitCache> caches_;
   int node_count_;
   std::vector<bool> channels_last_;
   CutGraph cut_;
   std::map<int, int> temporaries_;  // a node's index among the values
+  std::map<Size, int> spares_;
 };
 
 }  // namespace
 
 CutGraph cut_graph(const Graph& whole, const std::set<int>& foreign_inputs) {
-  return Cutter(with_early_nodes_first(whole, foreign_inputs)).cut(foreign_inputs);
+  Graph graph = with_early_nodes_first(whole, foreign_inputs);
+  std::vector<SplitCache> caches = foreign_inputs.empty() ? split_caches(graph) : std::vector<SplitCache>();
+  return Cutter(graph, std::move(caches)).cut(foreign_inputs);
 }
 
 int longest_chain(const CutGraph& cut) {
@@ -236,6 +278,7 @@ int longest_chain(const CutGraph& cut) {
     int deepest = 0;
     for (const int value : piece.inputs) deepest = std::max(deepest, depth[value]);
     for (const int value : piece.outputs) depth[value] = deepest + 1;
+    for (const GrowingCache& cache : cut.caches) depth[cache.output] = depth[cache.new_part];
     longest = std::max(longest, deepest + 1);
   }
   return longest;

@@ -16,10 +16,24 @@ struct GraphPiece {
   std::vector<int> outputs;
 };
 
+// An output that is an input with more added along an axis, as a decoder's keys are. Each part is written
+// straight into the output, whose strides are those of a tensor that is longer by the symbol `spare`.
+struct GrowingCache {
+  int input = 0;  // these four are indices into CutGraph::values
+  int output = 0;
+  int old_part = 0;
+  int new_part = 0;
+  int axis = 0;
+  int spare = 0;     // an index into CutGraph::symbols
+  Size new_part_at;  // in bytes
+};
+
 struct CutGraph {
-  // All the inputs of the whole, embedded ones too; then its outputs; then dense temporaries, which
-  // are row-major or have their channels last.
+  std::vector<Symbol> symbols;  // those of the whole, and then the caches' own
+  // All the inputs of the whole, embedded ones too; then its outputs; then the parts of caches, and dense
+  // temporaries, which are row-major or have their channels last.
   std::vector<TensorSpec> values;
+  std::vector<GrowingCache> caches;
   std::vector<GraphPiece> pieces;  // in the order in which they run
 };
 

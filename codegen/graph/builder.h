@@ -188,6 +188,10 @@ class GraphBuilder {
   // Whether a and b are the same. If not, it keeps them, for a reader that can relate its symbols.
   bool are_equal(const Size& a, const Size& b, bool may_broadcast = false) const;
   const std::optional<UnequalSizes>& unequal_sizes() const { return unequal_sizes_; }
+  void forget_unmet_sizes() {
+    unmet_margin_.reset();
+    unequal_sizes_.reset();
+  }
   Size least(const Size& a, const Size& b) const;
   Size greatest(const Size& a, const Size& b) const;
 

@@ -124,7 +124,8 @@ class Exporter {
     for (const NamedOp& op : options_.ops) {
       if (!choose(op.id)) nothing_committed(" for " + quote_name(op.name.empty() ? op.id : op.name));
     }
-    if (!options_.ops.empty()) return;
+    for (const std::string& op_id : options_.companions) choose(op_id);
+    if (!options_.ops.empty() || !options_.companions.empty()) return;
     bool found = false;
     for (const std::string& op_id : source_.op_ids())
       found |= choose(op_id) || !source_.remark_files(op_id).empty();

@@ -11,7 +11,8 @@ namespace autotune::driver {
 
 struct ExportOptions {
   std::string to;
-  std::vector<NamedOp> ops;  // none for all. A model brings its pieces
+  std::vector<NamedOp> ops;             // none for all. A model brings its pieces
+  std::vector<std::string> companions;  // more ids, of which whatever the store has is taken
   // None for every build. An op that was not tuned for one of them is compiled for it.
   std::vector<std::string> targets;
   int topn = 0;              // 0 for every committed rank

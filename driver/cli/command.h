@@ -145,6 +145,7 @@ Command gc_command();
 Command select_command();
 Command replay_command();
 Command identify_command();
+Command session_command();
 Command doctor_command();
 
 }  // namespace autotune::cli

@@ -7,6 +7,7 @@
 #include "driver/cli/print.h"
 #include "driver/jobs/defer.h"
 #include "driver/jobs/tune.h"
+#include "driver/results/session_records.h"
 #include "runtime/store/manifest_json.h"
 
 namespace autotune::cli {
@@ -70,6 +71,7 @@ int defer_ops(const Arguments& arguments) {
   int exit_code = 0;
   for (std::size_t i = 0; i < distinct.size(); ++i) {
     if (deferrals[i].result) {
+      driver::publish_session_entry(Store(settings.store), lone[i]->session_entry());
       print_deferred(*lone[i], distinct[i].sizes, *deferrals[i].result, arguments.flag("json"));
     } else {
       print_note(fmt::format("error: {}: {}", lone[i]->info().identifier, deferrals[i].failure));

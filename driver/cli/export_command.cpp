@@ -7,6 +7,7 @@
 #include "driver/cli/print.h"
 #include "driver/cli/recordings.h"
 #include "driver/results/bundle_index.h"
+#include "driver/results/session_records.h"
 #include "runtime/base/error.h"
 #include "runtime/text/words.h"
 
@@ -39,7 +40,10 @@ int export_ops(const Arguments& arguments) {
                                 .with_source = arguments.flag("with-source")};
   const Store store(settings.store);
   for (const std::string& word : expand_folders(arguments.operands)) {
+    const driver::SessionOps served = driver::session_ops_of(store, word);
+    options.companions.insert(options.companions.end(), served.ids.begin(), served.ids.end());
     std::optional<NamedOp> op = op_named_by(word, store, arguments);
+    if (op && served.has_own_ops && store.builds(op->id).empty()) continue;
     if (!op) {
       fail(ErrorKind::WorkFailed, "{} is no file, and nothing is committed under that name in {}",
            quote_name(word), store.root());

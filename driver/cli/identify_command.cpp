@@ -3,8 +3,6 @@
 #include "driver/cli/command.h"
 #include "driver/cli/print.h"
 #include "driver/core/output_file.h"
-#include "driver/onnx/read_onnx.h"
-#include "driver/workload/read_op.h"
 #include "driver/workload/workload.h"
 #include "runtime/base/error.h"
 #include "runtime/store/manifest_json.h"
@@ -40,38 +38,7 @@ void print_signature(const driver::Op::Info& info) {
   print_table(rows, "lll");
 }
 
-nlohmann::ordered_json declared_json(const driver::onnx::ValueInfo& value) {
-  nlohmann::ordered_json shape;
-  if (value.shape) shape = nlohmann::ordered_json::array();
-  for (const driver::onnx::Dimension& dim : value.shape.value_or(std::vector<driver::onnx::Dimension>{})) {
-    nlohmann::ordered_json& size = shape.emplace_back();
-    if (!dim.name.empty()) size = dim.name;
-    if (dim.size) size = *dim.size;
-  }
-  return {
-      {"name", value.name}, {"type", driver::onnx::element_type_name(value.element_type)}, {"shape", shape}};
-}
-
-int print_declarations(const std::string& path) {
-  const bool is_file = path != "-";
-  const driver::onnx::Model model =
-      driver::read_declarations(driver::read_op_bytes(path), is_file ? path : "standard input",
-                                is_file ? std::optional(path) : std::nullopt);
-  const auto none = nlohmann::ordered_json::array();
-  nlohmann::ordered_json declared{{"name", model.name},
-                                  {"inputs", none},
-                                  {"defaults", none},
-                                  {"outputs", none},
-                                  {"metadata", model.metadata}};
-  for (const auto& input : model.inputs)
-    declared[model.initializers.contains(input.name) ? "defaults" : "inputs"].push_back(declared_json(input));
-  for (const auto& output : model.outputs) declared["outputs"].push_back(declared_json(output));
-  print_json(declared);
-  return 0;
-}
-
 int identify_op(const Arguments& arguments) {
-  if (arguments.flag("declared")) return print_declarations(arguments.operands.front());
   const auto op = op_from(arguments.operands.front(), arguments);
   op->require_whole();
   const driver::Op::Info& info = op->info();
@@ -99,7 +66,6 @@ Command identify_command() {
           1,
           {{"values-to", "DIR", "write the values that ship with the op there, as 0.bin, 1.bin..."},
            {"source-to", "FILE", "write the op there, as a manifest holds it"},
-           {"declared", "", "print as JSON what an ONNX model says of its inputs and outputs"},
            {"release", "VERSION", "read the op as this release did, before any mend changed its id"},
            kCompileOptionsOption,
            kShapeInputOption,

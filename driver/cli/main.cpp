@@ -31,6 +31,7 @@ std::vector<Command> all_commands() {
       select_command(),     //
       replay_command(),     //
       identify_command(),   //
+      session_command(),    //
       doctor_command(),     //
   };
 }

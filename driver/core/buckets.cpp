@@ -77,6 +77,11 @@ std::vector<SymbolValues> asked_points(const Signature& signature, const Dims& d
 SizeBucket bucket_around(const Signature& signature, const SymbolValues& sizes) {
   SizeBucket bucket{.sizes = sizes};
   for (const Symbol& symbol : signature.symbols) {
+    if (signature.only_spaces_elements(symbol)) {
+      bucket.low.push_back(symbol.min);
+      bucket.high.push_back(symbol.max);
+      continue;
+    }
     const auto size = static_cast<double>(sizes.at(symbol.name));
     const double high = std::floor(size * std::numbers::sqrt2);
     bucket.low.push_back(

@@ -40,9 +40,7 @@ Compiled compile_pieces(const Workload& model, const Settings& settings, const C
         pieces.push_back(source->sources(space.config(space.nearest_point(chosen.kernel.config)), kMode));
         joined->flags = source->compiler_flags();
       });
-  const Signature& signature = model.signature();
-  joined->text = join_pieces(model.info().identifier, make_plan(model, uses),
-                             static_cast<int>(signature.inputs.size() + signature.outputs.size()), pieces);
+  joined->text = join_pieces(model.info().identifier, make_plan(model, uses), model.signature(), pieces);
   Builder builder(model.whole(), settings, std::move(joined));
   return compile_config(builder, {.origin = origin, .threads = builder.settings().threads}, kMode, part);
 }

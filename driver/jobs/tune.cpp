@@ -14,6 +14,7 @@
 #include "driver/measure/locks.h"
 #include "driver/results/choose_kernel.h"
 #include "driver/results/commit.h"
+#include "driver/results/session_records.h"
 #include "runtime/base/error.h"
 #include "runtime/profile/profile.h"
 #include "runtime/store/usage.h"
@@ -216,6 +217,17 @@ class Tuning {
   Store store_;
 };
 
+std::vector<TuneResult> tune_op(const Op& op, const Settings& settings, const TuneOptions& options) {
+  Tuning tuning(op, settings, options);
+  std::vector<TuneResult> results;
+  for (const SizeBucket& bucket :
+       options.bucket ? std::vector{*options.bucket} : plan_buckets(op.signature(), options.dims)) {
+    results.push_back(tuning.tune(bucket));
+    if (options.on_result) options.on_result(results.back());
+  }
+  return results;
+}
+
 }  // namespace
 
 void check_tune_options(const TuneOptions& options) {
@@ -233,15 +245,9 @@ void check_tune_options(const TuneOptions& options) {
 std::vector<TuneResult> tune(const Workload& workload, const Settings& settings, const TuneOptions& options) {
   check_tune_options(options);
   profile::set_component("tuner");
-  if (workload.is_cut()) return tune_model(workload, settings, options);
-  const Op& op = workload.whole();
-  Tuning tuning(op, settings, options);
-  std::vector<TuneResult> results;
-  for (const SizeBucket& bucket :
-       options.bucket ? std::vector{*options.bucket} : plan_buckets(op.signature(), options.dims)) {
-    results.push_back(tuning.tune(bucket));
-    if (options.on_result) options.on_result(results.back());
-  }
+  std::vector<TuneResult> results = workload.is_cut() ? tune_model(workload, settings, options)
+                                                      : tune_op(workload.whole(), settings, options);
+  publish_session_entry(Store(settings.store), workload.session_entry());
   return results;
 }
 

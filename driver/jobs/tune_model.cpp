@@ -98,7 +98,7 @@ class ModelTuning {
         committed.push_back(point.sizes);
       }
     }
-    if (!committed.empty()) record_.require_to_run(committed);
+    if (!committed.empty() && options_.tries_model) record_.require_to_run(committed);
     for (TuneResult& total : totals) emit(std::move(total));
     if (!model_.can_run()) {
       fail(ErrorKind::WorkFailed, "the model cannot run, and only its other pieces are committed: {}",

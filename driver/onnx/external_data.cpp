@@ -11,6 +11,7 @@
 #include <memory>
 
 #include "runtime/base/error.h"
+#include "runtime/session/model_id.h"
 #include "runtime/text/words.h"
 
 namespace autotune::driver::onnx {
@@ -34,30 +35,33 @@ std::uint64_t entry_number(const std::map<std::string, std::string>& entries, co
 std::string path_beside(const fs::path& model, const std::string& location) {
   const std::string shown = quote_name(location);
   const auto refuse = [&] { bad_input("its external data, {}, is outside the model's folder", shown); };
-  const fs::path relative = fs::path(location).lexically_normal();
-  if (relative.is_absolute() || (!relative.empty() && *relative.begin() == "..") ||
-      location.find('\0') != std::string::npos) {
-    refuse();
-  }
+  if (!is_within_folder(location)) refuse();
   std::error_code error, ignored;
-  fs::path folder = fs::canonical(model.parent_path() / ".", ignored);
-  // Where the model is a link, as in Hugging Face's cache, its data may be in the folder of the file itself.
+  const fs::path folder = fs::canonical(model.parent_path() / ".", ignored);
   const fs::path real_folder = fs::canonical(model, ignored).parent_path();
-  if (!real_folder.empty() && !fs::is_symlink(folder / relative, ignored) &&
-      !fs::exists(folder / relative, ignored)) {
-    folder = real_folder;
-  }
-  const fs::path path = fs::canonical(folder / relative, error);
+  const fs::path path = fs::canonical(data_path(model, location), error);
   if (error || folder.empty()) {
     bad_input("its external data, {}, cannot be read: {}", shown,
               error ? error.message() : "the model's folder is not there");
   }
-  const bool is_inside = std::ranges::mismatch(folder, path).in1 == folder.end();
-  if (!is_inside && path.parent_path() != real_folder) refuse();
+  const auto is_inside = [&](const fs::path& parent) {
+    return std::ranges::mismatch(parent, path).in1 == parent.end();
+  };
+  const bool is_beside_link =
+      fs::is_symlink(folder / location, ignored) || fs::exists(folder / location, ignored);
+  if (!is_inside(is_beside_link || real_folder.empty() ? folder : real_folder) &&
+      path.parent_path() != real_folder)
+    refuse();
   return path;
 }
 
 }  // namespace
+
+bool is_within_folder(const std::string& location) {
+  const fs::path relative = fs::path(location).lexically_normal();
+  return !relative.is_absolute() && (relative.empty() || *relative.begin() != "..") &&
+         location.find('\0') == std::string::npos;
+}
 
 std::vector<std::byte> read_external_data(const std::map<std::string, std::string>& entries,
                                           const std::optional<std::string>& model_path, std::size_t size) {

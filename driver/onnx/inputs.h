@@ -7,6 +7,7 @@
 
 #include "codegen/graph/builder.h"
 #include "driver/onnx/open_sizes.h"
+#include "runtime/session/records.h"
 
 namespace autotune::driver::onnx {
 
@@ -16,7 +17,11 @@ struct InputFacts {
   OpenSizes sizes;
   std::set<std::string> constants;  // given inputs that decide a shape
   bool checks_slices = false;
+  // For a session: given inputs whose elements are sizes, and whether each is a count, which may be 0.
+  std::map<std::string, bool> sized;
+  bool asks_for_any_value = false;  // also one that follows from sizes alone
 
+  std::size_t decided_count() const { return constants.size() + sized.size(); }
   const Tensor* find_given(const std::string& name) const;
 };
 
@@ -32,7 +37,12 @@ class InputDeclarer {
   // Of a value whose rank is declared.
   Shape symbolic_shape(const ValueInfo& value) { return facts_.sizes.shape_of(value, builder_); }
 
+  const std::vector<Decision>& decisions() const { return decisions_; }
+
  private:
+  codegen::Value declare_sizes(const Tensor& tensor, bool is_count, Decision& decision);
+
+  std::vector<Decision> decisions_;
   InputFacts& facts_;
   codegen::GraphBuilder& builder_;
 };

@@ -144,19 +144,33 @@ Tensor load_tensor(const schema::TensorProto& proto, const std::optional<std::st
   return tensor;
 }
 
-StoredTensor store_tensor(const schema::TensorProto& proto, const std::optional<std::string>& path) {
+struct Files {
+  std::optional<std::string> path;
+  std::set<std::string> data_locations;
+};
+
+// External data is left in its file until a node needs it.
+StoredTensor store_tensor(const schema::TensorProto& proto, Files& files) {
+  std::optional<PackedCodes> codes = codes_of_element(proto.data_type());
+  if (codes) codes->shape.assign(proto.dims().begin(), proto.dims().end());
+  const int bits = codes ? codes->bits : 0;
+  if (proto.data_location() == schema::TensorProto::EXTERNAL) {
+    for (const auto& entry : proto.external_data()) {
+      if (entry.key() == "location" && is_within_folder(entry.value()))
+        files.data_locations.insert(entry.value());
+    }
+    return {nullptr, [proto, bits, path = files.path] { return load_tensor(proto, path, bits); }, codes};
+  }
   try {
-    std::optional<PackedCodes> codes = codes_of_element(proto.data_type());
-    if (codes) codes->shape.assign(proto.dims().begin(), proto.dims().end());
-    return {std::make_shared<const Tensor>(load_tensor(proto, path, codes ? codes->bits : 0)), "", codes};
+    return {std::make_shared<const Tensor>(load_tensor(proto, files.path, bits)), nullptr, codes};
   } catch (const Error& error) {
-    return {nullptr, error.what()};
+    return {nullptr, [error]() -> Tensor { throw error; }};
   }
 }
 
-void load_graph(schema::GraphProto& graph, const std::optional<std::string>& path, Model& model);
+void load_graph(schema::GraphProto& graph, Files& files, Model& model);
 
-Attribute load_attribute(schema::AttributeProto& proto, const std::optional<std::string>& path) {
+Attribute load_attribute(schema::AttributeProto& proto, Files& files) {
   Attribute attribute{{proto.ints().begin(), proto.ints().end()},
                       {proto.floats().begin(), proto.floats().end()}};
   // A writer for proto3 leaves zeros out, and then only the type tells.
@@ -165,10 +179,10 @@ Attribute load_attribute(schema::AttributeProto& proto, const std::optional<std:
   if (proto.has_s()) attribute.text = proto.s();
   attribute.texts = {proto.strings().begin(), proto.strings().end()};
   attribute.reference = proto.ref_attr_name();
-  if (proto.has_t()) attribute.tensor = store_tensor(proto.t(), path);
+  if (proto.has_t()) attribute.tensor = store_tensor(proto.t(), files);
   if (proto.has_g()) {
     auto graph = std::make_shared<Model>();
-    load_graph(*proto.mutable_g(), path, *graph);
+    load_graph(*proto.mutable_g(), files, *graph);
     attribute.graph = std::move(graph);
   }
   return attribute;
@@ -190,14 +204,14 @@ void add_captures(const Model& graph, std::map<std::string, std::string>& captur
   }
 }
 
-Node load_node(schema::NodeProto& proto, const std::optional<std::string>& path) {
+Node load_node(schema::NodeProto& proto, Files& files) {
   Node node{proto.name(),
             own_domain_as_empty(proto.domain()),
             proto.op_type(),
             {proto.input().begin(), proto.input().end()},
             {proto.output().begin(), proto.output().end()}};
   for (auto& attribute : *proto.mutable_attribute()) {
-    const Attribute& loaded = node.attributes[attribute.name()] = load_attribute(attribute, path);
+    const Attribute& loaded = node.attributes[attribute.name()] = load_attribute(attribute, files);
     if (loaded.graph) add_captures(*loaded.graph, node.captures);
   }
   node.overload = proto.overload();
@@ -205,14 +219,14 @@ Node load_node(schema::NodeProto& proto, const std::optional<std::string>& path)
 }
 
 // A function's ops mean what the model's do, so a model that has only calls takes its opset from them.
-Functions load_functions(schema::ModelProto& proto, const std::optional<std::string>& path, Model& model) {
+Functions load_functions(schema::ModelProto& proto, Files& files, Model& model) {
   Functions functions;
   for (auto& given : *proto.mutable_functions()) {
     Function& function = functions[{own_domain_as_empty(given.domain()), given.name(), given.overload()}];
     function = {{given.input().begin(), given.input().end()}, {given.output().begin(), given.output().end()}};
     for (auto& attribute : *given.mutable_attribute_proto())
-      function.defaults[attribute.name()] = load_attribute(attribute, path);
-    for (auto& node : *given.mutable_node()) function.nodes.push_back(load_node(node, path));
+      function.defaults[attribute.name()] = load_attribute(attribute, files);
+    for (auto& node : *given.mutable_node()) function.nodes.push_back(load_node(node, files));
     for (const auto& import : given.opset_import()) {
       if (model.opset == 0 && own_domain_as_empty(import.domain()).empty()) model.opset = import.version();
     }
@@ -234,7 +248,7 @@ ValueInfo load_value_info(const schema::ValueInfoProto& proto) {
   return info;
 }
 
-void load_graph(schema::GraphProto& graph, const std::optional<std::string>& path, Model& model) {
+void load_graph(schema::GraphProto& graph, Files& files, Model& model) {
   if (graph.node_size() > codegen::kMaxNodes)
     bad_input("there are more nodes than the limit of {}", codegen::kMaxNodes);
   for (const auto& input : graph.input()) model.inputs.push_back(load_value_info(input));
@@ -242,19 +256,20 @@ void load_graph(schema::GraphProto& graph, const std::optional<std::string>& pat
   for (const auto& value : graph.value_info()) model.declared[value.name()] = load_value_info(value);
   for (const ValueInfo& output : model.outputs) model.declared[output.name] = output;
   for (auto& initializer : *graph.mutable_initializer()) {
-    model.initializers[initializer.name()] = store_tensor(initializer, path);
+    model.initializers[initializer.name()] = store_tensor(initializer, files);
     std::string().swap(*initializer.mutable_raw_data());  // weights are large: hold each once
   }
   for (const auto& sparse : graph.sparse_initializer()) {
-    model.initializers[sparse.values().name()] = {nullptr, "sparse tensors are not supported"};
+    model.initializers[sparse.values().name()] = {
+        nullptr, []() -> Tensor { bad_input("sparse tensors are not supported"); }};
   }
-  for (auto& node : *graph.mutable_node()) model.nodes.push_back(load_node(node, path));
+  for (auto& node : *graph.mutable_node()) model.nodes.push_back(load_node(node, files));
 }
 
 }  // namespace
 
 const std::shared_ptr<const Tensor>& StoredTensor::get() const {
-  if (!tensor) bad_input("{}", refusal);
+  if (!tensor) tensor = std::make_shared<const Tensor>(load());
   return tensor;
 }
 
@@ -265,6 +280,14 @@ DType dtype_of_element(std::int64_t element_type) {
   const auto& [name, dtype] = kElementTypes[element_type];
   if (!dtype) bad_input("the element type {} is not supported", name);
   return *dtype;
+}
+
+std::optional<DType> find_dtype_of_element(std::int64_t element_type) {
+  return kElementTypes[element_type > 0 && element_type < std::ssize(kElementTypes) ? element_type : 0].dtype;
+}
+
+int element_type_of(DType dtype) {
+  return static_cast<int>(std::ranges::find(kElementTypes, dtype, &ElementType::dtype) - kElementTypes);
 }
 
 std::optional<PackedCodes> codes_of_element(std::int64_t element_type) {
@@ -296,8 +319,10 @@ Model load_model(std::string_view bytes, const std::optional<std::string>& path)
     if (own_domain_as_empty(import.domain()).empty()) model.opset = import.version();
   }
   for (const auto& entry : proto.metadata_props()) model.metadata[entry.key()] = entry.value();
-  load_graph(graph, path, model);
-  inline_functions(model, load_functions(proto, path, model));
+  Files files{path};
+  load_graph(graph, files, model);
+  inline_functions(model, load_functions(proto, files, model));
+  model.data_locations = std::move(files.data_locations);
   return model;
 }
 

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,9 +24,9 @@ struct PackedCodes {
 
 // A tensor that cannot be read is an error only if the op needs it.
 struct StoredTensor {
-  std::shared_ptr<const Tensor> tensor;
-  std::string refusal;
-  std::optional<PackedCodes> codes;  // then `tensor` has their bytes
+  mutable std::shared_ptr<const Tensor> tensor;  // null until `load` has given it
+  std::function<Tensor()> load;
+  std::optional<PackedCodes> codes;  // then the tensor has their bytes
 
   const std::shared_ptr<const Tensor>& get() const;  // throws BadInput
 };
@@ -76,10 +78,13 @@ struct Model {
   std::map<std::string, StoredTensor> initializers;
   std::vector<Node> nodes;
   std::map<std::string, std::string> metadata;
+  std::set<std::string> data_locations;  // of its external data
 };
 
 // Throws BadInput for a type that we lack, and names it.
 DType dtype_of_element(std::int64_t element_type);
+std::optional<DType> find_dtype_of_element(std::int64_t element_type);
+int element_type_of(DType dtype);
 // Nothing unless it is an integer type of under a byte.
 std::optional<PackedCodes> codes_of_element(std::int64_t element_type);
 int element_type_named(std::string_view name);

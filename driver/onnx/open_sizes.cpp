@@ -16,6 +16,8 @@ namespace {
 using codegen::symbols_in;
 
 constexpr std::int64_t kGreatestMultiple = 1024;
+// Up to the first, an f32 holds every size exactly.
+constexpr std::int64_t kSymbolMaxima[] = {1 << 24, 1 << 16, codegen::kDefaultSymbolMax};
 
 // Converters write these where they mean no name.
 bool is_a_name(const std::string& text) { return !text.empty() && text != "?" && text != "None"; }
@@ -38,8 +40,13 @@ std::optional<Size> root_of(const Size& gap, const Symbol& symbol) {
 
 }  // namespace
 
-OpenSizes::OpenSizes(const Model& model, const std::map<std::string, Tensor>& given, const Dims& dims)
-    : model_(model), given_(given), dims_(dims) {
+OpenSizes::OpenSizes(const Model& model, const std::map<std::string, Tensor>& given, const Dims& dims,
+                     Ranges ranges)
+    : model_(model),
+      given_(given),
+      dims_(dims),
+      widest_range_(ranges == Ranges::Widest ? 0 : std::size(kSymbolMaxima) - 1),
+      range_(widest_range_) {
   for (const ValueInfo& input : model.inputs) {
     for (std::size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
       if (!(*input.shape)[axis].size) find_or_add(input, axis);
@@ -63,7 +70,10 @@ OpenSizes::OpenSize& OpenSizes::find_or_add(const ValueInfo& value, std::size_t 
   if (!is_a_name(key) ||
       (given && namesake != sizes_.end() && namesake->second.given.value_or(*given) != given))
     key = fmt::format("{}_{}", value.name, axis);
+  return named(key, given);
+}
 
+OpenSizes::OpenSize& OpenSizes::named(const std::string& key, std::optional<std::int64_t> given) {
   const auto [entry, is_new] = sizes_.try_emplace(key, OpenSize{key});
   OpenSize& size = entry->second;
   if (!size.given) size.given = given;
@@ -79,16 +89,22 @@ OpenSizes::OpenSize& OpenSizes::owner_of(const Symbol& symbol) {
 }
 
 void OpenSizes::mark_caches(const Model& graph) {
-  const auto mark = [&](const std::string& name, std::int64_t dim) {
+  const auto mark = [&](const std::string& name, std::int64_t dim, bool may_be_empty = false) {
     const auto input = std::ranges::find(model_.inputs, name, &ValueInfo::name);
     if (input == model_.inputs.end() || !input->shape) return;
     const std::int64_t rank = std::ssize(*input->shape);
-    if (dim >= -rank && dim < rank && !(*input->shape)[(dim + rank) % rank].size)
-      find_or_add(*input, (dim + rank) % rank).is_cache = true;
+    if (dim < -rank || dim >= rank || (*input->shape)[(dim + rank) % rank].size) return;
+    OpenSize& size = find_or_add(*input, (dim + rank) % rank);
+    size.is_cache = true;
+    size.may_be_empty |= may_be_empty;
   };
-  constexpr std::size_t kPastKeys = 4;
+  constexpr std::pair<std::string_view, std::size_t> kPastKeys[] = {
+      {"Attention", 4}, {"GroupQueryAttention", 3}, {"MultiHeadAttention", 6}};
   for (const Node& node : graph.nodes) {
-    if (node.op_type == "Attention" && node.inputs.size() > kPastKeys) mark(node.inputs[kPastKeys], -2);
+    for (const auto& [op, input] : kPastKeys) {
+      if (node.op_type == op && input < node.inputs.size())
+        mark(node.inputs[input], -2, !node.domain.empty());
+    }
     for (const auto& [name, attribute] : node.attributes) {
       if (attribute.graph) mark_caches(*attribute.graph);
       if (node.op_type == "Concat" && name == "axis" && !node.inputs.empty() &&
@@ -98,9 +114,12 @@ void OpenSizes::mark_caches(const Model& graph) {
   }
 }
 
+std::int64_t OpenSizes::most_of(const OpenSize& size) const {
+  return std::min(size.most.value_or(INT64_MAX), kSymbolMaxima[range_]);
+}
+
 Symbol OpenSizes::symbol_of(const OpenSize& size) const {
-  Symbol symbol{size.symbol_name(), size.may_be_empty ? 0 : 1,
-                size.most.value_or(codegen::kDefaultSymbolMax)};
+  Symbol symbol{size.symbol_name(), size.may_be_empty ? 0 : 1, most_of(size)};
   const auto hold = [&](std::int64_t value) {
     if (value < 0 || value > INT64_MAX / 2) return;
     symbol.min = std::min(symbol.min, value);
@@ -141,6 +160,22 @@ Shape OpenSizes::shape_of(const ValueInfo& value, codegen::GraphBuilder& builder
   for (const Dimension& dim : *value.shape)
     shape.push_back(dim.size ? *dim.size : value_of(find_or_add(value, shape.size()), builder));
   return shape;
+}
+
+Size OpenSizes::size_from_value(const std::string& name, std::int64_t given, bool is_count,
+                                codegen::GraphBuilder& builder) {
+  OpenSize& size = named(name, given);
+  size.is_value = !is_count;
+  size.may_be_empty |= is_count;
+  return value_of(size, builder);
+}
+
+SymbolValues OpenSizes::given_values(std::span<const Symbol> symbols) {
+  SymbolValues values;
+  for (const Symbol& symbol : symbols) {
+    if (const auto value = given_value(Size::of(symbol))) values[symbol.name] = *value;
+  }
+  return values;
 }
 
 std::optional<std::int64_t> OpenSizes::given_value(const Size& size) {
@@ -237,9 +272,12 @@ bool OpenSizes::learn_maxima(const std::map<Size, std::int64_t>& limits, std::sp
     const std::vector<Symbol> mentioned = symbols_in({end}, symbols);
     if (mentioned.size() != 1) continue;
     OpenSize& size = owner_of(mentioned[0]);
-    const std::int64_t most = size.most.value_or(codegen::kDefaultSymbolMax);
-    std::int64_t fitting = most;
-    while (fitting > 0 && end.evaluate({{mentioned[0].name, fitting}}) > limit) --fitting;
+    const std::int64_t most = most_of(size);
+    std::int64_t fitting = 0;
+    for (std::int64_t above = most + 1; above - fitting > 1;) {
+      const std::int64_t middle = std::midpoint(fitting, above);
+      (end.evaluate({{mentioned[0].name, middle}}) > limit ? above : fitting) = middle;
+    }
     if (fitting == 0 || fitting == most) continue;
     size.most = fitting;
     lowered = true;
@@ -260,19 +298,29 @@ bool OpenSizes::learn_named_sums(std::span<const Symbol> symbols) {
   });
 }
 
-bool OpenSizes::narrow_to_given() {
-  const bool fixes_all = narrowings_++ > 0;
-  bool narrows = false;
-  for (auto& [key, size] : sizes_) {
-    if (!size.given || size.definition) continue;
-    narrows = true;
-    if (fixes_all || *size.given / size.multiple <= 1) {
-      size.definition = *size.given;
-    } else {
-      size.least = std::max<std::int64_t>(size.least, 2);
-    }
-  }
-  return narrows;
+bool OpenSizes::narrow_ranges() { return range_ + 1 < std::size(kSymbolMaxima) && ++range_ > 0; }
+
+// The ranges may not have been the trouble.
+bool OpenSizes::fix(const std::function<bool(OpenSize&)>& changes) {
+  bool any = false;
+  for (auto& [key, size] : sizes_) any |= size.given && !size.definition && changes(size);
+  if (any) range_ = widest_range_;
+  return any;
+}
+
+bool OpenSizes::fix_sizes_from_values() {
+  return fix([](OpenSize& size) { return size.is_value && (size.definition = size.given).has_value(); });
+}
+
+bool OpenSizes::tell_from_one() {
+  return fix([](OpenSize& size) {
+    if (*size.given / size.multiple <= 1) return (size.definition = size.given).has_value();
+    return size.least < 2 && (size.least = 2) > 0;
+  });
+}
+
+bool OpenSizes::fix_all() {
+  return fix([](OpenSize& size) { return (size.definition = size.given).has_value(); });
 }
 
 }  // namespace autotune::driver::onnx

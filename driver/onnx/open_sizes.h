@@ -17,11 +17,19 @@ namespace autotune::driver::onnx {
 
 class OpenSizes {
  public:
+  // A file's op id hashes the usual ranges. A session has the widest that the nodes allow.
+  enum class Ranges : std::uint8_t { Usual, Widest };
+
   // Ranges grow to hold the `given` inputs and each of `dims`.
-  OpenSizes(const Model& model, const std::map<std::string, Tensor>& given, const Dims& dims);
+  OpenSizes(const Model& model, const std::map<std::string, Tensor>& given, const Dims& dims, Ranges ranges);
 
   // Of a value whose rank is declared. It declares the symbols that the builder lacks.
   Shape shape_of(const ValueInfo& value, codegen::GraphBuilder& builder);
+  // A size that an element of a value gives.
+  Size size_from_value(const std::string& name, std::int64_t given, bool is_count,
+                       codegen::GraphBuilder& builder);
+  // Of those symbols that the given inputs settle.
+  SymbolValues given_values(std::span<const Symbol> symbols);
 
   // Each of these returns whether it learnt anything.
 
@@ -32,8 +40,14 @@ class OpenSizes {
   bool learn_maxima(const std::map<Size, std::int64_t>& limits, std::span<const Symbol> symbols);
   // A size that is named "past + new" is that sum, unless the nodes or the given inputs say otherwise.
   bool learn_named_sums(std::span<const Symbol> symbols);
+  // The last resorts, mildest first. A bound that cannot be proved for a wide range often can for a narrow
+  // one.
+  bool narrow_ranges();
+  // For values that decide more than sizes, such as axes.
+  bool fix_sizes_from_values();
   // For a model that branches on its sizes. At first each is only told from 0 and 1, and then it is fixed.
-  bool narrow_to_given();
+  bool tell_from_one();
+  bool fix_all();
 
  private:
   struct OpenSize {
@@ -44,6 +58,7 @@ class OpenSizes {
     std::int64_t multiple = 1;       // it is so many times its symbol
     bool is_cache = false;           // its tensor starts a Concat along it
     bool may_be_empty = false;
+    bool is_value = false;   // an element of an input, and no count
     std::int64_t least = 0;  // of its symbol, where the nodes need it
     std::optional<std::int64_t> most;
 
@@ -52,6 +67,9 @@ class OpenSizes {
 
   OpenSize& find_or_add(const ValueInfo& value, std::size_t axis);
   OpenSize& owner_of(const Symbol& symbol);
+  OpenSize& named(const std::string& key, std::optional<std::int64_t> given);
+  std::int64_t most_of(const OpenSize& size) const;
+  bool fix(const std::function<bool(OpenSize&)>& changes);
   void mark_caches(const Model& graph);
   Symbol symbol_of(const OpenSize& size) const;
   Size value_of(const OpenSize& size, codegen::GraphBuilder& builder);
@@ -67,7 +85,7 @@ class OpenSizes {
   const Dims& dims_;
   std::map<std::string, OpenSize> sizes_;  // by declared name, or else by input and axis
   std::set<std::string> names_;
-  int narrowings_ = 0;
+  std::size_t widest_range_, range_;  // indices into the list of maxima
 };
 
 }  // namespace autotune::driver::onnx

@@ -45,6 +45,8 @@ std::span<const OpEntry> quantised_ops();
 std::span<const OpEntry> attention_ops();
 std::span<const OpEntry> fused_ops();
 std::span<const OpEntry> control_ops();
+std::span<const OpEntry> selection_ops();
+std::span<const OpEntry> random_ops();
 
 // The dimension of `x` that `axis` means. Unlike PyTorch, ONNX gives a tensor of rank 0 none.
 int resolve_axis(const Value& x, std::int64_t axis);

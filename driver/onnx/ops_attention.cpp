@@ -200,6 +200,18 @@ Value extended_cache(Call& c, const std::optional<Value>& past, const Value& fre
   return c.b.where(c.b.lt(place, 0), c.b.pad(*past, {0, 0, 0, length - past->shape()[2]}), later);
 }
 
+// A total that only the call knows must fit the room that there is, or a lookup fails the call.
+Size total_length(Call& c, const Size& queries) {
+  const auto total = c.may_wait_for(6) ? c.known_sizes(6) : c.fixed_sizes(c[6]);
+  return total && total->size() == 1 ? total->front() : queries;
+}
+
+// For each batch. A first prompt may be padded on the right.
+Value first_new_position(Call& c, const Size& length, const Size& queries) {
+  const Value last = for_each_batch(c, c.b.index_select(c.b.arange(length), 0, c.b.reshape(c[5], {-1})));
+  return c.b.clamp(c.b.sub(last, queries - 1), 0, {});
+}
+
 Results group_query_attention_op(Call& c) {
   const std::int64_t heads = c.integer("num_heads"), key_heads = c.integer("kv_num_heads");
   if (heads < 1 || key_heads < 1) bad_input("'num_heads' and 'kv_num_heads' must be positive");
@@ -214,21 +226,30 @@ Results group_query_attention_op(Call& c) {
   Value query = part(0, 0, heads), key = part(1, heads, key_heads);
   const Size queries = query.shape()[2], past_room = c.has_input(3) ? c[3].shape().at(2) : Size(0);
 
-  // A total that only the call knows must fit the room that there is, or the lookup below fails the call.
-  const auto total = c.fixed_sizes(c[6]);
-  const Size length = max(past_room, total && total->size() == 1 ? total->front() : queries);
-  const Value last = for_each_batch(c, c.b.index_select(c.b.arange(length), 0, c.b.reshape(c[5], {-1})));
-  // A first prompt may be padded on the right.
-  const Value start = c.b.clamp(c.b.sub(last, queries - 1), 0, {}),
-              positions = query_positions(c, queries, start);
+  // Mostly every sequence fills the past, and the new keys follow it.
+  const Size filled = past_room + queries;
+  const auto is_filled = [&](const Value& lengths) {
+    return c.b.all(c.b.binary(Primitive::Eq, c.b.promote(lengths, DType::I64), filled));
+  };
+  const bool appends =
+      c.has_input(3) &&
+      c.flag_from_data("lengths are " + filled.str(), {5, 6},
+                       c.b.binary(Primitive::And, is_filled(c.b.add(c[5], 1)), is_filled(c[6])))
+          .value_or(false);
+  const Size length = appends ? filled : max(past_room, total_length(c, queries));
+  const Value start = appends ? Value(past_room) : first_new_position(c, length, queries);
+  const Value positions = query_positions(c, queries, start);
   const bool interleaved = c.flag("rotary_interleaved");
   if (c.flag("do_rotary")) {
     const Value at = c.has_input(9) ? c[9] : c.b.reshape(positions, {-1, queries});
     for (Value* x : {&query, &key})
       *x = rotated(c, *x, true, interleaved, c[7].shape().at(1), take(c, c[7], 0, at), take(c, c[8], 0, at));
   }
-  key = extended_cache(c, c.optional(3), key, start, length);
-  const Value value = extended_cache(c, c.optional(4), part(2, heads + key_heads, key_heads), start, length);
+  const auto extended = [&](std::size_t past, const Value& fresh) {
+    return appends ? c.b.cat({c[past], fresh}, 2) : extended_cache(c, c.optional(past), fresh, start, length);
+  };
+  key = extended(3, key);
+  const Value value = extended(4, part(2, heads + key_heads, key_heads));
 
   Value scores = soft_capped(c, scaled_scores(c, query, key, c.real("scale", 0) != 0));
   if (c.has_input(10)) scores = c.b.add(scores, c.b.pad(c[10], {0, length - c[10].shape().back()}));

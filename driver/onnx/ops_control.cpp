@@ -1,4 +1,4 @@
-// Control flow. A branch is chosen and a loop is written out when the model is read.
+// Control flow. Where it can be, a branch is chosen and a loop is written out when the model is read.
 #include "driver/onnx/ops.h"
 
 namespace autotune::driver::onnx {
@@ -14,12 +14,14 @@ std::optional<std::vector<Value>> select_between_branches(Call& c) {
   if (!std::ranges::equal(results, others, is_alike)) return std::nullopt;
   for (std::size_t i = 0; i < results.size(); ++i)
     results[i] = c.b.where(c.b.reshape(c[0], {}), results[i], others[i]);
+  c.note_makeshift();
   return results;
 }
 
 // A flag that the caller passes picks an op of its own, since each branch may be a whole decoder.
 Results if_op(Call& c) {
   c.ignore({"then_branch", "else_branch"});
+  if (c.may_wait_for(0)) throw Wanted{};
   const auto fixed = c.fixed_sizes(c[0]);
   const bool is_decided = fixed && fixed->size() == 1 && fixed->front().constant();
   if (!is_decided && !c.is_models_input(0)) {
@@ -29,8 +31,15 @@ Results if_op(Call& c) {
 }
 
 Results loop_op(Call& c) {
-  constexpr std::int64_t kMostIterations = 1024;
+  // A session runs any other loop itself.
+  const std::int64_t most_iterations = c.is_staged() ? 32 : 1024;
+  const auto require_fixed = [&](const Value& value) {
+    const auto fixed = c.fixed_sizes(value);
+    if (c.is_staged() && !(fixed && fixed->size() == 1 && fixed->front().constant())) throw Wanted{};
+    return value;
+  };
   c.ignore({"body"});
+  if (c.has_input(0)) require_fixed(c[0]);
   const std::vector<std::int64_t> limit = c.has_input(0) ? c.known_integers(0) : Axes{INT64_MAX};
   if (limit.size() != 1) bad_input("{} must hold one number", c[0].describe());
   std::vector<Value> state{c.has_input(1) ? c[1]
@@ -39,9 +48,10 @@ Results loop_op(Call& c) {
   if (c.output_count() + 1 < state.size()) bad_input("it has fewer outputs than values to carry");
 
   std::vector<std::vector<Value>> scans(c.output_count() + 1 - state.size());
-  for (std::int64_t iteration = 0; iteration < limit[0] && (!c.has_input(1) || c.known_flag(state[0]));
-       ++iteration) {
-    if (iteration == kMostIterations) bad_input("it runs more than {} times", kMostIterations);
+  for (std::int64_t iteration = 0;
+       iteration < limit[0] && (!c.has_input(1) || c.known_flag(require_fixed(state[0]))); ++iteration) {
+    if (iteration == most_iterations && c.is_staged()) throw Wanted{};
+    if (iteration == most_iterations) bad_input("it runs more than {} times", most_iterations);
     std::vector<Value> arguments = state;
     arguments.insert(arguments.begin(), c.b.full({}, iteration));
     const std::vector<Value> results = c.run_graph("body", arguments);
@@ -57,6 +67,7 @@ Results loop_op(Call& c) {
   }
   state.erase(state.begin());
   for (std::vector<Value>& steps : scans) {
+    if (steps.empty() && c.is_staged()) throw Wanted{};
     if (steps.empty()) bad_input("it never runs, so the shapes of what it gathers are not known");
     state.push_back(c.b.cat(std::move(steps)));
   }

@@ -277,7 +277,19 @@ Results constant_of_shape_op(Call& c) {
   return c.b.expand(c.b.reshape(c.embed(tensor_attribute(c)), {}), c.b.full(c.known_sizes(0), false).shape());
 }
 
+// Floats may be anything, so only the count is left open.
+Value range_of_data(Call& c) {
+  const Value start = c.b.reshape(c[0], {}), delta = c.b.reshape(c[2], {});
+  const Value steps = c.b.unary(Primitive::Ceil, c.b.div(c.b.sub(c.b.reshape(c[1], {}), start), delta));
+  const Size count =
+      c.count_from_data("length of the range", {0, 1, 2}, c.b.cast(c.b.clamp(steps, 0, {}), DType::I64));
+  return c.b.add(c.b.mul(c.b.promote(c.b.arange(count), start.dtype()), delta), start);
+}
+
 Results range_op(Call& c) {
+  if (is_float(c[0].dtype()) &&
+      (c.may_wait_for(0) || c.may_wait_for(2) || (!c.size_behind(c[1]) && c.may_wait_for(1))))
+    return range_of_data(c);
   const auto start = c.known_number(0), delta = c.known_number(2);
   const DType dtype = c[0].dtype();
   if (const auto length = c.size_behind(c[1]);

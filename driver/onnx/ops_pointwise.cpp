@@ -136,7 +136,7 @@ Results cast_like_op(Call& c) {
 
 Results dropout_op(Call& c) {
   c.ignore({"ratio", "seed", "is_test"});
-  const bool trains = c.has_input(2) && c.known_number(2).integer != 0;
+  const bool trains = c.has_input(2) && c.known_integers(2) != Axes{0};
   if (trains && (!c.has_input(1) || c.known_number(1).real != 0))
     bad_input("random dropout is not supported");
   return std::vector{c[0], c.b.full(c[0].shape(), true, c.opset >= 10 ? DType::Bool : c[0].dtype())};

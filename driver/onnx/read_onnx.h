@@ -12,6 +12,7 @@
 #include "driver/core/buckets.h"
 #include "driver/onnx/coverage.h"
 #include "driver/onnx/model.h"
+#include "runtime/session/records.h"
 
 namespace autotune::driver {
 
@@ -25,14 +26,22 @@ codegen::Graph read_onnx(std::string_view bytes, std::string_view source_name,
                          const std::map<std::string, Tensor>& given = {}, const Dims& sizes = {});
 
 // The model as it is written, with no node translated. Throws BadInput if it needs an op that we lack.
-onnx::Model read_declarations(std::string_view bytes, std::string_view source_name,
-                              const std::optional<std::string>& path);
+Outline read_outline(std::string_view bytes, std::string_view source_name);
+
+// How a session finds an op of a model.
+struct SessionEntry {
+  std::string file_id, model_id;
+  Outline outline;
+  StepRecord step;  // without the op's id and signature
+};
 
 struct OnnxGraph {
   codegen::Graph graph;
   Coverage coverage;
   std::optional<bool> cut;  // what its metadata asks for
   bool lacks_ops = false;   // a node was left out for its op, and not only for its operands
+  SymbolValues given_sizes;
+  SessionEntry entry;  // its ids are empty if no session can use it
 };
 
 // The same, but a model that cannot be read whole is read around the nodes that are in the way. Such a graph
@@ -41,7 +50,11 @@ OnnxGraph read_onnx_in_part(std::string_view bytes, std::string_view source_name
                             const std::optional<std::string>& path,
                             const std::map<std::string, Tensor>& given, const Dims& sizes,
                             codegen::Expansions expansions = codegen::Expansions::Current);
-// The same for a model that is loaded. Its errors do not name a source.
+// What a session is to do next. There is no graph if that is a control step. With `is_plain` it is the op
+// that the other commands read, as a bundle has it. Throws Unavailable if the model is not the request's.
+OnnxGraph read_onnx_step(std::string bytes, std::string_view source_name,
+                         const std::optional<std::string>& path, const StepRequest& request, bool is_plain);
+// As read_onnx_in_part(), for a model that is loaded. Its errors do not name a source.
 OnnxGraph translate_model(const onnx::Model& model, const std::map<std::string, Tensor>& given,
                           const Dims& sizes);
 

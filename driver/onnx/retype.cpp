@@ -5,12 +5,6 @@
 namespace autotune::driver::onnx {
 namespace {
 
-int element_type_of(DType dtype) {
-  constexpr std::string_view kNames[] = {"double", "float", "float16", "bfloat16", "int64",  "int32", "int16",
-                                         "int8",   "uint8", "bool",    "uint16",   "uint32", "uint64"};
-  return element_type_named(kNames[static_cast<int>(dtype)]);
-}
-
 Tensor converted_floats(const Tensor& source, DType dtype) {
   using namespace codegen::reference;
   Tensor result{dtype, source.shape, std::vector<std::byte>(source.count() * byte_size(dtype))};
@@ -39,8 +33,11 @@ void retype_model(Model& model, const std::set<std::string>& inputs, const std::
   for (ValueInfo& output : model.outputs) output.element_type = 0;
 
   const auto convert = [&](StoredTensor& stored) {
-    if (stored.tensor && replaced.contains(element_type_of(stored.tensor->dtype)))
-      stored.tensor = std::make_shared<const Tensor>(converted_floats(*stored.tensor, dtype));
+    stored.load = [original = stored, replaced, dtype] {
+      const Tensor& tensor = *original.get();
+      return replaced.contains(element_type_of(tensor.dtype)) ? converted_floats(tensor, dtype) : tensor;
+    };
+    stored.tensor = nullptr;
   };
   for (auto& [name, initializer] : model.initializers) convert(initializer);
   for (Node& node : model.nodes) {

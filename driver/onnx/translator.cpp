@@ -1,5 +1,7 @@
 #include "driver/onnx/translator.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <numeric>
 #include <ranges>
@@ -10,6 +12,7 @@
 #include "codegen/graph/size_facts.h"
 #include "driver/onnx/needed_nodes.h"
 #include "driver/onnx/ops.h"
+#include "driver/onnx/scopes.h"
 #include "driver/onnx/tested_values.h"
 #include "runtime/text/words.h"
 
@@ -18,9 +21,10 @@ namespace {
 
 const OpEntry* find_op_entry(const Node& node) {
   const std::string name = full_op_name(node);
-  for (const auto family : {pointwise_ops(), reduction_ops(), layout_ops(), indexing_ops(), product_ops(),
-                            normalisation_ops(), window_ops(), sampling_ops(), line_ops(), recurrent_ops(),
-                            signal_ops(), quantised_ops(), attention_ops(), fused_ops(), control_ops()}) {
+  for (const auto family :
+       {pointwise_ops(), reduction_ops(), layout_ops(), indexing_ops(), product_ops(), normalisation_ops(),
+        window_ops(), sampling_ops(), line_ops(), recurrent_ops(), signal_ops(), quantised_ops(),
+        attention_ops(), fused_ops(), control_ops(), selection_ops(), random_ops()}) {
     if (const auto found = std::ranges::find(family, name, &OpEntry::name); found != family.end())
       return &*found;
   }
@@ -165,8 +169,8 @@ std::vector<Value> Call::inputs() {
 codegen::KnownValues::Elements Call::known(const Value& value) {
   std::string lacking;
   auto elements = translator_.known_.find(value, [&](const std::string& name) {
-    const Tensor* tensor = translator_.contents_ ? translator_.contents_(name) : nullptr;
-    if (!tensor) lacking = name;
+    const Tensor* tensor = translator_.contents_ && !is_staged() ? translator_.contents_(name) : nullptr;
+    if (!tensor && !is_staged()) lacking = name;
     return tensor;
   });
   if (elements) return std::move(*elements);
@@ -177,22 +181,69 @@ codegen::KnownValues::Elements Call::known(const Value& value) {
       quote_name(lacking));
 }
 
-Shape Call::known_sizes(std::size_t i) {
-  if (is_float((*this)[i].dtype())) bad_input("{} must hold integers", (*this)[i].describe());
-  return integers_of(known((*this)[i]));
+bool Call::may_wait_for(std::size_t i) {
+  return is_staged() && !translator_.known_.find((*this)[i]) &&
+         (translator_.scopes_.size() > 1 || translator_.may_want_(node_.inputs[i]));
 }
 
-std::vector<std::int64_t> Call::known_integers(std::size_t i) { return fixed_integers(known_sizes(i)); }
+codegen::KnownValues::Elements Call::known(std::size_t i, Wanted::Use use) {
+  if (may_wait_for(i)) throw Wanted{node_.inputs[i], use};
+  return known((*this)[i]);
+}
+
+Size Call::from_data(std::string_view what, std::initializer_list<std::size_t> inputs, const Value& value,
+                     Wanted::Use use) {
+  if (const auto elements = translator_.known_.find(value)) return elements->front().integer;
+  if (translator_.scopes_.size() > 1) throw Wanted{};
+  std::vector<std::string> sources;
+  for (const std::size_t i : inputs) sources.push_back(node_.inputs.at(i));
+  const std::string name = fmt::format("{}{} of {}", kOwnValueMark, what, fmt::join(sources, ", "));
+  if (!translator_.is_defined(name)) throw Wanted{name, use, value, std::move(sources)};
+  if (!translator_.is_known(name)) throw Wanted{name, use};
+  return known(translator_.value(name)).at(0).integer;
+}
+
+std::optional<bool> Call::flag_from_data(std::string_view what, std::initializer_list<std::size_t> inputs,
+                                         const Value& flag) {
+  if (is_staged()) return from_data(what, inputs, flag, Wanted::Use::Numbers) != 0;
+  note_makeshift();
+  return std::nullopt;
+}
+
+Size Call::count_from_data(std::string_view what, std::initializer_list<std::size_t> inputs,
+                           const Value& count) {
+  if (is_staged()) return from_data(what, inputs, count, Wanted::Use::Count);
+  const auto fixed = fixed_sizes(count);
+  if (!fixed) bad_input("the size of its result depends on data, so only an InferenceSession can run it");
+  return fixed->at(0);
+}
+
+std::pair<Value, int> Call::random_state() {
+  std::optional<Value>& state = translator_.random_state_;
+  if (!state) state = b.input(std::string(kRandomStateName), DType::I64, {2});
+  return {*state, translator_.random_nodes_++};
+}
+
+Shape Call::known_sizes(std::size_t i, Wanted::Use use) {
+  if (is_float((*this)[i].dtype())) bad_input("{} must hold integers", (*this)[i].describe());
+  return integers_of(known(i, use));
+}
+
+Shape Call::known_sizes(std::size_t i) { return known_sizes(i, Wanted::Use::Sizes); }
+
+std::vector<std::int64_t> Call::known_integers(std::size_t i) {
+  return fixed_integers(known_sizes(i, Wanted::Use::Numbers));
+}
 
 std::vector<double> Call::known_reals(std::size_t i) {
   if (!is_float((*this)[i].dtype())) bad_input("{} must hold floats", (*this)[i].describe());
   std::vector<double> reals;
-  for (const codegen::KnownElement& element : known((*this)[i])) reals.push_back(element.real);
+  for (const codegen::KnownElement& element : known(i, Wanted::Use::Numbers)) reals.push_back(element.real);
   return reals;
 }
 
 codegen::KnownElement Call::known_number(std::size_t i) {
-  const auto elements = known((*this)[i]);
+  const auto elements = known(i, Wanted::Use::Sizes);
   if (elements.size() != 1) bad_input("{} must hold one number", (*this)[i].describe());
   return elements[0];
 }
@@ -272,6 +323,7 @@ std::optional<Shape> Call::sizes_from(std::string_view attribute, std::size_t in
 }
 
 codegen::ReducedAxes Call::integers_from(std::string_view attribute, std::size_t input) {
+  if (has_input(input)) return known_integers(input);
   const auto sizes = sizes_from(attribute, input);
   return sizes ? codegen::ReducedAxes(fixed_integers(*sizes)) : std::nullopt;
 }

@@ -21,6 +21,18 @@ std::string full_op_name(const Node& node);
 // Its own, or else its first output's.
 const std::string& node_name(const Node& node);
 
+// In a reading for a session, a node throws this if it cannot be translated until a value has been computed.
+// An If or a Loop that throws it is left to the session, whatever it says.
+struct Wanted {
+  enum class Use : std::uint8_t { Numbers, Sizes, Count };
+
+  std::string name;
+  Use use = Use::Numbers;
+  // Of a value that the model does not name: how it is computed, and from which that it does.
+  std::optional<Value> value;
+  std::vector<std::string> sources;
+};
+
 // It may take any part of a model's nodes: define() what they read from the rest, then translate() each.
 class Translator {
  public:
@@ -32,8 +44,16 @@ class Translator {
   bool is_defined(const std::string& name) const { return scopes_.back().values.contains(name); }
   // A defined value, or an initializer.
   const Value& value(const std::string& name);
+  bool is_known(const std::string& name) { return known_.find(value(name)).has_value(); }
   // Defines the node's outputs. Throws BadInput.
   void translate(const Node& node);
+
+  // From now on a node throws Wanted for a value that it needs, if `may_want` allows that one.
+  void read_in_stages(std::function<bool(const std::string& name)> may_want) {
+    may_want_ = std::move(may_want);
+  }
+  // Whether a reading in stages would have given something better.
+  bool is_makeshift() const { return is_makeshift_; }
 
   // For each symbolic end of a slice, the least fixed size that it might pass.
   const std::map<Size, std::int64_t>& slice_limits() const { return slice_limits_; }
@@ -65,6 +85,10 @@ class Translator {
   std::deque<Scope> scopes_;
   std::map<std::shared_ptr<const Tensor>, Value> embedded_;
   std::size_t nodes_in_graphs_ = 0;
+  std::function<bool(const std::string&)> may_want_;
+  std::optional<Value> random_state_;
+  int random_nodes_ = 0;
+  bool is_makeshift_ = false;
   bool checks_slices_ = false;
   std::map<Size, std::int64_t> slice_limits_;
 };
@@ -94,6 +118,17 @@ class Call {
   std::vector<double> known_reals(std::size_t i);
   codegen::KnownElement known_number(std::size_t i);
   bool known_flag(const Value& value);
+  bool is_staged() const { return translator_.may_want_ != nullptr; }
+  // Whether the input is not known, and a session could compute it first.
+  bool may_wait_for(std::size_t i);
+  void note_makeshift() { translator_.is_makeshift_ = true; }
+  // A session computes these from the `inputs` before it reads on. `what` tells apart those of equal inputs.
+  // Without a session there is no flag, and a count is refused.
+  std::optional<bool> flag_from_data(std::string_view what, std::initializer_list<std::size_t> inputs,
+                                     const Value& flag);
+  Size count_from_data(std::string_view what, std::initializer_list<std::size_t> inputs, const Value& count);
+  // The op's input of keys, and a number that no other random node has.
+  std::pair<Value, int> random_state();
   std::optional<Size> size_behind(const Value& value) { return translator_.known_.size_behind(value); }
   // The contents of an integer value, if the model alone fixes them.
   std::optional<Shape> fixed_sizes(const Value& value);
@@ -137,6 +172,10 @@ class Call {
  private:
   const Attribute* find(std::string_view attribute);
   codegen::KnownValues::Elements known(const Value& value);
+  codegen::KnownValues::Elements known(std::size_t i, Wanted::Use use);
+  Shape known_sizes(std::size_t i, Wanted::Use use);
+  Size from_data(std::string_view what, std::initializer_list<std::size_t> inputs, const Value& value,
+                 Wanted::Use use);
 
   Translator& translator_;
   const Node& node_;

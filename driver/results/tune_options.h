@@ -22,6 +22,7 @@ struct TuneOptions {
   std::optional<double> budget_seconds;  // 10 if neither this nor `trials` is set
   std::optional<int> trials;
   bool force = false;
+  bool tries_model = true;  // it opens and runs a model that it has committed
 
   // One that the committed result was not searched with starts a search, which has the limits to itself.
   std::optional<std::string> strategy;

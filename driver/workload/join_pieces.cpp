@@ -40,20 +40,21 @@ std::string includes(std::initializer_list<std::string_view> headers) {
 std::string tiling_struct(const Plan& plan) {
   std::string text = fmt::format(
       "\nusing at::i32, at::i64;\n\nstruct Tiling {{\n"
-      "  i64 buffer_at[{}];  // the last is where the pieces' workspace starts\n  i64 packed_at[{}];\n",
-      plan.buffer_bytes.size() + 1, plan.steps.size() + 1);
+      "  i64 buffer_at[{}];  // the last is where the pieces' workspace starts\n  i64 packed_at[{}];\n"
+      "  i64 view_at[{}];\n",
+      plan.buffer_bytes.size() + 1, plan.steps.size() + 1, plan.views.size() + 1);
   for (std::size_t i = 0; i < plan.steps.size(); ++i)
     text += fmt::format("  piece_{}::Tiling step_{};\n", plan.steps[i].op, i);
   return text + "};\n";
 }
 
-std::string tiling_function(const Plan& plan) {
+std::string tiling_function(const Plan& plan, int symbol_count) {
   std::string text = R"(
 static i32 fill_tiling(const i64* symbols, const i64*, void* tiling_data, AutotuneKernelNeeds* needs) {
   Tiling& tiling = *static_cast<Tiling*>(tiling_data);
   i64 workspace_bytes = tiling.buffer_at[0] = tiling.packed_at[0] = 0;
 )";
-  for (std::size_t i = 0; i < plan.symbols.size(); ++i) {
+  for (int i = 0; i < symbol_count; ++i) {
     text +=
         fmt::format("  if (symbols[{0}] < {1} || symbols[{0}] > {2}) return AUTOTUNE_KERNEL_BAD_TILING;\n", i,
                     plan.symbols[i].min, plan.symbols[i].max);
@@ -67,9 +68,12 @@ static i32 fill_tiling(const i64* symbols, const i64*, void* tiling_data, Autotu
         "  tiling.buffer_at[{}] = tiling.buffer_at[{}] + at::round_up({}, AUTOTUNE_BUFFER_ALIGNMENT);\n",
         i + 1, i, plan.buffer_bytes[i].to_source(spell));
   }
+  for (std::size_t i = 0; i < plan.views.size(); ++i)
+    text += fmt::format("  tiling.view_at[{}] = {};\n", i, plan.views[i].offset_bytes.to_source(spell));
   for (std::size_t i = 0; i < plan.steps.size(); ++i) {
     std::string symbols;
-    for (const int symbol : plan.steps[i].symbols) symbols += fmt::format("symbols[{}], ", symbol);
+    for (const int symbol : plan.steps[i].symbols)
+      symbols += symbol < symbol_count ? fmt::format("symbols[{}], ", symbol) : "0, ";
     text += fmt::format(
         "  const i64 symbols_{0}[] = {{{1}0}};\n"
         "  if (const i32 status = plan_step(piece_{2}::autotune_kernel_v1, symbols_{0}, &tiling.step_{0}, "
@@ -82,13 +86,17 @@ static i32 fill_tiling(const i64* symbols, const i64*, void* tiling_data, Autotu
                     plan.buffer_bytes.size(), plan.steps.size());
 }
 
-// `buffer` is the format of a buffer's address, given its number.
-std::string step_args(const PlanStep& step, int arg_count, std::string_view buffer) {
+// `prepare` reads no buffer and no view.
+std::string step_args(const Plan& plan, std::size_t step, int arg_count, bool prepares) {
   std::vector<std::string> args;
-  for (const auto* places : {&step.inputs, &step.outputs}) {
+  for (const auto* places : {&plan.steps[step].inputs, &plan.steps[step].outputs}) {
     for (const int place : *places) {
-      args.push_back(place < arg_count ? fmt::format("args[{}]", place)
-                                       : fmt::format(fmt::runtime(buffer), place - arg_count));
+      const std::ptrdiff_t buffer = place - arg_count, view = buffer - std::ssize(plan.buffer_bytes);
+      args.push_back(buffer < 0 ? fmt::format("args[{}]", place)
+                     : prepares ? "nullptr"
+                     : view < 0
+                         ? fmt::format("memory + tiling.buffer_at[{}]", buffer)
+                         : fmt::format("(char*)args[{}] + tiling.view_at[{}]", plan.views[view].place, view));
     }
   }
   return fmt::format("{{{}}}", fmt::join(args, ", "));
@@ -105,7 +113,7 @@ static i32 prepare(void* const* args, const void* tiling_data, void* packed, con
         "    void* const own[] = {1};\n"
         "    if (const i32 status = piece_{2}::autotune_kernel_v1.prepare(own, &tiling.step_{0}, part, "
         "context)) return status;\n  }}\n",
-        i, step_args(plan.steps[i], arg_count, "nullptr"), plan.steps[i].op);
+        i, step_args(plan, i, arg_count, true), plan.steps[i].op);
   }
   return text + "  return AUTOTUNE_KERNEL_OK;\n}\n";
 }
@@ -122,29 +130,30 @@ static i32 run(void* const* args, const void* tiling_data, void* workspace, cons
         "  void* const args_{0}[] = {1};\n"
         "  if (const i32 status = piece_{2}::autotune_kernel_v1.run(args_{0}, &tiling.step_{0}, memory + "
         "tiling.buffer_at[{3}], packed_part(packed, tiling.packed_at + {0}), context)) return status;\n",
-        i, step_args(plan.steps[i], arg_count, "memory + tiling.buffer_at[{}]"), plan.steps[i].op,
-        plan.buffer_bytes.size());
+        i, step_args(plan, i, arg_count, false), plan.steps[i].op, plan.buffer_bytes.size());
   }
   return text + "  return AUTOTUNE_KERNEL_OK;\n}\n";
 }
 
 }  // namespace
 
-codegen::Sources join_pieces(const std::string& name, const Plan& plan, int arg_count,
+codegen::Sources join_pieces(const std::string& name, const Plan& plan, const Signature& signature,
                              std::span<const codegen::Sources> pieces) {
+  const auto arg_count = static_cast<int>(signature.inputs.size() + signature.outputs.size());
+  const auto symbol_count = static_cast<int>(signature.symbols.size());
   const std::string own_header = name + "_tiling_data.h";
   const std::string descriptor = fmt::format(
       "\nstatic const char* const kKnobNames[] = {{nullptr}};\n\n"
       "{} const AutotuneKernelDescriptor autotune_kernel_v1 = {{\n"
       "  AUTOTUNE_KERNEL_ABI_VERSION, sizeof(Tiling), {}, 0, kKnobNames, fill_tiling, prepare, run,\n}};\n",
-      codegen::kExported, plan.symbols.size());
+      codegen::kExported, symbol_count);
   return {.tiling_header = "#pragma once\n\n" +
                            includes({"autotune/scalar.h", "autotune/cpu/product_plan.h"}) +
                            in_namespaces(pieces, &codegen::Sources::tiling_header) + tiling_struct(plan),
           .host = includes({own_header, "autotune/kernel_abi.h"}) +
                   in_namespaces(pieces, &codegen::Sources::host) + std::string(kStepFunctions) +
-                  tiling_function(plan) + prepare_function(plan, arg_count) + run_function(plan, arg_count) +
-                  descriptor,
+                  tiling_function(plan, symbol_count) + prepare_function(plan, arg_count) +
+                  run_function(plan, arg_count) + descriptor,
           .device = includes({own_header, "autotune/cpu/kernel.h", "autotune/cpu/byte_product.h",
                               "autotune/cpu/code_dots.h", "autotune/cpu/winograd.h", "autotune/sort.h"}) +
                     in_namespaces(pieces, &codegen::Sources::device)};

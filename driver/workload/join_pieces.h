@@ -10,9 +10,8 @@
 namespace autotune::driver {
 
 // `pieces` are those that the plan's steps name, generated as pieces, with their tiling knobs frozen. The
-// library takes `arg_count` tensors, the model's inputs and outputs, and keeps the plan's buffers in its
-// workspace.
-codegen::Sources join_pieces(const std::string& name, const Plan& plan, int arg_count,
+// library has the model's signature, and keeps the plan's buffers in its workspace.
+codegen::Sources join_pieces(const std::string& name, const Plan& plan, const Signature& signature,
                              std::span<const codegen::Sources> pieces);
 
 }  // namespace autotune::driver

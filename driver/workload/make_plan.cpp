@@ -42,11 +42,13 @@ class BufferPool {
 
 Plan make_plan(const Workload& model) {
   const Signature& signature = model.signature();
-  Plan plan{.symbols = signature.symbols, .refusal = model.coverage().refusal};
+  Plan plan{.symbols = model.cut().symbols, .refusal = model.coverage().refusal};
   if (!plan.refusal.empty()) return plan;
 
   const std::vector<TensorSpec>& values = model.values();
   const auto first_buffer = static_cast<int>(signature.inputs.size() + signature.outputs.size());
+  const std::vector<codegen::GrowingCache>& caches = model.cut().caches;
+  const int first_temporary = first_buffer + 2 * static_cast<int>(caches.size());
   plan.steps = model.steps();
   std::vector<const PlanStep*> last_use(values.size());
   for (const PlanStep& step : plan.steps) {
@@ -57,19 +59,30 @@ Plan make_plan(const Workload& model) {
   BufferPool pool(model.choose_sizes({}));
   std::vector<int> place(values.size());
   std::iota(place.begin(), place.end(), 0);
-  for (PlanStep& step : plan.steps) {
+  for (const PlanStep& step : plan.steps) {
     for (const int value : step.outputs) {
-      if (value < first_buffer) continue;
+      if (value < first_temporary) continue;
       place[value] = first_buffer + pool.take(values[value].dense_bytes());
     }
-    for (auto* tensors : {&step.inputs, &step.outputs}) {
-      for (int& value : *tensors) {
-        if (value >= first_buffer && last_use[value] == &step) pool.give_back(place[value] - first_buffer);
-        value = place[value];
+    for (const auto* tensors : {&step.inputs, &step.outputs}) {
+      for (const int value : *tensors) {
+        if (value >= first_temporary && last_use[value] == &step) pool.give_back(place[value] - first_buffer);
       }
     }
   }
   plan.buffer_bytes = pool.bytes();
+  for (const codegen::GrowingCache& cache : caches) {
+    place[cache.old_part] = cache.output;
+    place[cache.new_part] = first_buffer + static_cast<int>(plan.buffer_bytes.size() + plan.views.size());
+    plan.views.push_back({cache.output, cache.new_part_at});
+    plan.caches.push_back({cache.input, cache.output, cache.axis, cache.spare,
+                           static_cast<int>(last_use[cache.old_part] - plan.steps.data())});
+  }
+  for (PlanStep& step : plan.steps) {
+    for (auto* tensors : {&step.inputs, &step.outputs}) {
+      for (int& value : *tensors) value = place[value];
+    }
+  }
   return plan;
 }
 

@@ -29,6 +29,7 @@ std::string read_op_stream(std::FILE* file, const std::string& label) {
   const bool regular = fstat(fileno(file), &status) == 0 && S_ISREG(status.st_mode);
   const std::int64_t limit = regular ? kMaxOpFileBytes : kMaxOpStreamBytes;
   std::string bytes;
+  if (regular && status.st_size <= limit) bytes.reserve(status.st_size);
   char chunk[1 << 16];
   while (const std::size_t count = std::fread(chunk, 1, sizeof chunk, file)) {
     bytes.append(chunk, count);

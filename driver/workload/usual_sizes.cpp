@@ -59,6 +59,33 @@ std::vector<SizeBucket> Workload::plan_sizes(const Dims& dims) const {
   return points;
 }
 
+// Defaults for a middling size serve the smallest well, but not the other way round.
+SymbolValues Workload::sizes_to_serve(SymbolValues first) const {
+  constexpr std::int64_t kMiddlingSize = 48;
+  constexpr double kMostAddedBytes = 32 << 20;
+  const std::vector<Symbol>& symbols = signature().symbols;
+  for (const Symbol& symbol : symbols)
+    first[symbol.name] =
+        std::clamp<std::int64_t>(std::max<std::int64_t>(first[symbol.name], 1), symbol.min, symbol.max);
+  const auto largest_bytes = [&](const SymbolValues& sizes) {
+    double most = 0;
+    for (const auto* specs : {&signature().inputs, &signature().outputs, &values()}) {
+      for (const TensorSpec& spec : *specs)
+        most = std::max(most, spec.constant ? 0 : tensor_bytes({.inputs = {spec}}, sizes));
+    }
+    return most;
+  };
+  const double most_bytes = largest_bytes(first) + kMostAddedBytes;
+  const auto is_a_batch = [&](const Symbol& symbol) { return is_batch(signature(), symbol); };
+  for (const Symbol& symbol : symbols) {
+    if (is_a_batch(symbol) && !std::ranges::all_of(symbols, is_a_batch)) continue;
+    SymbolValues raised = first;
+    raised[symbol.name] = std::max(first[symbol.name], std::min(kMiddlingSize, symbol.max));
+    if (largest_bytes(raised) <= most_bytes) first = std::move(raised);
+  }
+  return first;
+}
+
 SymbolValues Workload::choose_sizes(const Dims& dims) const {
   return driver::choose_sizes(signature(), is_cut() ? completed(signature(), dims, kMiddlePoint) : dims);
 }

@@ -7,6 +7,7 @@
 #include "codegen/graph/op_id.h"
 #include "codegen/graph/serialize.h"
 #include "runtime/base/error.h"
+#include "runtime/store/manifest_json.h"
 #include "runtime/text/quoting.h"
 
 namespace autotune::driver {
@@ -48,9 +49,9 @@ std::string short_label(std::string label) {
 }  // namespace
 
 Workload::Workload(std::unique_ptr<Op> whole, codegen::CutGraph cut, Coverage coverage)
-    : whole_(std::move(whole)), coverage_(std::move(coverage)), values_(std::move(cut.values)) {
-  const std::vector<Symbol>& symbols = signature().symbols;
-  for (codegen::GraphPiece& piece : cut.pieces) {
+    : whole_(std::move(whole)), coverage_(std::move(coverage)), cut_(std::move(cut)) {
+  const std::vector<Symbol>& symbols = cut_.symbols;
+  for (codegen::GraphPiece& piece : std::exchange(cut_.pieces, {})) {
     PlanStep& step = steps_.emplace_back(PlanStep{.inputs = piece.inputs, .outputs = piece.outputs});
     for (const Symbol& symbol : piece.graph.signature.symbols)
       step.symbols.push_back(std::ranges::find(symbols, symbol.name, &Symbol::name) - symbols.begin());
@@ -76,6 +77,12 @@ int Workload::add_piece(codegen::Graph graph) {
   return static_cast<int>(pieces_.size()) - 1;
 }
 
+void Workload::set_session_entry(SessionEntry entry) {
+  session_entry_ = std::move(entry);
+  session_entry_.step.op.op_id = info().id;
+  session_entry_.step.op.signature = write_signature(signature());
+}
+
 void Workload::require_whole() const {
   if (!can_run())
     bad_input("{}; `autotune tune` tunes the rest of the model, but it cannot run", coverage_.refusal);
@@ -83,7 +90,8 @@ void Workload::require_whole() const {
 
 std::vector<UnitUse> Workload::units_at(const SymbolValues& sizes) const {
   if (!is_cut()) return {{this, sizes, {0}}};
-  const std::vector<std::int64_t> ordered = in_symbol_order(signature(), sizes);
+  std::vector<std::int64_t> ordered = in_symbol_order(signature(), sizes);
+  ordered.resize(cut_.symbols.size());  // the caches have no room to spare
   std::vector<UnitUse> uses;
   for (std::size_t i = 0; i < steps_.size(); ++i) {
     UnitUse use{pieces_[steps_[i].op].get()};
@@ -116,11 +124,18 @@ std::unique_ptr<Workload> make_onnx_workload(OnnxGraph model) {
   const Coverage& coverage = model.coverage;
   const bool is_whole = coverage.left_out.empty();
   codegen::CutGraph cut = cut_covered(model.graph, coverage);
-  const bool wants_cut = model.cut.value_or(model.lacks_ops || is_large(cut));
+  // Only a plan lets a cache grow in place, and only a session keeps the room for it.
+  const bool grows_caches =
+      !cut.caches.empty() && !model.entry.model_id.empty() && !model.entry.step.op.is_tuned_whole;
+  const bool wants_cut = model.cut.value_or(model.lacks_ops || is_large(cut) || grows_caches);
   if (!is_whole && (!wants_cut || cut.pieces.empty())) bad_input("{}", coverage.refusal);
   std::unique_ptr<Op> whole = make_graph_op(std::move(model.graph));
-  if (!wants_cut || (is_whole && cut.pieces.size() == 1)) return std::make_unique<Workload>(std::move(whole));
-  return std::make_unique<Workload>(std::move(whole), std::move(cut), std::move(model.coverage));
+  auto workload =
+      !wants_cut || (is_whole && cut.pieces.size() == 1)
+          ? std::make_unique<Workload>(std::move(whole))
+          : std::make_unique<Workload>(std::move(whole), std::move(cut), std::move(model.coverage));
+  workload->set_session_entry(std::move(model.entry));
+  return workload;
 }
 
 std::unique_ptr<Workload> restore_model(std::string_view source,

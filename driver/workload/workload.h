@@ -42,7 +42,12 @@ class Workload {
   std::vector<UnitUse> units_at(const SymbolValues& sizes) const;
   // In the order in which they run. Their tensors are indices into values().
   const std::vector<PlanStep>& steps() const { return steps_; }
-  const std::vector<TensorSpec>& values() const { return values_; }  // as in CutGraph
+  const std::vector<TensorSpec>& values() const { return cut_.values; }
+  const codegen::CutGraph& cut() const { return cut_; }  // without its pieces
+
+  // Of an op that was read from an ONNX model and that a session can use; else its ids are empty.
+  const SessionEntry& session_entry() const { return session_entry_; }
+  void set_session_entry(SessionEntry entry);
 
   const Coverage& coverage() const { return coverage_; }
   bool can_run() const { return coverage_.left_out.empty(); }
@@ -54,13 +59,16 @@ class Workload {
   // used, since nobody runs a batch of 4096 texts of 4096 tokens. Both throw BadInput.
   std::vector<SizeBucket> plan_sizes(const Dims& dims) const;
   SymbolValues choose_sizes(const Dims& dims) const;
+  // For defaults that are to serve calls of any sizes, the first of which has these.
+  SymbolValues sizes_to_serve(SymbolValues first) const;
 
  private:
   int add_piece(codegen::Graph graph);
 
   std::unique_ptr<Op> whole_;
   Coverage coverage_;
-  std::vector<TensorSpec> values_;
+  SessionEntry session_entry_;
+  codegen::CutGraph cut_;
   std::vector<std::unique_ptr<Workload>> pieces_;
   std::vector<PlanStep> steps_;
 };

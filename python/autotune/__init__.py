@@ -8,7 +8,7 @@ from ._cluster.api import tune_many
 from ._errors import BadInputError, Error, InternalError, NotFoundError, UnavailableError, WorkFailedError
 from ._kernel import BucketInfo, Kernel, TensorInfo
 from ._native import version as __version__
-from ._session import InferenceSession, SessionOptions
+from ._session import InferenceSession, SessionOptions, set_seed
 
 __all__ = [
     "BadInputError",
@@ -27,6 +27,7 @@ __all__ = [
     "compile",
     "load",
     "profiler",
+    "set_seed",
     "tune",
     "tune_many",
 ]

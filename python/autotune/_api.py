@@ -26,6 +26,11 @@ def _count(name: str, value: int, most: int) -> int:
     return operator.index(value)
 
 
+def thread_count(threads: int | None) -> int:
+    """0 stands for every core."""
+    return 0 if threads is None else _count("threads", threads, _MOST_THREADS)
+
+
 def dim_flags(dims: Dims | None) -> list[str]:
     return [
         f"{name}={size}"
@@ -55,7 +60,7 @@ def _read_files(folder: str, names: Iterable[str]) -> list[bytes]:
     return contents
 
 
-def _store_path(store: Path | None) -> bytes:
+def store_bytes(store: Path | None) -> bytes:
     return os.fsencode(store) if store is not None else b""
 
 
@@ -68,7 +73,7 @@ def _note_miss(op: Op, reading: Mapping[str, Any], store: Path | None, threads: 
         (identity,) = _command.run("identify", op, outputs | dict(reading))
         source, *values = _read_files(folder, ["source", *(f"{i}.bin" for i in range(identity["values"]))])
         parts = [source, json.dumps(identity["signature"]).encode(), *values]
-        _native.note_miss(_store_path(store), identity["name"], identity["op_id"], threads or 0, gpu, parts)
+        _native.note_miss(store_bytes(store), identity["name"], identity["op_id"], threads or 0, gpu, parts)
 
 
 @contextmanager
@@ -109,10 +114,10 @@ def open_handle(
     in_graph: bool = False,
 ) -> _native.Handle:
     handle = _native.open_kernel(
-        _store_path(store),
+        store_bytes(store),
         op,
         json.dumps(signature) if signature is not None else "",
-        _count("threads", threads, _MOST_THREADS) if threads is not None else 0,
+        thread_count(threads),
         _count("rank", rank, 2**31 - 1),
         build_id,
         gpu,
@@ -202,7 +207,7 @@ def load(
             return Kernel(open_handle(op, None, store, threads, rank, gpu=gpu))
         except NotFoundError:
             if not op.endswith((".json", ".onnx")):
-                _native.note_miss(_store_path(store), op, "", threads or 0, gpu, [])
+                _native.note_miss(store_bytes(store), op, "", threads or 0, gpu, [])
                 raise
             # It was meant as a file, and the command will say what is wrong with that.
     with reading_options(dims, inputs) as reading:

@@ -16,6 +16,7 @@
 #include "runtime/store/manifest_json.h"
 #include "runtime/system/cpu.h"
 #include "runtime/text/printable.h"
+#include "session.h"
 
 namespace autotune::python {
 namespace {
@@ -159,6 +160,7 @@ void define_module(nb::module_& module) {
   module.def("printable", [](const std::string& text) { return printable(text); });
   module.def("note_miss", report_miss);
   define_profiler(module);
+  define_session(module);
   module.def("open_kernel", open_kernel);
   module.def("open_library", open_library);
   module.def("missing_features", missing_features);

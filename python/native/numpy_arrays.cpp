@@ -8,6 +8,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/kernel/dlpack_types.h"
+#include "runtime/text/words.h"
 
 namespace autotune::python {
 namespace {
@@ -52,6 +53,33 @@ int dlpack_code(const PyArray_Descr* dtype) {
   }
 }
 
+std::optional<DLDataType> dlpack_dtype(PyArrayObject* array) {
+  const int code = dlpack_code(PyArray_DESCR(array));
+  if (code < 0) return std::nullopt;
+  return DLDataType{static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * PyArray_ITEMSIZE(array)),
+                    1};
+}
+
+std::string dtype_text(PyArrayObject* array) {
+  return nb::str(nb::handle(reinterpret_cast<PyObject*>(PyArray_DESCR(array)))).c_str();
+}
+
+template <typename Label>
+DLTensor view_as(PyArrayObject* array, DLDataType dtype, std::pmr::memory_resource& arena,
+                 const Label& label) {
+  const auto bytes = static_cast<std::int64_t>(PyArray_ITEMSIZE(array));
+  const int ndim = PyArray_NDIM(array);
+  auto* shape = static_cast<std::int64_t*>(arena.allocate((2 * ndim + 1) * sizeof(std::int64_t)));
+  std::int64_t* strides = shape + ndim;
+  for (int dim = 0; dim < ndim; ++dim) {
+    shape[dim] = PyArray_DIM(array, dim);
+    strides[dim] = PyArray_STRIDE(array, dim) >> __builtin_ctzll(bytes);
+    if (shape[dim] > 1 && strides[dim] * bytes != PyArray_STRIDE(array, dim))
+      bad_input("{} has a stride that is not a whole number of elements", label());
+  }
+  return {PyArray_DATA(array), {kDLCPU, 0}, ndim, dtype, shape, strides, 0};
+}
+
 }  // namespace
 
 bool is_numpy_array(PyObject* object) {
@@ -65,27 +93,22 @@ bool is_numpy_array(PyObject* object) {
 DLTensor view_numpy_array(PyObject* array, const Parameter& parameter, bool written,
                           std::pmr::memory_resource& arena) {
   auto* source = reinterpret_cast<PyArrayObject*>(array);
-  const auto bytes = static_cast<std::int64_t>(PyArray_ITEMSIZE(source));
-  const int code = dlpack_code(PyArray_DESCR(source));
-  const DLDataType dtype{static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * bytes), 1};
-  if (code < 0 || !same_dtype(dtype, to_dlpack(parameter.spec().dtype))) {
-    bad_input("{} has dtype {}, but the op needs {}", parameter.label(),
-              nb::str(nb::handle(reinterpret_cast<PyObject*>(PyArray_DESCR(source)))).c_str(),
+  const std::optional<DLDataType> dtype = dlpack_dtype(source);
+  if (!dtype || !same_dtype(*dtype, to_dlpack(parameter.spec().dtype))) {
+    bad_input("{} has dtype {}, but the op needs {}", parameter.label(), dtype_text(source),
               dtype_name(parameter.spec().dtype));
   }
   if (written && !PyArray_ISWRITEABLE(source)) bad_input("{} is read-only", parameter.label());
+  return view_as(source, *dtype, arena, [&] { return parameter.label(); });
+}
 
-  const int ndim = PyArray_NDIM(source);
-  auto* shape = static_cast<std::int64_t*>(arena.allocate((2 * ndim + 1) * sizeof(std::int64_t)));
-  std::int64_t* strides = shape + ndim;
-  for (int dim = 0; dim < ndim; ++dim) {
-    shape[dim] = PyArray_DIM(source, dim);
-    strides[dim] = PyArray_STRIDE(source, dim) >> __builtin_ctzll(bytes);
-    if (shape[dim] > 1 && strides[dim] * bytes != PyArray_STRIDE(source, dim)) {
-      bad_input("{} has a stride that is not a whole number of elements", parameter.label());
-    }
-  }
-  return {PyArray_DATA(source), {kDLCPU, 0}, ndim, dtype, shape, strides, 0};
+DLTensor view_any_numpy_array(PyObject* array, std::string_view name, std::pmr::memory_resource& arena) {
+  const auto label = [&] { return "input " + quote_name(name); };
+  if (!is_numpy_array(array)) bad_input("{} is not an array", label());
+  auto* source = reinterpret_cast<PyArrayObject*>(array);
+  const std::optional<DLDataType> dtype = dlpack_dtype(source);
+  if (!dtype) bad_input("{} has dtype {}, which is not supported", label(), dtype_text(source));
+  return view_as(source, *dtype, arena, label);
 }
 
 nb::object scalar_as_numpy_array(PyObject* object, DType dtype) {

@@ -19,6 +19,9 @@ bool is_numpy_array(PyObject* object);
 DLTensor view_numpy_array(PyObject* array, const Parameter& parameter, bool written,
                           std::pmr::memory_resource& arena);
 
+// The same for a session's input, which may have any dtype that we have.
+DLTensor view_any_numpy_array(PyObject* array, std::string_view name, std::pmr::memory_resource& arena);
+
 // A number or a NumPy scalar as an array of rank 0; a number takes the given dtype. Null for anything else.
 nb::object scalar_as_numpy_array(PyObject* object, DType dtype);
 

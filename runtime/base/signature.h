@@ -25,6 +25,9 @@ struct Signature {
   std::vector<Symbol> symbols;
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
+
+  // Whether the symbol is in strides and in no shape, as a cache's room is. No kernel is tuned for its value.
+  bool only_spaces_elements(const Symbol& symbol) const;
 };
 
 }  // namespace autotune

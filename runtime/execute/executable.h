@@ -16,6 +16,9 @@ struct CheckedCall {
   Frame& frame;
   const AutotuneRunOptions& options;
   CallTrace* trace = nullptr;  // null while the profiler is off
+  // If not null, each of a plan's caches has its input's part already, and these are the values of the plan's
+  // further symbols. Otherwise those are 0.
+  const std::int64_t* spares = nullptr;
 };
 
 struct Serving {

@@ -8,9 +8,7 @@
 #include <variant>
 #include <vector>
 
-#include "runtime/base/aligned_buffer.h"
 #include "runtime/load/loaded_build.h"
-#include "runtime/profile/profile.h"
 
 namespace autotune {
 
@@ -18,7 +16,7 @@ namespace autotune {
 using Weights = std::vector<std::shared_ptr<ShippedValue>>;
 
 // Buckets may pack differently, and a process may only ever meet one of them, so each packs at its first
-// call. A weight is kept in memory until no route can need it any more.
+// call. A weight stays in memory after that only if some route reads it as it is.
 class Packs {
  public:
   // Shares the packs of `older` that this build's routes can use. Throws WorkFailed.
@@ -33,10 +31,6 @@ class Packs {
   }
 
  private:
-  struct Pack {
-    AlignedBuffer memory;
-    profile::BufferLife life;
-  };
   // The name of a layout; or else a library, which is loaded once for all builds, and its knobs.
   using Layout = std::variant<std::string, std::pair<const KernelLibrary*, std::vector<std::int64_t>>>;
 
@@ -49,6 +43,7 @@ class Packs {
   std::vector<std::atomic<const void*>> by_route_;
   std::mutex mutex_;
   std::map<Layout, std::shared_ptr<const Pack>> by_layout_;
+  Weights weights_;
   std::vector<ShippedValue::Lease> leases_;  // for each input
 };
 

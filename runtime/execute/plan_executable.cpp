@@ -31,8 +31,12 @@ PlanExecutable::PlanExecutable(std::shared_ptr<const LoadedBuild> build, int thr
       after_step_(std::move(after_step)),
       arg_count_(opened_->manifest.op.signature.inputs.size() +
                  opened_->manifest.op.signature.outputs.size()),
-      bytes_moved_(bytes_of_tensors(opened_->manifest.op.signature)) {
+      symbol_count_(static_cast<int>(opened_->manifest.op.signature.symbols.size())),
+      bytes_moved_(bytes_of_tensors(opened_->manifest.op.signature)),
+      copies_cache_(plan_.steps.size()) {
   for (const Size& bytes : plan_.buffer_bytes) buffer_bytes_.emplace_back(bytes, plan_.symbols);
+  for (const PlanView& view : plan_.views) view_offsets_.emplace_back(view.offset_bytes, plan_.symbols);
+  for (const PlanCache& cache : plan_.caches) copies_cache_[cache.copy_step] = true;
   const auto first_value = std::ssize(opened_->manifest.op.signature.inputs) - std::ssize(opened_->values);
   for (const PlanStep& step : plan_.steps) {
     Weights weights;
@@ -47,9 +51,11 @@ PlanExecutable::PlanExecutable(std::shared_ptr<const LoadedBuild> build, int thr
   }
 }
 
-void PlanExecutable::bind(const PlanStep& step, const std::int64_t* symbols, std::span<void* const> places,
-                          Frame& frame) {
-  std::ranges::transform(step.symbols, frame.symbols.begin(), [&](int symbol) { return symbols[symbol]; });
+void PlanExecutable::bind(const PlanStep& step, const std::int64_t* symbols, const std::int64_t* spares,
+                          std::span<void* const> places, Frame& frame) const {
+  std::ranges::transform(step.symbols, frame.symbols.begin(), [&](int symbol) {
+    return symbol < symbol_count_ ? symbols[symbol] : spares != nullptr ? spares[symbol - symbol_count_] : 0;
+  });
   const auto address = [&](std::size_t place) { return place < places.size() ? places[place] : nullptr; };
   std::ranges::transform(step.outputs, std::ranges::transform(step.inputs, frame.args.begin(), address).out,
                          address);
@@ -65,7 +71,7 @@ std::size_t PlanExecutable::workspace_bytes(const std::int64_t* symbols) const {
   const FrameLease inner(most_step_args_, most_step_symbols_);
   std::size_t most = 0;
   for (std::size_t i = 0; i < steps_.size(); ++i) {
-    bind(plan_.steps[i], symbols, {}, inner.frame());
+    bind(plan_.steps[i], symbols, nullptr, {}, inner.frame());
     most = std::max(most, steps_[i]->workspace_bytes(inner.frame().symbols.data()));
   }
   return buffer_bytes(symbols) + most;
@@ -74,7 +80,8 @@ std::size_t PlanExecutable::workspace_bytes(const std::int64_t* symbols) const {
 void PlanExecutable::prepare(const CheckedCall& call) const {
   const FrameLease inner(most_step_args_, most_step_symbols_);
   for (std::size_t i = 0; i < steps_.size(); ++i) {
-    bind(plan_.steps[i], call.frame.symbols.data(), {call.frame.args.data(), arg_count_}, inner.frame());
+    bind(plan_.steps[i], call.frame.symbols.data(), nullptr, {call.frame.args.data(), arg_count_},
+         inner.frame());
     steps_[i]->prepare({inner.frame(), call.options});
   }
 }
@@ -86,7 +93,7 @@ void PlanExecutable::run(const CheckedCall& call) const {
   const Version& version = versions_.acquire(frame.hold);
   if (version.is_withdrawn) refuse_withdrawn(*opened_);
   if (call.trace != nullptr) {
-    const std::span sizes(symbols, plan_.symbols.size());
+    const std::span sizes(symbols, symbol_count_);
     call.trace->describe(sizes, bytes_moved_(symbols), version, version.find_route(sizes), nullptr, nullptr);
   }
 
@@ -94,13 +101,14 @@ void PlanExecutable::run(const CheckedCall& call) const {
   if (call.options.workspace != nullptr && serving().updates == 0)
     require_workspace(call.options, workspace_bytes(symbols));
   const Workspace buffers(*opened_->device, call, buffer_bytes(symbols), false);
-  if (frame.args.size() < arg_count_ + buffer_bytes_.size())
-    frame.args.resize(arg_count_ + buffer_bytes_.size());
-  std::size_t used = 0;
-  for (std::size_t place = arg_count_; const SizeFormula& bytes : buffer_bytes_) {
+  frame.args.resize(std::max(frame.args.size(), arg_count_ + buffer_bytes_.size() + view_offsets_.size()));
+  std::size_t used = 0, place = arg_count_;
+  for (const SizeFormula& bytes : buffer_bytes_) {
     frame.args[place++] = static_cast<char*>(buffers.data()) + used;
     used += aligned_bytes(bytes(symbols));
   }
+  for (std::size_t i = 0; i < view_offsets_.size(); ++i)
+    frame.args[place++] = static_cast<char*>(frame.args[plan_.views[i].place]) + view_offsets_[i](symbols);
   AutotuneRunOptions options = call.options;
   if (options.workspace != nullptr) {
     options.workspace = static_cast<char*>(options.workspace) + used;
@@ -109,7 +117,8 @@ void PlanExecutable::run(const CheckedCall& call) const {
 
   const FrameLease inner(most_step_args_, most_step_symbols_);
   for (std::size_t i = 0; i < steps_.size(); ++i) {
-    bind(plan_.steps[i], symbols, frame.args, inner.frame());
+    if (call.spares != nullptr && copies_cache_[i]) continue;
+    bind(plan_.steps[i], symbols, call.spares, frame.args, inner.frame());
     with_trace(*opened_->pieces[plan_.steps[i].op],
                [&](CallTrace* trace) { steps_[i]->run({inner.frame(), options, trace}); });
     if (after_step_) after_step_(i);

@@ -24,17 +24,19 @@ class PlanExecutable final : public Executable {
  private:
   std::size_t buffer_bytes(const std::int64_t* symbols) const;
   // Gives `frame` the step's own sizes and addresses.
-  static void bind(const PlanStep& step, const std::int64_t* symbols, std::span<void* const> places,
-                   Frame& frame);
+  void bind(const PlanStep& step, const std::int64_t* symbols, const std::int64_t* spares,
+            std::span<void* const> places, Frame& frame) const;
 
   std::shared_ptr<const LoadedBuild> opened_;
   const Plan& plan_;
   mutable Versions versions_;  // all that can change is whether the plan is withdrawn
   std::function<void(std::size_t)> after_step_;
   std::size_t arg_count_;
+  int symbol_count_;  // the model's own
   std::size_t most_step_args_ = 0, most_step_symbols_ = 0;
   SizeFormula bytes_moved_;
-  std::vector<SizeFormula> buffer_bytes_;
+  std::vector<SizeFormula> buffer_bytes_, view_offsets_;
+  std::vector<bool> copies_cache_;  // for each step
   std::vector<std::unique_ptr<Executable>> steps_;
 };
 

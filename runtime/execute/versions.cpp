@@ -72,7 +72,12 @@ Version::Version(std::shared_ptr<const LoadedBuild> loaded, const Weights& weigh
       is_withdrawn(withdrawn),
       packs(*build, weights, older != nullptr ? &older->packs : nullptr),
       disjoint_boxes_(boxes_if_disjoint(build->manifest.buckets)),
-      by_bucket_(build->routes.size()) {}
+      by_bucket_(build->routes.size()) {
+  const Signature& signature = build->manifest.op.signature;
+  for (int symbol = 0; symbol < std::ssize(signature.symbols); ++symbol) {
+    if (signature.only_spaces_elements(signature.symbols[symbol])) spacing_symbols_.push_back(symbol);
+  }
+}
 
 const Route& Version::find_nearest_route(std::span<const std::int64_t> symbols) const {
   const std::size_t count = symbols.size();
@@ -111,10 +116,13 @@ Tally* Version::tally(const Route& route, std::span<const std::int64_t> symbols,
     return known != nullptr ? known : fill(place, serving.tuned_at);
   }
   // The first call at some sizes stands for all that are near them.
+  thread_local std::vector<std::int64_t> sizes;
+  sizes.assign(symbols.begin(), symbols.end());
+  for (const int symbol : spacing_symbols_) sizes[symbol] = bucket(route).tuned_at[symbol];
   for (std::atomic<Tally*>& place : distant_) {
     Tally* known = place.load(std::memory_order_acquire);
-    if (known == nullptr) return fill(place, symbols);
-    if (are_near(known->demand().sizes, symbols)) return known;
+    if (known == nullptr) return fill(place, sizes);
+    if (are_near(known->demand().sizes, sizes)) return known;
   }
   return nullptr;
 }

@@ -45,6 +45,7 @@ class Version {
   // Each bucket's lows and then its highs, side by side. Empty if any buckets overlap.
   std::vector<std::int64_t> disjoint_boxes_;
   std::vector<std::atomic<Tally*>> by_bucket_;
+  std::vector<int> spacing_symbols_;
   std::array<std::atomic<Tally*>, 128> distant_{};
 };
 

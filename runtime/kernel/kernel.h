@@ -58,6 +58,11 @@ class Kernel {
   void run(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs,
            const AutotuneRunOptions& options) const;
 
+  // For a caller that has just made the outputs, so that none can overlap. `spares` is as in CheckedCall: the
+  // caches are described as if they were dense.
+  void run_into_new_outputs(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs,
+                            const std::int64_t* spares) const;
+
   // Throws WorkFailed if a run that has finished on an accelerator reported an error. Waits for nothing.
   void check_finished_runs() const;
 

@@ -71,7 +71,6 @@ void Kernel::check_call(std::span<const DLTensor> inputs, std::span<const DLTens
     parameter.check_memory(tensor, frame.extents[i], device_id_);
     frame.args[i++] = first_element(tensor);
   }
-  check_overlap(frame);
 }
 
 void Kernel::run(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs,
@@ -79,7 +78,18 @@ void Kernel::run(std::span<const DLTensor> inputs, std::span<const DLTensor> out
   with_trace(*build_, [&](CallTrace* trace) {
     const FrameLease lease(parameters_.size(), signature_.symbols.size());
     check_call(inputs, outputs, options, lease.frame());
+    check_overlap(lease.frame());
     executable_->run({lease.frame(), options, trace});
+  });
+}
+
+void Kernel::run_into_new_outputs(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs,
+                                  const std::int64_t* spares) const {
+  const AutotuneRunOptions options = AUTOTUNE_RUN_OPTIONS_INIT;
+  with_trace(*build_, [&](CallTrace* trace) {
+    const FrameLease lease(parameters_.size(), signature_.symbols.size());
+    check_call(inputs, outputs, options, lease.frame());
+    executable_->run({lease.frame(), options, trace, spares});
   });
 }
 

@@ -52,8 +52,17 @@ void check_steps(const LoadedBuild& model) {
   };
   const Signature& whole = model.manifest.op.signature;
   const Plan& plan = model.plan;
-  const std::size_t places = whole.inputs.size() + whole.outputs.size() + plan.buffer_bytes.size();
-  require_plan_to_fit(plan.symbols.size() == whole.symbols.size());
+  const std::size_t inputs = whole.inputs.size(), tensors = inputs + whole.outputs.size();
+  const std::size_t places = tensors + plan.buffer_bytes.size() + plan.views.size();
+  require_plan_to_fit(plan.symbols.size() >= whole.symbols.size());
+  for (const PlanView& view : plan.views) require_plan_to_fit(all_within({view.place}, inputs, tensors));
+  for (const PlanCache& cache : plan.caches) {
+    require_plan_to_fit(all_within({cache.input}, 0, inputs - model.values.size()) &&
+                        all_within({cache.output}, inputs, tensors) &&
+                        all_within({cache.axis}, 0, whole.inputs[cache.input].shape.size()) &&
+                        all_within({cache.spare}, whole.symbols.size(), plan.symbols.size()) &&
+                        all_within({cache.copy_step}, 0, plan.steps.size()));
+  }
   for (const PlanStep& step : plan.steps) {
     require_plan_to_fit(all_within({step.op}, 0, model.pieces.size()));
     const Signature& own = model.pieces[step.op]->manifest.op.signature;
@@ -95,10 +104,16 @@ bool complete(LoadedBuild& build, const Store& store, const BuildRequest& reques
   build.device =
       request.device_of_plan ? request.device_of_plan : device_kind(request.device).open(request.device_id);
   try {
-    for (const std::string& checksum : build.manifest.op.values) {
-      const std::string path = store.value_path(build.manifest.op.id, checksum);
-      add_value(build, read_verified(path, checksum));
-      if (build.manifest.build.is_plan()) build.values.back()->back_by(path, checksum);
+    const StoredOp& op = build.manifest.op;
+    for (const std::string& checksum : op.values) {
+      const std::string path = store.value_path(op.id, checksum);
+      if (build.manifest.build.is_plan() && build.device->is_host()) {
+        const Size bytes = op.spec_of_value(build.values.size()).dense_bytes();
+        build.values.push_back(
+            ShippedValue::weight(build.device, path, checksum, bytes.constant().value_or(-1), op.name));
+      } else {
+        add_value(build, read_verified(path, checksum));
+      }
     }
     if (build.manifest.build.is_plan()) add_pieces(build, store, request, notes);
     return true;

@@ -9,8 +9,8 @@
 
 namespace autotune {
 
-// One call of one op. Its tensors are row-major, and lie at the start of their places: the model's inputs are
-// the first places, its outputs the next, and the plan's buffers the last.
+// One call of one op. Its tensors lie at the start of their places, with the strides that the op gives them.
+// The model's inputs are the first places, and then come its outputs, the plan's buffers and its views.
 struct PlanStep {
   int op = 0;                // an index into StoredBuild::pieces
   std::vector<int> symbols;  // for each of the op's, which of the model's it is
@@ -18,9 +18,27 @@ struct PlanStep {
   std::vector<int> outputs;
 };
 
+// A place that starts within an output.
+struct PlanView {
+  int place = 0;
+  Size offset_bytes;
+};
+
+// An output that is an input with more added along one axis, as a decoder's keys are. Steps address it as if
+// that axis were longer by the symbol `spare`, so that a caller who keeps room there need copy nothing.
+struct PlanCache {
+  int input = 0;  // these two are places
+  int output = 0;
+  int axis = 0;
+  int spare = 0;
+  int copy_step = 0;  // the only step that reads the input
+};
+
 struct Plan {
-  std::vector<Symbol> symbols;
+  std::vector<Symbol> symbols;     // the model's, and then the caches' `spare`
   std::vector<Size> buffer_bytes;  // temporaries that are never alive together share a buffer
+  std::vector<PlanView> views;
+  std::vector<PlanCache> caches;
   std::vector<PlanStep> steps;
   std::vector<std::string> builds;  // for each op, the build that was made with this plan
   std::string refusal;              // why the model cannot run, if some of its nodes were left out

@@ -301,4 +301,18 @@ std::optional<std::string> Store::remark(const std::string& op_id, std::string_v
   return text && text->starts_with(heading) ? std::optional(text->substr(heading.size())) : std::nullopt;
 }
 
+std::map<std::string, std::string> Store::remarks(const std::string& op_id) const {
+  const std::string folder = layout::remarks_folder(root_, op_id);
+  std::map<std::string, std::string> found;
+  for (const std::string& file : list_folder(folder)) {
+    const auto text =
+        is_hash(file) ? layout::unseal(try_read_file(folder + "/" + file).value_or("")) : std::nullopt;
+    const std::size_t end = text ? text->find('\n') : std::string::npos;
+    if (end == std::string::npos) continue;
+    if (found.empty()) usage::note(*this, folder, folder + "/" + file);
+    found[text->substr(0, end)] = text->substr(end + 1);
+  }
+  return found;
+}
+
 }  // namespace autotune

@@ -1,6 +1,7 @@
 // The committed kernels of a store or a bundle. docs/store.md describes the layout.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -89,6 +90,8 @@ class Store {
   void put_remark(const std::string& op_id, std::string_view name, std::string_view text) const;
   // Nothing if it is absent or damaged.
   std::optional<std::string> remark(const std::string& op_id, std::string_view name) const;
+  // The texts of all that are intact, by name.
+  std::map<std::string, std::string> remarks(const std::string& op_id) const;
 
  private:
   std::string root_;
