@@ -10,8 +10,10 @@ struct CpuTarget {
   int vector_registers = 16;
   bool has_fma = false;
   bool has_bf16_dot = false;
-  bool has_byte_pairs = false;  // it adds two products of bytes in 16 bits
-  bool has_byte_dot = false;    // it adds four in 32
+  bool has_byte_pairs = false;       // it adds two products of bytes in 16 bits
+  bool has_byte_dot = false;         // it adds four in 32
+  bool shuffles_beside_fma = false;  // shuffles and shifts have ports of their own
+  bool wants_many_streams = false;   // one stream of loads leaves a core short of its bandwidth
   std::int64_t l1_bytes = 32 << 10;
   std::int64_t l2_bytes = 1 << 20;
   std::int64_t l3_bytes = 32 << 20;

@@ -47,6 +47,7 @@ const std::map<std::string_view, std::vector<std::string_view>>& phrases() {
       {kProductPack, {"reading an operand in place", "packing an operand in another way"}},
       {kProductCopyRows, {"reading a product's rows in place", "copying a product's rows"}},
       {kProductPrefetch, {"not prefetching weights", "prefetching weights {} bytes ahead"}},
+      {kProductWiden, {"widening weights as they are loaded", "widening each block of weights once"}},
       {kProductRows, {"multiplying {} rows in a block"}},
       {kProductDepth, {"multiplying blocks {} deep"}},
       {kProductCache, {"keeping {} KB of an operand in cache"}}};

@@ -99,6 +99,9 @@ double winograd_saving(const Ir& ir, const ProductShape& shape, const SymbolValu
          (1 + kInputCost / columns + kOutputCost / channels);
 }
 
+// The nearer one also reads a panel at several depths side by side.
+int streaming_prefetch(const CpuTarget& target) { return target.wants_many_streams ? 512 : 8192; }
+
 bool is_sixteen_bit(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; }
 
 class ProductKnobs {
@@ -127,6 +130,8 @@ class ProductKnobs {
     add_packing();
     if (shape_.a_row_stride || shape_.a_run > 0) add_copy_rows();
     add_prefetch();
+    if (shape_.b_is_constant && packing_ == Packing::Narrow && size_.rows > 4)
+      add(KnobKind::Variant, kProductWiden, {0, 1}, size_.rows > 24 && !target_.shuffles_beside_fma ? 1 : 0);
     add_blocks();
     return std::move(knobs_);
   }
@@ -241,7 +246,7 @@ class ProductKnobs {
         b_bytes() * static_cast<double>(size_.batches) > 2.0 * static_cast<double>(target_.l2_bytes);
     std::vector<std::int64_t> values{0, 512};
     if (size_.rows <= 16) values.push_back(8192);
-    add(KnobKind::Variant, kProductPrefetch, values, streams ? 512 : 0);
+    add(KnobKind::Variant, kProductPrefetch, values, streams ? streaming_prefetch(target_) : 0);
   }
 
   void add_blocks() {
@@ -299,7 +304,7 @@ ProductVariant thin_variant(const Ir& ir, const ProductShape& shape, const CpuTa
   const RegisterTile tile =
       rank_tiles(size, product_lanes(shape, target), target.vector_registers, 1).front();
   return {tile, Packing::None, false,
-          size.rows > 1 || shape.b.source_bytes < byte_size(shape.dtype) ? 512 : 0};
+          size.rows > 1 || shape.b.source_bytes < byte_size(shape.dtype) ? streaming_prefetch(target) : 0};
 }
 
 ProductVariant read_product_variant(const Config& config, int product) {
@@ -310,7 +315,8 @@ ProductVariant read_product_variant(const Config& config, int product) {
   return {{value(kProductTile) / kTileCode, value(kProductTile) % kTileCode},
           static_cast<Packing>(value(kProductPack)),
           value(kProductCopyRows) != 0,
-          value(kProductPrefetch)};
+          value(kProductPrefetch),
+          value(kProductWiden) != 0};
 }
 
 std::vector<Knob> list_product_knobs(const Nest& nest, const CpuTarget& target, int threads,

@@ -14,6 +14,7 @@ constexpr std::string_view kProductTile = "PRODUCT_TILE";           // 100 * row
 constexpr std::string_view kProductPack = "PRODUCT_PACK";           // a Packing
 constexpr std::string_view kProductCopyRows = "PRODUCT_COPY_ROWS";  // A is packed though it need not be
 constexpr std::string_view kProductPrefetch = "PRODUCT_PREFETCH";   // bytes ahead of loads of B
+constexpr std::string_view kProductWiden = "PRODUCT_WIDEN";         // 16-bit panels, once for each block
 // Tiling knobs.
 constexpr std::string_view kProductRows = "PRODUCT_ROWS";       // in a block of A
 constexpr std::string_view kProductDepth = "PRODUCT_DEPTH";     // of a block
@@ -45,6 +46,7 @@ struct ProductVariant {
   Packing packing = Packing::Wide;
   bool copy_rows = false;
   int prefetch_bytes = 0;
+  bool widens = false;
 };
 
 int product_lanes(const ProductShape& shape, const CpuTarget& target);

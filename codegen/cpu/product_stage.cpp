@@ -198,6 +198,7 @@ class ProductPrinter : LambdaPrinter {
     const int bytes = byte_size(shape_.dtype);
     std::string rest = has_runs() ? fmt::format(", .a_run = {}", shape_.a_run) : "";
     if (finish_vectors() > 1) rest += fmt::format(", .finish_vectors = {}", finish_vectors());
+    if (variant_.widens && variant_.packing == Packing::Narrow) rest += ", .widens_panels = true";
     if (shape_.is_bytes) {
       constexpr std::string_view kDots[] = {"Widened", "Bounded", "Dotted"};
       rest +=

@@ -28,6 +28,8 @@ struct StoredTensor {
   std::function<Tensor()> load;
   std::optional<PackedCodes> codes;  // then the tensor has their bytes
 
+  mutable bool is_narrowed = false;  // the model has it as f32
+
   const std::shared_ptr<const Tensor>& get() const;  // throws BadInput
 };
 

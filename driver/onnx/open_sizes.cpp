@@ -223,8 +223,41 @@ bool OpenSizes::equate(const Size& a, const Size& b, std::span<const Symbol> sym
     // Every product has the root 0, which is not what a model means.
     return root && root != 0 && define(symbol, *root, symbols);
   };
-  return std::ranges::any_of(order, is_solved) ||
+  // These two settle a minimum or a maximum, as a slice or a pad leaves them, the way that the given inputs
+  // do.
+  const auto has_twin = [&](const Symbol& symbol) {
+    return std::ranges::any_of(order, [&](const Symbol& other) {
+      return other.name != symbol.name && given_value(Size::of(symbol)) &&
+             with_symbol_as(gap, symbol, Size::of(other)) == 0 && define(symbol, Size::of(other), symbols);
+    });
+  };
+  const auto has_bound = [&](const Symbol& symbol) { return learn_bound(symbol, gap); };
+  return std::ranges::any_of(order, is_solved) || std::ranges::any_of(order, has_twin) ||
+         std::ranges::any_of(order, has_bound) ||
          std::ranges::any_of(order, [&](const Symbol& symbol) { return learn_multiple(symbol, gap); });
+}
+
+bool OpenSizes::learn_bound(const Symbol& symbol, const Size& gap) {
+  const std::optional<std::int64_t> given = given_value(Size::of(symbol));
+  if (!given) return false;
+  const auto closes = [&](std::int64_t least, std::int64_t most) {
+    return with_symbol_as(gap, symbol, Size::of({symbol.name, least, most})) == 0;
+  };
+  // The furthest from the given value at which it still holds, where it does not at `end`.
+  const auto furthest = [&](std::int64_t end, const auto& holds) {
+    std::int64_t good = *given;
+    while (std::abs(end - good) > 1)
+      (holds(std::midpoint(good, end)) ? good : end) = std::midpoint(good, end);
+    return good;
+  };
+  OpenSize& size = owner_of(symbol);
+  if (*given > symbol.min && *given < symbol.max && closes(*given, symbol.max)) {
+    size.least = furthest(symbol.min, [&](std::int64_t least) { return closes(least, symbol.max); });
+    return true;
+  }
+  if (*given >= most_of(size) || *given == 0 || !closes(symbol.min, *given)) return false;
+  size.most = furthest(most_of(size), [&](std::int64_t most) { return closes(symbol.min, most); });
+  return true;
 }
 
 bool OpenSizes::define(const Symbol& symbol, const Size& definition, std::span<const Symbol> symbols) {

@@ -78,6 +78,7 @@ class OpenSizes {
   bool learn_minimum(const Size& margin, std::span<const Symbol> symbols);
   bool equate(const Size& a, const Size& b, std::span<const Symbol> symbols);
   bool define(const Symbol& symbol, const Size& definition, std::span<const Symbol> symbols);
+  bool learn_bound(const Symbol& symbol, const Size& gap);
   bool learn_multiple(const Symbol& symbol, const Size& gap);
 
   const Model& model_;

@@ -10,6 +10,7 @@
 #include "codegen/graph/limits.h"
 #include "codegen/graph/quantisation.h"
 #include "codegen/graph/size_facts.h"
+#include "driver/onnx/narrow_weights.h"
 #include "driver/onnx/needed_nodes.h"
 #include "driver/onnx/ops.h"
 #include "driver/onnx/scopes.h"
@@ -120,11 +121,17 @@ std::vector<Value> Translator::run_graph(const Model& graph, const Node& owner,
 
 // Graphs within the model may reuse a name, and a loop meets its constants again.
 Value Translator::embed(const std::string& name, const StoredTensor& stored, Scope& scope) {
+  // A file's op id hashes its weights as they are, so only a session narrows them.
+  if (auto narrow = may_want_ ? as_exact_bf16(*stored.get()) : nullptr) {
+    stored.tensor = std::move(narrow);
+    stored.is_narrowed = true;
+  }
   if (!embedded_.contains(stored.get())) {
     const std::string unique = scope.owner ? fmt::format("{}#{}", name, embedded_.size()) : name;
     embedded_.emplace(stored.get(), builder_.embed(unique, stored.get()));
   }
   Value whole = embedded_.at(stored.get());
+  if (stored.is_narrowed) return builder_.promote(whole, DType::F32);
   if (!stored.codes) return whole;
   scope.code_bits[name] = stored.codes->bits;
   const Shape shape(stored.codes->shape.begin(), stored.codes->shape.end());

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "driver/op/build_settings.h"
 #include "driver/pending/demands.h"
@@ -8,6 +9,7 @@
 #include "driver/workload/workload.h"
 #include "runtime/base/error.h"
 #include "runtime/profile/tally.h"
+#include "runtime/system/cpu.h"
 #include "runtime/text/words.h"
 
 namespace autotune::driver {
@@ -48,16 +50,26 @@ CallConditions usual_conditions(const Demand& served) {
           is_usual(served.misaligned_calls), /*has_reader=*/true};
 }
 
+bool has_weights_beyond_caches(const Manifest& model) {
+  std::int64_t bytes = 0;
+  for (std::size_t i = 0; i < model.op.values.size(); ++i)
+    bytes += model.op.spec_of_value(i).dense_bytes().upper();
+  return model.build.device == "cpu" && bytes > host_cpu().l3_bytes / 2;
+}
+
 class Finder {
  public:
   Finder(const Settings& settings, const PendingSources& sources)
       : settings_(settings), sources_(sources), store_(settings.store), demands_(store_, sources) {}
 
   PendingList find() && {
+    std::set<std::string> cold_pieces;
     for (const std::string& op_id : store_.op_ids()) {
       throw_if_cancelled(settings_.cancelled);
       const std::vector<Manifest> builds = store_.builds(op_id);
       for (const Manifest& manifest : builds) {
+        if (has_weights_beyond_caches(manifest))
+          cold_pieces.insert(manifest.build.pieces.begin(), manifest.build.pieces.end());
         for (const Bucket& bucket : manifest.buckets) {
           if (bucket.provisional) admit(manifest.op.name, [&] { add_provisional(builds, manifest, bucket); });
         }
@@ -76,7 +88,12 @@ class Finder {
       pending->keys.push_back(demand.key());
     }
     forget_demands(store_, settled);
-    for (PendingOp& pending : list_.ops) pending.settings.conditions = usual_conditions(pending.served);
+    for (PendingOp& pending : list_.ops) {
+      CallConditions& conditions = pending.settings.conditions = usual_conditions(pending.served);
+      // With no profile to say so, their model's size does.
+      if (pending.served.timed_calls == 0)
+        conditions.has_cold_constants = cold_pieces.contains(pending.op->info().id);
+    }
     return std::move(list_);
   }
 

@@ -3,6 +3,7 @@
 #include "driver/core/stopwatch.h"
 #include "runtime/execute/plan_executable.h"
 #include "runtime/store/manifest_json.h"
+#include "runtime/system/files.h"
 
 namespace autotune::driver {
 namespace {
@@ -39,7 +40,7 @@ class PlanCandidate final : public LoadedCandidate {
                 int threads)
       : build_(*plan),
         symbols_(std::move(symbols)),
-        plan_(plan, threads, [this](std::size_t step) { end_step(step); }) {}
+        plan_(plan, threads, Constants::Stay, [this](std::size_t step) { end_step(step); }) {}
 
   void time_steps(bool wanted) { steps_ns.assign(wanted ? build_.plan.steps.size() : 0, 0); }
 
@@ -90,8 +91,9 @@ LoadedCandidate& Candidates::load(const RunRequest& request) {
                                          {.threads = request.threads}, piece.config, {}, device_));
     }
     plan = std::make_unique<PlanCandidate>(
-        load_lone_plan(request.library, read_signature(request.plan_signature), std::move(pieces)), symbols_,
-        request.threads);
+        load_lone_plan(read_plan(try_read_file(request.library).value_or("")),
+                       {.signature = read_signature(request.plan_signature)}, std::move(pieces)),
+        symbols_, request.threads);
   }
   static_cast<PlanCandidate&>(*plan).time_steps(request.time_steps);
   return *plan;

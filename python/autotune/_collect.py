@@ -53,6 +53,7 @@ class _Collector:
         self._step = 0
         self._steps_are_marked = False
         self._runs_before: dict[GraphRecord, int] = {}
+        self._events_before = 0
         self._process = os.getpid()
 
     def _print(self, window: Window, step: int | None) -> None:
@@ -68,11 +69,13 @@ class _Collector:
     def _this_step(self) -> Window:
         graphs, before = list(_history.graphs), self._runs_before
         runs = {one: one.runs - before.get(one, 0) for one in graphs if one.runs != before.get(one)}
-        return Window([one for one in graphs if one not in before], runs, self._details)
+        events = _history.events_so_far()[self._events_before :]
+        return Window([one for one in graphs if one not in before], runs, events, self._details)
 
     def _end_step(self) -> None:
         window = self._this_step()
         self._runs_before |= {graph: graph.runs for graph in window.runs}
+        self._events_before += len(window.events)
         self._print(window, self._step)
         self._step += 1
 
@@ -92,8 +95,7 @@ class _Collector:
         if self._each_step and (self._step == 0 or self._this_step().runs):
             self._end_step()
         if self._at_exit:
-            graphs = list(_history.graphs)
-            self._print(Window(graphs, {one: one.runs for one in graphs}, self._details), None)
+            self._print(Window.whole(self._details), None)
 
 
 def start(request: str) -> None:

@@ -19,6 +19,8 @@ class StepRecord:
 
     name: str
     source: str
+    #: The path of the innermost module that it came from; empty if there is none.
+    module: str
     ops: list[str] = field(default_factory=list)
     inputs: list[Operand] = field(default_factory=list)
     op_id: str | None = None
@@ -43,11 +45,28 @@ class GraphRecord:
         self.runs += 1
 
 
+@dataclass(frozen=True)
+class TracerEvent:
+    #: "graph_break" or "recompile".
+    kind: str
+    reason: str
+    source: str
+
+
 graphs: list[GraphRecord] = []
+events: list[TracerEvent] = []
+#: Adds those that have come about since the last graph.
+update_events: Callable[[], None] | None = None
 #: Called before each run of a graph.
 on_run: Callable[[GraphRecord], None] | None = None
 #: Called where the program marks the end of a step.
 on_step: Callable[[], None] | None = None
+
+
+def events_so_far() -> list[TracerEvent]:
+    if update_events is not None:
+        update_events()
+    return list(events)
 
 
 def add_graph(kind: str, steps: list[StepRecord], results: list[Operand]) -> GraphRecord:

@@ -1,13 +1,17 @@
 """The reports on what the torch.compile backend did: each as data, and that as text."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from ._history import GraphRecord, StepRecord
+from . import _history
+from ._history import GraphRecord, StepRecord, TracerEvent
 
 Data = dict[str, Any]
+
+_MOST_MODULES = 2
 
 
 @dataclass(frozen=True)
@@ -17,7 +21,13 @@ class Window:
     compiled: list[GraphRecord]
     #: Each graph that was compiled or ran in it, with its runs.
     runs: Mapping[GraphRecord, int]
+    events: list[TracerEvent]
     details: bool
+
+    @staticmethod
+    def whole(details: bool) -> "Window":
+        graphs = list(_history.graphs)
+        return Window(graphs, {one: one.runs for one in graphs}, _history.events_so_far(), details)
 
     def steps(self) -> Iterator[StepRecord]:
         return (step for graph in self.runs for step in graph.steps)
@@ -33,6 +43,16 @@ def _commonest(counts: Counter[str]) -> dict[str, int]:
 
 def _listed(counts: Mapping[str, int], indent: str) -> list[str]:
     return [f"{indent}{count:5}  {name}" for name, count in counts.items()]
+
+
+def _modules(steps: Iterable[StepRecord]) -> list[str]:
+    return list(dict.fromkeys(step.module for step in steps if step.module))
+
+
+def _modules_text(data: Data) -> list[str]:
+    modules = data.get("modules", [])
+    more = f" and {len(modules) - _MOST_MODULES} more" if len(modules) > _MOST_MODULES else ""
+    return [f"           in {', '.join(modules[:_MOST_MODULES])}{more}"] if modules else []
 
 
 def _compile_count(window: Window) -> Data:
@@ -53,23 +73,38 @@ def _compile_count_text(data: Data) -> list[str]:
 
 
 def _fallback_reason(window: Window) -> Data:
-    groups: dict[tuple[str, str], Counter[str]] = {}
+    groups: dict[tuple[str, str], list[StepRecord]] = {}
     for step in window.steps():
         if step.fallback is not None:
-            groups.setdefault((step.name, step.fallback), Counter())[step.source] += 1
+            groups.setdefault((step.name, step.fallback), []).append(step)
     reasons = [
-        {"op": op, "reason": reason, "count": sources.total(), "sources": _commonest(sources)}
-        for (op, reason), sources in sorted(groups.items(), key=lambda group: -group[1].total())
+        {
+            "op": op,
+            "reason": reason,
+            "count": len(steps),
+            "sources": _commonest(Counter(step.source for step in steps)),
+            "modules": _modules(steps),
+        }
+        for (op, reason), steps in sorted(groups.items(), key=lambda group: -len(group[1]))
     ]
-    return {"count": sum(sources.total() for sources in groups.values()), "reasons": reasons}
+    return {"count": sum(map(len, groups.values())), "reasons": reasons}
 
 
 def _fallback_reason_text(data: Data) -> list[str]:
     lines = [f"left to PyTorch: {data['count']}"]
     for group in data["reasons"]:
         lines.append(f"  {group['count']:5}  {group['op']}: {group['reason']}")
-        lines += [f"           at {source}" for source in group["sources"]]
+        lines += [f"           at {source}" for source in group["sources"]] + _modules_text(group)
     return lines
+
+
+def _events(kind: str, window: Window) -> Data:
+    found = [{"reason": one.reason, "source": one.source} for one in window.events if one.kind == kind]
+    return {"count": len(found), "events": found}
+
+
+def _events_text(title: str, data: Data) -> list[str]:
+    return [f"{title}: {data['count']}", *(f"  {one['source']}: {one['reason']}" for one in data["events"])]
 
 
 def _subgraph_info(window: Window) -> Data:
@@ -82,6 +117,7 @@ def _subgraph_info(window: Window) -> Data:
             "uses": uses[step.op_id],
             "nodes": len(step.ops),
             "inputs": [operand.text for operand in step.inputs],
+            "modules": _modules(other for other in fused if other.op_id == step.op_id),
         }
         | ({"ops": step.ops, "graph": step.graph} if window.details else {})
         for step in {step.op_id: step for step in fused}.values()
@@ -99,6 +135,7 @@ def _subgraph_info_text(data: Data) -> list[str]:
     for one in data["subgraphs"]:
         inputs = ", ".join(one["inputs"]) or "nothing"
         lines.append(f"  {one['uses']:5}  {one['name']}: {one['nodes']} nodes on {inputs}")
+        lines += _modules_text(one)
         if graph := one.get("graph"):
             lines += [f"           {_node_text(node)}" for node in graph["nodes"]]
             lines.append(f"           return {', '.join(output['name'] for output in graph['outputs'])}")
@@ -178,4 +215,6 @@ REPORTS: dict[str, tuple[Callable[[Window], Data], Callable[[Data], list[str]]]]
     "subgraph_info": (_subgraph_info, _subgraph_info_text),
     "subgraph_relation": (_subgraph_relation, _subgraph_relation_text),
     "hit_rate": (_hit_rate, _hit_rate_text),
+    "graph_breaks": (partial(_events, "graph_break"), partial(_events_text, "graph breaks")),
+    "recompiles": (partial(_events, "recompile"), partial(_events_text, "functions traced again")),
 }

@@ -83,7 +83,9 @@ class InferenceSession:
             int.from_bytes(os.urandom(8), "little") if _seed is None else _seed,
         )
         self._outline = json.loads(self._native.outline)
-        self._types = {one["name"]: one["type"] for one in self._outline["inputs"] + self._outline["defaults"]}
+        self._types = {
+            one["name"]: one["type"] for one in self._outline["inputs"] + self._outline["defaults"]
+        }
 
     def get_inputs(self) -> list[NodeArg]:
         return _node_args(self._outline["inputs"])

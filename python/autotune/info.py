@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from . import _history
 from ._errors import BadInputError
 from ._reports import REPORTS, Window
 
@@ -37,8 +36,7 @@ def report(name: str, *, details: bool = False) -> Report:
     """On everything that this process has compiled and run so far."""
     if name not in REPORTS:
         raise BadInputError(f"there is no report {name!r}; the reports are: {', '.join(NAMES)}")
-    graphs = list(_history.graphs)
-    return Report(name, None, REPORTS[name][0](Window(graphs, {one: one.runs for one in graphs}, details)))
+    return Report(name, None, REPORTS[name][0](Window.whole(details)))
 
 
 def _lines(log: str | bytes | os.PathLike[str] | Iterable[str | bytes]) -> Iterable[str | bytes]:

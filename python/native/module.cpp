@@ -10,6 +10,7 @@
 #include "gpu_call.h"
 #include "prepare.h"
 #include "profiler.h"
+#include "runtime/base/hash.h"
 #include "runtime/device/device_kinds.h"
 #include "runtime/kernel/loaded_files.h"
 #include "runtime/profile/tally.h"
@@ -58,6 +59,19 @@ KernelHandle open_library(const nb::bytes& path, const std::string& name, const 
       {.device = device_name(gpu), .target = nb::cast<std::string>(compiled["target"]), .threads = threads},
       config, from_each_bytes(values), device_kind(device_name(gpu)).open(std::max(gpu, 0)));
   return {{}, std::make_shared<Kernel>(build, threads)};
+}
+
+// One kernel that runs the kernels of a graph as the plan says.
+KernelHandle join_kernels(const std::string& name, const std::string& signature, const std::string& plan,
+                          const std::vector<KernelHandle>& pieces) {
+  std::vector<std::shared_ptr<const LoadedBuild>> builds;
+  builds.reserve(pieces.size());
+  for (const KernelHandle& piece : pieces) builds.emplace_back(piece.kernel, &piece.kernel->build());
+  const auto build =
+      load_lone_plan(read_plan(plan), {hash_text(plan), name, read_signature(signature)}, std::move(builds));
+  auto kernel = std::make_shared<Kernel>(build, pieces[0].kernel->threads());
+  kernel->accept_unaligned_inputs();
+  return {{}, std::move(kernel), true};
 }
 
 // `parts` is empty, or the op's source, its signature and its values.
@@ -163,6 +177,7 @@ void define_module(nb::module_& module) {
   define_session(module);
   module.def("open_kernel", open_kernel);
   module.def("open_library", open_library);
+  module.def("join_kernels", join_kernels);
   module.def("missing_features", missing_features);
   module.def("target_features", target_features);
   module.attr("Callable") = make_callable_type();

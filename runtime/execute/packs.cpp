@@ -1,10 +1,40 @@
 #include "runtime/execute/packs.h"
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 
 #include "runtime/system/zeroed_memory.h"
 
 namespace autotune {
+namespace {
+
+const void* largest_constant(const Signature& signature, void* const* args) {
+  const auto largest = std::ranges::max_element(signature.inputs, {}, [](const TensorSpec& input) {
+    return input.constant ? input.dense_bytes().upper() : -1;
+  });
+  return largest == signature.inputs.end() ? nullptr : args[largest - signature.inputs.begin()];
+}
+
+// An earlier pack of that weight with the same bytes, which any op may have made; or else this one.
+std::shared_ptr<const Pack> shared_pack(const void* weight, std::shared_ptr<const Pack> pack) {
+  static std::mutex mutex;
+  static std::multimap<const void*, std::weak_ptr<const Pack>> packs;
+  const std::lock_guard lock(mutex);
+  if (std::has_single_bit(packs.size()))
+    std::erase_if(packs, [](const auto& one) { return one.second.expired(); });
+  for (auto [entry, end] = packs.equal_range(weight); entry != end;) {
+    std::shared_ptr<const Pack> other = entry->second.lock();
+    if (other && other->bytes == pack->bytes &&
+        std::memcmp(other->memory.get(), pack->memory.get(), pack->bytes) == 0)
+      return other;
+    entry = other ? std::next(entry) : packs.erase(entry);
+  }
+  packs.emplace(weight, pack);
+  return pack;
+}
+
+}  // namespace
 
 Packs::Packs(const LoadedBuild& build, const Weights& weights, Packs* older)
     : build_(build), by_route_(build.routes.size()), weights_(weights) {
@@ -45,11 +75,8 @@ const void* Packs::pack(const Route& route, const Tiling& tiling, void* const* a
     // Unlocked, since a host's pool may run another call on this thread. If two race, the first pack stays.
     lock.unlock();
     std::vector<ShippedValue::Lease> while_packing;
-    ShippedValue* largest = nullptr;
     for (const std::shared_ptr<ShippedValue>& weight : weights_) {
-      if (!weight) continue;
-      while_packing.push_back(weight->lease());
-      if (largest == nullptr || weight->size() > largest->size()) largest = weight.get();
+      if (weight) while_packing.push_back(weight->lease());
     }
     const std::string& name = build_.manifest.op.name;
     const profile::Span span("pack", name);
@@ -57,7 +84,7 @@ const void* Packs::pack(const Route& route, const Tiling& tiling, void* const* a
     auto made = std::make_shared<const Pack>(zeroed_memory(bytes), bytes,
                                              profile::BufferLife("packed constants", name, bytes));
     check_kernel_status(descriptor.prepare(args, tiling.data(), made->memory.get(), &context), build_);
-    if (largest != nullptr) made = largest->share(std::move(made));
+    made = shared_pack(largest_constant(build_.manifest.op.signature, args), std::move(made));
     lock.lock();
     by_layout_.try_emplace(layout, std::move(made));
     for (int input = 0; input < std::ssize(leases_); ++input) {

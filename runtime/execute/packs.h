@@ -9,8 +9,16 @@
 #include <vector>
 
 #include "runtime/load/loaded_build.h"
+#include "runtime/profile/profile.h"
 
 namespace autotune {
+
+// What a kernel's `prepare` made of its constants.
+struct Pack {
+  std::shared_ptr<void> memory;
+  std::size_t bytes;
+  profile::BufferLife life;
+};
 
 // For each input of a model's step, the weight that it is, or null. Empty for any other kernel.
 using Weights = std::vector<std::shared_ptr<ShippedValue>>;

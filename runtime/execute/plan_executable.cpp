@@ -19,11 +19,12 @@ std::size_t aligned_bytes(std::int64_t bytes) {
 
 std::unique_ptr<Executable> make_executable(std::shared_ptr<const LoadedBuild> build, int threads,
                                             Constants constants) {
-  if (build->manifest.build.is_plan()) return std::make_unique<PlanExecutable>(std::move(build), threads);
+  if (build->manifest.build.is_plan())
+    return std::make_unique<PlanExecutable>(std::move(build), threads, constants);
   return std::make_unique<LibraryExecutable>(std::move(build), threads, constants);
 }
 
-PlanExecutable::PlanExecutable(std::shared_ptr<const LoadedBuild> build, int threads,
+PlanExecutable::PlanExecutable(std::shared_ptr<const LoadedBuild> build, int threads, Constants constants,
                                std::function<void(std::size_t)> after_step)
     : opened_(std::move(build)),
       plan_(opened_->plan),
@@ -44,7 +45,7 @@ PlanExecutable::PlanExecutable(std::shared_ptr<const LoadedBuild> build, int thr
       const std::ptrdiff_t value = place - first_value;
       weights.push_back(value >= 0 && value < std::ssize(opened_->values) ? opened_->values[value] : nullptr);
     }
-    steps_.push_back(std::make_unique<LibraryExecutable>(opened_->pieces[step.op], threads, Constants::Stay,
+    steps_.push_back(std::make_unique<LibraryExecutable>(opened_->pieces[step.op], threads, constants,
                                                          std::move(weights)));
     most_step_args_ = std::max(most_step_args_, step.inputs.size() + step.outputs.size());
     most_step_symbols_ = std::max(most_step_symbols_, step.symbols.size());

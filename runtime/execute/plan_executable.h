@@ -10,7 +10,7 @@ namespace autotune {
 class PlanExecutable final : public Executable {
  public:
   // `after_step` is called when each step of a run has been started, with its number.
-  PlanExecutable(std::shared_ptr<const LoadedBuild> build, int threads,
+  PlanExecutable(std::shared_ptr<const LoadedBuild> build, int threads, Constants constants,
                  std::function<void(std::size_t step)> after_step = nullptr);
 
   // The plan's buffers, and the workspace of the step that needs most.

@@ -280,15 +280,16 @@ std::shared_ptr<const LoadedBuild> load_lone_library(const std::string& path, St
   return build;
 }
 
-std::shared_ptr<const LoadedBuild> load_lone_plan(const std::string& path, Signature signature,
+std::shared_ptr<const LoadedBuild> load_lone_plan(Plan plan, StoredOp op,
                                                   std::vector<std::shared_ptr<const LoadedBuild>> pieces) {
-  const Bucket bucket = bucket_of_all_sizes(signature, "{}");
-  return std::make_shared<LoadedBuild>(
-      LoadedBuild{.manifest = {{.signature = std::move(signature)}, {}, {bucket}},
-                  .routes = {{}},
-                  .device = pieces.at(0)->device,
-                  .plan = read_plan(try_read_file(path).value_or("")),
-                  .pieces = std::move(pieces)});
+  const Bucket bucket = bucket_of_all_sizes(op.signature, "{}");
+  StoredBuild stored = pieces.at(0)->manifest.build;
+  for (const auto& piece : pieces) stored.pieces.push_back(piece->manifest.op.id);
+  return std::make_shared<LoadedBuild>(LoadedBuild{.manifest = {std::move(op), std::move(stored), {bucket}},
+                                                   .routes = {{}},
+                                                   .device = pieces.at(0)->device,
+                                                   .plan = std::move(plan),
+                                                   .pieces = std::move(pieces)});
 }
 
 }  // namespace autotune

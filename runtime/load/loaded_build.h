@@ -82,8 +82,8 @@ std::shared_ptr<const LoadedBuild> load_lone_library(const std::string& path, St
                                                      const std::string& config,
                                                      std::span<const std::string> values,
                                                      std::shared_ptr<const Device> device);
-// The same for a plan's file. It has no values, so a call passes those too.
-std::shared_ptr<const LoadedBuild> load_lone_plan(const std::string& path, Signature signature,
+// The same for a plan. It has no values, so a call passes those too.
+std::shared_ptr<const LoadedBuild> load_lone_plan(Plan plan, StoredOp op,
                                                   std::vector<std::shared_ptr<const LoadedBuild>> pieces);
 
 }  // namespace autotune

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <bit>
-#include <cstring>
 #include <map>
 #include <utility>
 
@@ -118,19 +117,6 @@ std::string ShippedValue::bytes() {
   std::string copy(size_, '\0');
   device_->read(copy.data(), data(), copy.size());
   return copy;
-}
-
-std::shared_ptr<const Pack> ShippedValue::share(std::shared_ptr<const Pack> pack) {
-  const std::lock_guard lock(mutex_);
-  std::erase_if(packs_, [](const auto& one) { return one.expired(); });
-  for (const auto& earlier : packs_) {
-    std::shared_ptr<const Pack> other = earlier.lock();
-    if (other && other->bytes == pack->bytes &&
-        std::memcmp(other->memory.get(), pack->memory.get(), pack->bytes) == 0)
-      return other;
-  }
-  packs_.push_back(pack);
-  return pack;
 }
 
 }  // namespace autotune

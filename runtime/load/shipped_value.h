@@ -5,19 +5,11 @@
 #include <mutex>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "runtime/device/device.h"
 #include "runtime/profile/profile.h"
 
 namespace autotune {
-
-// What a kernel's `prepare` made of its constants.
-struct Pack {
-  std::shared_ptr<void> memory;
-  std::size_t bytes;
-  profile::BufferLife life;
-};
 
 // Once kernels have packed a weight, its memory can go back to the system. Its address stays, and its file
 // stays open, so that it can be read again whatever becomes of the store's folders.
@@ -34,7 +26,6 @@ class ShippedValue : public std::enable_shared_from_this<ShippedValue> {
   ShippedValue& operator=(const ShippedValue&) = delete;
 
   void* data() const { return memory_.get(); }
-  std::size_t size() const { return size_; }
 
   // The bytes are at data() for as long as this lives. Throws WorkFailed if the file has been written over.
   using Lease = std::shared_ptr<void>;
@@ -42,9 +33,6 @@ class ShippedValue : public std::enable_shared_from_this<ShippedValue> {
   // Null if it would have to be read again.
   Lease lease_if_in_memory();
   std::string bytes();
-
-  // An earlier pack of this value with the same bytes, which any op may have made; or else this one.
-  std::shared_ptr<const Pack> share(std::shared_ptr<const Pack> pack);
 
  private:
   ShippedValue(std::shared_ptr<const Device> device, std::size_t bytes, std::string op_name);
@@ -61,7 +49,6 @@ class ShippedValue : public std::enable_shared_from_this<ShippedValue> {
   std::mutex mutex_;
   int leases_ = 0;
   std::optional<profile::BufferLife> life_;  // while the bytes are in memory
-  std::vector<std::weak_ptr<const Pack>> packs_;
 };
 
 }  // namespace autotune

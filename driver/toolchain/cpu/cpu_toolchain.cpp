@@ -7,6 +7,7 @@
 #include "codegen/cpu/cpu_generator.h"
 #include "runtime/base/error.h"
 #include "runtime/system/cpu.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver {
 namespace {
@@ -36,6 +37,11 @@ codegen::CpuTarget describe_cpu(const Target& target) {
   cpu.vector_registers = avx512 || is_arm ? 32 : 16;
   cpu.has_fma = has("fma") || is_arm;
   cpu.has_bf16_dot = avx512 && has("avx512bf16");
+  const auto is_made_by = [&](std::string_view maker) {
+    return target.name == "cpu" && ascii_lower(target.model).find(maker) != std::string::npos;
+  };
+  cpu.shuffles_beside_fma = avx512 && is_made_by("amd");
+  cpu.wants_many_streams = is_made_by("intel");
   cpu.has_byte_pairs = has("ssse3");
   cpu.has_byte_dot = avx512 ? has("avx512vnni") : has("avxvnni");
   return cpu;

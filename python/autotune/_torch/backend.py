@@ -22,6 +22,7 @@ from .options import Options, read_options
 from .record import GraphRecorder
 from .rounding import tested_values
 from .rules import aten
+from .runs import join_runs
 from .saved import split_passes
 from .sharing import (
     AsWritten,
@@ -32,6 +33,7 @@ from .sharing import (
 )
 from .sizes import Unsupported
 from .symbols import SymbolSources, settle_attention_sizes
+from .tracing import note_tracing
 from .translate import Translation, eager_graph, symbols_in, translate
 from .weights import PackedWeights
 
@@ -47,7 +49,7 @@ def _weights(module: GraphModule, options: Options) -> set[Node]:
 
 
 def _packer(op: Translation, kernel: Kernel, options: Options) -> PackedWeights | None:
-    packs = op.packed and op.device.type == "cpu"
+    packs = op.packed and op.device.type == "cpu" and not op.is_thin
     return PackedWeights(kernel, are_frozen=options.frozen_weights) if packs else None
 
 
@@ -106,7 +108,10 @@ def _compile(
     fuse_updates(graph, cut)
     recorder = GraphRecorder(kind, graph, cut)
     calls = _piece_calls(cut, tested, channels_last_values(graph, cut), options, recorder)
-    return assemble(module, cut, calls, symbols, recorder.finish())
+    record = recorder.finish()
+    if kind == "inference":  # in training each saved tensor must go as soon as it has been read
+        join_runs(graph, cut, calls, options)
+    return assemble(module, cut, calls, symbols, record)
 
 
 def backend(
@@ -119,6 +124,7 @@ def backend(
     # As compiled autograd passes them.
     if any(isinstance(one, list | tuple | dict) for one in example_inputs):
         return flatten_graph_inputs(module, example_inputs, partial(backend, options=options, mode=mode))
+    note_tracing()
     compile_graph = partial(_compile, options=read_options(options, mode))
     written: set[int] = set()
 

@@ -49,6 +49,41 @@ class EagerPiece:
         return results
 
 
+class KernelCall:
+    """Makes a kernel's outputs and calls it, on its tensors and then its symbols."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        tensor_count: int,
+        packed_count: int,
+        outputs: Sequence[Layout],
+        into_count: int,
+        symbols: Sequence[Symbol],
+        weights: PackedWeights | None,
+    ) -> None:
+        self._kernel = kernel
+        self._tensor_count = tensor_count
+        self._varying_count = tensor_count - packed_count
+        self._size_names = tuple(kernel.symbols)
+        self._into = (None,) * into_count
+        self.allocators = [_allocator(layout, symbols) for layout in outputs]
+        self.weights = weights
+
+    def __call__(self, args: Sequence[Any]) -> Tensors:
+        values = args[self._tensor_count :]
+        sizes = dict(zip(self._size_names, values, strict=False)) if values else None
+        outputs = tuple([allocate(*values) for allocate in self.allocators])
+        bound = self.weights and self.weights.kernel_for(
+            args[self._varying_count : self._tensor_count], sizes
+        )
+        if bound:
+            bound(*args[: self._varying_count], out=outputs + self._into, sizes=sizes)
+        else:
+            self._kernel(*args[: self._tensor_count], out=outputs + self._into, sizes=sizes)
+        return outputs
+
+
 class FusedOp:
     """Takes what its EagerPiece takes, and falls back on that where the kernel is slower or cannot run."""
 
@@ -63,30 +98,29 @@ class FusedOp:
         on_fallback: Callable[[str], None],
     ) -> None:
         self.__name__ = op.name
-        self._op = op
-        self._symbols = symbols
-        self._kernel = kernel
+        self.op = op
+        self.symbols = symbols
+        self.kernel = kernel
         self._verdicts = verdicts
         self._eager = eager
         self._on_fallback = on_fallback
         self._tensor_count = len(op.inputs)
-        self._varying_count = len(op.inputs) - op.packed
-        self._weights = weights
-        self._size_names = tuple(kernel.symbols)
-        self._allocators = [_allocator(layout, symbols) for layout in op.outputs]
+        self.call = KernelCall(kernel, len(op.inputs), op.packed, op.outputs, len(op.into), symbols, weights)
         self._is_on_gpu = op.device.type == "cuda"
-        self._into = (None,) * len(op.into)
         names = tuple(symbol.name for symbol in symbols)
         self._limits = [(as_function(limit.size.text, names), limit) for limit in op.identity.limits]
 
+    def is_plain(self) -> bool:
+        """Whether its kernel runs every call on a CPU, and writes no argument."""
+        return not (
+            self._limits or self._is_on_gpu or self.op.into or self._verdicts.is_open or self._verdicts.lost
+        )
+
     def direct_call(self) -> tuple[Kernel, Callable[[], Any]] | None:
-        """For a static op on a CPU with one output, all that a call takes: the kernel, and its allocator."""
-        verdicts = self._verdicts
-        if self._symbols or self._limits or self._weights or self._is_on_gpu or self._into:
+        """For a static op with one output, all that a call takes: the kernel, and its allocator."""
+        if not self.is_plain() or self.symbols or self.call.weights or len(self.call.allocators) != 1:
             return None
-        if verdicts.is_open or verdicts.lost or len(self._allocators) != 1:
-            return None
-        return self._kernel, self._allocators[0]
+        return self.kernel, self.call.allocators[0]
 
     def __call__(self, *args: Any) -> Tensors:
         for size, limit in self._limits:
@@ -100,43 +134,30 @@ class FusedOp:
             self._on_fallback("PyTorch's kernel measured faster")
             return self._eager(*args)
         if self._is_on_gpu:
-            self._kernel.check_finished_runs()  # the only place where an earlier call's bad index can show
+            self.kernel.check_finished_runs()  # the only place where an earlier call's bad index can show
         try:
             if profiler._is_profiler_enabled:
                 with profiler.record_function(f"autotune::{self.__name__}"):
-                    return self._run(args)
-            return self._run(args)
+                    return self.call(args)
+            return self.call(args)
         except BadInputError:
             pass  # nothing was written
         except WorkFailedError:
-            if self._into:
+            if self.op.into:
                 raise
         return self._recover(args)
-
-    def _run(self, args: Sequence[Any]) -> Tensors:
-        values = args[self._tensor_count :]
-        sizes = dict(zip(self._size_names, values, strict=False)) if values else None
-        outputs = tuple([allocate(*values) for allocate in self._allocators])
-        bound = self._weights and self._weights.kernel_for(
-            args[self._varying_count : self._tensor_count], sizes
-        )
-        if bound:
-            bound(*args[: self._varying_count], out=outputs + self._into, sizes=sizes)
-        else:
-            self._kernel(*args[: self._tensor_count], out=outputs + self._into, sizes=sizes)
-        return outputs
 
     def _recover(self, args: Sequence[Any]) -> Tensors:
         try:
             mended = self._as_traced(args)
-            outputs = self._run(mended)
+            outputs = self.call(mended)
         except BadInputError as error:
             self._on_fallback(f"the kernel refused a call: {error}")
         except WorkFailedError:
-            if self._into:
+            if self.op.into:
                 raise
         else:
-            for index in self._op.into:
+            for index in self.op.into:
                 if mended[index] is not args[index]:
                     args[index].copy_(mended[index])
             return outputs
@@ -149,10 +170,10 @@ class FusedOp:
         its negative bit set, and a buffer that is updated may be unaligned in a file's mapping.
         """
         mended = list(args)
-        for index, layout in enumerate(self._op.inputs):
+        for index, layout in enumerate(self.op.inputs):
             if isinstance(given := args[index], torch.Tensor):
-                wanted = _allocator(layout, self._symbols)(*args[self._tensor_count :])
-                is_unaligned = index in self._op.into and given.data_ptr() % given.element_size() != 0
+                wanted = _allocator(layout, self.symbols)(*args[self._tensor_count :])
+                is_unaligned = index in self.op.into and given.data_ptr() % given.element_size() != 0
                 is_unfit = wanted.stride() != given.stride() or given.is_neg() or is_unaligned
                 if is_unfit and 0 not in wanted.stride():
                     mended[index] = wanted.copy_(given)
@@ -160,11 +181,11 @@ class FusedOp:
 
     def _compare(self, args: Sequence[Any]) -> None:
         spare = list(args)
-        for index in self._op.into:
-            spare[index] = _allocator(self._op.inputs[index], self._symbols)(*args[self._tensor_count :])
+        for index in self.op.into:
+            spare[index] = _allocator(self.op.inputs[index], self.symbols)(*args[self._tensor_count :])
             spare[index].copy_(args[index])
         try:
-            ratio = time_ratio(lambda: self._run(spare), lambda: self._eager(*spare), self._op.device)
+            ratio = time_ratio(lambda: self.call(spare), lambda: self._eager(*spare), self.op.device)
         except (BadInputError, WorkFailedError):
             return  # the call itself will deal with it, and a later one is timed
         self._verdicts.record(args[self._tensor_count :], ratio)

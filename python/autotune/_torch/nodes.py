@@ -24,6 +24,7 @@ from .rules import RULES
 from .sizes import read_size
 from .writer import Layout, Tensor, Writer, layout_of
 
+_PATH_PART = re.compile(r"\b(?!getattr\b|_modules\b)\w+")  # of "L['self'].layers[0].mlp"
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 
 
@@ -81,6 +82,13 @@ def source_line(node: Node) -> str:
     frames = _FRAME.findall(node.meta.get("stack_trace") or "")
     own = [frame for frame in frames if not frame[0].startswith(torch.__path__[0])] or frames
     return ":".join(own[-1]) if own else "unknown"
+
+
+def module_path(node: Node) -> str:
+    """As `named_modules` spells it, such as "layers.0.mlp". A backward node has its forward node's."""
+    stack = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack") or {}
+    paths = [path for path, _ in stack.values()]
+    return ".".join(_PATH_PART.findall(paths[-1].partition(".")[2])) if paths else ""
 
 
 def result_layouts(node: Node) -> list[Layout]:

@@ -10,7 +10,7 @@ from .._front_end import Role
 from .._history import GraphRecord, Operand, StepRecord
 from .cut import Cut, Piece
 from .kernels import Found
-from .nodes import is_item, op_name, source_line, traced
+from .nodes import is_item, module_path, op_name, source_line, traced
 from .sizes import holds_tensor
 from .translate import Translation
 
@@ -34,7 +34,9 @@ class GraphRecorder:
         """Returns what to call, with the reason, when PyTorch runs the piece after all."""
         nodes = [node for node in piece.nodes if not is_item(node)]
         working = [node for node in nodes if self._cut.roles[node] not in (Role.VIEW, Role.SOURCE)] or nodes
-        step = StepRecord(op.name if op else op_name(working[0]), source_line(working[0]))
+        step = StepRecord(
+            op.name if op else op_name(working[0]), source_line(working[0]), module_path(working[0])
+        )
         step.ops = [op_name(node) for node in nodes]
         if op is not None:
             step.op_id, step.graph = op.identity.op_id, op.identity.graph
@@ -66,7 +68,9 @@ class GraphRecorder:
             if isinstance(step, Piece):
                 record, reads, writes = self._steps[step], step.inputs, step.outputs
             elif step in self._cut.reasons:
-                record = StepRecord(op_name(step), source_line(step), fallback=self._cut.reasons[step])
+                record = StepRecord(
+                    op_name(step), source_line(step), module_path(step), fallback=self._cut.reasons[step]
+                )
                 record.ops, reads, writes = [op_name(step)], step.all_input_nodes, [step]
             else:
                 continue

@@ -16,6 +16,7 @@ from .symbols import compute_size
 from .writer import Identity, Layout, Writer, layout_of
 
 _LONGEST_NAME = 48
+_MOST_THIN_ROWS = 2
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Translation:
     #: Those that it returns. The outputs that go into inputs follow them.
     outputs: list[Layout]
     into: list[int]
+    #: Its products have so few rows that they read their weights as fast where they lie.
+    is_thin: bool
 
     @property
     def device(self) -> Any:
@@ -45,6 +48,11 @@ def _packed_weights(piece: Piece, roles: dict[Node, Role]) -> set[Node]:
             if all(roles[source] == Role.CONSTANT for source in matrix):
                 packed |= matrix
     return packed
+
+
+def _is_thin(product: Node) -> bool:
+    rows = traced(product).shape[0] if product.target in (aten.mm.default, aten.addmm.default) else None
+    return isinstance(rows, int) and rows <= _MOST_THIN_ROWS
 
 
 def _name(piece: Piece, roles: dict[Node, Role], op_id: str) -> str:
@@ -93,6 +101,7 @@ def translate(
         len(packed),
         [placed(node) for node in piece.outputs],
         [piece.inputs.index(target) for target in piece.into],
+        all(_is_thin(node) for node in piece.nodes if not is_item(node) and RULES[node.target].factors),
     )
 
 

@@ -43,14 +43,15 @@ def _watch(weights: Sequence[Any]) -> list[WriteWatch] | None:
 class PackedWeights:
     """One compiled graph may serve many modules, so there is a pack for each set of weights."""
 
-    def __init__(self, kernel: Kernel, *, are_frozen: bool) -> None:
+    def __init__(self, kernel: Kernel, *, are_frozen: bool, waits: bool = False) -> None:
+        """With `waits`, the first call packs nothing."""
         self._kernel = kernel
         self._are_frozen = are_frozen
         self._packs: dict[_Key, _Pack] = {}
         # In training the weights change before every call. A pack would never be used twice, and even a watch
         # slows the next write, so each that is wasted doubles the pause before another.
         self._pause = 0
-        self._calls_to_skip = 0
+        self._calls_to_skip = int(waits)
 
     def kernel_for(self, weights: Sequence[Any], sizes: Mapping[str, int] | None) -> Kernel | None:
         """A kernel that is bound to them, for this call alone; or None to read them as they are."""

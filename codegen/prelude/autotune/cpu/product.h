@@ -168,26 +168,52 @@ struct ProductTask {
     return ahead;
   }
 
-  // Each tile of A's rows stays in L1 while it crosses the block's panels.
-  AT_INLINE void run_panels(PanelRange range, Lookahead ahead) const {
-    const i64 stride = prepared ? prepared_stride() : plan.block_depth * kWidth;
-    const S* panels = prepared ? prepared_at(batch, range) : (const S*)(scratch + plan.b_offset);
-    if constexpr (L.code_block > 0) {
-      b.decode(batch, range, (S*)panels, stride);
-    } else if (!prepared) {
-      pack_panels<L>(operand_of_batch<L, L.b_along_depth>(b, batch, sizes.depth), range, (S*)panels, stride);
-    }
-    for_row_tiles<L>(rows, [&](auto height, i64 row) AT_LAMBDA {
-      const S* panel = panels;
+  // Each tile of A's rows stays in L1 while it crosses the block's panels. `Heights` gives those of the
+  // tiles.
+  template <ProductLayout Heights, class Element>
+  AT_INLINE void cross_panels(const Element* panels, i64 stride, PanelRange range, Lookahead& ahead) const {
+    for_row_tiles<Heights>(rows, [&](auto height, i64 row) AT_LAMBDA {
+      const Element* panel = panels;
       AT_KEEP_LOOP
       for (i64 c = 0; c < range.columns; c += kWidth, panel += stride) {
         run_tile<height.value>(row, c, range, ahead, [&](i64 k, int v) AT_LAMBDA {
-          const S* p = panel + k * kWidth + v * N;
-          if (v * N * sizeof(S) % 64 == 0) prefetch_past(p);
+          const Element* p = panel + k * kWidth + v * N;
+          if (v * N * sizeof(Element) % 64 == 0) prefetch_past(p);
           return load<N>(p);
         });
       }
     });
+  }
+
+  __attribute__((noinline)) static void widen(const S* from, T* to, i64 count) {
+    for (i64 i = 0; i < count; i += N) store(to + i, load<N>(from + i));
+  }
+
+  AT_INLINE void run_panels(PanelRange range, Lookahead ahead) const {
+    const i64 own_stride = plan.block_depth * kWidth;
+    if constexpr (L.widens_panels) {
+      constexpr ProductLayout kLow{.tile_rows = min(L.tile_rows, 2)};
+      if (prepared && rows <= 4)
+        return cross_panels<kLow>(prepared_at(batch, range), prepared_stride(), range, ahead);
+      T* const wide = (T*)(scratch + plan.b_offset);
+      if (!prepared)
+        pack_panels<L>(operand_of_batch<L, L.b_along_depth>(b, batch, sizes.depth), range, wide, own_stride);
+      AT_KEEP_LOOP
+      for (i64 panel = 0; prepared && panel * kWidth < range.columns; ++panel)
+        widen(prepared_at(batch, range) + panel * prepared_stride(), wide + panel * own_stride,
+              range.depth * kWidth);
+      cross_panels<L>(wide, own_stride, range, ahead);
+    } else {
+      const S* panels = prepared ? prepared_at(batch, range) : (const S*)(scratch + plan.b_offset);
+      const i64 stride = prepared ? prepared_stride() : own_stride;
+      if constexpr (L.code_block > 0) {
+        b.decode(batch, range, (S*)panels, stride);
+      } else if (!prepared) {
+        pack_panels<L>(operand_of_batch<L, L.b_along_depth>(b, batch, sizes.depth), range, (S*)panels,
+                       stride);
+      }
+      cross_panels<L>(panels, stride, range, ahead);
+    }
   }
 
   // Each strip of B stays in L1 while the rows, which are few, pass it.

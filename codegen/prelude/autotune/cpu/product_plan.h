@@ -37,6 +37,7 @@ struct ProductLayout {
   bool finish_in_registers = false;  // the epilogue is compiled for each vector of a full tile
   i64 a_run = 0;                     // if not 0, a row of A lies in place in runs of this length
   int finish_vectors = 1;            // that the epilogue takes at once, so that its chains of latency overlap
+  bool widens_panels = false;  // a block of 16-bit panels is copied to wide ones, unless its rows are few
   ByteDot byte_dot = ByteDot::Widened;
   // If not 0, panels are decoded from blocks of this many codes, each of which takes these bytes for a
   // column.
@@ -64,6 +65,7 @@ struct ProductLayout {
   }
   // Such a run is written out, and no block of the depth ends within one.
   constexpr bool has_short_runs() const { return a_run > 0 && a_run <= 32 && form == ProductForm::Panels; }
+  constexpr i64 block_element_bytes() const { return widens_panels ? element_bytes : panel_bytes; }
   constexpr i64 tile_columns() const { return i64(lanes) * tile_vectors; }
   constexpr i64 column_unit() const { return lanes * max(tile_vectors, finish_vectors); }
   constexpr i64 packed_depth(i64 depth) const { return pairs ? ceil_div(depth, 2) : depth; }
@@ -214,7 +216,7 @@ constexpr void choose_blocks(ProductPlan& plan, const ProductLayout& layout, con
     const i64 unit =
         layout.has_short_runs() ? layout.lanes * layout.a_run : max(layout.lanes, layout.code_block);
     plan.block_depth = even_block(depth, limits.depth, unit);
-    most_columns = limits.b_bytes / (plan.block_depth * layout.panel_bytes) / width * width;
+    most_columns = limits.b_bytes / (plan.block_depth * layout.block_element_bytes()) / width * width;
   } else {
     // Walking down a strip of a large, wide B would touch a new page at each step.
     const bool is_compact =
@@ -251,7 +253,7 @@ constexpr ProductPlan plan_product(const ProductLayout& layout, const ProductSiz
         round_up(plan.block_rows * ceil_div(sizes.depth, layout.code_block) * (layout.code_block + 8), 64);
   else if (layout.code_block > 0)
     plan.b_offset = max(plan.b_offset, layout.lanes * 4 * round_up(sizes.depth, layout.code_block));
-  plan.sums_offset = plan.b_offset + round_up(b_elements * layout.panel_bytes, 64);
+  plan.sums_offset = plan.b_offset + round_up(b_elements * layout.block_element_bytes(), 64);
   plan.claimed_offset = plan.sums_offset + round_up(sums * layout.element_bytes, 64);
   plan.task_bytes = plan.claimed_offset + 4096;
 
