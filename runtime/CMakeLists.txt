@@ -16,6 +16,10 @@ add_compile_options(-ffunction-sections -fdata-sections -fno-semantic-interposit
 autotune_add_room(runtime LAYERS base text system store device profile load execute kernel session api USES runtime_needs)
 target_include_directories(runtime_base PRIVATE ${XXHASH_INCLUDE_DIR})
 target_include_directories(runtime_text PRIVATE ${RAPIDJSON_INCLUDE_DIR})
+# Little of these runs in a call, and their JSON would be half of the library.
+foreach(folder text store load profile session)
+  target_compile_options(runtime_${folder} PRIVATE $<$<CONFIG:Release>:-Os>)
+endforeach()
 foreach(folder profile api)
   target_compile_definitions(runtime_${folder} PRIVATE AUTOTUNE_VERSION_TEXT="${PROJECT_VERSION}")
 endforeach()

@@ -42,8 +42,8 @@ int export_ops(const Arguments& arguments) {
   for (const std::string& word : expand_folders(arguments.operands)) {
     const driver::SessionOps served = driver::session_ops_of(store, word);
     options.companions.insert(options.companions.end(), served.ids.begin(), served.ids.end());
+    if (served.has_own_ops) continue;  // it may be a model that only a session can read
     std::optional<NamedOp> op = op_named_by(word, store, arguments);
-    if (op && served.has_own_ops && store.builds(op->id).empty()) continue;
     if (!op) {
       fail(ErrorKind::WorkFailed, "{} is no file, and nothing is committed under that name in {}",
            quote_name(word), store.root());

@@ -159,7 +159,11 @@ StoredTensor store_tensor(const schema::TensorProto& proto, Files& files) {
       if (entry.key() == "location" && is_within_folder(entry.value()))
         files.data_locations.insert(entry.value());
     }
-    return {nullptr, [proto, bits, path = files.path] { return load_tensor(proto, path, bits); }, codes};
+    return {nullptr,
+            [copy = std::make_shared<schema::TensorProto>(proto), bits, path = files.path] {
+              return load_tensor(*copy, path, bits);
+            },
+            codes};
   }
   try {
     return {std::make_shared<const Tensor>(load_tensor(proto, files.path, bits)), nullptr, codes};

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import onnx
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -55,7 +56,8 @@ def test_nothing_installed_names_the_checkout(prefix):
 
 def test_the_library_is_small_and_exports_only_its_header(prefix, library):
     assert library.stat().st_size < 1_000_000
-    declared = set(re.findall(r"(autotune_\w+)\(", (prefix / "include/autotune/runtime.h").read_text()))
+    headers = "".join((prefix / "include/autotune" / name).read_text() for name in ("runtime.h", "session.h"))
+    declared = set(re.findall(r"(autotune_\w+)\(", headers))
     symbols = output_of("nm", "--dynamic", "--defined-only", "--format=just-symbols", library).split()
     assert {symbol.split("@")[0] for symbol in symbols} - {"AUTOTUNE_1"} == declared
     needed = re.findall(r"NEEDED.*\[(\w[\w+]*)", output_of("readelf", "--dynamic", library))
@@ -118,3 +120,15 @@ def test_a_bundle_and_the_library_are_all_that_a_server_needs(prefix, library, s
         for cpu in ({}, {"AUTOTUNE_DISABLE_CPU_FEATURES": "sse3"}):
             assert output_of(server / "serve", "bundle", env=cpu, cwd=server, **nobody) == "6 15\n"
         assert sorted(server.rglob("*")) == files
+
+
+def test_a_c_program_runs_a_model_and_then_needs_no_compiler(prefix, library, tmp_path):
+    program, model, command = tmp_path / "session", tmp_path / "model.onnx", prefix / "bin/autotune"
+    flags = ["-std=c99", "-Wall", "-Werror", f"-I{prefix}/include", f"-Wl,-rpath,{library.parent}"]
+    output_of("cc", CONSUMER / "session.c", *flags, library, "-o", program)
+    text = '<ir_version: 8, opset_import: ["": 17]> g (float[n] x) => (int64[1,?] at) { at = NonZero (x) }'
+    onnx.save(onnx.parser.parse_model(text), model)
+    printed = "x[n] -> at\ninput 'x' has rank 0, but the model takes rank 1\n1\n3\n"
+    assert output_of(program, model, tmp_path / "store", command) == printed
+    output_of(command, "export", model, "--store", tmp_path / "store", "--to", tmp_path / "bundle")
+    assert output_of(program, model, tmp_path / "bundle", "no-such-command", env={}) == printed

@@ -1,4 +1,5 @@
 import pytest
+from sessions import parse
 
 import autotune
 
@@ -39,3 +40,14 @@ def affine_store(tmp_path_factory):
 @pytest.fixture(scope="session")
 def affine(private_store, affine_store):
     return autotune.tune(AFFINE, topn=2, trials=3, threads=1, dims={"T": [4, 256]}, store=affine_store)
+
+
+@pytest.fixture
+def open_model(tmp_path):
+    """Opens a session of a model, or of its text."""
+
+    def open_session(model, *more, **weights):
+        model = parse(model, *more, **weights) if isinstance(model, str) else model
+        return autotune.InferenceSession(model.SerializeToString(), store=tmp_path / "store")
+
+    return open_session

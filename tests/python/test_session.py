@@ -1,47 +1,17 @@
 """InferenceSession: models are opened with no inputs given, and then called at any size."""
 
-import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
 import pytest
-from onnx import helper, numpy_helper
+from onnx import helper
+from sessions import op_count, parse, ramp, results
 from test_whole_models import WEIGHTS, save_model
 
 import autotune
 from autotune import _command
-
-
-def ramp(*shape):
-    """1, 2, 3..."""
-    return np.arange(1, np.prod(shape) + 1, dtype=np.float32).reshape(shape)
-
-
-def parse(text, opset=19, **weights):
-    model = onnx.parser.parse_model(
-        f'<ir_version: 10, opset_import: ["": {opset}, "com.microsoft": 1]> {text}'
-    )
-    model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in weights.items())
-    return model
-
-
-@pytest.fixture
-def open_model(tmp_path):
-    def open_session(model, *more, **weights):
-        model = parse(model, *more, **weights) if isinstance(model, str) else model
-        return autotune.InferenceSession(model.SerializeToString(), store=tmp_path / "store")
-
-    return open_session
-
-
-def results(session, **feed):
-    return [output.tolist() for output in session.run(None, feed)]
-
-
-def op_count(session):
-    return len({variant.kernel.op_id for variant in session._variants})
 
 
 def test_it_describes_the_model_as_it_is_declared(open_model):
@@ -62,8 +32,9 @@ def test_bad_calls_name_the_input_and_leave_it_usable(open_model):
     for _ in range(2):
         for feed, cause in [
             (good | {"c": ramp(1)}, "no input 'c'"),
-            ({"a": ramp(3, 2)}, "missing: b"),
-            (good | {"b": ramp(3, 2).astype(np.float64)}, "'b' is float64"),
+            ({"a": ramp(3, 2)}, "missing: 'b'"),
+            (good | {"b": ramp(3, 2).astype(np.float64)}, "'b' is f64"),
+            (good | {"b": ramp(3, 2).astype(np.complex64)}, "'b' has dtype complex64"),
             (good | {"b": ramp(6)}, "'b' has rank 1"),
             (good | {"a": ramp(3, 3)}, "'a' has the shape"),
             (good | {"a": [[1, 2], [3]]}, "'a' is not an array"),
@@ -99,6 +70,32 @@ def test_sizes_may_be_0_1_or_past_any_range(open_model):
     ]:
         x, z = ramp(rows, columns), ramp(others, columns)
         np.testing.assert_array_equal(session.run(None, {"x": x, "z": z})[0], x + z, strict=True)
+
+
+def test_one_op_takes_a_short_clip_and_a_long_one(open_model):
+    session = open_model("g (float[1,n] x) => (float y) { y = ReduceSum <keepdims = 0> (x) }")
+    for length in (3, 1, 16000, 5_000_000):
+        assert results(session, x=np.ones((1, length), np.float32)) == [length]
+    assert op_count(session) == 1
+
+
+def test_a_slice_or_a_pad_may_depend_on_which_size_is_greater(open_model):
+    session = open_model(
+        """g (float[n] x) => (float[n] y) <int64[1] zero = {0}, int64[1] five = {5}> {
+            length = Shape (x)
+            lacking = Sub (length, five)
+            amount = Max (lacking, zero)
+            pads = Concat <axis = 0> (zero, amount)
+            padded = Pad (table, pads)
+            rows = Slice (padded, zero, length)
+            y = Add (x, rows)
+        }""",
+        table=100 * ramp(5),
+    )
+    for length in (41, 6, 5, 300, 2, 4):
+        table = np.pad(100 * ramp(5), (0, length))[:length]
+        assert results(session, x=ramp(length)) == [(ramp(length) + table).tolist()]
+    assert op_count(session) <= 2
 
 
 def test_sizes_stay_apart_until_a_node_relates_them(open_model):
@@ -208,6 +205,16 @@ def test_values_that_decide_a_shape(open_model):
         assert results(session, x=ramp(6), to=to) == [ramp(*to).tolist()]
 
 
+def test_a_position_that_is_passed_needs_no_op_for_each_value(open_model):
+    session = open_model(
+        "g (float[n] x, int64[1] p) => (float[?] y) <int64[1] two = {2}> { e = Add (p, two)  y = Slice (x, p, e) }"
+    )
+    for start in (2, 1, 7, 8, 100):
+        assert results(session, x=ramp(9), p=[start]) == [ramp(9)[start : start + 2].tolist()]
+    assert op_count(session) == 1
+    assert [results(session, x=ramp(9), p=[start])[0] for start in (0, -4)] == [[1, 2], [6, 7]]
+
+
 def test_branches_on_a_size_a_flag_and_data(open_model):
     branches = """<then_branch = a () => (float[?] t) { t = THEN },
                    else_branch = b () => (float[?] t) <float[1] w = {10}> { t = Mul (x, w) }>"""
@@ -230,7 +237,7 @@ def test_branches_on_a_size_a_flag_and_data(open_model):
         f"g (float[n] x) => (float[n] y) <float z = {{0}}> {{ s = ReduceSum (x)  c = Less (s, z)  y = If (c) {branches} }}"
     )
     assert [results(data, x=x)[0] for x in ([1, 2], [-3, 1], [5])] == [[10, 20], [3, -1], [50]]
-    assert op_count(data) == 1
+    assert op_count(data) == 3  # the condition, and each branch
 
 
 def test_a_loop_carries_and_gathers(open_model):
@@ -284,20 +291,53 @@ def test_it_takes_up_tuned_kernels_and_serves_from_a_bundle(tmp_path, monkeypatc
 
     session = autotune.InferenceSession(path, options, ["CPUExecutionProvider"], store=store)
     assert_right(session)
-    (variant,) = session._variants
     subprocess.run(
         [_command.PROGRAM, "tune", "--store", store, "--trials", "2"], check=True, capture_output=True
     )
-    variant.kernel.refresh()
-    assert variant.kernel.updates > 0
+    (updates,) = session._native.refresh()
+    assert updates > 0
     assert_right(session)
 
     subprocess.run([_command.PROGRAM, "export", path, "--store", store, "--to", bundle], check=True)
-    alone = tmp_path / "bin/autotune"  # with no workers beside it, it cannot compile
-    alone.parent.mkdir()
-    shutil.copy(_command.PROGRAM, alone)
-    monkeypatch.setattr(_command, "PROGRAM", str(alone))
-    assert_right(autotune.InferenceSession(path, options, store=bundle))
+    monkeypatch.setattr(_command, "PROGRAM", str(tmp_path / "no-such-command"))
+    for folder in (store, bundle):
+        assert_right(autotune.InferenceSession(path, options, store=folder))
+    assert_right(autotune.InferenceSession(path.read_bytes(), store=bundle))
+    with pytest.raises(autotune.UnavailableError, match="cannot start"):
+        autotune.InferenceSession(path, store=bundle).run(None, {"h0": ramp(0, 24)})
+
+
+def test_it_serves_what_was_tuned_by_the_file(tmp_path, monkeypatch):
+    path, store, bundle = save_model(tmp_path / "deep.onnx"), tmp_path / "store", tmp_path / "bundle"
+    autotune.tune(path, trials=1, dims={"n": 4}, store=store)
+    subprocess.run([_command.PROGRAM, "export", "--store", store, "--to", bundle], check=True)
+    monkeypatch.setattr(_command, "PROGRAM", str(tmp_path / "no-such-command"))
+    for folder in (store, bundle):
+        (y,) = autotune.InferenceSession(path, store=folder).run(None, {"h0": np.sin(ramp(3, 24))})
+        np.testing.assert_allclose(y, deep_result(np.sin(ramp(3, 24))), atol=1e-5)
+
+
+def test_other_external_data_makes_another_model(tmp_path):
+    for gain in (1, 2):
+        model = parse("g (float[n,2] x) => (float[n,2] y) { y = Mul (x, w) }", w=gain * ramp(2))
+        (tmp_path / "weights").unlink(missing_ok=True)
+        onnx.save(
+            model, tmp_path / "m.onnx", save_as_external_data=True, location="weights", size_threshold=0
+        )
+        session = autotune.InferenceSession(tmp_path / "m.onnx", store=tmp_path / "store")
+        assert results(session, x=[[1, 1]]) == [[[gain, 2 * gain]]]
+
+
+@pytest.mark.parametrize("last_bit", [0, 1])
+def test_weights_are_held_in_bf16_only_if_that_is_exact(open_model, tmp_path, last_bit):
+    weight = np.float32(np.arange(256 * 512).reshape(256, 512) % 7 - 3)
+    weight.view(np.uint32)[255, 510] = np.float32(1).view(np.uint32) + last_bit
+    session = open_model("g (float[n,256] x) => (float[n,512] y) { y = MatMul (x, w) }", w=weight)
+    for rows in (1, 3, 256):
+        x = np.eye(256, dtype=np.float32)[-rows:]
+        np.testing.assert_array_equal(session.run(None, {"x": x})[0], weight[-rows:], strict=True)
+    (stored,) = (tmp_path / "store").glob("kernels/*/*.bin")
+    assert stored.stat().st_size == weight.size * (4 if last_bit else 2)
 
 
 def test_a_file_that_changes_is_not_mixed_with_the_old_one(tmp_path):
@@ -308,4 +348,4 @@ def test_a_file_that_changes_is_not_mixed_with_the_old_one(tmp_path):
     onnx.save(parse("g (float[n] x) => (float[n] y) { y = Relu (x) }"), path)
     assert results(session, x=[1, 2]) == [[-1, -2]]
     with pytest.raises(autotune.UnavailableError, match="has changed"):
-        session.run(None, {"x": ramp(5000)})
+        session.run(None, {"x": ramp(0)})

@@ -16,3 +16,4 @@ def fresh_compiler(shared_store, monkeypatch):
     torch.compiler.reset()
     torch.manual_seed(0)
     _history.graphs.clear()
+    _history.events.clear()

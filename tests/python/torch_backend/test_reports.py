@@ -82,3 +82,28 @@ def test_restore_passes_over_what_is_no_report(tmp_path):
         assert info.restore(log) == reports
     with pytest.raises(autotune.BadInputError, match="no report 'hits'"):
         info.report("hits")
+
+
+def test_breaks_recompiles_and_modules_are_named():
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = torch.nn.ModuleList([torch.nn.Linear(4, 4)])
+
+        def forward(self, x):
+            x = self.layers[0](x)
+            torch._dynamo.graph_break()
+            return x.sin()
+
+    model = torch.compile(Model(), backend="autotune")
+    with torch.no_grad():
+        for rows in (2, 3):
+            model(torch.ones(rows, 4))
+    line = Model.forward.__code__.co_firstlineno
+    (broken,) = info.report("graph_breaks").data["events"]
+    assert (broken["source"], "graph_break" in broken["reason"]) == (f"{__file__}:{line + 2}", True)
+    again = info.report("recompiles").data["events"]
+    assert (len(again), again[0]["source"]) == (2, f"{__file__}:{line}")
+    assert "size mismatch at index 0. expected 2, actual 3" in again[0]["reason"]
+    assert info.report("subgraph_info").data["subgraphs"][0]["modules"] == ["layers.0"]
+    assert "in layers.0" in str(info.report("subgraph_info"))

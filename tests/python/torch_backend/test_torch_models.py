@@ -10,6 +10,8 @@ from torch import nn
 
 from autotune import info
 
+from autotune._torch.fused_op import KernelCall
+
 
 def tokens(batch=2, length=12):
     return torch.randint(0, 50, (batch, length))
@@ -189,3 +191,19 @@ def test_a_kernel_that_breaks_its_promise_of_strides_is_put_right():
     x = torch.randn(4, 6)
     torch.testing.assert_close(compiled(lambda x: transposed_copy(x) + 1)(x), x + 1)
     assert set(fallbacks()) == {"tests.transposed_copy"}
+
+
+def test_a_run_of_ops_is_one_call_and_sees_its_weights_change(monkeypatch):
+    calls, call = [], KernelCall.__call__
+    monkeypatch.setattr(KernelCall, "__call__", lambda *args: calls.append(1) or call(*args))
+    model = transformer()
+    ours = compiled(model, dynamic=True)
+    with torch.no_grad():
+        for length in (9, 5, 12, 7, 7, 7):
+            tokens = torch.arange(3 * length).view(3, length)
+            torch.testing.assert_close(ours(tokens), model(tokens), atol=1e-4, rtol=1e-4)
+            if length == 12:
+                model[2].up.weight.mul_(2)
+        assert len(calls) == 6
+        with pytest.raises(IndexError):
+            ours(tokens + 50)
