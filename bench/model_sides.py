@@ -4,6 +4,7 @@ Each side has its own process, which is stopped while another is timed, since id
 """
 
 import atexit
+import importlib
 import multiprocessing
 import os
 import random
@@ -11,6 +12,7 @@ import signal
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -29,14 +31,22 @@ def open_ours(model: str, store: str, threads: int) -> Run:
     return lambda inputs: kernel(*(inputs[name] for name in names))[0]
 
 
-def open_onnxruntime(model: str, _store: str, threads: int) -> Run:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
+def session_of(library: str, model: str, store: str, threads: int) -> Any:
+    """Of "autotune" or "onnxruntime"."""
+    module = importlib.import_module(library)
+    options = module.SessionOptions()
     options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    own = {"store": store} if library == "autotune" else {}
+    return module.InferenceSession(model, options, providers=["CPUExecutionProvider"], **own)
+
+
+def open_session(library: str, model: str, store: str, threads: int) -> Run:
+    session = session_of(library, model, store, threads)
     names = [tensor.name for tensor in session.get_inputs()]
     return lambda inputs: session.run(None, {name: inputs[name] for name in names})[0]
+
+
+open_onnxruntime = partial(open_session, "onnxruntime")
 
 
 def open_openvino(model: str, _store: str, threads: int) -> Run:

@@ -3,12 +3,13 @@
 import argparse
 import statistics
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from command import autotune, print_row
-from model_sides import Inputs, Side, open_onnxruntime, open_openvino, open_ours, time_in_turns
+from model_sides import Inputs, Side, open_onnxruntime, open_openvino, open_session, time_in_turns
 
 MODEL = ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
 # The first three are where `tune` tunes by default.
@@ -38,9 +39,11 @@ def compare(sides: list[Side], size: str, rounds: int) -> tuple[float, list[str]
 
 
 def report(model: str, store: str, threads: int, arguments: argparse.Namespace) -> None:
-    autotune("tune", model, "--store", store, "--threads", threads, "--budget", arguments.budget)
+    if arguments.budget:
+        autotune("tune", model, "--store", store, "--threads", threads, "--budget", arguments.budget)
     sides = [
-        Side(open_side, model, store, threads) for open_side in (open_ours, open_onnxruntime, open_openvino)
+        Side(open_side, model, store, threads)
+        for open_side in (partial(open_session, "autotune"), open_onnxruntime, open_openvino)
     ]
     try:
         ratios = []
@@ -59,7 +62,7 @@ def main() -> None:
     parser.add_argument("--model", help=f"an ONNX file with BERT's inputs (default: download {MODEL[0]})")
     parser.add_argument("--sizes", nargs="+", default=SIZES, metavar="BATCHxLENGTH")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--budget", default="30s")
+    parser.add_argument("--budget", help="tune the model first (default: the session's defaults)")
     parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--store", type=Path, help="reuse its results (default: an empty, temporary one)")
     arguments = parser.parse_args()

@@ -18,7 +18,7 @@ target_include_directories(runtime_base PRIVATE ${XXHASH_INCLUDE_DIR})
 target_include_directories(runtime_text PRIVATE ${RAPIDJSON_INCLUDE_DIR})
 # Little of these runs in a call, and their JSON would be half of the library.
 foreach(folder text store load profile session)
-  target_compile_options(runtime_${folder} PRIVATE $<$<CONFIG:Release>:-Os>)
+  target_compile_options(runtime_${folder} PRIVATE $<$<CONFIG:Release>:$<IF:$<CXX_COMPILER_ID:Clang>,-Oz,-Os>>)
 endforeach()
 foreach(folder profile api)
   target_compile_definitions(runtime_${folder} PRIVATE AUTOTUNE_VERSION_TEXT="${PROJECT_VERSION}")

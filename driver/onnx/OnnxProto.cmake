@@ -32,6 +32,7 @@ function(autotune_add_onnx_proto room target)
   set_source_files_properties(${folder}/onnx_schema.pb.cc PROPERTIES COMPILE_OPTIONS "-w;-O1")
   target_sources(${target} PRIVATE ${folder}/onnx_schema.pb.cc ${folder}/onnx_schema.pb.h)
   target_include_directories(${target} SYSTEM PRIVATE ${folder} ${AUTOTUNE_PROTOBUF_INCLUDE})
+  target_compile_options(${target} PRIVATE -fmacro-prefix-map=${folder}/=)
   # Distributions do not build the archive so that a shared library can hold it.
   set(into_shared_library $<STREQUAL:$<TARGET_PROPERTY:TYPE>,SHARED_LIBRARY>)
   target_link_libraries(

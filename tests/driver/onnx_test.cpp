@@ -72,6 +72,7 @@ int count_right_onnx_cases(const std::string& suite) {
   int right = 0;
   for (const std::string& name : list_folder(kOnnxData + suite)) {
     if (name.find("BFLOAT16") != std::string::npos) continue;  // their data is stored as uint16
+    if (name.starts_with("test_bernoulli")) continue;          // another generator drew their answers
     CAPTURE(name);
     try {
       const bool is_right = onnx_case_is_right(kOnnxData + suite + "/" + name);

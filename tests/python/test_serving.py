@@ -58,7 +58,8 @@ def test_serve_profile_tune_and_the_same_process_runs_the_tuned_kernel(tmp_path,
     command("defer", write(tmp_path, scaled("cold", [16])), "--threads", 1)
     command("defer", write(tmp_path, affine_op | {"name": "hot"}), "--threads", 1, "--dim", "T=256")
     cold, hot = (autotune.load(name, store=tmp_path / "store", threads=1) for name in ("cold", "hot"))
-    x, weight = np.ones((256, 24), np.float32), np.full((24, 40), 0.5, np.float32)
+    room, weight = np.ones(257 * 24, np.float32), np.full((24, 40), 0.5, np.float32)
+    x = room[(16 - room.ctypes.data) % 64 // 4 :][: 256 * 24].reshape(256, 24)  # 16 bytes into a line
     bound = hot.prepare(weight=weight)
     assert bound.provisional
     assert bound.buckets[0].time_ns is None

@@ -67,11 +67,11 @@ def test_a_loaded_model_takes_up_pieces_that_are_tuned_later(tmp_path):
 
 
 def test_a_model_with_a_gap_gives_no_kernel(tmp_path):
-    path = save_model(tmp_path / "deep.onnx", "y = Bernoulli (h5)")
-    with pytest.raises(autotune.BadInputError, match="'Bernoulli'"):
+    path = save_model(tmp_path / "deep.onnx", "y = Det (h5)")
+    with pytest.raises(autotune.BadInputError, match="'Det'"):
         autotune.tune(path, store=tmp_path)
     assert subprocess.call([_command.PROGRAM, path, "--store", tmp_path, "--dim=n=2", "--budget=0"]) == 1
-    with pytest.raises(autotune.NotFoundError, match=r"only parts of the model.*'Bernoulli'"):
+    with pytest.raises(autotune.NotFoundError, match=r"only parts of the model.*'Det'"):
         autotune.load("deep", store=tmp_path)
 
 

@@ -59,7 +59,8 @@ template <int T, bool Stream, int Prefetch>
 template <int StepBytes, int Streams, int Prefetch, bool Stream, int... T>
 void task(void* closure, autotune_i32 index) {
   const Call& call = *static_cast<Call*>(closure);
-  void* const base[] = {call.args[T]...};
+  // A tensor that starts within a line is moved from the start of that line.
+  void* const base[] = {(void*)((i64)call.args[T] & -64)...};
   constexpr i64 kLine = 64 / kVectorBytes, kSteps = kLargest * kVectorBytes / StepBytes;
   // Each step moves whole cache lines of each tensor. What that leaves over comes last.
   static constexpr i64 kPerStep[] = {(kSteps ? kVectors[T] / kSteps / kLine * kLine : 0)...};

@@ -31,7 +31,7 @@ class AsWritten:
     @cached_property
     def _record(self) -> _history.GraphRecord:
         first = next(node for node in self._module.graph.nodes if node.op != "placeholder")
-        step = _history.StepRecord("whole graph", source_line(first), fallback=self._reason)
+        step = _history.StepRecord("whole graph", source_line(first), "", fallback=self._reason)
         return _history.add_graph("as written", [step], [])
 
     def __call__(self, *args: Any) -> Any:
