@@ -23,7 +23,8 @@ from peers.side import aligned_copy
 
 def call_of(kernel: package.Kernel, dims: dict[str, int]) -> Callable[[], object]:
     """Ones are valid as indices, masks and divisors alike."""
-    arrays, constants = [], []
+    arrays: list[object] = []
+    constants: list[object] = []
     for tensor in kernel.inputs:
         shape = [dims[size] if isinstance(size, str) else size for size in tensor.shape]
         is_float = "f" in tensor.dtype
@@ -37,7 +38,7 @@ def call_of(kernel: package.Kernel, dims: dict[str, int]) -> Callable[[], object
 
 
 def measure(path: Path, threads: int, arguments: argparse.Namespace, folder: Path) -> list[float]:
-    """The gain that `tune` printed, the gain here, the share that arrived, and the slower winner over the other."""
+    """The printed gain, the gain here, the share that arrived, and the slower winner over the other."""
     dims = {name: int(size) for name, size in (dim.split("=") for dim in arguments.dim)}
     common = (path, "--threads", threads, *(f"--dim={dim}" for dim in arguments.dim))
     stores = [folder / str(index) for index in range(1 + arguments.searches)]

@@ -21,7 +21,7 @@ inputs = [one.name for one in session.get_inputs()]
 outputs = [one.name for one in session.get_outputs()]
 
 tokens, seen = tokenizer.encode(prompt).ids, 0
-feed = {
+feed: dict[str, np.ndarray] = {
     name: np.zeros((1, KEY_HEADS, 0, HEAD_SIZE), np.float32) for name in inputs if name.startswith("past")
 }
 for _ in range(32):

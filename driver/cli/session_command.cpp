@@ -44,6 +44,7 @@ int answer_session(const Arguments& arguments) {
     const SymbolValues given_sizes = read.given_sizes;
     if (read.graph.name.empty()) read.graph.name = "model";
     const std::unique_ptr<driver::Workload> op = driver::make_onnx_workload(std::move(read));
+    op->rename(fmt::format("{}_{:.6}", op->info().name, op->info().id));  // a model may have many
     op->set_naming({.force = Naming::Force::Weak});  // the file's names are for the op that `tune` reads
     if (!store.is_bundle()) commit_defaults(*op, op->sizes_to_serve(given_sizes), settings);
     entry = op->session_entry();

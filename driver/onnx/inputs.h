@@ -15,8 +15,9 @@ namespace autotune::driver::onnx {
 struct InputFacts {
   const std::map<std::string, Tensor>& given;
   OpenSizes sizes;
-  std::set<std::string> constants;  // given inputs that decide a shape
-  bool checks_slices = false;
+  std::set<std::string> constants;          // given inputs that decide a shape
+  const Node* checks_slices_for = nullptr;  // which could not be read otherwise
+  std::set<const Node*> tried_slices_for;
   // For a session: given inputs whose elements are sizes, and whether each is a count, which may be 0.
   std::map<std::string, bool> sized;
   bool asks_for_any_value = false;  // also one that follows from sizes alone

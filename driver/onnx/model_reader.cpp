@@ -107,14 +107,21 @@ OnnxGraph ModelReader::read() {
 }
 
 // Returns whether another reading may get further. What narrows the op least comes first.
-bool ModelReader::learn_from_refusal(InputFacts& facts, const Translator& translator,
+bool ModelReader::learn_from_refusal(const Node& node, InputFacts& facts, const Translator& translator,
                                      const codegen::GraphBuilder& builder) const {
   OpenSizes& sizes = facts.sizes;
   if (sizes.learn_maxima(translator.slice_limits(), builder.symbols()) || sizes.learn_from(builder))
     return true;
-  if (!translator.slice_limits().empty() && !std::exchange(facts.checks_slices, true)) return true;
+  // Checked slices take fewer calls, so they stay only if they get the reading past this node.
+  if (facts.checks_slices_for == &node) {
+    facts.checks_slices_for = nullptr;
+  } else if (!translator.slice_limits().empty() && facts.checks_slices_for == nullptr &&
+             facts.tried_slices_for.insert(&node).second) {
+    facts.checks_slices_for = &node;
+    return true;
+  }
   if (leaves_gaps_) return false;
-  return sizes.narrow_ranges() || sizes.fix_sizes_from_values() || sizes.tell_from_one() ||
+  return sizes.narrow_ranges() || sizes.tell_from_one() || sizes.fix_sizes_from_values() ||
          (scope_ && !std::exchange(facts.asks_for_any_value, true)) || sizes.fix_all();
 }
 
@@ -127,7 +134,7 @@ std::optional<OnnxGraph> ModelReader::try_build(InputFacts& facts) {
     if (tensor) facts.constants.insert(name);
     return tensor;
   });
-  if (facts.checks_slices) translator.check_slices_at_run_time();
+  if (facts.checks_slices_for != nullptr) translator.check_slices_at_run_time();
   InputDeclarer inputs(facts, builder);
   Gaps gaps(model_, builder, translator, inputs);
   std::optional<Staging> staging;
@@ -148,7 +155,7 @@ std::optional<OnnxGraph> ModelReader::try_build(InputFacts& facts) {
     if (const std::string obstacle = gaps.obstacle(*node); !obstacle.empty()) {
       gaps.leave_out(*node, obstacle);
     } else if (const auto refusal = refusal_of([&] { translate(*node); })) {
-      if (facts.decided_count() > decided || learn_from_refusal(facts, translator, builder))
+      if (facts.decided_count() > decided || learn_from_refusal(*node, facts, translator, builder))
         return std::nullopt;
       if (!leaves_gaps_) bad_input("node {} ({}): {}", quote_name(node_name(*node)), node->op_type, *refusal);
       gaps.leave_out(*node, *refusal);

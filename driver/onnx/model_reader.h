@@ -21,7 +21,7 @@ class ModelReader {
 
  private:
   OnnxGraph read();
-  bool learn_from_refusal(InputFacts& facts, const Translator& translator,
+  bool learn_from_refusal(const Node& node, InputFacts& facts, const Translator& translator,
                           const codegen::GraphBuilder& builder) const;
   std::optional<OnnxGraph> try_build(InputFacts& facts);
   void define_inputs(Translator& translator, InputDeclarer& inputs, Gaps& gaps) const;

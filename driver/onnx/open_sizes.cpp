@@ -188,13 +188,41 @@ std::optional<std::int64_t> OpenSizes::given_value(const Size& size) {
 }
 
 bool OpenSizes::learn_from(const codegen::GraphBuilder& builder) {
-  if (builder.unmet_margin() && learn_minimum(*builder.unmet_margin(), builder.symbols())) return true;
+  const std::span<const Symbol> symbols = builder.symbols();
+  if (const std::optional<Size>& margin = builder.unmet_margin()) {
+    if (learn_minimum(*margin, symbols) || learn_slack(*margin, 0, symbols)) return true;
+  }
   const std::optional<codegen::UnequalSizes>& unequal = builder.unequal_sizes();
   if (!unequal) return false;
   const auto a = given_value(unequal->a), b = given_value(unequal->b);
-  if (!a || !b || a == b) return equate(unequal->a, unequal->b, builder.symbols());
-  return unequal->may_broadcast && (a == 1 || b == 1) &&
-         equate(a == 1 ? unequal->a : unequal->b, 1, builder.symbols());
+  if (!a || !b || a == b) return equate(unequal->a, unequal->b, symbols);
+  return unequal->may_broadcast && (a == 1 || b == 1) && equate(a == 1 ? unequal->a : unequal->b, 1, symbols);
+}
+
+// Keeps the margin from being negative, as the given inputs do, if that makes `gap` 0. A symbol in it takes
+// an upper bound, or else becomes the others plus a new symbol.
+bool OpenSizes::learn_slack(const Size& margin, const Size& gap, std::span<const Symbol> symbols) {
+  const std::optional<std::int64_t> given = given_value(margin);
+  if (!given || *given < 0) return false;
+  const std::vector<Symbol> mentioned = symbols_in({margin}, symbols);
+  if (mentioned.size() == 1) {
+    const Size limit = margin + Size::of(mentioned[0]);
+    return gap == 0 && limit.constant() && learn_maxima({{Size::of(mentioned[0]), limit.upper()}}, symbols);
+  }
+  const std::string key = fmt::format("slack_{}", sizes_.size());
+  const auto with_slack = [&](const Symbol& symbol, const Symbol& slack) {
+    return root_of(margin - Size::of(slack), symbol);
+  };
+  for (const Symbol& symbol : mentioned) {
+    const std::optional<Size> trial = with_slack(symbol, {key, 0, symbol.max});
+    if (!trial || trial->lower() < 0 || with_symbol_as(gap, symbol, *trial) != 0) continue;
+    OpenSize& slack = named(key, given);
+    slack.may_be_empty = true;
+    owner_of(symbol).definition =
+        with_slack(symbol, symbol_of(slack)).value_or(0) * owner_of(symbol).multiple;
+    return true;
+  }
+  return false;
 }
 
 bool OpenSizes::learn_minimum(const Size& margin, std::span<const Symbol> symbols) {
@@ -205,6 +233,7 @@ bool OpenSizes::learn_minimum(const Size& margin, std::span<const Symbol> symbol
   if (!is_too_small(symbol.min) || is_too_small(symbol.max)) return false;
   std::int64_t low = symbol.min, high = symbol.max;
   while (high - low > 1) (is_too_small(std::midpoint(low, high)) ? low : high) = std::midpoint(low, high);
+  if (widest_range_ == 0 && given_value(Size::of(symbol)).value_or(high) < high) return false;
   owner_of(symbol).least = high;
   return true;
 }
@@ -223,8 +252,8 @@ bool OpenSizes::equate(const Size& a, const Size& b, std::span<const Symbol> sym
     // Every product has the root 0, which is not what a model means.
     return root && root != 0 && define(symbol, *root, symbols);
   };
-  // These two settle a minimum or a maximum, as a slice or a pad leaves them, the way that the given inputs
-  // do.
+  // The next three settle a minimum or a maximum, as a slice or a pad leaves them, the way that the given
+  // inputs do.
   const auto has_twin = [&](const Symbol& symbol) {
     return std::ranges::any_of(order, [&](const Symbol& other) {
       return other.name != symbol.name && given_value(Size::of(symbol)) &&
@@ -232,8 +261,17 @@ bool OpenSizes::equate(const Size& a, const Size& b, std::span<const Symbol> sym
     });
   };
   const auto has_bound = [&](const Symbol& symbol) { return learn_bound(symbol, gap); };
+  const auto has_slack = [&](const Size& margin) {
+    return learn_slack(margin, gap, symbols) || learn_slack(0 - margin, gap, symbols);
+  };
+  // As the later sizes of a shape that is passed, which leaves the first to follow the tensor.
+  const auto is_fixed = [&](const Symbol& symbol) {
+    OpenSize& size = owner_of(symbol);
+    return size.is_value && (size.definition = size.given).has_value();
+  };
   return std::ranges::any_of(order, is_solved) || std::ranges::any_of(order, has_twin) ||
-         std::ranges::any_of(order, has_bound) ||
+         std::ranges::any_of(order, has_bound) || std::ranges::any_of(gap.comparisons(), has_slack) ||
+         std::ranges::any_of(order, is_fixed) ||
          std::ranges::any_of(order, [&](const Symbol& symbol) { return learn_multiple(symbol, gap); });
 }
 
@@ -284,7 +322,6 @@ bool OpenSizes::learn_multiple(const Symbol& symbol, const Size& gap) {
     if (size.given.value_or(0) % (factor * size.multiple) != 0 ||
         with_symbol_as(gap, symbol, factor * Size::of(symbol)) != 0)
       continue;
-    const Symbol old = symbol;
     const std::int64_t multiple = size.multiple * factor;
     if (!names_.insert(fmt::format("{}_over_{}", size.name, multiple)).second) return false;
     size.multiple = multiple;
@@ -292,7 +329,7 @@ bool OpenSizes::learn_multiple(const Symbol& symbol, const Size& gap) {
     if (size.most) *size.most /= factor;
     for (auto& [key, other] : sizes_) {
       if (other.definition)
-        other.definition = with_symbol_as(*other.definition, old, factor * Size::of(symbol_of(size)));
+        other.definition = with_symbol_as(*other.definition, symbol, factor * Size::of(symbol_of(size)));
     }
     return true;
   }
@@ -331,7 +368,11 @@ bool OpenSizes::learn_named_sums(std::span<const Symbol> symbols) {
   });
 }
 
-bool OpenSizes::narrow_ranges() { return range_ + 1 < std::size(kSymbolMaxima) && ++range_ > 0; }
+bool OpenSizes::narrow_ranges() {
+  if (range_ + 1 == std::size(kSymbolMaxima)) return false;
+  ++range_;
+  return true;
+}
 
 // The ranges may not have been the trouble.
 bool OpenSizes::fix(const std::function<bool(OpenSize&)>& changes) {

@@ -76,6 +76,7 @@ class OpenSizes {
   std::optional<std::int64_t> given_value(const Size& size);
 
   bool learn_minimum(const Size& margin, std::span<const Symbol> symbols);
+  bool learn_slack(const Size& margin, const Size& gap, std::span<const Symbol> symbols);
   bool equate(const Size& a, const Size& b, std::span<const Symbol> symbols);
   bool define(const Symbol& symbol, const Size& definition, std::span<const Symbol> symbols);
   bool learn_bound(const Symbol& symbol, const Size& gap);

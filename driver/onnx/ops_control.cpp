@@ -24,7 +24,7 @@ Results if_op(Call& c) {
   if (c.may_wait_for(0)) throw Wanted{};
   const auto fixed = c.fixed_sizes(c[0]);
   const bool is_decided = fixed && fixed->size() == 1 && fixed->front().constant();
-  if (!is_decided && !c.is_models_input(0)) {
+  if (!is_decided && !c.is_staged() && !c.is_models_input(0)) {
     if (auto results = select_between_branches(c)) return std::move(*results);
   }
   return c.run_graph(c.known_flag(c[0]) ? "then_branch" : "else_branch", {});
@@ -42,18 +42,26 @@ Results loop_op(Call& c) {
   if (c.has_input(0)) require_fixed(c[0]);
   const std::vector<std::int64_t> limit = c.has_input(0) ? c.known_integers(0) : Axes{INT64_MAX};
   if (limit.size() != 1) bad_input("{} must hold one number", c[0].describe());
+  // Exporters declare the body's first two inputs with rank 0 or 1.
+  const auto as_declared = [&](std::size_t i, const Value& number) {
+    const Model* body = c.at("body").graph.get();
+    const bool is_list =
+        body && i < body->inputs.size() && body->inputs[i].shape && body->inputs[i].shape->size() == 1;
+    return c.b.full(Shape(is_list ? 1 : 0, 1), number);
+  };
+  // With no condition to start from, ONNX's text ignores the body's, and ONNX Runtime does not.
+  const auto goes_on = [&](const Value& condition) { return c.known_flag(require_fixed(condition)); };
   std::vector<Value> state{c.has_input(1) ? c[1]
-                                          : c.b.full({}, true)};  // the condition, then what is carried
+                                          : as_declared(1, true)};  // the condition, then what is carried
   for (std::size_t i = 2; i < c.input_count(); ++i) state.push_back(c[i]);
   if (c.output_count() + 1 < state.size()) bad_input("it has fewer outputs than values to carry");
 
   std::vector<std::vector<Value>> scans(c.output_count() + 1 - state.size());
-  for (std::int64_t iteration = 0;
-       iteration < limit[0] && (!c.has_input(1) || c.known_flag(require_fixed(state[0]))); ++iteration) {
+  for (std::int64_t iteration = 0; iteration < limit[0] && goes_on(state[0]); ++iteration) {
     if (iteration == most_iterations && c.is_staged()) throw Wanted{};
     if (iteration == most_iterations) bad_input("it runs more than {} times", most_iterations);
     std::vector<Value> arguments = state;
-    arguments.insert(arguments.begin(), c.b.full({}, iteration));
+    arguments.insert(arguments.begin(), as_declared(0, iteration));
     const std::vector<Value> results = c.run_graph("body", arguments);
     if (results.size() != c.output_count() + 1)
       bad_input("its body must give a condition, and each of its outputs");

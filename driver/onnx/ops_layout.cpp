@@ -40,7 +40,7 @@ Results squeeze_op(Call& c) {
     const Size& size = x.shape()[dim];
     const bool listed =
         std::ranges::any_of(axes, [&](std::int64_t axis) { return resolve_axis(x, axis) == dim; });
-    if (listed && size != 1) bad_input("dim {} of {} is not of size 1", dim, x.describe());
+    if (listed && !c.b.are_equal(size, 1)) bad_input("dim {} of {} is not of size 1", dim, x.describe());
     if (axes.empty() && !size.constant() && size.lower() <= 1) {
       bad_input("with no axes, the rank of the result depends on {} in {}", size.str(), x.describe());
     }
@@ -280,9 +280,11 @@ Results constant_of_shape_op(Call& c) {
 // Floats may be anything, so only the count is left open.
 Value range_of_data(Call& c) {
   const Value start = c.b.reshape(c[0], {}), delta = c.b.reshape(c[2], {});
-  const Value steps = c.b.unary(Primitive::Ceil, c.b.div(c.b.sub(c.b.reshape(c[1], {}), start), delta));
-  const Size count =
-      c.count_from_data("length of the range", {0, 1, 2}, c.b.cast(c.b.clamp(steps, 0, {}), DType::I64));
+  const auto wide = [&](std::size_t i) { return c.b.promote(c.b.reshape(c[i], {}), DType::F64); };
+  const Value steps = c.b.unary(Primitive::Ceil, c.b.div(c.b.sub(wide(1), wide(0)), wide(2)));
+  const Value counted = c.b.where(c.b.lt(steps, INT32_MAX), c.b.clamp(steps, 0, {}), -1);
+  const Size count = c.count_from_data("length of the range", {0, 1, 2}, c.b.cast(counted, DType::I64));
+  if (count == -1) bad_input("the range has no end, or is too long");
   return c.b.add(c.b.mul(c.b.promote(c.b.arange(count), start.dtype()), delta), start);
 }
 

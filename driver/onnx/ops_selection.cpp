@@ -33,8 +33,10 @@ Results non_zero_op(Call& c) {
 Results compress_op(Call& c) {
   require_rank(c[1], 1, 1);
   const Value x = c.has("axis") ? c[0] : flattened(c, c[0]);
-  const Value positions = true_positions(c, "count", 1, c.b.cast(c[1], DType::Bool));
-  return c.b.index_select(x, resolve_axis(x, c.integer("axis", 0)), positions);
+  const int axis = resolve_axis(x, c.integer("axis", 0));
+  const Size& size = x.shape()[axis];
+  const Value flags = c.b.cast(c.b.slice(c[1], 0, 0, size), DType::Bool);
+  return c.b.index_select(x, axis, true_positions(c, "count within " + size.str(), 1, flags));
 }
 
 Results unique_op(Call& c) {

@@ -172,7 +172,7 @@ void Staging::add_outputs(codegen::GraphBuilder& builder) {
       std::ranges::move(values_read_by(*producer->second), std::back_inserter(open));
   }
   std::vector<std::string> needed;
-  for (const ValueInfo& output : model_.outputs) needed.push_back(output.name);
+  std::ranges::transform(model_.outputs, std::back_inserter(needed), &ValueInfo::name);
   for (const Node* node : nodes_) {
     if (!done.contains(node)) std::ranges::move(values_read_by(*node), std::back_inserter(needed));
   }

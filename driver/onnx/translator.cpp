@@ -105,7 +105,8 @@ std::vector<Value> Translator::run_graph(const Model& graph, const Node& owner,
   scopes_.push_back({&graph, &owner, tested_values(graph)});
   const std::unique_ptr<std::deque<Scope>, void (*)(std::deque<Scope>*)> leave(
       &scopes_, [](std::deque<Scope>* scopes) { scopes->pop_back(); });
-  if ((nodes_in_graphs_ += graph.nodes.size() + 1) > codegen::kMaxNodes)
+  nodes_in_graphs_ += graph.nodes.size() + 1;
+  if (nodes_in_graphs_ > codegen::kMaxNodes)
     bad_input("with its loops written out, there are more nodes than the limit of {}", codegen::kMaxNodes);
   for (std::size_t i = 0; i < arguments.size(); ++i) define(graph.inputs[i].name, arguments[i]);
   for (const Node* node : needed_nodes(graph)) {

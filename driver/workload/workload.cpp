@@ -91,7 +91,9 @@ void Workload::require_whole() const {
 std::vector<UnitUse> Workload::units_at(const SymbolValues& sizes) const {
   if (!is_cut()) return {{this, sizes, {0}}};
   std::vector<std::int64_t> ordered = in_symbol_order(signature(), sizes);
-  ordered.resize(cut_.symbols.size());  // the caches have no room to spare
+  constexpr std::int64_t kUsualSpare = 16;  // of a cache, so that its strides are those of no dense tensor
+  for (const Symbol& spare : std::span(cut_.symbols).subspan(ordered.size()))
+    ordered.push_back(std::min(kUsualSpare, spare.max));
   std::vector<UnitUse> uses;
   for (std::size_t i = 0; i < steps_.size(); ++i) {
     UnitUse use{pieces_[steps_[i].op].get()};

@@ -149,6 +149,19 @@ Size Size::replace(const std::function<Size(const Symbol&)>& value_of) const {
   return total;
 }
 
+std::vector<Size> Size::comparisons() const {
+  std::vector<Size> found;
+  for (const auto& [monomial, coefficient] : Terms::of(*this)) {
+    for (const SizeFactor& factor : monomial) {
+      for (const Size* operand : {&factor.a, &factor.b})
+        std::ranges::move(operand->comparisons(), std::back_inserter(found));
+      if (factor.kind == FactorKind::Min || factor.kind == FactorKind::Max)
+        found.push_back(factor.a - factor.b);
+    }
+  }
+  return found;
+}
+
 std::optional<Size> Size::divide_exactly(const Size& divisor) const {
   if (divisor == 0) return std::nullopt;
   if (divisor == -1) return 0 - *this;

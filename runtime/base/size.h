@@ -44,6 +44,8 @@ class Size {
   Size substitute(const SymbolValues& values) const;
   // Replaces every symbol.
   Size replace(const std::function<Size(const Symbol&)>& value_of) const;
+  // For each minimum and maximum within it, the first operand less the second.
+  std::vector<Size> comparisons() const;
   // The quotient, if `divisor` divides this as a polynomial.
   std::optional<Size> divide_exactly(const Size& divisor) const;
 

@@ -1,6 +1,7 @@
 #include "runtime/session/session.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "runtime/text/words.h"
@@ -92,7 +93,8 @@ std::vector<Array> Session::run(std::span<const std::string> names, Values input
   std::vector<Array> results;
   const auto give = [&](const std::string& name) {
     const Array& array = value_named(inputs, name);
-    results.push_back(array.owner ? array : pool_->copy_of(array));
+    const bool is_own = array.owner && std::ranges::count(results, array.data, &Array::data) == 0;
+    results.push_back(is_own ? array : pool_->copy_of(array));
   };
   std::ranges::for_each(names, give);
   if (names.empty()) std::ranges::for_each(outline().outputs, give, &Declaration::name);
@@ -103,10 +105,9 @@ std::vector<Array> Session::run(std::span<const std::string> names, Values input
 void Session::run_graph(const std::string& scope, std::span<const Declaration> outputs, Values& values) {
   while (!std::ranges::all_of(outputs, [&](const Declaration& one) { return values.contains(one.name); })) {
     const std::size_t count_before = values.size();
-    const std::uint64_t draw = scrambled(++draws_);
-    std::uint64_t keys[] = {scrambled(seed_ + draw), draw};
+    std::array<std::uint64_t, 2> keys{};
     StepTable::Choice choice =
-        steps_.choose(scope, values, {DType::I64, {2}, {1}, reinterpret_cast<char*>(keys)});
+        steps_.choose(scope, values, {DType::I64, {2}, {1}, reinterpret_cast<char*>(keys.data())});
     if (const ControlStep* control = choice.control) {
       const auto branch = [&] {
         const bool holds =
@@ -119,6 +120,10 @@ void Session::run_graph(const std::string& scope, std::span<const Declaration> o
         if (!control->outputs[i].empty()) values.insert_or_assign(control->outputs[i], std::move(results[i]));
       }
     } else {
+      if (choice.call.is_random) {
+        const std::uint64_t draw = scrambled(++draws_);
+        keys = {scrambled(seed_ + draw), draw};
+      }
       choice.variant->run(*choice.kernel, std::move(choice.call), *pool_, values);
     }
     if (values.size() == count_before) internal_error("a step of the model gave no new value");
@@ -142,27 +147,27 @@ std::vector<Array> Session::run_subgraph(const Subgraph& graph, std::vector<Arra
 // Its inputs are a count, a condition and what is carried. Its body gives the last two, and what is gathered.
 std::vector<Array> Session::run_loop(const ControlStep& loop, const Values& values) {
   const Subgraph& body = loop.graphs[0];
-  const auto scalar = [&](DType dtype, auto number) {
-    Array array = pool_->take(dtype, {});
+  const auto as_declared = [&](std::size_t input, DType dtype, auto number) {
+    const bool is_list = input < body.inputs.size() && body.inputs[input].shape.size() == 1;
+    Array array = pool_->take(dtype, Extents(is_list ? 1 : 0, 1));
     std::memcpy(array.data, &number, sizeof number);
     return array;
   };
   const bool has_count = !loop.inputs.at(0).empty(), has_condition = !loop.inputs.at(1).empty();
   const std::int64_t count =
       has_count ? lone_integer(value_named(values, loop.inputs[0]), DType::I64, "a Loop's count") : INT64_MAX;
-  std::vector<Array> state{has_condition ? value_named(values, loop.inputs[1]) : scalar(DType::Bool, true)};
+  std::vector<Array> state{has_condition ? value_named(values, loop.inputs[1])
+                                         : as_declared(1, DType::Bool, true)};
   for (const std::string& name : std::span(loop.inputs).subspan(2))
     state.push_back(value_named(values, name));
   if (body.outputs.size() < state.size())
     bad_input("a Loop's body must give a condition, and all that it carries");
 
   std::vector<std::vector<Array>> gathered(body.outputs.size() - state.size());
-  const auto goes_on = [&] {
-    return (has_count && !has_condition) || lone_integer(state[0], DType::Bool, "a Loop's condition") != 0;
-  };
+  const auto goes_on = [&] { return lone_integer(state[0], DType::Bool, "a Loop's condition") != 0; };
   for (std::int64_t iteration = 0; iteration < count && goes_on(); ++iteration) {
     const std::size_t carried = state.size();
-    state.insert(state.begin(), scalar(DType::I64, iteration));
+    state.insert(state.begin(), as_declared(0, DType::I64, iteration));
     state = run_subgraph(body, std::move(state), values);
     for (std::size_t i = 0; i < gathered.size(); ++i) gathered[i].push_back(std::move(state[carried + i]));
     state.resize(carried);
@@ -178,8 +183,9 @@ Array Session::stack(const std::vector<Array>& parts, const Declaration& declare
   if (parts.empty()) {
     for (const DeclaredSize& one : declared.shape) shape.push_back(std::max<std::int64_t>(one.size, 0));
     const std::optional<DType> dtype = parse_dtype(declared.dtype);
-    if (!dtype)
-      bad_input("a Loop never runs, and does not declare the type of {}", quote_name(declared.name));
+    if (!dtype || !declared.has_rank)
+      bad_input("a Loop never runs, and does not declare the type and shape of {}",
+                quote_name(declared.name));
     return pool_->take(*dtype, shape);
   }
   shape.insert(shape.end(), parts[0].shape.begin(), parts[0].shape.end());

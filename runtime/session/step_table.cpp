@@ -88,18 +88,27 @@ StepTable::Choice StepTable::choose(const std::string& scope, const Values& valu
   if (auto choice = find(situation, values, random_state, false)) return std::move(*choice);
   if (auto choice = is_bundle_ ? find(situation, values, random_state, true) : std::nullopt)
     return std::move(*choice);
-  Step* made = nullptr;
   try {
-    made = &add(source_.make_step(scope, values));
+    return make_and_choose(scope, values, random_state);
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::Unavailable) throw;
-    if (auto choice = find(situation, values, random_state, true)) return std::move(*choice);
-    throw;
+    if (auto choice = error.kind() == ErrorKind::Unavailable ? find(situation, values, random_state, true)
+                                                             : std::nullopt)
+      return std::move(*choice);
+    if (!is_bundle_ || error.kind() == ErrorKind::Interrupted) throw;
+    throw NotFoundError(
+        fmt::format("the bundle {} has no op for these inputs: serve such a call from a store, and export "
+                    "the model again ({})",
+                    source_.store().root(), error.what()));
   }
-  if (auto choice = try_step(*made, values, random_state, true)) return std::move(*choice);
-  load_build(source_.store(), made->variant->record().op_id,
+}
+
+StepTable::Choice StepTable::make_and_choose(const std::string& scope, const Values& values,
+                                             const Array& random_state) {
+  Step& made = add(source_.make_step(scope, values));
+  if (auto choice = try_step(made, values, random_state, true)) return std::move(*choice);
+  load_build(source_.store(), made.variant.value().record().op_id,
              {.threads = threads_});  // it says what is missing
-  internal_error("the op that was made for these inputs does not take them");
+  bad_input("the model cannot take inputs of these sizes");
 }
 
 std::vector<std::shared_ptr<const Kernel>> StepTable::kernels() {

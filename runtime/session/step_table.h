@@ -43,6 +43,7 @@ class StepTable {
   std::optional<Choice> find(const std::string& situation, const Values& values, const Array& random_state,
                              bool takes_any);
   std::optional<Choice> try_step(Step& step, const Values& values, const Array& random_state, bool takes_any);
+  Choice make_and_choose(const std::string& scope, const Values& values, const Array& random_state);
   void note_opened(Step& step);
 
   const ModelSource& source_;

@@ -70,6 +70,7 @@ std::optional<Variant::Call> Variant::bind(const Values& values, const Array& ra
       call.inputs.push_back(found->second);
     } else {
       call.inputs.push_back(random_state);
+      call.is_random = true;
     }
     if (call.inputs[i].dtype != inputs_[i].spec().dtype) return std::nullopt;
   }

@@ -22,6 +22,7 @@ class Variant {
   struct Call {
     std::vector<Array> inputs;
     std::vector<std::int64_t> symbols;
+    bool is_random = false;
   };
   // Nothing unless the op takes these values. `random_state` is for an op that wants it.
   std::optional<Call> bind(const Values& values, const Array& random_state) const;

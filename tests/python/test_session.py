@@ -130,7 +130,8 @@ def test_a_size_may_have_to_be_a_multiple(open_model):
         """g (float[1,1,n] x) => (float[1,1,n] y) <float[3] four = {1, 1, 4}> {
             half = MaxPool <kernel_shape = [2], strides = [2]> (x)
             quarter = MaxPool <kernel_shape = [2], strides = [2]> (half)
-            up = Resize <nearest_mode = "floor", coordinate_transformation_mode = "asymmetric"> (quarter, , four)
+            up = Resize <nearest_mode = "floor", coordinate_transformation_mode = "asymmetric">
+                (quarter, , four)
             y = Sub (up, x)
         }"""
     )
@@ -170,7 +171,8 @@ def test_a_decoder_is_one_op_from_its_empty_cache_on(open_model):
 
 def test_a_size_that_is_named_as_a_sum_is_that_sum(cli_identify):
     model = parse(
-        "g (float[new] x, float[old] past, float[total] mask) => (float[?] y) { y = Concat <axis = 0> (past, x) }"
+        "g (float[new] x, float[old] past, float[total] mask) => (float[?] y)"
+        "{ y = Concat <axis = 0> (past, x) }"
     )
     model.graph.input[2].type.tensor_type.shape.dim[0].dim_param = "old + new"
     assert [(one["name"], one["min"]) for one in cli_identify(model)["symbols"]] == [("new", 1), ("old", 0)]
@@ -207,7 +209,8 @@ def test_values_that_decide_a_shape(open_model):
 
 def test_a_position_that_is_passed_needs_no_op_for_each_value(open_model):
     session = open_model(
-        "g (float[n] x, int64[1] p) => (float[?] y) <int64[1] two = {2}> { e = Add (p, two)  y = Slice (x, p, e) }"
+        "g (float[n] x, int64[1] p) => (float[?] y) <int64[1] two = {2}>"
+        "{ e = Add (p, two)  y = Slice (x, p, e) }"
     )
     for start in (2, 1, 7, 8, 100):
         assert results(session, x=ramp(9), p=[start]) == [ramp(9)[start : start + 2].tolist()]
@@ -219,7 +222,8 @@ def test_branches_on_a_size_a_flag_and_data(open_model):
     branches = """<then_branch = a () => (float[?] t) { t = THEN },
                    else_branch = b () => (float[?] t) <float[1] w = {10}> { t = Mul (x, w) }>"""
     squeeze = open_model(
-        "g (float[2,n] x) => (float[?] y) <int64[1] one = {1}> { s = Shape <start = 1> (x)  c = Equal (s, one)"
+        "g (float[2,n] x) => (float[?] y) <int64[1] one = {1}>"
+        "{ s = Shape <start = 1> (x)  c = Equal (s, one)"
         f" y = If (c) {branches.replace('THEN', 'Squeeze (x, one)')} }}"
     )
     assert [results(squeeze, x=ramp(2, n))[0] for n in (1, 2, 3)] == [
@@ -234,7 +238,8 @@ def test_branches_on_a_size_a_flag_and_data(open_model):
     assert [results(flag, x=ramp(2), c=[c])[0] for c in (True, False, True)] == [[-1, -2], [10, 20], [-1, -2]]
 
     data = open_model(
-        f"g (float[n] x) => (float[n] y) <float z = {{0}}> {{ s = ReduceSum (x)  c = Less (s, z)  y = If (c) {branches} }}"
+        f"g (float[n] x) => (float[n] y) <float z = {{0}}>"
+        f"{{ s = ReduceSum (x)  c = Less (s, z)  y = If (c) {branches} }}"
     )
     assert [results(data, x=x)[0] for x in ([1, 2], [-3, 1], [5])] == [[10, 20], [3, -1], [50]]
     assert op_count(data) == 3  # the condition, and each branch
@@ -243,7 +248,8 @@ def test_branches_on_a_size_a_flag_and_data(open_model):
 def test_a_loop_carries_and_gathers(open_model):
     session = open_model(
         """g (float[n] x, int64 most) => (float[n] last, float[?,n] all) <bool go = {1}, int64 limit = {2}> {
-            last, all = Loop (most, go, x) <body = b (int64 i, bool c, float[n] v) => (bool more, float[n] u, float[n] v) {
+            last, all = Loop (most, go, x) <body = b (int64 i, bool c, float[n] v)
+                    => (bool more, float[n] u, float[n] v) {
                 two = Constant <value = float[2] {2, 3}> ()
                 u = Mul (v, two)
                 more = Less (i, limit)
@@ -303,7 +309,7 @@ def test_it_takes_up_tuned_kernels_and_serves_from_a_bundle(tmp_path, monkeypatc
     for folder in (store, bundle):
         assert_right(autotune.InferenceSession(path, options, store=folder))
     assert_right(autotune.InferenceSession(path.read_bytes(), store=bundle))
-    with pytest.raises(autotune.UnavailableError, match="cannot start"):
+    with pytest.raises(autotune.NotFoundError, match="no op for these inputs"):
         autotune.InferenceSession(path, store=bundle).run(None, {"h0": ramp(0, 24)})
 
 

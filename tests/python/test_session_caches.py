@@ -94,7 +94,8 @@ def test_one_array_may_be_two_caches(open_model):
 
 def test_group_query_attention_appends_unless_a_sequence_is_padded(open_model):
     session = open_model(
-        """g (float[b,new,4] q, float[b,new,2] k, float[b,1,old,2] pk, float[b,1,old,2] pv, int32[b] last, int32 total)
+        """g (float[b,new,4] q, float[b,new,2] k, float[b,1,old,2] pk, float[b,1,old,2] pv,
+              int32[b] last, int32 total)
         => (float[b,new,4] y, float[b,1,?,2] keys, float[b,1,?,2] values) {
             y, keys, values = com.microsoft.GroupQueryAttention <num_heads = 2, kv_num_heads = 1>
                 (q, k, k, pk, pv, last, total)

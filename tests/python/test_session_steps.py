@@ -57,8 +57,8 @@ def test_any_number_of_elements_may_be_picked(open_model):
 
 def test_a_computed_length(open_model):
     session = open_model(
-        """g (float[n] durations) => (int64[?] frames, float[?,3] filled) <int64 zero = {0}, int64 one = {1},
-                                                                         int64[1] axes = {0}, int64[1] width = {3}> {
+        """g (float[n] durations) => (int64[?] frames, float[?,3] filled)
+        <int64 zero = {0}, int64 one = {1}, int64[1] axes = {0}, int64[1] width = {3}> {
             total = ReduceSum <keepdims = 0> (durations)
             length = Cast <to = 7> (total)
             frames = Range (zero, length, one)
@@ -119,7 +119,8 @@ def test_a_loop_runs_until_its_data_says(open_model):
 def test_a_loop_may_run_never_or_thousands_of_times(open_model):
     session = open_model(
         """g (float[2] x, int64 count) => (float[2] sum, float[?,2] all) {
-            sum, all = Loop (count, , x) <body = b (int64 i, bool c, float[2] v) => (bool c, float[2] u, float[2] v) {
+            sum, all = Loop (count, , x) <body = b (int64 i, bool c, float[2] v)
+                    => (bool c, float[2] u, float[2] v) {
                 u = Add (v, x)
             }>
         }"""
@@ -131,7 +132,70 @@ def test_a_loop_may_run_never_or_thousands_of_times(open_model):
     assert op_count(session) == 1
 
 
-RANDOM = """g (float[n] x, float[1,3] logits) => (float[n] a, float[n] b, float[50000] u, float[n] coins, int32[1,50000] c) {
+def test_a_branch_on_a_size_guards_its_index(open_model):
+    session = open_model(
+        """g (float[n] x) => (float y) <int64 zero = {0}, float none = {-1}> {
+            flags = Cast <to = 9> (x)
+            picked = Compress (x, flags)
+            count = Size (picked)
+            any = Greater (count, zero)
+            y = If (any) <then_branch = a () => (float t) { t = Gather (picked, zero) },
+                          else_branch = b () => (float t) { t = Identity (none) }>
+        }"""
+    )
+    assert [results(session, x=x)[0] for x in ([0, 4, 5], [0, 0], [3])] == [4, -1, 3]
+
+
+def test_a_loop_over_rows_needs_no_op_for_each(open_model):
+    session = open_model(
+        """g (float[n,2] x, int64 count) => (float[?,2] y) <int64[1] one = {1}, int64[1] axes = {0}> {
+            y = Loop (count, ) <body = b (int64[1] i, bool c) => (bool c, float[2] row) {
+                end = Add (i, one)
+                part = Slice (x, i, end)
+                row = Squeeze (part, axes)
+            }>
+        }"""
+    )
+    for rows in (6, 9, 40):
+        assert results(session, x=ramp(rows, 2), count=rows) == [ramp(rows, 2).tolist()]
+    assert op_count(session) == 2  # 0 is no size
+
+
+def test_counts_and_shapes_that_are_passed(open_model):
+    top = open_model("g (float[n] x, int64[1] k) => (float[?] y) { y, at = TopK (x, k) }")
+    for length, k in [(9, 2), (9, 9), (30, 5)]:
+        assert results(top, x=ramp(length), k=[k]) == [ramp(length)[::-1][:k].tolist()]
+    with pytest.raises(autotune.BadInputError, match="cannot be taken"):
+        top.run(None, {"x": ramp(3), "k": [4]})
+    reshape = open_model("g (float[n,12] x, int64[3] to) => (float[?,?,?] y) { y = Reshape (x, to) }")
+    for rows in (2, 5, 7):
+        assert results(reshape, x=ramp(rows, 12), to=[rows, 3, 4]) == [ramp(rows, 3, 4).tolist()]
+    assert (op_count(top), op_count(reshape)) == (1, 1)
+
+
+def test_a_range_of_floats_is_counted_in_f64(open_model):
+    session = open_model("g (float a, float b, float c) => (float[?] y) { y = Range (a, b, c) }")
+    assert len(results(session, a=0, b=0.3, c=0.1)[0]) == 4
+    with pytest.raises(autotune.BadInputError, match="no end"):
+        session.run(None, {"a": 0, "b": 1, "c": 0})
+
+
+def test_a_loop_with_only_a_count_obeys_its_body_and_outputs_share_no_memory(open_model):
+    session = open_model(
+        """g (float[1] x, int64 count) => (float[1] start, float[1] sum) <int64 two = {2}> {
+            start = Neg (x)
+            sum = Loop (count, , start) <body = b (int64 i, bool c, float[1] v) => (bool more, float[1] u) {
+                u = Add (v, start)
+                more = Less (i, two)
+            }>
+        }"""
+    )
+    assert results(session, x=[1], count=10) == [[-1], [-4]]
+    assert not np.shares_memory(*session.run(None, {"x": [1], "count": 0}))
+
+
+RANDOM = """g (float[n] x, float[1,3] logits)
+=> (float[n] a, float[n] b, float[50000] u, float[n] coins, int32[1,50000] c) {
     a = RandomNormalLike <mean = 1.0, scale = 2.0> (x)
     b = RandomNormalLike (x)
     u = RandomUniform <shape = [50000], low = 2.0, high = 4.0, seed = 7.0> ()

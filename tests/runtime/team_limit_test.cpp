@@ -38,7 +38,8 @@ TEST_CASE_FIXTURE(Caller,
                   "a moment without a core costs nothing, and one that lasts a little costs a moment") {
   int polls = 0;
   CHECK(run(1000, 2, [&](int) { return ++polls == 10 ? 1.0f : 0.0f; }) == 2);
-  CHECK(run(1000, 2, [&](int) { return ++polls / 2 == 30 ? 1.0f : 0.0f; }) == doctest::Approx(1.98).epsilon(0.005));
+  CHECK(run(1000, 2, [&](int) { return ++polls / 2 == 30 ? 1.0f : 0.0f; }) ==
+        doctest::Approx(1.98).epsilon(0.005));
 }
 
 }  // namespace

@@ -17,6 +17,7 @@ from .cut import Cut, Piece
 from .fused_op import FusedOp, KernelCall, Tensors
 from .options import Options
 from .weights import PackedWeights
+from .writer import Layout
 
 Spec = dict[str, Any]
 
@@ -33,7 +34,7 @@ class _Run:
 
     def __init__(self, ops: Mapping[Piece, FusedOp], needed: set[Node], options: Options) -> None:
         specs: dict[Node, Spec] = {}
-        layouts = {}
+        layouts: dict[Node, Layout] = {}
         for piece, fused in ops.items():
             signature = fused.op.identity.signature
             for node, spec in zip(

@@ -9,7 +9,6 @@ from compiling import compiled, fallbacks, fused_ops, relative_error, transforme
 from torch import nn
 
 from autotune import info
-
 from autotune._torch.fused_op import KernelCall
 
 
