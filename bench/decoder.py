@@ -51,7 +51,7 @@ def open_decoder(library: str, head_size: int, model: str, store: str, threads: 
 def llama_seconds(gguf: str, step: Inputs, threads: int) -> float:
     """Of a prompt it computes only the last logits, where an ONNX model gives them all."""
     prompt, tokens = (0, 8) if step["cached"] else (step["new"], 0)
-    sizes = ["-p", prompt, "-n", tokens, "-d", step["cached"], "-t", threads, "-r", 2]
+    sizes = ["-p", prompt, "-n", tokens, "-d", step["cached"], "-t", threads, "-r", 2, "-fa", 1]
     printed = subprocess.run(
         ["llama-bench", "-m", gguf, "-o", "json", *map(str, sizes)], capture_output=True, check=True
     )
