@@ -94,7 +94,7 @@ struct CodeDots {
   template <int Rows>
   __attribute__((noinline)) static void multiply_tile(const Row* rows, i64 row_count, const char* first_strip,
                                                       i64 strip_count, i64 blocks, Floats* totals) {
-    constexpr i64 kPrefetchBytes = 1024;
+    constexpr i64 kPrefetchBytes = 2560;
     const char* strips[kVectors];
     // A vector past the edge repeats the first, and is never finished.
     for (int v = 0; v < kVectors; ++v)
@@ -107,10 +107,13 @@ struct CodeDots {
       AT_KEEP_LOOP
       for (int first = 0; first < F::kBlock / 4; first += 8)
         multiply_words<Rows>(rows, strips, offset, first, sums);
+      // Near a strip's end, what comes next is its place in the next tile.
+      const i64 ahead = offset + kPrefetchBytes, strip_bytes = blocks * Decoder::kBytes;
+      const i64 wanted = ahead < strip_bytes ? ahead : ahead + (kVectors - 1) * strip_bytes;
       AT_UNROLL
       for (int v = 0; v < kVectors; ++v) {
         for (i64 line = 0; Rows <= 2 && line < Decoder::kBytes; line += 64)
-          prefetch(strips[v] + offset + kPrefetchBytes + line);
+          prefetch(strips[v] + wanted + line);
         const Decoder decoder(strips[v] + offset);
         const Floats zero = decoder.whole_zero(), scale = decoder.scale();
         AT_UNROLL
