@@ -10,7 +10,8 @@ install(FILES ${DLPACK_INCLUDE_DIR}/dlpack/dlpack.h DESTINATION ${CMAKE_INSTALL_
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/autotune)
 install(EXPORT autotune NAMESPACE autotune:: FILE autotune-targets.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(package/autotune-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES cmake/autotune-config.cmake ${PROJECT_BINARY_DIR}/package/autotune-config-version.cmake
+install(FILES cmake/autotune-config.cmake cmake/AutotuneKernel.cmake cmake/AutotuneFlags.cmake
+              ${PROJECT_BINARY_DIR}/package/autotune-config-version.cmake
         DESTINATION ${package_folder})
 
 file(RELATIVE_PATH headers_from_pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})

@@ -12,9 +12,9 @@ autotune_add_onnx_proto(autotune_driver driver_onnx)
 # Committed kernels go stale when any file that shapes their code changes.
 file(GLOB_RECURSE generator_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/codegen/*.cpp ${PROJECT_SOURCE_DIR}/codegen/*.h)
 list(FILTER generator_files EXCLUDE REGEX "/codegen/(fusion|graph|reference)/")
-foreach(file op/graph_op.cpp spec/wrapper.cpp spec/number_printer.cpp spec/dialects.cpp spec/support_headers.cpp
+foreach(file op/graph_op.cpp spec/wrapper.cpp spec/call_writer.cpp spec/buffer.cpp spec/number_printer.cpp spec/dialects.cpp spec/support_headers.cpp
              spec/reads.h workers/clang/headers.cpp workers/clang/link.cpp toolchain/cpu/cpu_toolchain.cpp
-             toolchain/cuda/cuda_toolchain.cpp ../configs/cuda_devices.json)
+             toolchain/cuda/cuda_toolchain.cpp toolchain/opencl/opencl_toolchain.cpp ../configs/cuda_devices.json)
   list(APPEND generator_files ${CMAKE_CURRENT_SOURCE_DIR}/${file})
 endforeach()
 list(JOIN generator_files "|" joined_files)
@@ -32,7 +32,8 @@ autotune_use_room(autotune driver cli)
 target_compile_definitions(autotune PRIVATE AUTOTUNE_VERSION="${PROJECT_VERSION}")
 # Their JSON is slow to optimise. With -O0, every room would link their copies of the standard templates.
 target_compile_options(autotune PRIVATE $<$<CONFIG:Release>:-O1>)
-install(TARGETS autotune RUNTIME DESTINATION bin)
+set_target_properties(autotune PROPERTIES EXPORT_NAME command)
+install(TARGETS autotune EXPORT autotune RUNTIME DESTINATION bin)
 
 include(api/DriverLibrary.cmake)
 

@@ -1,9 +1,11 @@
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+find_path(OPENCL_INCLUDE_DIR CL/cl.h REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_path(RAPIDJSON_INCLUDE_DIR rapidjson/encodedstream.h REQUIRED)
 
 add_library(runtime_needs INTERFACE)
-target_include_directories(runtime_needs INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/include ${DLPACK_INCLUDE_DIR})
+target_include_directories(runtime_needs INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/include ${DLPACK_INCLUDE_DIR}
+                                                   ${OPENCL_INCLUDE_DIR})
 target_link_libraries(runtime_needs INTERFACE nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 # base/fmt_library.cpp stands in for libfmt.
 if(fmt_VERSION_MAJOR EQUAL 9)
@@ -17,7 +19,7 @@ autotune_add_room(runtime LAYERS base text system store device profile load exec
 target_include_directories(runtime_base PRIVATE ${XXHASH_INCLUDE_DIR})
 target_include_directories(runtime_text PRIVATE ${RAPIDJSON_INCLUDE_DIR})
 # Little of these runs in a call, and their JSON would be half of the library.
-foreach(folder text store load profile session)
+foreach(folder base text store device load profile session)
   target_compile_options(runtime_${folder} PRIVATE $<$<CONFIG:Release>:$<IF:$<CXX_COMPILER_ID:Clang>,-Oz,-Os>>)
 endforeach()
 foreach(folder profile api)

@@ -39,6 +39,7 @@ struct Sources {
   std::string host;           // NAME_tiling_func.cpp
   std::string device;         // NAME_op_kernel.cpp, or .cu
   std::vector<DeviceKernel> kernels;
+  std::vector<std::string> host_flags, device_flags;  // beside those of every config
 };
 
 struct GeneratorOptions {

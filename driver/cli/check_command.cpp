@@ -64,8 +64,13 @@ CheckCases read_check_cases(const Arguments& arguments, const driver::GivenInput
       }
       for (const std::string& layout : listed_values(arguments, "layout")) {
         std::unique_ptr<driver::Workload> op = op_from(bytes, path, given, arguments);
-        if (dtype) op = driver::with_input_dtype(*op, bytes, path, *dtype, given, dims_from(arguments));
-        if (!layout.empty()) op = driver::with_layout(*op, driver::parse_layout(layout));
+        if (!op->info().is_users_kernel()) {
+          if (dtype) op = driver::with_input_dtype(*op, bytes, path, *dtype, given, dims_from(arguments));
+          if (!layout.empty()) op = driver::with_layout(*op, driver::parse_layout(layout));
+        } else if (dtype || !layout.empty()) {
+          const driver::Layout strides = driver::parse_layout(layout.empty() ? "declared" : layout);
+          op = op_from(driver::varied_spec(bytes, path, dtype, strides), path, given, arguments);
+        }
         cases.subjects.push_back(
             {op->info().identifier, std::string(dtype ? dtype_name(*dtype) : ""), layout});
         cases.ops.push_back(std::move(op));
@@ -168,7 +173,7 @@ Command check_command() {
                {"rtol", "[DTYPE=]X", "a relative tolerance, in place of the derived bounds"},
                {"debug", "", "list mismatches, and the ranges of actual, expected and delta"},
                {"max-mismatches", "N", "how many --debug lists for an output (default 20)"},
-               {"profile", "", "time each config that passes"},
+               {"profile", "", "time each config that passes, and a spec's reference function"},
                {"num-prerun", "N", "untimed calls before those (default 10)"},
                {"num-iterations", "N", "timed calls (default 1000, or as many as take 2 s)"},
                {"seed", "S", "for the sample data and the random configs"}}),

@@ -106,6 +106,8 @@ void print_check_text(const CheckSubject& subject, const driver::CheckResult& re
     print_line(fmt::format("  note: for {:.3g}% of the elements, a wide range of answers counts as correct",
                            100 * share));
   }
+  if (result.reference_ns)
+    print_line(fmt::format("  the reference: {} a call", time_text(*result.reference_ns)));
   for (const driver::CheckedConfig& one : result.configs) {
     if (one.verdict.ok() && !one.time_ns && one.differences.empty()) continue;
     print_line(fmt::format("  {} ({})", one.origin, tuner::to_text(one.config)));
@@ -129,6 +131,7 @@ void print_check_json(const CheckSubject& subject, const driver::CheckResult& re
                {"failed", {{"compile", 0}, {"crash", 0}, {"timeout", 0}, {"wrong", 0}}},
                {"elements", result.elements},
                {"vague_elements", result.vague_elements}});
+  if (result.reference_ns) line["reference_ns"] = *result.reference_ns;
   for (const driver::CheckedConfig& one : result.configs) {
     const std::string status(tuner::status_name(one.verdict.status));
     nlohmann::ordered_json entry = {

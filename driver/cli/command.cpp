@@ -10,6 +10,7 @@
 #include <cmath>
 
 #include "driver/cli/print.h"
+#include "driver/core/flags.h"
 #include "driver/jobs/tune.h"
 #include "runtime/base/error.h"
 #include "runtime/system/files.h"
@@ -140,7 +141,7 @@ driver::Settings reading_settings(const Arguments& arguments) {
   driver::Settings settings{
       .store = arguments.text("store").value_or(""), .cancelled = interrupted, .on_note = print_note};
   for (const std::string& flags : arguments.texts("compile-options")) {
-    std::ranges::move(split_words(flags, " \t\n"), std::back_inserter(settings.compile_options));
+    std::ranges::move(driver::split_flags(flags), std::back_inserter(settings.compile_options));
   }
   return settings;
 }

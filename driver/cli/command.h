@@ -82,9 +82,8 @@ inline constexpr Option kCacheOption{"cache", "hot|cold",
                                      Given::AlsoInEnvironment};
 
 inline constexpr std::string_view kGivenSourcesNeedSpec =
-    "given sources can only be built, by `compile`: searching or running them needs a spec, which names "
-    "their knobs and "
-    "arguments; `autotune init KERNEL` writes one to start from";
+    "given sources are for `compile`, which searches them with --search and --spec or --candidates; other "
+    "commands need a spec, and `autotune init KERNEL` writes one to start from";
 
 // A folder stands for its .json and .onnx files, in order of name.
 std::vector<std::string> expand_folders(const std::vector<std::string>& paths);

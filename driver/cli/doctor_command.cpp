@@ -7,6 +7,7 @@
 #include "driver/cli/command.h"
 #include "driver/cli/print.h"
 #include "driver/jobs/run.h"
+#include "driver/measure/meters.h"
 #include "driver/toolchain/target.h"
 #include "runtime/base/error.h"
 #include "runtime/system/cpu.h"
@@ -53,6 +54,24 @@ Diagnosis examine_threads() {
   return {"threads", true, path};
 }
 
+Diagnosis examine_counters() {
+  if (driver::Meters().has("cycles"))
+    return {"counters", true, "cycles, instructions and misses are logged for specs"};
+  return {"counters", false, "perf_event_open gives no hardware counters, so none are logged",
+          "it takes kernel.perf_event_paranoid of 2 or less, and a machine that does not hide them", false};
+}
+
+Diagnosis examine_energy() {
+  const bool of_cpu = driver::Meters().has("energy"),
+             of_gpu = driver::Meters(driver::Meters::Of::Gpu).has("energy");
+  if (of_cpu || of_gpu)
+    return {"energy", true,
+            fmt::format("RAPL {}, NVML {}", of_cpu ? "counts it" : "is absent",
+                        of_gpu ? "counts it" : "is absent")};
+  return {"energy", false, "neither RAPL nor NVML counts it, so none is logged",
+          "it takes readable /sys/class/powercap/intel-rapl:*/energy_uj, or one NVIDIA GPU", false};
+}
+
 Diagnosis examine_store(const std::string& root) {
   const char* remedy = "give --store DIR, or set AUTOTUNE_HOME, to a folder that can be written";
   try {
@@ -95,7 +114,7 @@ int examine(const Arguments& arguments) {
   for (const driver::TargetKind* kind : driver::target_kinds())
     std::ranges::move(kind->diagnose(), std::back_inserter(findings));
   findings.insert(findings.end(), {examine_compiler(), examine_pipeline(settings), examine_threads(),
-                                   examine_store(settings.store)});
+                                   examine_counters(), examine_energy(), examine_store(settings.store)});
   bool usable = true;
   nlohmann::ordered_json report;
   std::vector<std::vector<std::string>> rows;

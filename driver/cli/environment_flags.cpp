@@ -19,6 +19,15 @@ std::string_view unquoted(std::string_view text) {
   return is_quoted ? text.substr(1, text.size() - 2) : text;
 }
 
+// A value in quotes may hold a semicolon.
+std::string_view first_item(std::string_view list) {
+  const std::size_t equals = list.find('='), end = list.find(';');
+  if (equals >= end || equals + 1 >= list.size() || (list[equals + 1] != '"' && list[equals + 1] != '\''))
+    return list.substr(0, end);
+  const std::size_t close = list.find(list[equals + 1], equals + 2);
+  return list.substr(0, close == std::string_view::npos ? end : list.find(';', close));
+}
+
 std::string checked_value(const Option& option, std::string_view variable, std::string_view key,
                           std::string value) {
   const Arguments alone{.values = {{std::string(option.name), {value}}}};
@@ -41,7 +50,7 @@ void add_environment_flags(const std::vector<Option>& options, Arguments& argume
   for (const char* variable : {kFlags, kDebugFlags}) {
     const char* text = std::getenv(variable);
     for (std::string_view rest = unquoted(trimmed(text != nullptr ? text : "")); !rest.empty();) {
-      const std::string_view item = rest.substr(0, rest.find(';'));
+      const std::string_view item = first_item(rest);
       rest.remove_prefix(std::min(item.size() + 1, rest.size()));
       const std::size_t equals = item.find('=');
       const std::string_view key = trimmed(item.substr(0, equals), " \t\r\n-");

@@ -37,7 +37,8 @@ int write_starting_spec(const Arguments& arguments) {
     bad_input("{} exists; --force replaces it", output);
   const driver::StartingSpecOptions options{
       arguments.text("entry").value_or(""),
-      to_file ? driver::parent_folder(driver::join_path(driver::working_folder(), output)) : ""};
+      to_file ? driver::parent_folder(driver::join_path(driver::working_folder(), output)) : "",
+      arguments.list("runtime")};
   const Json spec = driver::starting_spec(arguments.operands.front(), options, reading_settings(arguments));
   if (to_file) driver::write_output_file(output, spec_text(spec) + "\n");
   if (arguments.flag("json")) {
@@ -55,12 +56,13 @@ int write_starting_spec(const Arguments& arguments) {
 
 Command init_command() {
   return {"init",
-          "Write a starting spec for a C++ or CUDA kernel, from its signature",
+          "Write a starting spec for a C, C++, CUDA or OpenCL kernel, from its signature",
           "FILE",
           1,
           1,
           {{"output", "FILE", "write it here, and not to standard output"},
            {"entry", "NAME", "the kernel, where the file has several"},
+           {"runtime", "NAME,...", "the numbers that callers pass: integers become symbols"},
            {"force", "", "replace the output if it exists"},
            kCompileOptionsOption},
           write_starting_spec};

@@ -145,7 +145,11 @@ int print_log(const Arguments& arguments) {
     for (tuner::Subject& subject : log.subjects()) recordings.push_back({std::move(subject)});
     if (recordings.empty()) print_note(fmt::format("no trials are logged in {}", store.root()));
     found_all = keep_named(recordings, &store, arguments);
-    for (Recording& recording : recordings) recording.trials = log.trials(recording.subject.key);
+    for (Recording& recording : recordings) {
+      recording.trials = log.trials(recording.subject.key);
+      find_cost_objective(recording);
+      if (format == "t4") share_overheads(recording, log.runs(recording.subject.key));
+    }
   }
   for (Recording& recording : recordings) {
     std::erase_if(recording.trials,

@@ -90,6 +90,13 @@ OneSearch read_one_search(const std::string& path, const Arguments& arguments) {
     if (tuner::is_text_log(bytes)) {
       std::vector<LogLine> lines = tuner::parse_text_log(
           bytes, path, arguments.flag("provisional") ? tuner::Growth::MayGoOn : tuner::Growth::Ended);
+      if (const std::optional<int> last = arguments.integer("last", 1)) {
+        lines.erase(lines.begin(), lines.end() - std::min<std::ptrdiff_t>(*last, std::ssize(lines)));
+      } else if (std::vector<LogLine> retimed = tuner::retimed_lines(lines); !retimed.empty()) {
+        print_note(fmt::format("the last {} lines time the leaders again, so the winner is among them",
+                               retimed.size()));
+        lines = std::move(retimed);
+      }
       if (aim_of({}, arguments).goal == tuner::Goal::Greatest) {
         for (LogLine& line : lines) line.cost = -line.time;
       }
@@ -99,6 +106,7 @@ OneSearch read_one_search(const std::string& path, const Arguments& arguments) {
   }
   tuner::Recording recording = one_recording(std::move(recordings), arguments.text("op"), "with --op");
   mark_default_trial(recording);
+  tuner::find_cost_objective(recording);
   return {lines_by_aim(recording, aim_of(recording, arguments)), recording.subject};
 }
 
@@ -151,6 +159,7 @@ Command select_command() {
           1,
           {{"config-file", "FILE", "write the winner here, atomically"},
            {"topn", "N", "how many to print (5; 0 is all)", Given::AlsoInEnvironment},
+           {"last", "N", "of a text log, choose among the last N lines alone"},
            {"provisional", "", "mark the config file as not final"},
            {"minimize", "NAME", "rank by the time or by one of the log's objectives, the least first"},
            {"maximize", "NAME", "the same, the greatest first"},

@@ -1,5 +1,7 @@
 #include "driver/expression/expression.h"
 
+#include <algorithm>
+
 #include "driver/expression/tree.h"
 #include "runtime/text/words.h"
 
@@ -85,6 +87,66 @@ class Evaluator {
   Fuel fuel_;
 };
 
+class SizeMaker {
+ public:
+  // Both follow the tree's names. `open` is null for a name that has a value.
+  SizeMaker(const Tree& tree, std::span<const Value> values, std::vector<const Size*> open)
+      : evaluator_(values, tree.slots, kUsualSteps), open_(std::move(open)) {}
+
+  Size size_of(const Node& node) {
+    if (!is_open(node)) return as_whole(evaluator_.value_of(node));
+    const std::vector<Node>& children = node.children;
+    if (node.kind == Kind::Name) return *open_[node.index];
+    if (node.kind == Kind::Conditional && !is_open(children[1]))
+      return size_of(children[is_true(evaluator_.value_of(children[1])) ? 0 : 2]);
+    if (node.kind == Kind::Call) return of_call(node.builtin->name, children);
+    if (node.kind != Kind::Binary) refuse();
+    const Size a = size_of(children[0]), b = size_of(children[1]);
+    switch (node.ops[0]) {
+      case Operator::Add:
+        return a + b;
+      case Operator::Subtract:
+        return a - b;
+      case Operator::Multiply:
+        return a * b;
+      case Operator::FloorDivide:
+        return floor_div(a, b);
+      case Operator::Modulo:
+        return a - floor_div(a, b) * b;
+      default:
+        refuse();
+    }
+  }
+
+ private:
+  [[noreturn]] static void refuse() {
+    bad_input("of a symbol it can take only + - * // %, min, max, ceil(a / b) and floor(a / b)");
+  }
+
+  bool is_open(const Node& node) const {
+    if (node.kind == Kind::Name) return open_[node.index] != nullptr;
+    return std::ranges::any_of(node.children, [&](const Node& child) { return is_open(child); });
+  }
+
+  Size of_call(std::string_view name, const std::vector<Node>& arguments) {
+    const Node& first = arguments[0];
+    if ((name == "ceil" || name == "floor") && first.kind == Kind::Binary &&
+        first.ops[0] == Operator::Divide) {
+      const Size a = size_of(first.children[0]), b = size_of(first.children[1]);
+      return floor_div(name == "ceil" ? a + b - 1 : a, b);
+    }
+    if (name == "int" && arguments.size() == 1) return size_of(first);
+    if ((name != "min" && name != "max") || arguments.size() < 2) refuse();
+    Size size = size_of(first);
+    for (const Node& next : std::span(arguments).subspan(1))
+      size = name == "min" ? min(size, size_of(next)) : max(size, size_of(next));
+    return size;
+  }
+
+  Evaluator evaluator_;
+  std::vector<const Size*> open_;
+};
+
 template <typename Step>
 auto quoting(std::string_view text, Step step) {
   const auto message = [&](const Error& error) {
@@ -112,6 +174,17 @@ Value Expression::evaluate(std::span<const Value> values, std::int64_t steps) co
 }
 
 Value Expression::evaluate(const Scope& scope) const { return evaluate(look_up(scope)); }
+
+Size Expression::to_size(const Scope& scope, const std::map<std::string, Size>& open) const {
+  Scope whole = scope;
+  std::vector<const Size*> sizes;
+  for (const std::string& name : names()) {
+    sizes.push_back(open.contains(name) ? &open.at(name) : nullptr);
+    if (sizes.back() != nullptr) whole.try_emplace(name);
+  }
+  const std::vector<Value> values = look_up(whole);
+  return quoting(text(), [&] { return SizeMaker(*tree_, values, sizes).size_of(tree_->root); });
+}
 
 std::vector<Value> Expression::look_up(const Scope& scope) const {
   std::vector<Value> values;

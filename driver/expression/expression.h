@@ -6,6 +6,7 @@
 #include <span>
 
 #include "driver/expression/value.h"
+#include "runtime/base/size.h"
 
 namespace autotune::driver::python {
 
@@ -28,6 +29,8 @@ class Expression {
   Value evaluate(const Scope& scope) const;
   // The values of names(), for the other evaluate().
   std::vector<Value> look_up(const Scope& scope) const;
+  // As a formula of the names in `open`, which hide those of the scope. It must be whole-number arithmetic.
+  Size to_size(const Scope& scope, const std::map<std::string, Size>& open) const;
 
  private:
   std::shared_ptr<const Tree> tree_;

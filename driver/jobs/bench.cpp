@@ -125,7 +125,8 @@ BenchResult bench(const Workload& workload, const Settings& settings, const Benc
 
   const WaitingLock quiet_machine = lock_machine(settings);
   const std::vector<ChosenKernel> chosen = ready_kernels(workload, builder, sizes, options.configs);
-  const bool with_floor = is_unit && options.with_floor && !find_compiler().program.empty();
+  const bool with_floor = is_unit && options.with_floor && builder.target().toolchain->traits.has_floor &&
+                          !find_compiler().program.empty();
   const Floors built = with_floor ? build_floors(builder, sizes) : Floors{};
   const auto testbed =
       is_unit ? Testbed::with_samples(builder, sizes, options.seed)

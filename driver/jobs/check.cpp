@@ -242,6 +242,8 @@ CheckResult check_at(const Workload& workload, Builder& builder, const SymbolVal
       if (result.configs[i].verdict.ok())
         profile_config(testbed, chosen[i].kernel, *options.profile, result.configs[i]);
     }
+    if (op.info().reference == "entry")
+      result.reference_ns = op.oracle(builder, sizes)->reference_ns(testbed.inputs(0));
   }
   try {
     if (!workload.is_cut()) withdraw_what_failed(builder, sizes, *verifier, kernels, findings, options);

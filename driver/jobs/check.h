@@ -46,7 +46,8 @@ struct CheckResult {
   std::int64_t elements = 0;        // of all outputs
   std::int64_t vague_elements = 0;  // for which the reference accepts nearly anything
   std::vector<CheckedConfig> configs;
-  std::string piece;  // its identifier, if this is of one piece of a model
+  std::string piece;                   // its identifier, if this is of one piece of a model
+  std::optional<double> reference_ns;  // if it is a function, and configs were timed
 };
 
 // An output's name in a file that also holds the inputs: NAME.out, if it replaces the input NAME.

@@ -1,11 +1,13 @@
 #include "driver/jobs/compile.h"
 
 #include "driver/jobs/op_problem.h"
+#include "driver/measure/verifier.h"
 #include "driver/results/ready_kernels.h"
 #include "driver/workload/join_pieces.h"
 #include "driver/workload/make_plan.h"
 #include "driver/workload/workload.h"
 #include "runtime/base/error.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver {
 
@@ -47,6 +49,13 @@ Compiled compile_pieces(const Workload& model, const Settings& settings, const C
 
 }  // namespace
 
+BuildPart parse_build_part(std::string_view name) {
+  const std::string stage = ascii_lower(name);
+  if (stage != "all" && stage != "host" && stage != "device")
+    bad_input("--stage takes all, host or device, not {}", quote_name(stage));
+  return stage == "all" ? BuildPart::All : stage == "host" ? BuildPart::Host : BuildPart::Device;
+}
+
 Compiled compile(const Workload& workload, const Settings& settings, const ConfigChoice& choice,
                  const Dims& dims, BuildPart part) {
   workload.require_whole();
@@ -86,6 +95,38 @@ Compiled compile(const Workload& workload, const Settings& settings, const Confi
     verify_if_fallback(builder, sizes, choice, chosen);
   }
   return compile_config(builder, std::move(chosen), mode, part);
+}
+
+Compiled compile_header(const Workload& workload, const Settings& settings, const ConfigChoice& choice,
+                        const Dims& dims) {
+  const Op& op = workload.whole();
+  if (!op.info().is_users_kernel())
+    bad_input("--emit header is for a kernel spec; --output-path keeps the sources of a generated op");
+  Builder builder(op, settings);
+  std::vector<SizedConfig> buckets;
+  ChosenKernel chosen;
+  for (const SizeBucket& bucket : plan_buckets(op.signature(), dims)) {
+    chosen = choose_kernel(builder, bucket.sizes, choice);
+    // Sizes that share a config share a bucket.
+    if (!buckets.empty() && buckets.back().config == chosen.kernel.config && bucket.low.size() == 1) {
+      buckets.back().high = bucket.high;
+      continue;
+    }
+    if (chosen.kernel.library.empty() && runs_here(builder.target())) {
+      build_chosen(builder, {&chosen, 1}, codegen::TilingMode::Frozen);
+      require_right_default(builder, bucket.sizes, chosen.kernel);
+    }
+    buckets.push_back({bucket.low, bucket.high, chosen.kernel.config});
+  }
+  return {op.header(buckets),
+          chosen.kernel.config,
+          chosen.origin,
+          builder.target().name,
+          chosen.threads,
+          "",
+          {},
+          op.info().identifier,
+          op.info().id};
 }
 
 Compiled compile_config(Builder& builder, ChosenKernel chosen, codegen::TilingMode mode, BuildPart part) {

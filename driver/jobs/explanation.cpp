@@ -20,6 +20,12 @@ std::string reasons_text(const tuner::SearchResult& found, const KernelSource& s
   return fmt::format("Rank 1 wins by {}.", fmt::join(reasons, ", and by "));
 }
 
+std::string cost_text(const tuner::Resources& measures) {
+  std::vector<std::string> parts;
+  for (const auto& [name, value] : measures) parts.push_back(fmt::format("{} {:.4g}", name, value));
+  return fmt::format("The ranks go by the spec's objective, and rank 1 has {}.", fmt::join(parts, ", "));
+}
+
 std::string limit_text(const Limit& limit) {
   constexpr double kNear = 1.25;
   if (std::isnan(limit.ratio)) return {};
@@ -35,7 +41,9 @@ std::string limit_text(const Limit& limit) {
 }  // namespace
 
 std::string explain(const tuner::SearchResult& found, const KernelSource& source, const Limit& limit) {
-  const std::string reasons = reasons_text(found, source), bound = limit_text(limit);
+  const tuner::Resources& measures = found.top.front().resources;
+  const std::string reasons = reasons_text(found, source),
+                    bound = measures.contains(tuner::kCostName) ? cost_text(measures) : limit_text(limit);
   return reasons + (reasons.empty() || bound.empty() ? "" : " ") + bound;
 }
 

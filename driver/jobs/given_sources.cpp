@@ -1,9 +1,12 @@
 #include "driver/jobs/given_sources.h"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 
 #include "codegen/graph/names.h"
+#include "driver/core/memo.h"
+#include "driver/spec/ask_reads.h"
 #include "driver/spec/inspector.h"
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
@@ -67,6 +70,40 @@ class GivenOp : public Op {
   Unit unit_;
 };
 
+// The store's memory of one compile. It keeps none that may read files which its key does not cover.
+class KeptLibrary {
+ public:
+  KeptLibrary(const Builder& builder, BuildPart stage, const std::string& key) {
+    const Settings& settings = builder.settings();
+    const auto is_self_contained = [](const std::string& flag) {
+      return std::ranges::any_of(
+                 std::array{"-D", "-U", "-O", "-W", "-m", "-g", "-std=", "-ffast-math", "-fno-"},
+                 [&](const char* start) { return flag.starts_with(start); }) &&
+             !flag.starts_with("-Wl,");
+    };
+    const auto names_absolute_path = [](const auto& file) {
+      return std::ranges::any_of(scan_source(file.second).includes,
+                                 [](const auto& one) { return one.name.starts_with('/'); });
+    };
+    if (settings.output_path.empty() &&
+        std::ranges::all_of(join_flag_values(settings.compile_options), is_self_contained) &&
+        folders_in_variable("CPATH").empty() && folders_in_variable("CPLUS_INCLUDE_PATH").empty() &&
+        std::ranges::none_of(builder.op().kernel_source(builder.target(), {})->user_files()->texts,
+                             names_absolute_path))
+      memo_.emplace(
+          settings.store, "compiled",
+          Hasher().add(builder.build_id()).add(key).add(std::to_string(static_cast<int>(stage))).hex());
+  }
+
+  std::optional<std::string> read() const { return memo_ ? memo_->read() : std::nullopt; }
+  void write(const std::string& library) const {
+    if (memo_) memo_->write(library, Memo::MakesStore::Yes);
+  }
+
+ private:
+  std::optional<Memo> memo_;
+};
+
 std::string usual_name(const GivenSources& given) {
   const std::string header = std::filesystem::path(given.tiling_header).filename();
   if (header.size() > kHeaderEnding.size() + 1 && header.ends_with(kHeaderEnding))
@@ -89,6 +126,12 @@ void add_config(Unit& unit, const std::string& text, const SourceFiles& files, c
   for (const RecordDeclaration& record :
        Inspector(files, false, {}, settings.cancelled).ask({{header}, Dialect::Cpp}).records)
     fields.insert(fields.end(), record.members.begin(), record.members.end());
+  std::string initializer;
+  for (const Variable& field : fields) {
+    if (unit.config.contains(field.name))
+      initializer += fmt::format(".{}={},", field.name, macro_text(unit.config.at(field.name)));
+  }
+  unit.macros.push_back(fmt::format("-DAUTOTUNE_TILING={{{}}}", initializer));
   for (const auto& [name, value] : unit.config) {
     if (!codegen::is_symbol_name(name)) continue;
     unit.macros.push_back(fmt::format("-DAUTOTUNE_CONFIG_{}={}", name, macro_text(value)));
@@ -146,11 +189,22 @@ Compiled compile_given(const GivenSources& given, const Settings& settings, Buil
   for (const auto& [path, text] : unit.files.texts) hasher.add(path).add(text);
   info.id = hasher.hex();
 
+  hasher.add(info.identifier).add(unit.sources.tiling_header).add(unit.sources.host).add(unit.sources.device);
+  for (const std::string& macro : unit.macros) hasher.add(macro);
+  const std::string key = hasher.hex();
   const tuner::Config unit_config = unit.config;
   const GivenOp op(std::move(info), std::move(unit));
   Builder builder(op, settings);
-  return compile_config(builder, {{"", unit_config}, "given", builder.settings().threads},
-                        codegen::TilingMode::Frozen, stage);
+  const KeptLibrary kept(builder, stage, key);
+  if (std::optional<std::string> library = kept.read()) {
+    return {
+        std::move(*library),  unit_config, "cache", builder.target().name, builder.settings().threads, "", {},
+        op.info().identifier, op.info().id};
+  }
+  Compiled compiled = compile_config(builder, {{"", unit_config}, "given", builder.settings().threads},
+                                     codegen::TilingMode::Frozen, stage);
+  kept.write(compiled.library);
+  return compiled;
 }
 
 }  // namespace autotune::driver

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "driver/measure/meters.h"
 #include "runtime/base/dtype.h"
 #include "runtime/load/library.h"
 #include "tuner/space/problem.h"
@@ -52,9 +53,10 @@ struct RunSetup {
   std::string device;
   // Such a kernel may leak, and may depend on its data as a sort does, so every call gets its inputs afresh.
   bool is_users_kernel = false;
+  std::string verifier;  // as in Case
 
   void fields(auto& visit) {
-    visit(operands, input_count, symbols, threads, rotation_bytes, device, is_users_kernel);
+    visit(operands, input_count, symbols, threads, rotation_bytes, device, is_users_kernel, verifier);
   }
 };
 
@@ -117,8 +119,11 @@ struct RunReply {
   bool can_prepare = false;
   bool lost_cores = false;
   std::vector<double> steps_ns;  // in the last call
+  std::vector<Reading> readings;
 
-  void fields(auto& visit) { visit(status, message, samples_ns, can_prepare, lost_cores, steps_ns); }
+  void fields(auto& visit) {
+    visit(status, message, samples_ns, can_prepare, lost_cores, steps_ns, readings);
+  }
 };
 
 }  // namespace autotune::driver

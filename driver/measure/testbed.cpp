@@ -74,6 +74,7 @@ Testbed::Testbed(Builder& builder, const SymbolValues& sizes, Case first)
   overhead_seconds_ =
       0.1 + (tensor_bytes(signature, sizes) + setup_.rotation_bytes) / kSlowestMemoryBytesPerSecond;
   if (!on_host_) overhead_seconds_ += kGpuOverheadSeconds;
+  setup_.verifier = first.verifier;
   add_case(std::move(first));
 }
 
@@ -222,8 +223,8 @@ tuner::Verdict Testbed::verify(const Built& kernel, Rigour rigour, int case_inde
   // Aligned tensors come with their copies for a cold cache, which only timing needs.
   const bool skips_copies = case_index > 0 && setup_.rotation_bytes > 0;
   std::vector<Placement> placements = {skips_copies ? Placement::Front : Placement::Aligned};
-  // On a GPU, the user's kernel refuses tensors that are not aligned.
-  if (rigour == Rigour::Thorough && !(setup_.is_users_kernel && !on_host_))
+  // A user's CUDA kernel refuses tensors that are not aligned.
+  if (rigour == Rigour::Thorough && !(setup_.is_users_kernel && setup_.device == "cuda"))
     placements.insert(placements.begin(), {Placement::Back, Placement::Front});
   // A call's time may depend on its data, and only that on case 0 is known.
   const double timeout = case_index == 0 ? call_timeout() : std::max(call_timeout(), first_timeout_seconds_);
@@ -288,7 +289,10 @@ tuner::Timing Testbed::time(const Built& kernel, const tuner::TimingRequest& pla
   const auto known = slowest_call_seconds_.find(kernel.library);
   const double one_call = known != slowest_call_seconds_.end() ? 10 * known->second : call_timeout();
   RunReply reply = ask(kernel, request, call_timeout() + calls * (one_call + restore_seconds_));
-  return {{reply.status, std::move(reply.message)}, std::move(reply.samples_ns), reply.lost_cores};
+  tuner::Timing timing{
+      {reply.status, std::move(reply.message)}, std::move(reply.samples_ns), reply.lost_cores};
+  for (const Reading& reading : reply.readings) timing.measures[reading.name] = reading.value;
+  return timing;
 }
 
 std::vector<double> Testbed::time_steps(const Built& plan) {

@@ -19,8 +19,8 @@ constexpr std::size_t kMaxDiagnosticsBytes = 4000;
 Target target_for(const Op::Info& op, const std::string& name) {
   Target target = parse_target(name.empty() ? op.device : name);
   if (!op.device.empty() && op.device != target.device) {
-    bad_input("{} is a {} kernel, and cannot be built for {}", op.identifier, target_kind(op.device).language,
-              target.name);
+    bad_input("{} is {} {} kernel, and cannot be built for {}", op.identifier,
+              op.device == "opencl" ? "an" : "a", target_kind(op.device).language, target.name);
   }
   return target;
 }
@@ -92,12 +92,14 @@ Builder::Compilers& Builder::compilers() {
   return *compilers_;
 }
 
-std::vector<CompileResult> Builder::compile_in_two_steps(std::vector<CompileJob> jobs) {
-  const std::vector<std::string> flags = device_flags(compilers().include_folder);
+std::vector<CompileResult> Builder::compile_in_two_steps(std::vector<CompileJob> jobs,
+                                                         std::span<const codegen::Sources* const> sources) {
   std::vector<CompileJob> device_jobs;
   for (CompileJob& job : jobs) {
     CompileUnit& unit = job.units.back();
     const std::string image = unit.source + ".image.cpp";
+    const std::vector<std::string> flags =
+        device_flags(*sources[device_jobs.size()], compilers().include_folder);
     device_jobs.push_back({{{std::exchange(unit.source, image), image, flags}}});
   }
   std::vector<CompileResult> results = compilers().device->compile(device_jobs, settings_.cancelled);
@@ -151,8 +153,9 @@ std::vector<Library> Builder::build(std::span<const codegen::Sources> sources,
     jobs.push_back(write_job(hash, one, flags));
   }
 
-  const std::vector<CompileResult> results =
-      compilers().device ? compile_in_two_steps(jobs) : compilers().host.compile(jobs, settings_.cancelled);
+  const std::vector<CompileResult> results = compilers().device
+                                                 ? compile_in_two_steps(jobs, new_sources)
+                                                 : compilers().host.compile(jobs, settings_.cancelled);
   for (std::size_t i = 0; i < jobs.size(); ++i) {
     Library& library = libraries_[new_hashes[i]];
     if (results[i].ok) {
@@ -181,7 +184,7 @@ Library Builder::build_part(const tuner::Config& config, codegen::TilingMode mod
   if (job.units.empty()) bad_input("{} has no source of its own for that stage", op_.info().identifier);
   job.is_part = true;
   const bool is_image = compilers().device && part == BuildPart::Device;
-  if (is_image) job.units.front().flags = device_flags(compilers().include_folder);
+  if (is_image) job.units.front().flags = device_flags(sources, compilers().include_folder);
   CompilerPool& pool = is_image ? *compilers().device : compilers().host;
   const CompileResult result = pool.compile({&job, 1}, settings_.cancelled).front();
   if (!result.ok) return {failure(hash, result.diagnostics)};

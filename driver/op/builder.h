@@ -86,11 +86,13 @@ class Builder {
   tuner::Verdict failure(const std::string& hash, const std::string& diagnostics);
   // Compiles each job's last unit with the device compiler, and then the job with that unit's image in its
   // place.
-  std::vector<CompileResult> compile_in_two_steps(std::vector<CompileJob> jobs);
+  std::vector<CompileResult> compile_in_two_steps(std::vector<CompileJob> jobs,
+                                                  std::span<const codegen::Sources* const> sources);
   std::vector<std::string> added_features(const CompiledFeatures& compiled, const CompileJob& job);
   std::vector<std::string> write_sources(const std::string& folder, const codegen::Sources& sources) const;
-  std::vector<std::string> host_flags(const std::vector<std::string>& own, const std::string& include_folder);
-  std::vector<std::string> device_flags(const std::string& include_folder);
+  std::vector<std::string> host_flags(const codegen::Sources& sources, const std::vector<std::string>& own,
+                                      const std::string& include_folder);
+  std::vector<std::string> device_flags(const codegen::Sources& sources, const std::string& include_folder);
   std::vector<std::string> include_flags(const std::string& include_folder);
   std::string write_includes(const std::string& folder);
 

@@ -18,7 +18,9 @@ void append(std::vector<std::string>& flags, const std::vector<std::string>& mor
 std::string Builder::hash_of_build(const codegen::Sources& sources, const std::vector<std::string>& flags) {
   Hasher hasher;
   hasher.add(sources.tiling_header).add(sources.host).add(sources.device);
-  for (const std::string& flag : flags) hasher.add(flag);
+  for (const auto* some : {&flags, &sources.host_flags, &sources.device_flags}) {
+    for (const std::string& flag : *some) hasher.add(flag);
+  }
   return hasher.hex();
 }
 
@@ -61,12 +63,14 @@ std::vector<std::string> Builder::include_flags(const std::string& include_folde
   return flags;
 }
 
-std::vector<std::string> Builder::host_flags(const std::vector<std::string>& own,
+std::vector<std::string> Builder::host_flags(const codegen::Sources& sources,
+                                             const std::vector<std::string>& own,
                                              const std::string& include_folder) {
   std::vector<std::string> flags = {"-fPIC", "-fvisibility=hidden", "-fno-stack-protector"};
   append(flags, target_.toolchain->traits.host_flags);
   append(flags, include_flags(include_folder));
   append(flags, own);
+  append(flags, sources.host_flags);
   for (const std::string& option : source().own_options(settings_.compile_options)) {
     // The options are for the device compiler if there is one, but both sides must see the same macros and
     // headers.
@@ -75,9 +79,11 @@ std::vector<std::string> Builder::host_flags(const std::vector<std::string>& own
   return flags;
 }
 
-std::vector<std::string> Builder::device_flags(const std::string& include_folder) {
-  return target_.toolchain->device_flags(include_flags(include_folder), source().device_flags(),
-                                         source().own_options(settings_.compile_options));
+std::vector<std::string> Builder::device_flags(const codegen::Sources& sources,
+                                               const std::string& include_folder) {
+  std::vector<std::string> options = sources.device_flags;
+  append(options, source().own_options(settings_.compile_options));
+  return target_.toolchain->device_flags(include_flags(include_folder), source().device_flags(), options);
 }
 
 CompileJob Builder::write_job(const std::string& hash, const codegen::Sources& sources,
@@ -85,7 +91,7 @@ CompileJob Builder::write_job(const std::string& hash, const codegen::Sources& s
   const std::string folder = scratch_folder() + "/" + hash;
   CompileJob job{.library = folder + ".so", .has_all_headers = op_.info().is_users_kernel()};
   for (const std::string& unit : write_sources(folder, sources)) {
-    job.units.push_back({unit, unit + ".o", host_flags(flags, compilers().include_folder)});
+    job.units.push_back({unit, unit + ".o", host_flags(sources, flags, compilers().include_folder)});
   }
   if (const UserFiles* files = source().user_files()) {
     job.link_cxx_library = true;
@@ -96,7 +102,7 @@ CompileJob Builder::write_job(const std::string& hash, const codegen::Sources& s
 
 std::string Builder::keep_folder(const tuner::Config& config, codegen::TilingMode mode, BuildPart part) {
   const codegen::Sources sources = sources_of(config, mode, part);
-  const std::vector<std::string> flags = host_flags(source().compiler_flags(), "include");
+  const std::vector<std::string> flags = host_flags(sources, source().compiler_flags(), "include");
   const std::string hash = Hasher().add(op_.info().id).add(hash_of_build(sources, flags)).hex();
   std::string folder = fmt::format("{}/{}-{:.12}", settings_.output_path, op_.info().identifier, hash);
   write_sources(folder, sources);
@@ -107,7 +113,7 @@ std::string Builder::keep_folder(const tuner::Config& config, codegen::TilingMod
   if (const std::string_view name = target_.toolchain->traits.device_compiler;
       !name.empty() && part != BuildPart::Host) {
     write_build_file(fmt::format("{}/device/{}_flags.txt", folder, name),
-                     fmt::format("{}\n", fmt::join(device_flags("include"), "\n")));
+                     fmt::format("{}\n", fmt::join(device_flags(sources, "include"), "\n")));
   }
   return folder;
 }

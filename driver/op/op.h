@@ -60,6 +60,18 @@ struct Work {
   double product_flops = 0;         // of matrix products; other arithmetic is not counted
 };
 
+// Of a config whose spec has an objective.
+struct Assessment {
+  std::optional<double> cost;  // the less the better; the time stands in if there is none
+  std::string broken_limit;
+};
+
+// A config, and the sizes that it is for.
+struct SizedConfig {
+  std::vector<std::int64_t> low, high;
+  tuner::Config config;
+};
+
 class Op {
  public:
   struct Info {
@@ -72,10 +84,12 @@ class Op {
     std::vector<std::shared_ptr<const Tensor>> values;
 
     // The rest is for a kernel that the user wrote.
-    std::string device;                    // the only one that it runs on
-    std::string reference;                 // what judges it: "entry", "graph", "outputs" or "default"
+    std::string device;     // the only one that it runs on
+    std::string reference;  // what judges it: "entry", "graph", "outputs", "verifier" or "default"
     std::optional<double> budget_seconds;  // these hold unless the caller sets either
     std::optional<int> trials;
+    std::vector<std::string> reported;         // outputs that are measurements
+    std::vector<std::string> measures_needed;  // of the machine's, by its objective
 
     bool is_users_kernel() const { return !reference.empty(); }
   };
@@ -101,6 +115,13 @@ class Op {
   virtual std::unique_ptr<Oracle> oracle(Builder& builder, const SymbolValues& sizes) const;
   virtual Work work(const SymbolValues& sizes) const = 0;
 
+  // `measured` has the time in milliseconds, and whatever else there is.
+  virtual Assessment assess(const tuner::Config& /*config*/, const SymbolValues& /*sizes*/,
+                            const tuner::Resources& /*measured*/) const {
+    return {};
+  }
+  // C that gives these configs to the user's own build. Empty for an op whose source is not theirs.
+  virtual std::string header(std::span<const SizedConfig> /*buckets*/) const { return {}; }
   // The op as a manifest holds it.
   virtual std::string stored_source() const = 0;
   // Null for an op that is not a graph.

@@ -139,6 +139,11 @@ void Evidence::add(const Case& one) {
   const std::vector<bool> none;
   for (std::size_t k = 0; k < is_bounded_.size(); ++k) {
     const codegen::Expected& bounds = one.expected.at(k);
+    if (!one.rules.empty() && one.rules[k].is_unjudged) {
+      is_bounded_[k] = true;
+      shows_work_ |= !one.verifier.empty();
+      continue;
+    }
     if (bounds.is_sampled) {
       const codegen::Expected part = codegen::computed_part(bounds);
       is_bounded_[k] = is_bounded_[k] || is_mostly_bounded(part, none);

@@ -16,6 +16,7 @@ struct OutputRules {
   std::vector<bool> unwritten;  // by the reference, so that they have no bounds; empty if none is
   bool must_leave_unwritten = false;
   std::optional<double> most_total_error;  // summed over the elements, from Expected::value
+  bool is_unjudged = false;                // by any bounds, as its spec asks
 };
 
 struct Case {
@@ -23,6 +24,7 @@ struct Case {
   std::vector<codegen::Expected> expected;  // if empty, only a kernel's conduct is checked
   std::vector<OutputRules> rules;           // for each output, or empty
   std::string label;                        // what sets it apart from the first: "large values"
+  std::string verifier;                     // the library of the user's function that judges the outputs
 };
 
 // Everything here throws WorkFailed if the reference cannot be built or run.
@@ -38,6 +40,8 @@ class Oracle {
   // Comes after first_case(). Nothing if the op has no such data, or the reference cannot answer for it.
   virtual std::optional<Case> further_case(int index, std::uint64_t seed) = 0;
   virtual Case case_of(std::vector<Tensor> inputs) = 0;
+  // The time of one call of a reference that is a function.
+  virtual std::optional<double> reference_ns(std::span<const Tensor> /*inputs*/) { return std::nullopt; }
   // Those on which a kernel must be right, whichever it was tuned for.
   virtual std::vector<int> thread_counts() const = 0;
 };

@@ -18,6 +18,7 @@
 #include "runtime/store/usage.h"
 #include "runtime/system/files.h"
 #include "runtime/text/words.h"
+#include "tuner/recorded/text_log.h"
 
 namespace autotune::driver {
 namespace {
@@ -138,6 +139,11 @@ std::optional<ChosenKernel> committed_kernel(Builder& builder, const SymbolValue
 ConfigChoice parse_config_choice(std::string_view text) {
   using Kind = ConfigChoice::Kind;
   ConfigChoice choice{.kind = Kind::Default};
+  if (text.starts_with('{')) {
+    for (const auto& [name, value] : tuner::parse_config_text(text))
+      choice.overrides[name] = tuner::to_text(value);
+    return choice;
+  }
   for (std::size_t start = 0; start <= text.size();) {
     const std::string_view word = text.substr(start, text.find_first_of(", ", start) - start);
     if (const std::size_t equals = word.find('='); equals != std::string_view::npos) {

@@ -19,7 +19,8 @@ struct ConfigChoice {
   std::map<std::string, std::string> overrides;  // knobs to change in that config
 };
 
-// "best", "default", "rank:2" or "random:7", and after it or alone "KNOB=VALUE,KNOB=VALUE". Throws BadInput.
+// "best", "default", "rank:2" or "random:7", and after it or alone "KNOB=VALUE,KNOB=VALUE"; or a JSON object
+// of knobs. Throws BadInput.
 ConfigChoice parse_config_choice(std::string_view text);
 
 // The intact ranks that serve these sizes: of this very build, or else of the build that the runtime would

@@ -2,21 +2,20 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <filesystem>
 
+#include "driver/core/memo.h"
 #include "driver/core/message.h"
 #include "driver/spec/inspector.h"
 #include "driver/spec/support_headers.h"
 #include "driver/toolchain/compilers.h"
 #include "driver/toolchain/generator_identity.h"
 #include "runtime/base/hash.h"
-#include "runtime/store/layout.h"
+#include "runtime/system/files.h"
 
 namespace autotune::driver {
 namespace {
 
 constexpr double kReadTimeoutSeconds = 300;
-constexpr std::size_t kMostAnswersKept = 256;
 
 // No list depends on this machine, since an op's id must not.
 std::vector<std::string> cpu_targets() {
@@ -45,7 +44,7 @@ ReadUnit unit_of(const ReadQuestion& question, const std::string& source, Dialec
   if (!spec.tiling_header.empty() && spec.tiling_header != source) unit.sources.push_back(spec.tiling_header);
   unit.sources.push_back(source);
   unit.targets = dialect == Dialect::Nvrtc ? gpu_targets() : cpu_targets();
-  if (spec.is_cuda && dialect != Dialect::Nvrtc) unit.targets = {unit.targets.back()};
+  if (spec.is_cuda() && dialect != Dialect::Nvrtc) unit.targets = {unit.targets.back()};
   if (!question.last_resorts.empty()) {
     add_each(unit.flags, "-iquote", question.include_folders);
     add_each(unit.flags, "-iquote", question.last_resorts);
@@ -53,7 +52,7 @@ ReadUnit unit_of(const ReadQuestion& question, const std::string& source, Dialec
   add_each(unit.flags, "-I", question.include_folders);
   // NVRTC must keep the headers of its own toolkit, whichever CPATH names.
   std::vector<std::string> options;
-  add_each(options, spec.is_cuda ? "-isystem" : "-I", folders_in_variable("CPATH"));
+  add_each(options, spec.is_cuda() ? "-isystem" : "-I", folders_in_variable("CPATH"));
   add_each(options, "", spec.options);
   add_each(options, "-isystem", folders_in_variable("CPLUS_INCLUDE_PATH"));
   add_each(unit.flags, "", clang_flags(dialect, source, options));
@@ -63,13 +62,17 @@ ReadUnit unit_of(const ReadQuestion& question, const std::string& source, Dialec
 ReadJob job_of(const ReadQuestion& question) {
   const KernelSpec& spec = question.spec;
   ReadJob job{.roots = question.roots};
-  if (spec.is_cuda) job.units.push_back(unit_of(question, spec.kernel.source, Dialect::Nvrtc));
+  if (spec.is_cuda()) job.units.push_back(unit_of(question, spec.kernel.source, Dialect::Nvrtc));
   std::set<std::string> sources = {spec.kernel.source};
   if (!spec.tiling_header.empty()) sources.insert(spec.tiling_header);
   if (spec.host) sources.insert(spec.host->source);
   if (spec.reference) sources.insert(spec.reference->source);
-  for (const std::string& source : sources)
-    job.units.push_back(unit_of(question, source, dialect_of(spec, source)));
+  if (spec.verifier) sources.insert(spec.verifier->source);
+  for (const std::string& source : sources) {
+    // A source that may be C may also be C++, and the id must not wait to learn which.
+    const Dialect dialect = dialect_of(spec, source);
+    job.units.push_back(unit_of(question, source, dialect == Dialect::C ? Dialect::Cpp : dialect));
+  }
   for (const tuner::Knob& knob : spec.knobs) {
     std::ranges::transform(knob.values, std::back_inserter(job.knobs.emplace_back(knob.name).values),
                            macro_text);
@@ -108,64 +111,19 @@ bool still_holds(Reads& reads) {
          std::ranges::none_of(reads.absent, path_exists);
 }
 
-void forget_oldest(const std::string& folder) {
-  const std::vector<std::string> names = list_folder(folder);
-  if (names.size() <= kMostAnswersKept) return;
-  std::error_code ignored;
-  const auto written = [&](const std::string& name) {
-    return std::filesystem::last_write_time(folder + "/" + name, ignored);
-  };
-  std::filesystem::remove(folder + "/" + std::ranges::min(names, {}, written), ignored);
-}
-
-// The store's memory of one question. Without it an answer is only slower, so no fault here is an error.
-class KeptAnswer {
- public:
-  KeptAnswer(const ReadJob& job, const Settings& settings)
-      : settings_(settings), name_(Hasher().add(generator_identity()).add(encode(job)).hex()) {}
-
-  std::optional<Reads> read() const {
-    try {
-      const std::string file = try_read_file(folder() + "/" + name_).value_or("");
-      const std::optional<std::string> bytes = layout::unseal(file);
-      if (!bytes) return std::nullopt;
-      auto reads = decode<Reads>(*bytes);
-      if (!still_holds(reads)) return std::nullopt;
-      if (encode(reads) != *bytes) write(reads);
-      return reads;
-    } catch (const Error&) {
-      return std::nullopt;
-    }
-  }
-
-  void write(const Reads& reads) const {
-    try {
-      const Store store(settings_.store);
-      // A --store that is not there yet may be a slip of the pen.
-      if (!settings_.store.empty() && !path_exists(store.root() + "/kernels")) return;
-      store.create();
-      layout::publish_unless_present(folder() + "/" + name_, layout::seal(encode(reads)));
-      forget_oldest(folder());
-    } catch (const Error&) {
-      return;
-    }
-  }
-
- private:
-  std::string folder() const { return Store(settings_.store).root() + "/reads"; }
-
-  const Settings& settings_;
-  std::string name_;
-};
-
 }  // namespace
 
 std::optional<Reads> ask_reads(const ReadQuestion& question, const Settings& settings) {
   const ReadJob job = job_of(question);
-  const KeptAnswer kept(job, settings);
-  if (std::optional<Reads> reads = kept.read()) return reads;
-  std::optional<Reads> reads = ask_worker(job, question.spec.is_cuda, settings.cancelled);
-  if (reads && still_holds(*reads)) kept.write(*reads);
+  const Memo kept(settings.store, "reads", Hasher().add(generator_identity()).add(encode(job)).hex());
+  if (const std::optional<std::string> bytes = kept.read()) {
+    if (auto reads = decode<Reads>(*bytes); still_holds(reads)) {
+      if (encode(reads) != *bytes) kept.write(encode(reads));
+      return reads;
+    }
+  }
+  std::optional<Reads> reads = ask_worker(job, question.spec.is_cuda(), settings.cancelled);
+  if (reads && still_holds(*reads)) kept.write(encode(*reads));
   return reads;
 }
 

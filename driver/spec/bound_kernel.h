@@ -9,10 +9,13 @@ namespace autotune::driver {
 struct Buffer {
   ArgumentSpec spec;  // with its name filled in
   DType dtype = DType::F32;
-  std::vector<std::int64_t> shape;
+  std::vector<std::int64_t> shape;  // at the kernel's sizes
+  Shape sizes, strides;             // as formulas of the symbols
+  std::vector<Expression> padded;   // the shape that a config sees, if that depends on knobs
   BufferUse use = BufferUse::Read;
   int alignment = 1;
-  int slot = -1;  // among the op's inputs and then outputs; none for scratch
+  int slot = -1;         // among the op's inputs and then outputs; none for scratch
+  int output_slot = -1;  // the same, but for an update that of its result
 
   std::int64_t count() const;
   std::int64_t bytes() const { return count() * byte_size(dtype); }
@@ -22,30 +25,56 @@ struct Buffer {
 
 // What a parameter or a field is given.
 struct Binding {
-  enum class Kind { Buffer, Number, Tiling, Context };
+  enum class Kind {
+    Buffer,
+    BufferBefore,  // for a verifier: an updated tensor as it was
+    Scalar,        // the one element of a buffer
+    Number,
+    Struct,
+    LocalMemory,  // `value` is its bytes
+    Tiling,
+    Context,
+  };
   Kind kind = Kind::Number;
   Variable variable;
   std::size_t buffer = 0;
-  Expression value;  // of the knobs and the kernel's scope
+  Expression value;              // of the knobs and the kernel's scope
+  std::vector<Binding> members;  // those of a struct that the spec sets
+};
+
+struct BoundCall {
+  StepSpec step;
+  std::vector<Binding> parameters;
+  std::optional<std::size_t> result;  // the buffer that takes it
+  bool is_c = false;
 };
 
 struct BoundKernel {
   KernelSpec spec;
   SourceFiles files;
   Declarations declarations;
-
-  python::Scope scope;  // the constants, and the numbers that no config changes
+  SymbolValues sizes;                // the least, until at() gives others
+  python::Scope scope;               // the constants, and the numbers that no config changes, at those sizes
+  std::map<std::string, Size> open;  // the numbers that follow the symbols
   tuner::Space space;
   std::vector<Buffer> buffers;
   Signature signature;
-  std::vector<Binding> entry, reference, host;  // one for each parameter
-  std::vector<Binding> fields;                  // those that the spec sets
+  std::vector<BoundCall> steps;
+  BoundCall judge;              // the reference function, or the verifier
+  std::vector<Binding> host;    // one for each parameter
+  std::vector<Binding> fields;  // those that the spec sets
   std::vector<std::string> notes;
 
+  BoundKernel at(const SymbolValues& other_sizes) const;
   python::Scope scope_with(const tuner::Config& config) const;
+  bool is_knob(const std::string& name) const;
+  bool is_open(const Expression& expression) const;
   // A grid's size may be the bare name of a field, which the host function computes.
   bool is_computed_field(const Expression& expression) const;
 };
+
+// The bindings of these calls, each followed by those of its members.
+std::vector<const Binding*> all_bindings(std::span<const BoundCall> calls);
 
 // Throws BadInput, naming the argument or the knob that does not fit.
 BoundKernel bind_kernel(KernelSpec spec, SourceFiles files, Declarations declarations);

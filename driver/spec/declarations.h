@@ -22,9 +22,17 @@ struct CType {
   bool is_reference = false;
   std::string record;       // a struct's name, if it is one or points to one
   std::string record_file;  // where that is defined
+  std::string
+      record_spelling;    // as a declaration needs it: C may want `struct`, and a template its arguments
+  bool is_local = false;  // points to OpenCL's local memory
+  int bytes = 0;          // of a struct
+  // Of a parameter that is written as an array, outermost first: a number or an expression of other
+  // parameters.
+  std::vector<std::string> extents;
 
   void fields(auto& visit) {
-    visit(spelling, form, element, lanes, alignment, is_const, is_tiling, is_reference, record, record_file);
+    visit(spelling, form, element, lanes, alignment, is_const, is_tiling, is_reference, record, record_file,
+          record_spelling, is_local, bytes, extents);
   }
 };
 
@@ -32,20 +40,30 @@ struct Variable {
   std::string name;  // empty for a parameter that has none
   CType type;
   bool has_initializer = false;  // of a struct's member
+  int offset = 0;                // of a struct's member, in bytes
+  std::string passed_value;      // the constant that a call in the source gives this parameter, if one does
+  std::vector<Variable>
+      members;  // of a parameter's struct; those of a struct within it are named outer.inner
 
-  void fields(auto& visit) { visit(name, type, has_initializer); }
+  void fields(auto& visit) { visit(name, type, has_initializer, offset, passed_value, members); }
 };
 
 struct FunctionDeclaration {
   std::string name;  // with its namespaces
   CType result;
   std::vector<Variable> parameters;
-  bool is_kernel = false;    // __global__
+  bool is_kernel = false;    // __global__ or __kernel
   bool is_external = false;  // neither static nor inline
   bool is_template = false;
   bool is_valid = true;
+  bool is_c = false;
+  bool is_helper = false;                     // a function other than main calls it
+  std::vector<Variable> template_parameters;  // one that is a type has no form
 
-  void fields(auto& visit) { visit(name, result, parameters, is_kernel, is_external, is_template, is_valid); }
+  void fields(auto& visit) {
+    visit(name, result, parameters, is_kernel, is_external, is_template, is_valid, is_c, is_helper,
+          template_parameters);
+  }
 };
 
 struct RecordDeclaration {
@@ -55,7 +73,7 @@ struct RecordDeclaration {
   void fields(auto& visit) { visit(name, members); }
 };
 
-// The source says what is wanted: `auto* autotune_function_N = &NAME;` and `using autotune_tiling = NAME;`.
+// The source says what is wanted: `auto* autotune_function_N = &NAME;` and `typedef NAME autotune_tiling;`.
 struct InspectJob {
   std::string source;  // a path
   std::vector<std::string> flags;
@@ -75,9 +93,11 @@ struct Inspection {
   std::vector<std::string> redefined_macros;
   std::vector<std::string> undeclared_names;
   std::string errors;  // in the user's files
+  int error_count = 0;
 
   void fields(auto& visit) {
-    visit(asked, functions, tiling, records, device_variables, redefined_macros, undeclared_names, errors);
+    visit(asked, functions, tiling, records, device_variables, redefined_macros, undeclared_names, errors,
+          error_count);
   }
 };
 

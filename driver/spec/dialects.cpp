@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "driver/core/flags.h"
 #include "driver/spec/support_headers.h"
 #include "driver/toolchain/cuda/nvrtc.h"
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
 #include "runtime/system/environment.h"
 #include "runtime/system/files.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver {
 namespace {
@@ -37,10 +39,12 @@ std::string toolkit_headers() {
 
 bool sets_macro(const std::string& flag) { return flag.starts_with("-D") || flag.starts_with("-U"); }
 
+bool follows_knobs(const std::string& flag) { return flag.find("${") != std::string::npos; }
+
 void add_cuda_host_flags(std::vector<std::string>& flags) {
   // Clang's own search for a toolkit fails on those that are newer than it is.
-  flags.insert(flags.end(),
-               {"-xcuda", "--cuda-host-only", "-nocudainc", "-nocudalib", "--cuda-path=/dev/null"});
+  flags.insert(flags.end(), {"-xcuda", "--cuda-host-only", "-nocudainc", "-nocudalib",
+                             "--cuda-path=/dev/null", "-Xclang", "-fcuda-allow-variadic-functions"});
   if (const std::string headers = toolkit_headers(); headers.empty()) {
     flags.insert(flags.end(), {"-include", std::string(kBareCudaHeader)});
   } else {
@@ -79,26 +83,33 @@ bool UsersSource::may_pass_target() const {
 
 std::vector<std::string> clang_flags(Dialect dialect, const std::string& source,
                                      const std::vector<std::string>& options) {
+  const bool is_c = dialect == Dialect::C, is_own = is_c || dialect == Dialect::Cpp;
   // Without -fno-finite-loops, a candidate that hangs could be compiled into one that seems to work.
   std::vector<std::string> flags = {
       "-std=c++20",          "-O3", "-fno-math-errno", "-fno-strict-aliasing", "-fno-finite-loops",
       "-ffunction-sections", "-w",  "-Wno-narrowing",  "-Wno-register"};
-  if (source.ends_with(".c")) flags.emplace_back("-Drestrict=__restrict");
-  if (dialect == Dialect::Cpp) flags.emplace_back("-fopenmp-simd");
+  if (dialect == Dialect::OpenCl) flags = {"-xcl", "-cl-std=CL2.0", "-w"};
+  if (is_c) {
+    flags.front() = "-std=gnu17";
+    // GCC takes both, and much old code relies on that.
+    flags.insert(flags.end(), {"-xc", "-Wno-implicit-int", "-Wno-implicit-function-declaration"});
+  } else if (source.ends_with(".c") && dialect != Dialect::OpenCl) {
+    flags.emplace_back("-Drestrict=__restrict");
+  }
+  if (is_own) flags.emplace_back("-fopenmp-simd");
   if (dialect == Dialect::CudaHost) add_cuda_host_flags(flags);
   if (dialect == Dialect::Nvrtc) flags.insert(flags.end(), {"-D__CUDACC__", "-D__CUDACC_RTC__"});
-  if (dialect == Dialect::CppBesideCuda || dialect == Dialect::Nvrtc) {
+  if (dialect == Dialect::BesideDevice || dialect == Dialect::Nvrtc) {
     flags.insert(flags.end(), {"-D__host__=", "-D__device__="});
     if (const std::string headers = toolkit_headers(); !headers.empty())
       flags.insert(flags.end(), {"-isystem" + headers, "-isystem" + headers + "/cccl"});
   }
   std::ranges::copy_if(options, std::back_inserter(flags), [&](const std::string& flag) {
-    if (flag.starts_with(kForcedIncludeFlag)) return dialect != Dialect::CppBesideCuda;
-    if (dialect != Dialect::Cpp)
-      return sets_macro(flag) || flag.starts_with("-isystem") || flag.starts_with("-idirafter");
-    // Every source is compiled as C++, so a standard of C's cannot hold.
-    return flag == "-fopenmp" ||
-           !(is_link_flag(flag) || (flag.starts_with("-std=") && flag.find("++") == std::string::npos));
+    if (follows_knobs(flag)) return false;
+    if (flag.starts_with(kForcedIncludeFlag)) return dialect != Dialect::BesideDevice;
+    if (!is_own) return sets_macro(flag) || flag.starts_with("-isystem") || flag.starts_with("-idirafter");
+    if (flag.starts_with("-std=")) return is_c == (flag.find("++") == std::string::npos);
+    return flag == "-fopenmp" || !is_link_flag(flag);
   });
   return flags;
 }
@@ -112,6 +123,7 @@ std::vector<std::string> users_nvrtc_flags(const std::vector<std::string>& optio
     flags.insert(flags.end(), {"-I" + headers, "-I" + headers + "/cccl"});
   std::string standard = "--std=c++17";
   for (const std::string& flag : options) {
+    if (flag.empty() || follows_knobs(flag)) continue;
     if (starts(flag, {"-std=", "--std="})) {
       standard = flag;
     } else if (flag.starts_with("-isystem")) {
@@ -125,6 +137,53 @@ std::vector<std::string> users_nvrtc_flags(const std::vector<std::string>& optio
   }
   flags.push_back(standard);
   return flags;
+}
+
+std::vector<std::string> users_opencl_flags(const std::vector<std::string>& options) {
+  std::vector<std::string> flags = {"-w"};
+  std::ranges::copy_if(options, std::back_inserter(flags), [](const std::string& flag) {
+    return !flag.empty() && !follows_knobs(flag) && !is_link_flag(flag) && !flag.starts_with("-O");
+  });
+  return flags;
+}
+
+std::vector<std::string> knob_flags(const std::vector<std::string>& options, const python::Scope& scope) {
+  std::vector<std::string> flags;
+  for (const std::string& option : options) {
+    if (!follows_knobs(option)) continue;
+    std::string flag;
+    std::size_t at = 0;
+    for (std::size_t open = 0; (open = option.find("${", at)) != std::string::npos;) {
+      const std::size_t close = option.find('}', open);
+      if (close == std::string::npos) bad_input("the option {} lacks a closing brace", quote_name(option));
+      const python::Value value =
+          python::Expression(option.substr(open + 2, close - open - 2)).evaluate(scope);
+      flag += option.substr(at, open - at);
+      flag += std::holds_alternative<std::string>(value) ? std::get<std::string>(value)
+              : python::is_integer(value)                ? std::to_string(python::as_integer(value))
+                                                         : macro_text(python::as_real(value));
+      at = close + 1;
+    }
+    flag += option.substr(at);
+    for (std::string& word :
+         option.starts_with("${") ? join_flag_values(split_flags(flag)) : std::vector{flag}) {
+      if (is_link_flag(word) || word.starts_with("-I") || word.starts_with("-i") || word.starts_with("@"))
+        bad_input("a knob gives the option {}, but every config must read the same files", quote_name(word));
+      flags.push_back(std::move(word));
+    }
+  }
+  return flags;
+}
+
+std::string entry_for(const std::string& entry, const tuner::Config& config) {
+  const auto is_letter = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
+  std::string text;
+  for (auto at = entry.begin(); at != entry.end();) {
+    const auto end = std::max(std::find_if_not(at, entry.end(), is_letter), at + 1);
+    const std::string word(std::exchange(at, end), end);
+    text += config.contains(word) ? macro_text(config.at(word)) : word;
+  }
+  return text;
 }
 
 std::vector<std::string> join_flag_values(const std::vector<std::string>& words) {

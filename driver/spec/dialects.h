@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "driver/expression/expression.h"
 #include "driver/op/op.h"
 #include "driver/spec/source_files.h"
 
@@ -25,13 +26,23 @@ class UsersSource : public KernelSource {
 // How Clang takes a source.
 enum class Dialect {
   Cpp,
-  CppBesideCuda,  // the options are NVRTC's, and a shared header may say __host__ __device__
-  CudaHost,       // a CUDA source, for its declarations and its host functions
-  Nvrtc,          // a CUDA source, preprocessed as NVRTC would, which does not say what it reads
+  C,
+  OpenCl,
+  BesideDevice,  // C++, with a device compiler's options; a shared header may say __host__ __device__
+  CudaHost,      // a CUDA source, for its declarations and its host functions
+  Nvrtc,         // a CUDA source, preprocessed as NVRTC would, which does not say what it reads
 };
 std::vector<std::string> clang_flags(Dialect dialect, const std::string& source,
                                      const std::vector<std::string>& options);
 std::vector<std::string> users_nvrtc_flags(const std::vector<std::string>& options);
+
+std::vector<std::string> users_opencl_flags(const std::vector<std::string>& options);
+
+// The options that hold ${EXPRESSION}, with its value in that place. The functions above leave those out. One
+// that is nothing else may give any number of flags. Throws BadInput if one would name a file.
+std::vector<std::string> knob_flags(const std::vector<std::string>& options, const python::Scope& scope);
+// With each knob's value in place of its name.
+std::string entry_for(const std::string& entry, const tuner::Config& config);
 
 // Joins `-I dir` and the like into single words.
 std::vector<std::string> join_flag_values(const std::vector<std::string>& words);

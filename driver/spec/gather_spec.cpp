@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "driver/core/folders.h"
 #include "driver/spec/ask_reads.h"
 #include "driver/spec/copy_layout.h"
 #include "driver/spec/spec_data.h"
 #include "runtime/base/error.h"
 #include "runtime/system/environment.h"
 #include "runtime/system/files.h"
+#include "runtime/text/words.h"
 
 namespace autotune::driver {
 namespace {
@@ -111,10 +113,8 @@ class SpecGatherer {
       host = !host.empty() ? follow_path(folder_, host) : is_in_header ? header : source;
       paths_.emplace_back("/tiling/host/source", host);
     }
-    if (spec_.reference) {
-      spec_.reference->source = follow_path(folder_, spec_.reference->source);
-      paths_.emplace_back("/reference/source", spec_.reference->source);
-    }
+    if (std::optional<FunctionSpec>& judge = spec_.reference ? spec_.reference : spec_.verifier)
+      paths_.emplace_back("/reference/source", judge->source = follow_path(folder_, judge->source));
     for (const auto& [pointer, path] : paths_) gatherer.add_source(path);
     if (!spec_.reference_graph.empty())
       gatherer.add_file(
@@ -215,8 +215,12 @@ class SpecGatherer {
     Json& kernel = document_["kernel"];
     kernel.erase("include_dirs");
     kernel["options"] = options_;
-    kernel["language"] = spec_.is_cuda ? "cuda" : "c++";
-    if (!spec_.is_cuda && !kernel.contains("alignment") && is_aligned)
+    // Op ids fix the word for a source whose name decides its language, so one that overrules its name has
+    // another.
+    const bool overrules_name = spec_.kernel.source.ends_with(".c") && kernel["language"].is_string() &&
+                                ascii_lower(kernel["language"].get<std::string>()) != "c";
+    kernel["language"] = spec_.launches() ? spec_.device : overrules_name ? "cpp" : "c++";
+    if (!spec_.launches() && !kernel.contains("alignment") && is_aligned)
       kernel["alignment"] = kWidestVectorBytes;
     return {std::move(document_), std::move(files)};
   }
@@ -243,7 +247,19 @@ class SpecGatherer {
 }  // namespace
 
 StoredSpec gather_spec(Json document, const std::string& path, const Settings& settings) {
-  return SpecGatherer(std::move(document), folder_of_spec(path), settings.compile_options).gather(settings);
+  if (!document.contains("files"))
+    return SpecGatherer(std::move(document), folder_of_spec(path), settings.compile_options).gather(settings);
+  const ScratchFolder folder;
+  for (const auto& [name, text] : document["files"].items()) {
+    const std::string inside = join_path(folder.path(), name);
+    if (!document["files"].is_object() || !text.is_string() ||
+        !inside.starts_with(join_path(folder.path(), "") + "/"))
+      bad_input("'files' must give the text of each file by a relative path");
+    write_build_file(inside, text.get<std::string>());
+  }
+  document.erase("files");
+  return SpecGatherer(std::move(document), real_folder(folder.path()), settings.compile_options)
+      .gather(settings);
 }
 
 }  // namespace autotune::driver

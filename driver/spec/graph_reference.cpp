@@ -49,7 +49,7 @@ GraphReference::GraphReference(const BoundKernel& kernel) : kernel_(kernel) {
   std::vector<const Buffer*> inputs, outputs;
   for (const Buffer& buffer : kernel.buffers) {
     if (buffer.is_input()) inputs.push_back(&buffer);
-    if (buffer.is_output()) outputs.push_back(&buffer);
+    if (buffer.is_output() && !buffer.spec.is_reported) outputs.push_back(&buffer);
   }
   const auto passed =
       std::span(signature.inputs).first(signature.inputs.size() - graph_->info().values.size());
@@ -124,7 +124,8 @@ std::vector<codegen::Expected> GraphReference::expected(std::span<const Tensor> 
 
   std::vector<codegen::Expected> expected;
   for (const Buffer& buffer : kernel_.buffers) {
-    if (!buffer.is_output()) continue;
+    if (buffer.spec.is_reported) expected.emplace_back();
+    if (!buffer.is_output() || buffer.spec.is_reported) continue;
     codegen::Expected& one =
         expected.emplace_back(std::move(answers[std::ranges::find(outputs_, &buffer) - outputs_.begin()]));
     one.low.shape = one.high.shape = one.value.shape = buffer.shape;

@@ -43,10 +43,10 @@ struct HiddenByErrors : Error {
   throw HiddenByErrors(fmt::format("{} does not compile far enough to be read:\n{}", source, found.errors));
 }
 
-// The function that was asked for first. Errors elsewhere are for each config's compile to report.
-FunctionDeclaration require_function(const FunctionSpec& wanted, const Inspection& found,
+// The answer to the question of that index. Errors elsewhere are for each config's compile to report.
+FunctionDeclaration require_function(const FunctionSpec& wanted, const Inspection& found, std::size_t index,
                                      const SourceFiles& files) {
-  if (!found.asked[0].name.empty() && found.asked[0].is_valid) return found.asked[0];
+  if (!found.asked[index].name.empty() && found.asked[index].is_valid) return found.asked[index];
   const std::string bare = wanted.entry.substr(0, wanted.entry.find('<'));
   const auto named = std::ranges::find(found.functions, bare, &FunctionDeclaration::name);
   if (named == found.functions.end()) {
@@ -84,14 +84,18 @@ class DeclarationReader {
 
   Declarations read() {
     if (!spec_.tiling_struct.empty()) read_field_names();
-    const bool shares_source = spec_.reference && spec_.reference->source == spec_.kernel.source;
-    std::vector<std::string> names = {spec_.kernel.entry};
-    if (shares_source) names.push_back(spec_.reference->entry);
+    const std::optional<FunctionSpec>& judge = spec_.reference ? spec_.reference : spec_.verifier;
+    const bool shares_source = judge && judge->source == spec_.kernel.source;
+    std::vector<std::string> names;
+    std::ranges::transform(spec_.steps, std::back_inserter(names), &StepSpec::entry);
+    if (shares_source) names.push_back(judge->entry);
     Inspection found = ask(spec_.kernel.source, names);
-    if (!found.errors.empty() && pass_knobs_named_by_parameters(spec_.kernel))
+    if (!found.errors.empty() && pass_knobs_named_by_parameters(spec_.kernel.source, names))
       found = ask(spec_.kernel.source, names);
-
-    known_.entry = require_function(spec_.kernel, found, files_);
+    for (std::size_t i = 0; i < spec_.steps.size(); ++i) {
+      (i == 0 ? known_.entry : known_.later_entries.emplace_back()) =
+          require_function({spec_.kernel.source, names[i]}, found, i, files_);
+    }
     if (!found.redefined_macros.empty()) {
       bad_input(
           "the source defines {0} itself, so that knob would change nothing: put its #define inside #ifndef "
@@ -100,35 +104,35 @@ class DeclarationReader {
     }
     known_.tiling = found.tiling;
     known_.device_variables = found.device_variables;
-    if (shares_source) {
-      found.asked.erase(found.asked.begin());
-    } else if (spec_.reference) {
-      found = ask(spec_.reference->source, {spec_.reference->entry});
-    }
-    if (spec_.reference) known_.reference = require_function(*spec_.reference, found, files_);
+    if (judge && !shares_source) found = ask(judge->source, {judge->entry});
+    if (judge) known_.reference = require_function(*judge, found, found.asked.size() - 1, files_);
     if (spec_.host) read_host();
     return std::move(known_);
   }
 
  private:
   Inspection ask(const std::string& source, std::vector<std::string> functions, bool with_macros = true) {
-    tuner::Config macros;
+    tuner::Config config, macros;
+    python::Scope scope = spec_.constants;
     for (const tuner::Knob& knob : spec_.knobs) {
-      if (with_macros && std::ranges::count(known_.passed_knobs, knob.name) == 0)
-        macros[knob.name] = knob.values[(knob.initial + shift_) % knob.values.size()];
+      config[knob.name] = knob.values[(knob.initial + shift_) % knob.values.size()];
+      scope[knob.name] = to_python(config[knob.name]);
+      if (with_macros && known_.is_macro(knob.name)) macros[knob.name] = config[knob.name];
     }
+    for (std::string& function : functions) function = entry_for(function, config);
+    std::vector<std::string> flags = knob_flags(spec_.options, scope);
+    std::erase_if(flags, [](const std::string& flag) { return !flag.starts_with("-D"); });
     return inspector_.ask({with_tiling_header(spec_, files_, source), dialect_of(spec_, source), macros,
-                           std::move(functions), spec_.tiling_struct});
+                           std::move(functions), spec_.tiling_struct, std::move(flags)});
   }
 
-  bool pass_knobs_named_by(const std::vector<Variable>& variables) {
-    const std::size_t before = known_.passed_knobs.size();
+  bool take_knobs_named_by(const std::vector<Variable>& variables, std::vector<std::string>& taken) {
+    const std::size_t before = taken.size();
     for (const tuner::Knob& knob : spec_.knobs) {
-      if (std::ranges::count(variables, knob.name, &Variable::name) > 0 &&
-          std::ranges::count(known_.passed_knobs, knob.name) == 0)
-        known_.passed_knobs.push_back(knob.name);
+      if (std::ranges::count(variables, knob.name, &Variable::name) > 0 && known_.is_macro(knob.name))
+        taken.push_back(knob.name);
     }
-    return known_.passed_knobs.size() > before;
+    return taken.size() > before;
   }
 
   // As a macro, a knob would hide the name that says it is not one.
@@ -141,15 +145,19 @@ class DeclarationReader {
       bad_input("{} has no struct {}{}", spec_.tiling_header, quote_name(spec_.tiling_struct),
                 names_hint(spec_.tiling_struct, found.records));
     }
-    pass_knobs_named_by(found.tiling.members);
+    take_knobs_named_by(found.tiling.members, known_.passed_knobs);
   }
 
-  bool pass_knobs_named_by_parameters(const FunctionSpec& wanted) {
+  // With no entries, of the functions that fill the tiling struct.
+  bool pass_knobs_named_by_parameters(const std::string& source, const std::vector<std::string>& entries) {
     bool passes_more = false;
-    for (const FunctionDeclaration& function : ask(wanted.source, {}, false).functions) {
-      if (wanted.entry.empty() ? fills_tiling(function)
-                               : function.name == wanted.entry.substr(0, wanted.entry.find('<')))
-        passes_more |= pass_knobs_named_by(function.parameters);
+    for (const FunctionDeclaration& function : ask(source, {}, false).functions) {
+      const auto names_it = [&](const std::string& entry) {
+        return function.name == entry.substr(0, entry.find('<'));
+      };
+      if (entries.empty() ? !fills_tiling(function) : std::ranges::none_of(entries, names_it)) continue;
+      passes_more |= take_knobs_named_by(function.parameters, known_.passed_knobs);
+      passes_more |= take_knobs_named_by(function.template_parameters, known_.template_knobs);
     }
     return passes_more;
   }
@@ -158,9 +166,10 @@ class DeclarationReader {
     const FunctionSpec& host = *spec_.host;
     const std::vector<std::string> names(host.entry.empty() ? 0 : 1, host.entry);
     Inspection found = ask(host.source, names);
-    if (!found.errors.empty() && pass_knobs_named_by_parameters(host)) found = ask(host.source, names);
+    if (!found.errors.empty() && pass_knobs_named_by_parameters(host.source, names))
+      found = ask(host.source, names);
     if (!host.entry.empty()) {
-      known_.host = require_function(host, found, files_);
+      known_.host = require_function(host, found, 0, files_);
       if (!fills_tiling(known_.host))
         bad_input("{} must take a pointer or a reference to {} that is not const, or return one",
                   quote_name(host.entry), spec_.tiling_struct);
@@ -209,24 +218,36 @@ Inspector::Inspector(const SourceFiles& files, bool is_cuda, std::vector<std::st
 }
 
 Inspection Inspector::ask(const Question& question) {
+  Inspection found = ask_in(question.dialect, question);
+  if (question.dialect != Dialect::C || found.errors.empty()) return found;
+  Inspection as_cpp = ask_in(Dialect::Cpp, question);
+  return as_cpp.error_count < found.error_count ? as_cpp : found;
+}
+
+Inspection Inspector::ask_in(Dialect dialect, const Question& question) {
   InspectJob job{scratch_.path() + "/question.cpp", include_flags_,
                  static_cast<int>(question.functions.size()),
                  fmt::format("{}/include/{}", scratch_.path(), kUserFolder)};
 #ifdef __x86_64__
   job.flags.emplace_back("-march=native");  // as for the default target, in case the source asks
 #endif
-  std::ranges::move(clang_flags(question.dialect, question.sources.back(), options_),
-                    std::back_inserter(job.flags));
-  std::string text = "#include \"autotune/kernel_abi.h\"\n";
+  std::ranges::move(clang_flags(dialect, question.sources.back(), options_), std::back_inserter(job.flags));
+  std::ranges::copy(question.flags, std::back_inserter(job.flags));
+  std::string text = dialect == Dialect::OpenCl ? "" : "#include \"autotune/kernel_abi.h\"\n";
   for (const auto& [name, value] : question.macros) {
     text += fmt::format("#define {} {}\n", name, macro_text(value));
     job.macros.push_back(name);
   }
   for (const std::string& source : question.sources)
     text += fmt::format("#include \"{}{}\"\n", kUserFolder, source);
-  if (!question.tiling_struct.empty())
-    text += fmt::format("using autotune_tiling = ::{};\n", question.tiling_struct);
-  for (std::size_t i = 0; i < question.functions.size(); ++i)
+  const bool is_cpp = dialect != Dialect::C && dialect != Dialect::OpenCl;
+  if (!question.tiling_struct.empty()) {
+    text += fmt::format(
+        fmt::runtime(is_cpp ? "typedef ::{0} autotune_tiling;\n"
+                            : "typedef struct {0} autotune_tiling_tag;\ntypedef {0} autotune_tiling;\n"),
+        question.tiling_struct);
+  }
+  for (std::size_t i = 0; is_cpp && i < question.functions.size(); ++i)
     text += fmt::format("auto* autotune_function_{} = &::{};\n", i, question.functions[i]);
   write_build_file(job.source, text);
 
@@ -237,6 +258,10 @@ Inspection Inspector::ask(const Question& question) {
   }
   auto found = decode<Inspection>(reply.bytes);
   erase_all(found.errors, job.user_folder);
+  for (std::size_t i = 0; !is_cpp && i < question.functions.size(); ++i) {
+    const auto named = std::ranges::find(found.functions, question.functions[i], &FunctionDeclaration::name);
+    if (named != found.functions.end()) found.asked[i] = *named;
+  }
   const auto shorten = [&](std::vector<Variable>& variables) {
     for (Variable& variable : variables) {
       std::string& file = variable.type.record_file;
@@ -250,8 +275,18 @@ Inspection Inspector::ask(const Question& question) {
 }
 
 Dialect dialect_of(const KernelSpec& spec, const std::string& source) {
-  if (!spec.is_cuda) return Dialect::Cpp;
-  return source == spec.kernel.source || source.ends_with(".cu") ? Dialect::CudaHost : Dialect::CppBesideCuda;
+  if (spec.is_cuda() && (source == spec.kernel.source || source.ends_with(".cu"))) return Dialect::CudaHost;
+  if (spec.launches() && source == spec.kernel.source) return Dialect::OpenCl;
+  if (spec.launches() && (spec.is_cuda() || !source.ends_with(".c"))) return Dialect::BesideDevice;
+  // The host function is compiled with the kernel's flags.
+  const auto is_c = [&](const std::string& path) {
+    return path.ends_with(".c") || (path.ends_with(".h") && spec.kernel.source.ends_with(".c"));
+  };
+  return spec.may_be_c && is_c(source) && (!spec.host || is_c(spec.host->source)) ? Dialect::C : Dialect::Cpp;
+}
+
+bool Declarations::is_macro(const std::string& knob) const {
+  return std::ranges::count(passed_knobs, knob) + std::ranges::count(template_knobs, knob) == 0;
 }
 
 std::vector<std::string> with_tiling_header(const KernelSpec& spec, const SourceFiles& files,
@@ -261,7 +296,7 @@ std::vector<std::string> with_tiling_header(const KernelSpec& spec, const Source
 }
 
 Declarations read_declarations(const KernelSpec& spec, const SourceFiles& files, const Cancelled& cancelled) {
-  Inspector inspector(files, spec.is_cuda, spec.options, cancelled);
+  Inspector inspector(files, spec.is_cuda(), spec.options, cancelled);
   std::size_t configs = 1;
   for (const tuner::Knob& knob : spec.knobs)
     configs = std::max(configs, std::min(knob.values.size(), kMostConfigsToRead));

@@ -6,6 +6,7 @@
 namespace autotune::driver {
 
 // Throws BadInput for a size that CUDA never allows. One that is known only at run time counts as its least.
-codegen::DeviceKernel describe_launch(const BoundKernel& kernel, const NumberPrinter& numbers);
+codegen::DeviceKernel describe_launch(const BoundKernel& kernel, const StepSpec& step,
+                                      const NumberPrinter& numbers);
 
 }  // namespace autotune::driver

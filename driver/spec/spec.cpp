@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <climits>
 #include <cmath>
-#include <iterator>
 #include <nlohmann/json.hpp>
-#include <sstream>
 
 #include "codegen/graph/json_fields.h"
 #include "codegen/graph/limits.h"
 #include "codegen/graph/names.h"
+#include "driver/core/flags.h"
 #include "runtime/text/words.h"
 
 namespace autotune::driver {
@@ -21,7 +20,6 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::size_t kMaxKnobValues = 65536;
 constexpr int kMaxAlignment = 4096;
-constexpr int kUsualCudaAlignment = 16;  // of a float4
 
 template <typename Step>
 void within(std::string_view key, Step step) {
@@ -80,8 +78,7 @@ std::vector<std::string> texts_at(const JsonFields& fields, std::string_view key
 // A list has a flag in each item, and a string has them all.
 std::vector<std::string> flags_at(const JsonFields& fields, std::string_view key) {
   if (!fields.has(key) || !fields.at(key).is_string()) return texts_at(fields, key);
-  std::istringstream words(fields.text(key));
-  return {std::istream_iterator<std::string>(words), {}};
+  return split_flags(fields.text(key));
 }
 
 Fill read_fill(const JsonFields& fields) {
@@ -115,14 +112,22 @@ ArgumentSpec read_argument(const Json& json, const std::string& name) {
   if (!json.is_object()) return {name, to_expression(json)};
   const JsonFields fields(json);
   fields.allow_only(
-      "name value shape dtype write_only read_only scratch partial constant range fill file checksum seed "
-      "variable "
-      "only_variable");
+      "name value shape strides padded dtype write_only read_only scratch partial constant runtime returned "
+      "reported range fill file checksum seed variable only_variable");
   ArgumentSpec argument{name.empty() ? optional_line(fields, "name") : name};
-  if (fields.has("value") == fields.has("shape"))
+  argument.is_returned = fields.flag("returned");
+  argument.is_reported = fields.flag("reported");
+  const bool is_one_number = fields.flag("runtime") || argument.is_returned || argument.is_reported;
+  if (!is_one_number && fields.has("value") == fields.has("shape"))
     bad_input("give 'shape' for a tensor, or 'value' for a number");
-  if (fields.has("value")) argument.value = to_expression(fields.at("value"));
+  if (fields.has("value") && !is_one_number) argument.value = to_expression(fields.at("value"));
   argument.shape = expressions_at(fields, "shape");
+  for (const auto& [key, sizes] :
+       {std::pair("strides", &argument.strides), std::pair("padded", &argument.padded)}) {
+    *sizes = expressions_at(fields, key);
+    if (fields.has(key) && sizes->size() != argument.shape.size())
+      bad_input("'{}' must be as long as 'shape'", key);
+  }
   if (argument.shape.size() >= codegen::kMaxRank) bad_input("'shape' has too many dimensions");
   if (fields.has("dtype")) argument.dtype = fields.dtype("dtype");
   for (const auto& [key, use] :
@@ -135,6 +140,8 @@ ArgumentSpec read_argument(const Json& json, const std::string& name) {
   argument.is_partial = fields.flag("partial");
   argument.is_constant = fields.flag("constant");
   argument.fill = read_fill(fields);
+  if (fields.has("value") && is_one_number) argument.fill.formula = to_expression(fields.at("value"));
+  if (argument.is_returned || argument.is_reported) argument.use = BufferUse::Write;
   argument.variable = optional_line(fields, "variable");
   argument.is_only_variable = fields.flag("only_variable");
   return argument;
@@ -153,32 +160,86 @@ void read_arguments(const JsonFields& top, KernelSpec& spec) {
   }
 }
 
+std::string device_for(const std::string& language, const std::string& source, bool has_launch) {
+  if (language.empty())
+    return source.ends_with(".cl") ? "opencl" : has_launch || source.ends_with(".cu") ? "cuda" : "cpu";
+  if (language == "cuda" || language == "opencl") return language;
+  if (language != "c++" && language != "cpp" && language != "c")
+    bad_input("'language' must be c, c++, cuda or opencl, not {}", quote_name(language));
+  if (has_launch) bad_input("only a CUDA or OpenCL kernel has a 'grid' and a 'block'");
+  return "cpu";
+}
+
 void read_kernel(const JsonFields& fields, const JsonFields& top, KernelSpec& spec) {
   fields.allow_only("source entry language options include_dirs alignment grid block shared_bytes");
   spec.kernel = {one_line(fields, "source"), one_line(fields, "entry")};
   const std::string language = ascii_lower(optional_line(fields, "language"));
-  if (!language.empty() && language != "cuda" && language != "c++" && language != "cpp" && language != "c")
-    bad_input("'language' must be c++ or cuda, not {}", quote_name(language));
-  const bool has_launch = fields.has("grid") || top.has("grid") || fields.has("block") || top.has("block");
-  spec.is_cuda = language.empty() ? has_launch || spec.kernel.source.ends_with(".cu") : language == "cuda";
-  if (has_launch && !spec.is_cuda) bad_input("only a CUDA kernel has a 'grid' and a 'block'");
+  spec.device = device_for(language, spec.kernel.source,
+                           fields.has("grid") || top.has("grid") || fields.has("block") || top.has("block"));
+  spec.may_be_c = language != "cpp";
   spec.options = flags_at(fields, "options");
   spec.include_dirs = texts_at(fields, "include_dirs");
-  const std::int64_t alignment = fields.integer("alignment", spec.is_cuda ? kUsualCudaAlignment : 1);
+  if (!fields.has("alignment")) return;
+  const std::int64_t alignment = fields.integer("alignment");
   if (alignment < 1 || alignment > kMaxAlignment || (alignment & (alignment - 1)) != 0)
     bad_input("'alignment' must be a power of two up to {}, not {}", kMaxAlignment, alignment);
   spec.alignment = static_cast<int>(alignment);
 }
 
-void read_launch(const JsonFields& kernel, const JsonFields& top, KernelSpec& spec) {
-  for (const auto& [key, sizes] : {std::pair("grid", &spec.grid), std::pair("block", &spec.block)}) {
-    *sizes = expressions_at(kernel.has(key) ? kernel : top, key);
+// What `fields` lacks stays as it is.
+void read_launch(const JsonFields& fields, StepSpec& step) {
+  for (const auto& [key, sizes] : {std::pair("grid", &step.grid), std::pair("block", &step.block)}) {
+    if (!fields.has(key)) continue;
+    *sizes = expressions_at(fields, key);
     if (sizes->empty() || sizes->size() > 3)
-      bad_input("a CUDA kernel needs '{}': a list of one to three expressions", key);
+      bad_input("'{}' must be a list of one to three expressions", key);
     sizes->resize(3, Expression("1"));
   }
-  const JsonFields& holder = kernel.has("shared_bytes") ? kernel : top;
-  if (holder.has("shared_bytes")) spec.shared_bytes = to_expression(holder.at("shared_bytes"));
+  if (fields.has("shared_bytes")) step.shared_bytes = to_expression(fields.at("shared_bytes"));
+}
+
+void read_steps(const JsonFields& kernel, const JsonFields& top, KernelSpec& spec) {
+  StepSpec first{spec.kernel.entry};
+  if (spec.launches()) {
+    read_launch(top, first);
+    read_launch(kernel, first);
+    if (first.grid.empty() || first.block.empty()) {
+      bad_input("{} kernel needs '{}': a list of one to three expressions",
+                spec.is_cuda() ? "a CUDA" : "an OpenCL", first.grid.empty() ? "grid" : "block");
+    }
+  }
+  spec.steps = {first};
+  within("then", [&] {
+    for (const Json& item : list_at(top, "then")) {
+      const Json whole = item.is_string() ? Json{{"entry", item}} : item;
+      const JsonFields fields(whole);
+      fields.allow_only(spec.launches() ? "entry args grid block shared_bytes" : "entry args");
+      StepSpec& step = spec.steps.emplace_back(first);
+      step.entry = one_line(fields, "entry");
+      read_launch(fields, step);
+      for (const auto& [name, value] : object_at(fields, "args").items())
+        step.arguments[name] = to_expression(value);
+    }
+  });
+  if (top.has("repeat")) within("repeat", [&] { spec.repeats = to_expression(top.at("repeat")); });
+}
+
+Symbol read_symbol(const std::string& name, const JsonFields& fields) {
+  fields.allow_only("min max");
+  const Symbol symbol{name, fields.integer("min", 1), fields.integer("max")};
+  if (!codegen::is_symbol_name(name)) bad_input("a symbol's name must be a C identifier");
+  if (symbol.min < 0 || symbol.min > symbol.max) bad_input("it needs 0 <= min <= max");
+  return symbol;
+}
+
+ObjectiveSpec read_objective(const JsonFields& fields) {
+  fields.allow_only("minimize maximize limits");
+  if (fields.has("minimize") && fields.has("maximize")) bad_input("give 'minimize' or 'maximize', not both");
+  ObjectiveSpec objective{.is_maximised = fields.has("maximize"), .limits = expressions_at(fields, "limits")};
+  for (const char* key : {"minimize", "maximize"}) {
+    if (fields.has(key)) objective.value = to_expression(fields.at(key));
+  }
+  return objective;
 }
 
 void read_tiling(const JsonFields& fields, KernelSpec& spec) {
@@ -199,12 +260,15 @@ void read_tiling(const JsonFields& fields, KernelSpec& spec) {
 }
 
 void read_reference(const JsonFields& fields, KernelSpec& spec) {
-  fields.allow_only("entry source graph outputs atol rtol total_atol negligible");
-  if (fields.has("entry") + fields.has("graph") + fields.has("outputs") > 1)
-    bad_input("give only one of 'entry', 'graph' and 'outputs'");
-  if (fields.has("entry") || fields.has("source"))
-    spec.reference = {fields.has("source") ? one_line(fields, "source") : spec.kernel.source,
-                      one_line(fields, "entry")};
+  fields.allow_only("entry verifier source graph outputs atol rtol total_atol negligible");
+  if (fields.has("entry") + fields.has("verifier") + fields.has("graph") + fields.has("outputs") > 1)
+    bad_input("give only one of 'entry', 'verifier', 'graph' and 'outputs'");
+  const std::string source = fields.has("source") ? one_line(fields, "source") : spec.kernel.source;
+  if (fields.has("verifier")) {
+    spec.verifier = {source, one_line(fields, "verifier")};
+  } else if (fields.has("entry") || fields.has("source")) {
+    spec.reference = {source, one_line(fields, "entry")};
+  }
   spec.reference_graph = optional_line(fields, "graph");
   spec.tolerance = read_tolerance(fields);
   for (const auto& [name, value] : object_at(fields, "outputs").items()) {
@@ -233,6 +297,37 @@ tuner::Value to_knob_value(const python::Value& value) {
         }
       },
       value);
+}
+
+// A listed config that leaves a knob out has that knob's first value.
+void read_knobs(const JsonFields& top, KernelSpec& spec) {
+  const auto add = [&](const std::string& name, const Json& values) -> tuner::Knob& {
+    if (!codegen::is_symbol_name(name)) bad_input("the knob {} is not a C identifier", quote_name(name));
+    if (std::ranges::count(spec.symbols, name, &Symbol::name) > 0)
+      bad_input("{} is both a knob and a symbol", quote_name(name));
+    codegen::with_context(
+        [&] { return "knob " + quote_name(name); },
+        [&] {
+          spec.knobs.push_back({name, tuner::KnobKind::Variant, read_knob_values(values, spec.constants)});
+        });
+    return spec.knobs.back();
+  };
+  for (const auto& [name, values] : object_at(top, "knobs").items()) add(name, values);
+  for (const Json& listed : list_at(top, "configs")) {
+    if (!listed.is_object() || spec.configs.size() == kMaxKnobValues)
+      bad_input("'configs' must be a list of at most {} objects", kMaxKnobValues);
+    tuner::Config& config = spec.configs.emplace_back();
+    for (const auto& [name, given] : listed.items()) {
+      const auto known = std::ranges::find(spec.knobs, name, &tuner::Knob::name);
+      tuner::Knob& knob = known != spec.knobs.end() ? *known : add(name, Json::array());
+      within(name, [&] { config[name] = to_knob_value(json_to_python(given)); });
+      if (std::ranges::count(knob.values, config[name]) == 0) knob.values.push_back(config[name]);
+    }
+  }
+  spec.knobs = tuner::Space(std::move(spec.knobs)).knobs();  // which refuses empty and repeated values
+  for (tuner::Config& config : spec.configs) {
+    for (const tuner::Knob& knob : spec.knobs) config.try_emplace(knob.name, knob.values.front());
+  }
 }
 
 }  // namespace
@@ -272,12 +367,17 @@ bool is_spec_document(const Json& document) {
 KernelSpec read_kernel_spec(const Json& document) {
   const JsonFields top(document);
   top.allow_only(
-      "name kernel tiling knobs constraints constants args grid block shared_bytes reference budget trials "
-      "strict");
+      "name kernel then repeat tiling knobs configs constraints constants symbols args grid block "
+      "shared_bytes "
+      "reference objective budget trials strict files");
   KernelSpec spec{.name = top.has("name") ? top.text("name") : "", .is_strict = top.flag("strict", true)};
   const Json& kernel = top.at("kernel");
   within("kernel", [&] { read_kernel(JsonFields(kernel), top, spec); });
-  if (spec.is_cuda) read_launch(JsonFields(kernel), top, spec);
+  read_steps(JsonFields(kernel), top, spec);
+  if (top.has("objective"))
+    within("objective", [&] { spec.objective = read_objective(JsonFields(top.at("objective"))); });
+  for (const auto& [name, range] : object_at(top, "symbols").items())
+    within(name, [&] { spec.symbols.push_back(read_symbol(name, JsonFields(range))); });
   if (top.has("tiling")) within("tiling", [&] { read_tiling(JsonFields(top.at("tiling")), spec); });
   if (top.has("reference"))
     within("reference", [&] { read_reference(JsonFields(top.at("reference")), spec); });
@@ -285,15 +385,7 @@ KernelSpec read_kernel_spec(const Json& document) {
   spec.constants = {{"inf", double{INFINITY}}, {"nan", double{NAN}}};
   for (const auto& [name, value] : object_at(top, "constants").items())
     within(name, [&] { spec.constants[name] = json_to_python(value); });
-  for (const auto& [name, values] : object_at(top, "knobs").items()) {
-    if (!codegen::is_symbol_name(name)) bad_input("the knob {} is not a C identifier", quote_name(name));
-    codegen::with_context(
-        [&] { return "knob " + quote_name(name); },
-        [&] {
-          spec.knobs.push_back({name, tuner::KnobKind::Variant, read_knob_values(values, spec.constants)});
-        });
-  }
-  spec.knobs = tuner::Space(std::move(spec.knobs)).knobs();  // which refuses empty and repeated values
+  read_knobs(top, spec);
   spec.constraints = expressions_at(top, "constraints");
   read_arguments(top, spec);
 

@@ -4,11 +4,12 @@
 
 #include "codegen/graph/names.h"
 #include "driver/op/builder.h"
+#include "driver/spec/spec_objective.h"
 #include "driver/spec/spec_oracle.h"
 #include "driver/spec/spec_reference.h"
 #include "driver/spec/stored_spec.h"
+#include "driver/spec/winners_header.h"
 #include "driver/spec/wrapper.h"
-#include "driver/toolchain/cuda/nvrtc.h"
 #include "runtime/base/hash.h"
 #include "runtime/text/words.h"
 
@@ -39,16 +40,24 @@ class SpecSource : public UsersSource {
   }
 
   std::vector<std::string> compiler_flags() const override {
-    if (role_ == Role::Reference)
-      return clang_flags(dialect_of(spec_, spec_.reference->source), spec_.reference->source, spec_.options);
-    return clang_flags(spec_.is_cuda ? Dialect::CppBesideCuda : Dialect::Cpp, spec_.kernel.source,
-                       spec_.options);
+    const std::string& source = function_of(spec_, role_).source;
+    if (role_ == Role::Kernel && spec_.launches())
+      return clang_flags(Dialect::BesideDevice, source, spec_.options);
+    const bool is_c = (role_ == Role::Kernel ? kernel_.steps.front() : kernel_.judge).is_c;
+    const Dialect dialect = dialect_of(spec_, source);
+    // The options are a device compiler's, or else the host's.
+    std::vector<std::string> options = spec_.options;
+    if (spec_.launches() && dialect == Dialect::C)
+      std::erase_if(options, [](const std::string& flag) { return !flag.starts_with("-D"); });
+    return clang_flags(dialect == Dialect::C && !is_c ? Dialect::Cpp : dialect, source, options);
+  }
+
+  bool can_join_sources() const override {
+    return spec_.tiling_struct.empty() && !(role_ == Role::Kernel && spec_.launches());
   }
 
   std::vector<std::string> device_flags() const override {
-    std::vector<std::string> flags = users_nvrtc_flags(spec_.options);
-    flags.push_back(std::string(kNvrtcEntryFlag) + spec_.kernel.entry);
-    return flags;
+    return (spec_.is_cuda() ? users_nvrtc_flags : users_opencl_flags)(spec_.options);
   }
 
   // It has its own copies of what it reads from the options' folders.
@@ -57,7 +66,7 @@ class SpecSource : public UsersSource {
   }
 
   const UserFiles* user_files() const override {
-    if (!files_) files_ = lay_out_files(kernel_.files, spec_.is_cuda, spec_.options);
+    if (!files_) files_ = lay_out_files(kernel_.files, spec_.is_cuda(), spec_.options);
     return &*files_;
   }
 
@@ -77,10 +86,12 @@ Op::Info info_of(const BoundKernel& kernel, Role role, const std::string& id) {
           .id = id,
           .family = Hasher().add(spec.kernel.entry).add(kernel.files.text_of(spec.kernel.source)).hex(),
           .signature = kernel.signature,
-          .device = spec.is_cuda && role == Role::Kernel ? "cuda" : "cpu",
+          .device = role == Role::Kernel ? spec.device : "cpu",
           .reference = reference_kind(kernel),
           .budget_seconds = spec.budget_seconds,
-          .trials = spec.trials};
+          .trials = spec.trials,
+          .reported = reported_outputs(kernel),
+          .measures_needed = measures_needed(kernel)};
 }
 
 class SpecOp : public Op {
@@ -91,8 +102,8 @@ class SpecOp : public Op {
         kernel_(std::move(kernel)),
         role_(role),
         stored_source_(std::move(stored_source)) {
-    if (!kernel_->spec.reference_graph.empty() && kernel_->files.has_text())
-      graph_ = std::make_unique<GraphReference>(*kernel_);
+    if (!kernel_->spec.reference_graph.empty() && kernel_->files.has_text() && kernel_->spec.symbols.empty())
+      const GraphReference fits(*kernel_);
   }
 
   std::unique_ptr<KernelSource> kernel_source(const Target&,
@@ -100,8 +111,8 @@ class SpecOp : public Op {
     return std::make_unique<SpecSource>(*kernel_, role_, options);
   }
 
-  std::vector<Tensor> sample_inputs(const SymbolValues&, std::uint64_t seed) const override {
-    return usual_samples(*kernel_, graph_.get(), seed);
+  std::vector<Tensor> sample_inputs(const SymbolValues& sizes, std::uint64_t seed) const override {
+    return usual_samples(kernel_->at(sizes), seed);
   }
 
   std::vector<codegen::Expected> expected(const SymbolValues& sizes,
@@ -110,15 +121,25 @@ class SpecOp : public Op {
     return oracle(builder, sizes)->case_of({inputs.begin(), inputs.end()}).expected;
   }
 
-  std::unique_ptr<Oracle> oracle(Builder& builder, const SymbolValues&) const override {
-    return make_spec_oracle(kernel_, graph_.get(), builder);
+  std::unique_ptr<Oracle> oracle(Builder& builder, const SymbolValues& sizes) const override {
+    return make_spec_oracle(std::make_shared<const BoundKernel>(kernel_->at(sizes)), builder);
   }
 
-  Work work(const SymbolValues&) const override {
+  Assessment assess(const tuner::Config& config, const SymbolValues& sizes,
+                    const tuner::Resources& measured) const override {
+    return driver::assess(*kernel_, config, sizes, measured);
+  }
+
+  std::string header(std::span<const SizedConfig> buckets) const override {
+    return winners_header(*kernel_, info().identifier, buckets);
+  }
+
+  Work work(const SymbolValues& sizes) const override {
     Work work;
     for (const auto is_counted : {&Buffer::is_input, &Buffer::is_output}) {
       for (const Buffer& buffer : kernel_->buffers) {
-        if ((buffer.*is_counted)()) work.bytes.push_back(buffer.bytes());
+        if ((buffer.*is_counted)())
+          work.bytes.push_back(element_count(buffer.sizes).evaluate(sizes) * byte_size(buffer.dtype));
       }
     }
     return work;
@@ -130,7 +151,6 @@ class SpecOp : public Op {
   std::shared_ptr<const BoundKernel> kernel_;
   Role role_;
   std::string stored_source_;
-  std::unique_ptr<GraphReference> graph_;
 };
 
 }  // namespace
@@ -141,7 +161,8 @@ std::unique_ptr<Op> make_spec_op(BoundKernel kernel, const std::string& id, std:
 }
 
 std::unique_ptr<Op> make_reference_op(std::shared_ptr<const BoundKernel> kernel) {
-  return std::make_unique<SpecOp>(std::move(kernel), Role::Reference, "", "");
+  const Role role = kernel->spec.verifier ? Role::Verifier : Role::Reference;
+  return std::make_unique<SpecOp>(std::move(kernel), role, "", "");
 }
 
 }  // namespace autotune::driver

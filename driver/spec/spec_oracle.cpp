@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "codegen/reference/compare.h"
+#include "codegen/reference/elements.h"
 #include "driver/op/tolerance.h"
 #include "driver/spec/spec_bounds.h"
 #include "driver/spec/spec_data.h"
@@ -48,6 +49,11 @@ const std::vector<FurtherKind>& further_kinds() {
   return kinds;
 }
 
+std::unique_ptr<GraphReference> graph_of(const BoundKernel& kernel) {
+  const bool has_graph = !kernel.spec.reference_graph.empty() && kernel.files.has_text();
+  return has_graph ? std::make_unique<GraphReference>(kernel) : nullptr;
+}
+
 std::vector<Tensor> draw_samples(const BoundKernel& kernel, const GraphReference* graph, std::uint64_t seed,
                                  SampleKind graph_kind, const Variation& variation) {
   std::vector<Tensor> inputs =
@@ -76,21 +82,22 @@ std::int64_t count_not_finite(const Case& one) {
 
 class SpecOracle : public Oracle {
  public:
-  SpecOracle(std::shared_ptr<const BoundKernel> kernel, const GraphReference* graph, Builder& builder)
-      : kernel_(std::move(kernel)), spec_(kernel_->spec), graph_(graph), builder_(builder) {
+  SpecOracle(std::shared_ptr<const BoundKernel> kernel, Builder& builder)
+      : kernel_(std::move(kernel)), spec_(kernel_->spec), graph_(graph_of(*kernel_)), builder_(builder) {
     for (const Buffer& buffer : kernel_->buffers) {
       if (buffer.is_output()) outputs_.push_back(&buffer);
     }
   }
 
   Case first_case(std::uint64_t seed) override {
-    Case first = judge(usual_samples(*kernel_, graph_, spec_.reference_outputs.empty() ? seed : 0), {}, {});
+    Case first = judge(usual(spec_.reference_outputs.empty() ? seed : 0), {}, {});
     int best_merit = merit_of(first);
     // Given outputs are for the usual samples, and a graph draws its own to suit.
     for (const Variation& variation : kOtherFirstDraws) {
       if (best_merit == kFullMerit || graph_ != nullptr || !spec_.reference_outputs.empty()) break;
       std::optional<Case> other = unless_refused([&] {
-        return judge(draw_samples(*kernel_, graph_, seed, SampleKind::Usual, variation), {}, patience());
+        return judge(draw_samples(*kernel_, graph_.get(), seed, SampleKind::Usual, variation), {},
+                     patience());
       });
       if (const int merit = other ? merit_of(*other) : 0; merit > best_merit) {
         best_merit = merit;
@@ -117,7 +124,7 @@ class SpecOracle : public Oracle {
     for (Variation variation : kind.variations) {
       if (slack.is_like_first && first_variation_) variation = *first_variation_;
       variation.is_positive = first_variation_ && first_variation_->is_positive;
-      std::vector<Tensor> inputs = draw_samples(*kernel_, graph_, seed + 1, kind.graph_kind, variation);
+      std::vector<Tensor> inputs = draw_samples(*kernel_, graph_.get(), seed + 1, kind.graph_kind, variation);
       if (!tried.empty() && std::ranges::equal(inputs, tried, {}, &Tensor::bytes, &Tensor::bytes)) continue;
       tried = inputs;
       std::optional<Case> judged =
@@ -142,12 +149,16 @@ class SpecOracle : public Oracle {
     return judge(std::move(inputs), FurtherCaseSlack{.is_like_first = true}, {});
   }
 
+  std::optional<double> reference_ns(std::span<const Tensor> inputs) override {
+    return run().time_ns(inputs);
+  }
+
   std::vector<int> thread_counts() const override {
     const bool uses_threads =
         std::ranges::any_of(spec_.options,
                             [](const std::string& flag) { return flag.starts_with("-fopenmp"); }) ||
-        std::ranges::count(kernel_->entry, Binding::Kind::Context, &Binding::kind) > 0;
-    if (!uses_threads || spec_.is_cuda) return {};
+        std::ranges::count(all_bindings(kernel_->steps), Binding::Kind::Context, &Binding::kind) > 0;
+    if (!uses_threads || spec_.launches()) return {};
     const int tuned = builder_.settings().threads;
     std::vector<int> counts = {1, 2, 3, 8};
     if (std::ranges::count(counts, tuned) == 0) counts.push_back(tuned);
@@ -176,6 +187,10 @@ class SpecOracle : public Oracle {
     }
   }
 
+  std::vector<Tensor> usual(std::uint64_t seed) const {
+    return draw_samples(*kernel_, graph_.get(), seed, SampleKind::Usual, {});
+  }
+
   ReferenceRun& run() { return run_ ? *run_ : run_.emplace(kernel_, builder_); }
   double patience() const {
     return std::max(kLeastTimeoutSeconds, run_ ? kFurtherSlowness * run_->slowest_seconds() : 0);
@@ -184,9 +199,9 @@ class SpecOracle : public Oracle {
   // The usual samples, if the first case has others: a kernel must give NaN or 0 where the reference does.
   std::optional<Case> passed_over_case(std::uint64_t seed) {
     if (!first_variation_) return std::nullopt;
-    Case usual = judge(usual_samples(*kernel_, graph_, seed), FurtherCaseSlack{.is_like_first = true}, {});
-    usual.label = "values from -1 to 1";
-    return usual;
+    Case further = judge(usual(seed), FurtherCaseSlack{.is_like_first = true}, {});
+    further.label = "values from -1 to 1";
+    return further;
   }
 
   // Given outputs answer for one set of inputs. A default that gives them can answer for others.
@@ -213,15 +228,22 @@ class SpecOracle : public Oracle {
     std::vector<codegen::Expected> of_graph;
     if (graph_ != nullptr) {
       of_graph = graph_->expected(inputs);
-    } else if (slack || reference_kind(*kernel_) != "outputs") {
+    } else if (!spec_.verifier && (slack || reference_kind(*kernel_) != "outputs")) {
       answers = run().answers(inputs, timeout);
     }
     std::int64_t largest_input = 1;
     for (const Tensor& input : inputs) largest_input = std::max(largest_input, input.count());
 
     Case judged{std::move(inputs)};
+    if (spec_.verifier) judged.verifier = run().verifier(judged.inputs);
     for (std::size_t k = 0; k < outputs_.size(); ++k) {
       const Buffer& buffer = *outputs_[k];
+      if (spec_.verifier || buffer.spec.is_reported) {
+        const Tensor zeros = codegen::reference::make_tensor(buffer.dtype, buffer.shape);
+        judged.expected.push_back({zeros, zeros, zeros});
+        judged.rules.push_back({.unwritten = std::vector<bool>(buffer.count(), true), .is_unjudged = true});
+        continue;
+      }
       Tolerance tolerance = spec_.tolerance;
       if (graph_ != nullptr) answers[k] = {std::move(of_graph[k].value)};
       if (const auto given =
@@ -245,7 +267,7 @@ class SpecOracle : public Oracle {
 
   std::shared_ptr<const BoundKernel> kernel_;
   const KernelSpec& spec_;
-  const GraphReference* graph_;
+  std::unique_ptr<GraphReference> graph_;
   Builder& builder_;
   std::vector<const Buffer*> outputs_;
   std::optional<ReferenceRun> run_;
@@ -258,14 +280,12 @@ class SpecOracle : public Oracle {
 
 }  // namespace
 
-std::vector<Tensor> usual_samples(const BoundKernel& kernel, const GraphReference* graph,
-                                  std::uint64_t seed) {
-  return draw_samples(kernel, graph, seed, SampleKind::Usual, {});
+std::vector<Tensor> usual_samples(const BoundKernel& kernel, std::uint64_t seed) {
+  return draw_samples(kernel, graph_of(kernel).get(), seed, SampleKind::Usual, {});
 }
 
-std::unique_ptr<Oracle> make_spec_oracle(std::shared_ptr<const BoundKernel> kernel,
-                                         const GraphReference* graph, Builder& builder) {
-  return std::make_unique<SpecOracle>(std::move(kernel), graph, builder);
+std::unique_ptr<Oracle> make_spec_oracle(std::shared_ptr<const BoundKernel> kernel, Builder& builder) {
+  return std::make_unique<SpecOracle>(std::move(kernel), builder);
 }
 
 }  // namespace autotune::driver

@@ -6,11 +6,9 @@
 
 namespace autotune::driver {
 
-// `graph` is the spec's reference graph, or null.
-std::vector<Tensor> usual_samples(const BoundKernel& kernel, const GraphReference* graph, std::uint64_t seed);
+std::vector<Tensor> usual_samples(const BoundKernel& kernel, std::uint64_t seed);
 
-// `builder` is the kernel's own. It and the graph must outlive the oracle.
-std::unique_ptr<Oracle> make_spec_oracle(std::shared_ptr<const BoundKernel> kernel,
-                                         const GraphReference* graph, Builder& builder);
+// `builder` is the kernel's own. It must outlive the oracle.
+std::unique_ptr<Oracle> make_spec_oracle(std::shared_ptr<const BoundKernel> kernel, Builder& builder);
 
 }  // namespace autotune::driver

@@ -10,7 +10,10 @@
 #include "codegen/reference/element_types.h"
 #include "driver/core/stopwatch.h"
 #include "driver/spec/spec_op.h"
+#include "runtime/base/hash.h"
+#include "runtime/system/files.h"
 #include "runtime/text/words.h"
+#include "tuner/space/statistics.h"
 
 namespace autotune::driver {
 namespace {
@@ -53,17 +56,19 @@ bool is_blank(const Tensor& tensor, std::int64_t i, unsigned char blank) {
 
 std::string reference_kind(const BoundKernel& kernel) {
   if (kernel.spec.reference) return "entry";
+  if (kernel.spec.verifier) return "verifier";
   if (!kernel.spec.reference_graph.empty()) return "graph";
   return kernel.spec.reference_outputs.size() == kernel.signature.outputs.size() ? "outputs" : "default";
 }
 
 ReferenceRun::ReferenceRun(const std::shared_ptr<const BoundKernel>& kernel, Builder& builder)
-    : kernel_(*kernel), builder_(&builder) {
-  if (kernel_.spec.reference) {
+    : kernel_(*kernel), kernels_builder_(builder), builder_(&builder) {
+  if (kernel_.spec.reference || kernel_.spec.verifier) {
     Settings settings = builder.settings();
-    settings.timeout_seconds = std::max(settings.timeout_seconds.value_or(0),
-                                        users_first_timeout(kernel_.signature, {}, kReferenceSlowness));
-    if (kernel_.spec.is_cuda) {
+    settings.timeout_seconds =
+        std::max(settings.timeout_seconds.value_or(0),
+                 users_first_timeout(kernel_.signature, kernel_.sizes, kReferenceSlowness));
+    if (kernel_.spec.launches()) {
       settings.target.clear();
       settings.compile_options.clear();
     }
@@ -96,7 +101,33 @@ std::vector<Answer> ReferenceRun::answers(std::span<const Tensor> inputs, std::o
   return answers;
 }
 
+std::optional<double> ReferenceRun::time_ns(std::span<const Tensor> inputs) {
+  constexpr double kNanosecondsInAll = 0.5e9;
+  Testbed testbed(*builder_, kernel_.sizes, {{inputs.begin(), inputs.end()}});
+  tuner::Timing timing = testbed.time(built_, {});
+  if (!timing.verdict.ok()) return std::nullopt;
+  timing = testbed.time(
+      built_, {1, 1, static_cast<int>(std::clamp(kNanosecondsInAll / timing.samples_ns[0], 3.0, 1001.0))});
+  return timing.verdict.ok() ? std::optional(tuner::median(timing.samples_ns)) : std::nullopt;
+}
+
+std::string ReferenceRun::verifier(std::span<const Tensor> inputs) {
+  if (!verifier_.empty()) return verifier_;
+  // Run as a kernel, it judges blank outputs, and inputs that were not updated.
+  const tuner::Verdict verdict = execute({inputs.begin(), inputs.end()}).verdict;
+  if (verdict.ok())
+    refuse("accepts outputs that no kernel wrote: it must return false, or an integer other than 0");
+  if (verdict.status != tuner::Status::Wrong) refuse("failed: " + verdict.message);
+  const std::string library = try_read_file(built_.library).value_or("");
+  const std::string path =
+      fmt::format("{}/verifier-{}.so", kernels_builder_.scratch_folder(), hash_text(library));
+  if (!path_exists(path)) write_build_file(path, library);
+  return verifier_ = path;
+}
+
 void ReferenceRun::refuse(const std::string& what) const {
+  if (kernel_.spec.verifier)
+    fail(ErrorKind::WorkFailed, "the verifier {} {}", kernel_.spec.verifier->entry, what);
   if (op_) fail(ErrorKind::WorkFailed, "the reference {} {}", kernel_.spec.reference->entry, what);
   fail(ErrorKind::WorkFailed,
        "the spec has no reference, and the default config ({}), which stands in for one, {}",
@@ -112,7 +143,8 @@ void ReferenceRun::build() {
   for (int tried = 0, draws = 0; tried < (op_ ? kMostConfigsForReference : 1) && draws < 10'000; ++draws) {
     if (space.allows(point)) {
       built_.config = space.config(point);
-      const Library library = builder_->build({&built_.config, 1}, codegen::TilingMode::Runtime).front();
+      const auto mode = kernel_.spec.verifier ? codegen::TilingMode::Frozen : codegen::TilingMode::Runtime;
+      const Library library = builder_->build({&built_.config, 1}, mode).front();
       built_.library = library.path;
       if (library.verdict.ok()) return;
       if (tried++ == 0) first_message = library.verdict.message;
@@ -123,8 +155,16 @@ void ReferenceRun::build() {
 }
 
 Execution ReferenceRun::execute(std::vector<Tensor> inputs, unsigned char blank) {
-  Testbed testbed(*builder_, {}, {std::move(inputs)});
-  return testbed.execute(built_, {.blank = blank, .timeout_seconds = timeout_});
+  if (testbed_) {
+    testbed_->add_case({std::move(inputs)});
+  } else {
+    testbed_ = std::make_unique<Testbed>(*builder_, kernel_.sizes, Case{std::move(inputs)});
+  }
+  Execution execution = testbed_->execute(
+      built_, {.blank = blank, .case_index = testbed_->case_count() - 1, .timeout_seconds = timeout_});
+  // An OpenCL kernel has no memory of its own, and its driver is slow to start.
+  if (builder_->target().device != "opencl") testbed_.reset();
+  return execution;
 }
 
 // Otherwise chance would pass for rounding noise, and widen the tolerance until anything fits.
@@ -150,6 +190,10 @@ void ReferenceRun::find_unwritten(const Execution& second, std::vector<Answer>& 
   for (const Buffer& buffer : kernel_.buffers) {
     if (!buffer.is_output()) continue;
     Answer& own = *answer++;
+    if (buffer.spec.is_reported) {
+      own.unwritten = {true};
+      continue;
+    }
     std::int64_t count = 0;
     for (std::int64_t i = 0; buffer.use == BufferUse::Write && i < own.value.count(); ++i) {
       if (!is_blank(own.value, i, kBlankByte)) continue;

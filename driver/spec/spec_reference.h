@@ -11,7 +11,7 @@
 
 namespace autotune::driver {
 
-// "entry", "graph", "outputs", or "default" if the default config stands in for any output.
+// "entry", "graph", "outputs", "verifier", or "default" if the default config stands in for any output.
 std::string reference_kind(const BoundKernel& kernel);
 
 // An output of the reference.
@@ -30,6 +30,9 @@ class ReferenceRun {
 
   // Without a limit in seconds, it has the usual one.
   std::vector<Answer> answers(std::span<const Tensor> inputs, std::optional<double> timeout = std::nullopt);
+  std::optional<double> time_ns(std::span<const Tensor> inputs);
+  // The path of the verifier's library, in the kernel's builder. It must refuse outputs that nothing wrote.
+  std::string verifier(std::span<const Tensor> inputs);
   double slowest_seconds() const { return slowest_seconds_; }  // of the runs with the usual limit
 
  private:
@@ -43,8 +46,11 @@ class ReferenceRun {
   const BoundKernel& kernel_;
   std::unique_ptr<Op> op_;
   std::optional<Builder> own_builder_;
+  Builder& kernels_builder_;
   Builder* builder_;
   Built built_;
+  std::unique_ptr<Testbed> testbed_;
+  std::string verifier_;
   std::optional<double> timeout_;
   double slowest_seconds_ = 0;
   bool has_told_of_unwritten_ = false;

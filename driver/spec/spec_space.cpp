@@ -57,26 +57,34 @@ class Constraint {
 };
 
 std::vector<Expression> launch_sizes(const KernelSpec& spec) {
-  std::vector<Expression> sizes = spec.grid;
-  sizes.insert(sizes.end(), spec.block.begin(), spec.block.end());
-  sizes.push_back(spec.shared_bytes);
+  std::vector<Expression> sizes = {spec.repeats};
+  for (const StepSpec& step : spec.steps) {
+    sizes.insert(sizes.end(), step.grid.begin(), step.grid.end());
+    sizes.insert(sizes.end(), step.block.begin(), step.block.end());
+    sizes.push_back(step.shared_bytes);
+  }
   return sizes;
 }
 
 void check_knobs_are_used(BoundKernel& kernel) {
   const KernelSpec& spec = kernel.spec;
-  std::map<std::string, int> uses = scan_source(spec.kernel.entry).uses;
+  std::map<std::string, int> uses;
+  for (const StepSpec& step : spec.steps) {
+    uses.merge(scan_source(step.entry).uses);
+    for (const auto& [name, value] : step.arguments) uses.merge(scan_source(value.text()).uses);
+  }
   for (const auto& [path, text] : kernel.files.texts) {
     if (path == spec.reference_graph) continue;
     for (const auto& [name, count] : scan_source(text).uses) uses[name] += count;
   }
   for (const std::string& option : spec.options)
-    uses.merge(scan_source(option.substr(option.find('=') + 1)).uses);
+    uses.merge(scan_source(option.substr(std::min(option.find('=') + 1, option.find('$')))).uses);
   for (const std::string& name : kernel.declarations.passed_knobs) --uses[name];  // its declaration
   std::vector<Expression> expressions = launch_sizes(spec);
   for (const ArgumentSpec& argument : spec.arguments) {
     if (argument.value) expressions.push_back(*argument.value);
     expressions.insert(expressions.end(), argument.shape.begin(), argument.shape.end());
+    expressions.insert(expressions.end(), argument.padded.begin(), argument.padded.end());
   }
   for (const Expression& expression : expressions) {
     for (const std::string& name : expression.names()) ++uses[name];
@@ -92,7 +100,8 @@ void check_knobs_are_used(BoundKernel& kernel) {
     const auto mentions = [&](const Expression& constraint) {
       return std::ranges::count(constraint.names(), knob.name) > 0;
     };
-    if (knob.values.size() == 1 && (!spec.is_strict || std::ranges::any_of(spec.constraints, mentions)))
+    if (knob.values.size() == 1 &&
+        (!spec.is_strict || !spec.configs.empty() || std::ranges::any_of(spec.constraints, mentions)))
       continue;
     const std::string message =
         fmt::format("nothing uses the knob {}{}", quote_name(knob.name), did_you_mean(knob.name, words));
@@ -104,21 +113,32 @@ void check_knobs_are_used(BoundKernel& kernel) {
 // At the default, and for a bare knob at each of its values.
 void check_numbers(const BoundKernel& kernel, const tuner::Space& space) {
   const python::Scope scope = kernel.scope_with(space.config(space.default_point()));
-  for (const auto* bindings : {&kernel.entry, &kernel.fields, &kernel.host}) {
-    for (const Binding& binding : *bindings) {
-      if (binding.kind != Binding::Kind::Number) continue;
-      const auto knob = std::ranges::find(space.knobs(), binding.value.text(), &tuner::Knob::name);
-      codegen::with_context([&] { return quote_name(binding.variable.name); },
-                            [&] {
-                              if (knob == space.knobs().end())
-                                return require_fit(binding.value.evaluate(scope), binding.variable.type);
-                              for (const tuner::Value& value : knob->values) {
-                                // A string is source text, such as an enumerator.
-                                if (!std::holds_alternative<std::string>(value))
-                                  require_fit(to_python(value), binding.variable.type);
-                              }
-                            });
+  std::vector<const Binding*> bindings = all_bindings(kernel.steps);
+  for (const auto* more : {&kernel.fields, &kernel.host}) {
+    for (const Binding& binding : *more) bindings.push_back(&binding);
+  }
+  const auto check = [&](const Binding& binding) {
+    const CType& type = binding.variable.type;
+    const auto knob = std::ranges::find(space.knobs(), binding.value.text(), &tuner::Knob::name);
+    if (kernel.is_open(binding.value)) {
+      const Size size = binding.value.to_size(scope, kernel.open);
+      for (const std::int64_t end : {size.lower(), size.upper()}) require_fit(end, type);
+    } else if (knob == space.knobs().end()) {
+      require_fit(binding.value.evaluate(scope), type);
+    } else {
+      for (const tuner::Value& value : knob->values) {
+        // A string is source text, such as an enumerator.
+        if (!std::holds_alternative<std::string>(value)) require_fit(to_python(value), type);
+      }
     }
+  };
+  for (const Binding* binding : bindings) {
+    if (binding->kind == Binding::Kind::LocalMemory) binding->value.look_up(scope);
+    if (binding->kind == Binding::Kind::Number)
+      codegen::with_context([&] { return quote_name(binding->variable.name); }, [&] { check(*binding); });
+  }
+  for (const Buffer& buffer : kernel.buffers) {
+    for (const Expression& size : buffer.padded) size.look_up(scope);
   }
   for (const Expression& size : launch_sizes(kernel.spec)) {
     if (!kernel.is_computed_field(size)) size.look_up(scope);
@@ -128,6 +148,19 @@ void check_numbers(const BoundKernel& kernel, const tuner::Space& space) {
   for (const Buffer& buffer : kernel.buffers) {
     if (buffer.spec.fill.formula) buffer.spec.fill.formula->look_up(with_position);
   }
+}
+
+tuner::Space listed_space(std::vector<tuner::Knob> knobs, const tuner::Space& whole,
+                          const std::vector<tuner::Config>& configs) {
+  std::vector<tuner::Point> points;
+  tuner::PointSet seen;
+  for (const tuner::Config& config : configs) {
+    const tuner::Point point = *whole.point(config);
+    if (whole.allows(point) && seen.insert(point).second) points.push_back(point);
+  }
+  if (points.empty()) bad_input("none of 'configs' meets the constraints");
+  for (std::size_t k = 0; k < knobs.size(); ++k) knobs[k].initial = points.front()[k];
+  return tuner::Space::of_points(std::move(knobs), std::move(points));
 }
 
 // Only integers can be passed at run time.
@@ -157,10 +190,27 @@ python::Scope BoundKernel::scope_with(const tuner::Config& config) const {
   return whole;
 }
 
+BoundKernel BoundKernel::at(const SymbolValues& other_sizes) const {
+  BoundKernel kernel = *this;
+  kernel.sizes = other_sizes;
+  for (const auto& [name, size] : open) kernel.scope[name] = size.evaluate(other_sizes);
+  for (Buffer& buffer : kernel.buffers) buffer.shape = evaluate(buffer.sizes, other_sizes);
+  return kernel;
+}
+
+bool BoundKernel::is_knob(const std::string& name) const {
+  return std::ranges::count(spec.knobs, name, &tuner::Knob::name) > 0;
+}
+
+bool BoundKernel::is_open(const Expression& expression) const {
+  return std::ranges::any_of(expression.names(),
+                             [&](const std::string& name) { return open.contains(name); });
+}
+
 bool BoundKernel::is_computed_field(const Expression& expression) const {
   const std::string& name = expression.text();
   return std::ranges::count(declarations.tiling.members, name, &Variable::name) > 0 &&
-         !scope.contains(name) && std::ranges::count(spec.knobs, name, &tuner::Knob::name) == 0;
+         !scope.contains(name) && !is_knob(name);
 }
 
 tuner::Space make_spec_space(BoundKernel& kernel) {
@@ -174,6 +224,10 @@ tuner::Space make_spec_space(BoundKernel& kernel) {
   std::vector<tuner::Constraint> constraints;
   std::vector<std::vector<std::size_t>> knobs_read;
   for (const Expression& expression : kernel.spec.constraints) {
+    if (kernel.is_open(expression)) {
+      bad_input("the constraint {} depends on a symbol, but a config must be right at every size",
+                quote_name(expression.text()));
+    }
     Constraint constraint(expression, knobs, scope);
     knobs_read.push_back(constraint.knobs_read());
     constraints.emplace_back(std::move(constraint));
@@ -182,10 +236,13 @@ tuner::Space make_spec_space(BoundKernel& kernel) {
   if (!initial) bad_input("found no config that meets the constraints");
   for (std::size_t k = 0; k < knobs.size(); ++k) knobs[k].initial = (*initial)[k];
 
-  tuner::Space space(std::move(knobs), std::move(constraints));
-  if (space.config(*initial) != first_values)
+  tuner::Space space(knobs, std::move(constraints));
+  if (!kernel.spec.configs.empty()) {
+    space = listed_space(std::move(knobs), space, kernel.spec.configs);
+  } else if (space.config(*initial) != first_values) {
     kernel.notes.push_back("the knobs' first values break a constraint, so the default is " +
                            tuner::to_text(space.config(*initial)));
+  }
   check_numbers(kernel, space);
   if (kernel.files.has_text()) check_knobs_are_used(kernel);
   return space;

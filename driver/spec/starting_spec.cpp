@@ -3,12 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <regex>
 
 #include "codegen/graph/names.h"
 #include "driver/spec/inspector.h"
+#include "driver/spec/starting_arguments.h"
 #include "runtime/text/words.h"
 
 namespace autotune::driver {
@@ -21,14 +23,15 @@ constexpr int kMostPasses = 4;
 constexpr std::string_view kSizeNames[] = {"n",     "m",    "k",    "size",    "len",   "length", "count",
                                            "total", "rows", "cols", "columns", "width", "height", "depth"};
 
-bool is_whole_number(const CType& type) {
-  return type.form == Form::Number && (type.element[0] == 'i' || type.element[0] == 'u');
-}
-
 bool is_reference_name(const std::string& name) {
   const std::string lower = ascii_lower(name);
   return lower.find("reference") != std::string::npos || lower.ends_with("_ref") ||
          lower.starts_with("ref_") || lower.ends_with("_naive");
+}
+
+bool is_harness_name(const std::string& name) {
+  return std::ranges::any_of(std::array{"init", "print", "fill", "check", "read", "write"},
+                             [&](const char* start) { return ascii_lower(name).starts_with(start); });
 }
 
 Json values_around(std::int64_t value) {
@@ -80,31 +83,39 @@ class SpecDrafter {
     gatherer.add_source(path_);
     files_ = gatherer.files();
     source_ = gatherer.relative(path_);
-    is_cuda_ = source.ends_with(".cu") || scan_source(files_.texts.at(source_)).uses.contains("__global__");
+    for (const auto& [path, text] : files_.texts) {
+      for (const auto& [name, count] : scan_source(text).uses) uses_[name] += count;
+    }
+    dialect_ = source.ends_with(".cl") || uses_.contains("__kernel") ? Dialect::OpenCl
+               : source.ends_with(".cu") || scan_source(files_.texts.at(source_)).uses.contains("__global__")
+                   ? Dialect::CudaHost
+               : source.ends_with(".c") ? Dialect::C
+                                        : Dialect::Cpp;
+    if (!launches() && uses_.contains("omp") && uses_.contains("parallel") &&
+        std::ranges::count(flags_, "-fopenmp") == 0)
+      flags_.emplace_back("-fopenmp");
   }
 
   Json draft() {
-    inspect();
-    const FunctionDeclaration entry = choose_entry();
+    Inspector inspector(files_, dialect_ == Dialect::CudaHost, flags_, settings_.cancelled);
+    inspect(inspector);
+    const FunctionDeclaration entry = choose_entry(inspector);
+    drop_knobs_that_shape(inspector, entry);
     spec_ = {{"name", entry.name.substr(0, entry.name.find('<'))},
              {"kernel", {{"source", spelt(path_)}, {"entry", entry.name}}}};
-    if (!flags_.empty()) spec_["kernel"]["options"] = flags_;
-    std::vector<Variable> numbers, tensors;
+    if (dialect_ == Dialect::OpenCl) spec_["kernel"]["language"] = "opencl";
+    DraftedKernel kernel{
+        .text = files_.texts.at(source_), .launches = launches(), .runtime = options_.runtime};
     for (std::size_t i = 0; i < entry.parameters.size(); ++i) {
       Variable parameter = entry.parameters[i];
-      const CType& type = parameter.type;
       if (parameter.name.empty()) parameter.name = fmt::format("arg{}", i);
-      if (type.form == Form::Context) continue;
-      if (is_tiling(type)) {
-        add_tiling(type, numbers);
-      } else {
-        (type.form == Form::Number ? numbers : tensors).push_back(std::move(parameter));
-      }
+      add_parameter(parameter, kernel);
     }
+    if (knobs_.empty() && !launches()) add_compilers_knobs();
+    if (!flags_.empty()) spec_["kernel"]["options"] = flags_;
     spec_["knobs"] = knobs_;
     spec_["constraints"] = Json::array();
-    const std::string count = add_arguments(numbers, tensors);
-    if (is_cuda_) add_launch(count);
+    draft_arguments(kernel, spec_);
     for (const FunctionDeclaration& function : found_.functions) {
       if (function.name != entry.name && is_reference_name(function.name) && !function.is_kernel &&
           has_tensors_of(function, entry))
@@ -119,17 +130,27 @@ class SpecDrafter {
     return std::filesystem::path(path).lexically_relative(join_path(working_folder(), options_.folder));
   }
 
+  bool launches() const { return dialect_ == Dialect::OpenCl || dialect_ == Dialect::CudaHost; }
+
+  // With each knob's first value, but the second of `changed`.
+  Inspection ask(Inspector& inspector, const std::string& entry, const std::string& changed = "") const {
+    tuner::Config config, macros;
+    for (const auto& [name, values] : knobs_.items()) {
+      config[name] = values[name == changed ? 1 : 0].get<std::int64_t>();
+      if (!template_knobs_.contains(name)) macros[name] = config[name];
+    }
+    return inspector.ask(
+        {{source_}, dialect_, macros, std::vector(entry.empty() ? 0 : 1, entry_for(entry, config))});
+  }
+
   // What is undeclared must be a knob. Once it has a value, Clang can see further.
-  void inspect() {
-    Inspector inspector(files_, is_cuda_, flags_, settings_.cancelled);
-    knobs_ = knobs_in_directives(files_);
+  void inspect(Inspector& inspector) {
+    knobs_ = Json::object();
+    for (const Json found = knobs_in_directives(files_); const auto& [name, values] : found.items()) {
+      if (uses_.contains(name)) knobs_[name] = values;
+    }
     for (int pass = 0; pass < kMostPasses; ++pass) {
-      tuner::Config macros;
-      for (const auto& [name, values] : knobs_.items()) macros[name] = values[0].get<std::int64_t>();
-      found_ = inspector.ask({{source_},
-                              is_cuda_ ? Dialect::CudaHost : Dialect::Cpp,
-                              macros,
-                              std::vector(options_.entry.empty() ? 0 : 1, options_.entry)});
+      found_ = ask(inspector, options_.entry);
       const std::size_t known = knobs_.size();
       for (const std::string& name : found_.undeclared_names) {
         if (codegen::is_symbol_name(name))
@@ -140,47 +161,117 @@ class SpecDrafter {
     if (!found_.errors.empty()) settings_.note(fmt::format("{} has errors:\n{}", given_path_, found_.errors));
   }
 
-  static bool is_block_size(const std::string& name) {
-    const std::string lower = ascii_lower(name);
-    return (lower.find("block") != std::string::npos || lower.find("threads") != std::string::npos) &&
-           !lower.ends_with("_y") && !lower.ends_with("_z") && lower.find("per_thread") == std::string::npos;
+  // A macro that changes the tensors is a size of the problem.
+  void drop_knobs_that_shape(Inspector& inspector, const FunctionDeclaration& entry) {
+    const auto extents_of = [](const Variable& parameter) { return parameter.type.extents; };
+    if (std::ranges::all_of(entry.parameters, &std::vector<std::string>::empty, extents_of)) return;
+    for (const Json all = knobs_; const auto& [name, values] : all.items()) {
+      const bool has_default = knobs_in_directives(files_).contains(name);
+      if (has_default && values.size() > 1 &&
+          !std::ranges::equal(ask(inspector, entry.name, name).asked[0].parameters, entry.parameters, {},
+                              extents_of, extents_of))
+        knobs_.erase(name);
+    }
   }
 
-  FunctionDeclaration choose_entry() {
+  // A source with no knobs still has the compiler's.
+  void add_compilers_knobs() {
+    knobs_["CC_LEVEL"] = {"-O3", "-O2"};
+    knobs_["CC_LOOPS"] = {"", "-fno-unroll-loops", "-fno-vectorize"};
+#ifdef __x86_64__
+    knobs_["CC_VECTORS"] = {"", "-mprefer-vector-width=256", "-mprefer-vector-width=128"};
+#endif
+    for (const auto& [name, values] : knobs_.items()) flags_.push_back("${" + name + "}");
+  }
+
+  // Its types become float, and its numbers knobs.
+  FunctionDeclaration instantiate(Inspector& inspector, const FunctionDeclaration& pattern) {
+    std::vector<std::string> arguments;
+    for (const Variable& parameter : pattern.template_parameters) {
+      arguments.push_back(parameter.type.form == Form::Number ? parameter.name : "float");
+      if (parameter.type.form != Form::Number) continue;
+      template_knobs_.insert(parameter.name);
+      knobs_[parameter.name] = parameter.type.element == "bool"              ? Json{0, 1}
+                               : launches() && is_block_size(parameter.name) ? Json{64, 128, 256}
+                                                                             : Json{4, 8, 16};
+    }
+    const std::string name = fmt::format("{}<{}>", pattern.name, fmt::join(arguments, ", "));
+    FunctionDeclaration entry = ask(inspector, name).asked[0];
+    if (entry.name.empty())
+      bad_input("{0} is a template; name it with its arguments, as in --entry '{0}<float>'", pattern.name);
+    entry.name = name;
+    return entry;
+  }
+
+  void add_parameter(const Variable& parameter, DraftedKernel& kernel) {
+    const CType& type = parameter.type;
+    if (type.form == Form::Context) return;
+    if (has_pointers(parameter)) {
+      for (Variable member : parameter.members) {
+        member.name = parameter.name + "." + member.name;
+        add_parameter(member, kernel);
+      }
+    } else if (is_tiling(type)) {
+      add_tiling(type, kernel.numbers);
+    } else {
+      (type.form == Form::Number ? kernel.numbers : kernel.tensors).push_back(parameter);
+    }
+  }
+
+  static bool has_pointers(const Variable& parameter) {
+    return std::ranges::any_of(parameter.members,
+                               [](const Variable& member) { return member.type.form == Form::Pointer; });
+  }
+
+  FunctionDeclaration choose_entry(Inspector& inspector) {
     if (!options_.entry.empty() && !found_.asked[0].name.empty()) {
       found_.asked[0].name = options_.entry;
       return found_.asked[0];
     }
     std::vector<FunctionDeclaration> left = found_.functions;
-    const auto writes = [&](const Variable& parameter) {
-      return parameter.type.form == Form::Pointer && !parameter.type.is_const && !is_tiling(parameter.type);
+    const auto is_tensor = [&](const Variable& parameter) {
+      return has_pointers(parameter) || (parameter.type.form == Form::Pointer && !is_tiling(parameter.type));
+    };
+    const auto writes = [&](const FunctionDeclaration& function) {
+      return std::ranges::any_of(function.parameters, [&](const Variable& parameter) {
+        return is_tensor(parameter) && (!parameter.type.is_const || has_pointers(parameter));
+      });
     };
     std::erase_if(left, [&](const FunctionDeclaration& function) {
-      return function.name == "main" || function.is_kernel != is_cuda_ ||
-             std::ranges::none_of(function.parameters, writes);
+      const bool returns =
+          function.result.form == Form::Number && std::ranges::any_of(function.parameters, is_tensor);
+      return function.name == "main" || function.is_kernel != launches() || !(writes(function) || returns);
     });
     const auto prefer = [&](auto is_better) {
       if (std::ranges::any_of(left, is_better)) std::erase_if(left, std::not_fn(is_better));
     };
     std::vector<std::string> names;
     std::ranges::transform(left, std::back_inserter(names), &FunctionDeclaration::name);
-    if (!options_.entry.empty())
-      bad_input("{} has no function {}; its kernels are: {}", given_path_, quote_name(options_.entry),
-                fmt::join(names, ", "));
+    if (!options_.entry.empty()) {
+      std::erase_if(left,
+                    [&](const FunctionDeclaration& function) { return function.name != options_.entry; });
+      if (left.empty())
+        bad_input("{} has no function {}; its kernels are: {}", given_path_, quote_name(options_.entry),
+                  fmt::join(names, ", "));
+    }
     prefer([](const FunctionDeclaration& function) { return !function.is_template; });
     prefer([](const FunctionDeclaration& function) { return !is_reference_name(function.name); });
+    prefer([](const FunctionDeclaration& function) { return function.name.starts_with("kernel_"); });
     prefer([](const FunctionDeclaration& function) { return function.is_external; });
+    prefer([](const FunctionDeclaration& function) { return !function.is_helper; });
+    prefer([](const FunctionDeclaration& function) { return !is_harness_name(function.name); });
+    prefer(writes);
     prefer([&](const FunctionDeclaration& function) {
       return function.name == std::filesystem::path(path_).stem();
     });
     if (left.empty())
-      bad_input("{} has no {}function that writes through a pointer", given_path_,
-                is_cuda_ ? "__global__ " : "");
+      bad_input("{} has no {}function that writes through a pointer or returns a number", given_path_,
+                dialect_ == Dialect::CudaHost ? "__global__ "
+                : launches()                  ? "__kernel "
+                                              : "");
     if (left.size() > 1)
       bad_input("{} has several kernels; choose one with --entry: {}", given_path_, fmt::join(names, ", "));
-    if (left[0].is_template)
-      bad_input("{0} is a template; name it with its arguments, as in --entry '{0}<float>'", left[0].name);
-    return left[0];
+    return left[0].is_template ? instantiate(inspector, left[0]) : left[0];
   }
 
   // A struct that comes by value or by reference, or by a pointer while its name says so.
@@ -206,52 +297,14 @@ class SpecDrafter {
     spec_["tiling"] = {{"header", spelt(join_path(root, type.record_file))}, {"struct", type.record}};
     const auto record = std::ranges::find(found_.records, type.record, &RecordDeclaration::name);
     if (record == found_.records.end()) return;
-    std::map<std::string, int> uses;
-    for (const auto& [path, text] : files_.texts) {
-      for (const auto& [name, count] : scan_source(text).uses) uses[name] += count;
-    }
     for (const Variable& field : record->members) {
-      if (field.type.form != Form::Number || uses[field.name] < 2) continue;
+      if (field.type.form != Form::Number || uses_[field.name] < 2) continue;
       if (is_whole_number(field.type) && std::ranges::count(kSizeNames, ascii_lower(field.name)) == 0) {
         knobs_[field.name] = {16, 8, 32};
       } else if (std::ranges::count(numbers, field.name, &Variable::name) == 0) {
         numbers.push_back(field);
       }
     }
-  }
-
-  // Nothing says which size goes with which tensor, so each gets room for their product. Returns that.
-  std::string add_arguments(const std::vector<Variable>& numbers, const std::vector<Variable>& tensors) {
-    std::vector<std::string> sizes;
-    for (const Variable& number : numbers) {
-      if (is_whole_number(number.type) && std::ranges::count(sizes, number.name) == 0)
-        sizes.push_back(number.name);
-    }
-    const int size = 1 << std::clamp<int>(18 / std::max<std::size_t>(sizes.size(), 1), 1, 12);
-    std::string count = sizes.empty() ? std::to_string(size) : fmt::format("{}", fmt::join(sizes, " * "));
-    Json& arguments = spec_["args"] = Json::object();
-    for (const Variable& tensor : tensors) {
-      arguments[tensor.name] = {{"shape", Json::array({sizes.empty() ? Json(size) : Json(count)})}};
-      if (tensor.type.element.empty()) arguments[tensor.name]["dtype"] = "f32";
-    }
-    for (const Variable& number : numbers) {
-      const bool is_narrow = number.type.element.ends_with('8');
-      arguments[number.name] = number.type.element == "bool"   ? Json(true)
-                               : !is_whole_number(number.type) ? Json(1.5)
-                                                               : Json(is_narrow ? std::min(size, 64) : size);
-    }
-    return count;
-  }
-
-  void add_launch(const std::string& count) {
-    Json& knobs = spec_["knobs"];
-    std::string block;
-    for (const auto& [name, values] : knobs.items()) {
-      if (block.empty() && is_block_size(name)) block = name;
-    }
-    if (block.empty()) knobs[block = "BLOCK_THREADS"] = {128, 64, 256, 512};
-    spec_["grid"] = Json::array({fmt::format("({0} + {1} - 1) // {1}", count, block)});
-    spec_["block"] = Json::array({block});
   }
 
   const std::string& given_path_;
@@ -261,7 +314,9 @@ class SpecDrafter {
   std::vector<std::string> flags_;
   SourceFiles files_;
   std::string source_;  // among the files
-  bool is_cuda_ = false;
+  std::map<std::string, int> uses_;
+  Dialect dialect_ = Dialect::Cpp;
+  std::set<std::string> template_knobs_;
   Inspection found_;
   Json knobs_, spec_;
 };

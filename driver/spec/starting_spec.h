@@ -8,8 +8,9 @@
 namespace autotune::driver {
 
 struct StartingSpecOptions {
-  std::string entry;   // if empty, the source's one kernel
-  std::string folder;  // where the spec will be; if empty, paths are spelt as the source's is
+  std::string entry;                 // if empty, the source's one kernel
+  std::string folder;                // where the spec will be; if empty, paths are spelt as the source's is
+  std::vector<std::string> runtime;  // the numbers that callers are to pass
 };
 
 // It can be tuned as it stands, though its sizes and its knobs' values are guesses. Throws BadInput.

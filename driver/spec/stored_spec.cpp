@@ -10,12 +10,14 @@
 namespace autotune::driver {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CType, spelling, form, element, lanes, alignment, is_const,
-                                                is_tiling, is_reference, record, record_file)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Variable, name, type, has_initializer)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(FunctionDeclaration, name, result, parameters, is_kernel)
+                                                is_tiling, is_reference, record, record_file, record_spelling,
+                                                is_local, bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Variable, name, type, has_initializer, offset, members)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(FunctionDeclaration, name, result, parameters, is_kernel,
+                                                is_c)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RecordDeclaration, name, members)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Declarations, entry, reference, host, tiling,
-                                                device_variables, passed_knobs)
+                                                device_variables, passed_knobs, later_entries, template_knobs)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(PinnedFile, path, checksum)
 
 namespace {
@@ -107,12 +109,22 @@ void hide_paths(Json& document) {
   hide_data_folders(document);
 }
 
-void hide_paths(Declarations& known) {
-  for (auto* variables : {&known.entry.parameters, &known.reference.parameters, &known.host.parameters,
-                          &known.tiling.members, &known.device_variables}) {
-    for (Variable& variable : *variables) variable.type.record_file.clear();
+void hide_paths(std::vector<Variable>& variables) {
+  for (Variable& variable : variables) {
+    variable.type.record_file.clear();
+    hide_paths(variable.members);
   }
-  for (auto* function : {&known.entry, &known.reference, &known.host}) function->result.record_file.clear();
+}
+
+void hide_paths(Declarations& known) {
+  std::vector<FunctionDeclaration*> functions = {&known.entry, &known.reference, &known.host};
+  for (FunctionDeclaration& later : known.later_entries) functions.push_back(&later);
+  for (FunctionDeclaration* function : functions) {
+    function->result.record_file.clear();
+    hide_paths(function->parameters);
+  }
+  hide_paths(known.tiling.members);
+  hide_paths(known.device_variables);
 }
 
 }  // namespace
@@ -121,7 +133,7 @@ std::string spec_id(const StoredSpec& stored) {
   if (!stored.files.has_text()) return stored.id;
   auto sorted = nlohmann::json::object();
   for (const char* key : {"kernel", "tiling", "knobs", "constraints", "constants", "args", "grid", "block",
-                          "shared_bytes", "reference"}) {
+                          "shared_bytes", "reference", "then", "repeat", "configs", "symbols", "objective"}) {
     if (stored.document.contains(key)) sorted[key] = nlohmann::json::parse(dump(stored.document[key]));
   }
   drop_data_paths(sorted);

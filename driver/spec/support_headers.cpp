@@ -5,70 +5,123 @@
 namespace autotune::driver {
 namespace {
 
-// C++11, since a spec may ask for that.
+// Both C99 and C++11, since a spec may ask for either.
 constexpr std::string_view kWrapper = R"(#pragma once
 #include "autotune/kernel_abi.h"
 
-extern "C" const AutotuneDeviceImage autotune_device_image;
-extern "C" const char autotune_device_entry[];
-
-namespace autotune_wrapper {
-
+#ifdef __cplusplus
 // These become whatever a parameter's type is, which a knob may change.
-struct Pointer {
+struct AutotunePointer {
   void* address;
   template <class T> operator T*() const { return static_cast<T*>(address); }
 };
-template <class Held> struct Number {
+template <class Held> struct AutotuneNumber {
   Held held;
   template <class T> operator T() const { return static_cast<T>(held); }
 };
+#define AUTOTUNE_EXTERN extern "C"
+#define AUTOTUNE_POINTER(address) AutotunePointer{address}
+#define AUTOTUNE_NUMBER(type, value) AutotuneNumber<type>{(type)(value)}
+#else
+#define AUTOTUNE_EXTERN extern
+#define AUTOTUNE_POINTER(address) (address)
+#define AUTOTUNE_NUMBER(type, value) (type)(value)
+#endif
 
-template <int Count> int position(const autotune_i64 (&values)[Count], autotune_i64 wanted) {
-  for (int i = 0; i < Count; ++i) {
-    if (values[i] == wanted) return i;
+AUTOTUNE_EXTERN const AutotuneDeviceImage autotune_device_image;
+AUTOTUNE_EXTERN const char* const autotune_device_entries[];
+
+static __inline__ autotune_i64 at_min(autotune_i64 a, autotune_i64 b) { return a < b ? a : b; }
+static __inline__ autotune_i64 at_max(autotune_i64 a, autotune_i64 b) { return a > b ? a : b; }
+static __inline__ autotune_i64 at_floor_div(autotune_i64 a, autotune_i64 b) {
+  return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+static __inline__ int at_position(const autotune_i64* values, int count, autotune_i64 wanted) {
+  while (count-- > 0 && values[count] != wanted) {}
+  return count;
+}
+
+static __inline__ int at_is_aligned(const void* address, autotune_i64 alignment) {
+  return (__UINTPTR_TYPE__)address % alignment == 0;
+}
+
+// A tensor's place in the workspace. The last size of each shape is in bytes.
+typedef struct AutotuneRoom {
+  autotune_i64 at_offset, at_bytes, at_alignment, at_rank, at_is_padded;
+  autotune_i64 at_given[AUTOTUNE_MOST_SIZES], at_own[AUTOTUNE_MOST_SIZES];
+} AutotuneRoom;
+
+static __inline__ int at_reserve(AutotuneRoom* room, autotune_i64* workspace_bytes) {
+  autotune_i64 bytes = 1;
+  for (int i = 0; i < room->at_rank; ++i) {
+    if (room->at_own[i] < room->at_given[i] || __builtin_mul_overflow(bytes, room->at_own[i], &bytes)) return 0;
+    room->at_is_padded |= room->at_own[i] != room->at_given[i];
   }
-  return -1;
+  room->at_bytes = bytes;
+  room->at_offset = *workspace_bytes;
+  *workspace_bytes += bytes + at_max(room->at_alignment, 64);
+  return 1;
 }
 
-inline bool is_aligned(const void* address, autotune_i64 alignment) {
-  return reinterpret_cast<__UINTPTR_TYPE__>(address) % alignment == 0;
+static __inline__ void* at_room_in(void* workspace, const AutotuneRoom* room) {
+  const __UINTPTR_TYPE__ unit = at_max(room->at_alignment, 64);
+  return (void*)(((__UINTPTR_TYPE__)workspace + room->at_offset + unit - 1) / unit * unit);
 }
 
-inline void* aligned_at(void* workspace, autotune_i64 offset, autotune_i64 alignment) {
-  const auto address = reinterpret_cast<__UINTPTR_TYPE__>(workspace) + offset;
-  return reinterpret_cast<void*>((address + alignment - 1) / alignment * alignment);
+static __inline__ void at_copy_rows(char* tensor, char* copy, const AutotuneRoom* room, int is_inward) {
+  const autotune_i64 last = room->at_rank - 1, bytes = room->at_given[last];
+  autotune_i64 rows = 1;
+  for (int i = 0; i < last; ++i) rows *= room->at_given[i];
+  for (autotune_i64 row = 0; row < rows; ++row, tensor += bytes) {
+    autotune_i64 offset = 0, step = room->at_own[last], rest = row;
+    for (autotune_i64 i = last - 1; i >= 0; rest /= room->at_given[i], step *= room->at_own[i--])
+      offset += rest % room->at_given[i] * step;
+    __builtin_memcpy(is_inward ? copy + offset : tensor, is_inward ? tensor : copy + offset, bytes);
+  }
 }
 
-// A tensor that lacks the kernel's alignment goes through a copy.
-inline void* copy_in(void* tensor, void* room, autotune_i64 bytes, autotune_i64 alignment) {
-  return is_aligned(tensor, alignment) ? tensor : __builtin_memcpy(room, tensor, bytes);
-}
-inline void copy_out(void* tensor, const void* used, autotune_i64 bytes) {
-  if (used != tensor) __builtin_memcpy(tensor, used, bytes);
+// A tensor that lacks the kernel's alignment or padding goes through a copy.
+static __inline__ void* at_copy_in(void* tensor, void* workspace, const AutotuneRoom* room) {
+  if (!room->at_is_padded && at_is_aligned(tensor, room->at_alignment)) return tensor;
+  void* const copy = at_room_in(workspace, room);
+  if (room->at_is_padded) __builtin_memset(copy, 0, room->at_bytes);
+  at_copy_rows((char*)tensor, (char*)copy, room, 1);
+  return copy;
 }
 
-inline void set_needs(AutotuneKernelNeeds* needs, autotune_i64 workspace_bytes) { *needs = {workspace_bytes, 0}; }
+static __inline__ void at_copy_out(void* tensor, void* used, const AutotuneRoom* room) {
+  if (used != tensor) at_copy_rows((char*)tensor, (char*)used, room, 0);
+}
 
-inline autotune_i32 set_variable(const AutotuneKernelContext* context, const char* name, const void* from,
-                                 autotune_i64 bytes) {
-  return static_cast<const AutotuneDevice*>(context->device)
-      ->set_variable(context, &autotune_device_image, name, from, bytes);
+static __inline__ void at_set_needs(AutotuneKernelNeeds* needs, autotune_i64 workspace_bytes) {
+  needs->workspace_bytes = workspace_bytes;
+  needs->packed_bytes = 0;
+}
+
+static __inline__ autotune_i32 at_set_variable(const AutotuneKernelContext* context, const char* name,
+                                               const void* from, autotune_i64 bytes) {
+  return ((const AutotuneDevice*)context->device)->set_variable(context, &autotune_device_image, name, from, bytes);
 }
 
 // `sizes` has the grid, the block and the shared bytes.
-inline autotune_i32 launch(const AutotuneKernelContext* context, const autotune_i64 (&sizes)[7], void** parameters) {
+static __inline__ autotune_i32 at_launch(const AutotuneKernelContext* context, int entry, const autotune_i64* sizes,
+                                         void** parameters, const AutotuneParameter* kinds, int count) {
   autotune_i32 s[7];
   for (int i = 0; i < 7; ++i) {
-    if (sizes[i] < (i < 6 ? 1 : 0) || sizes[i] > 0x7fffffff) return AUTOTUNE_KERNEL_BAD_TILING;
-    s[i] = static_cast<autotune_i32>(sizes[i]);
+    if (sizes[i] < (i < 3 || i == 6 ? 0 : 1) || sizes[i] > 0x7fffffff) return AUTOTUNE_KERNEL_BAD_TILING;
+    s[i] = (autotune_i32)sizes[i];
   }
-  const AutotuneLaunch request = {
-      &autotune_device_image, autotune_device_entry, {s[0], s[1], s[2]}, {s[3], s[4], s[5]}, s[6], parameters};
-  return static_cast<const AutotuneDevice*>(context->device)->launch(context, &request);
+  if (s[0] == 0 || s[1] == 0 || s[2] == 0) return AUTOTUNE_KERNEL_OK;
+  const AutotuneLaunch request = {&autotune_device_image, autotune_device_entries[entry], {s[0], s[1], s[2]},
+                                  {s[3], s[4], s[5]}, s[6], parameters, kinds, count};
+  return ((const AutotuneDevice*)context->device)->launch(context, &request);
 }
 
-}  // namespace autotune_wrapper
+static __inline__ autotune_i32 at_finish(const AutotuneKernelContext* context, autotune_i32 status) {
+  const autotune_i32 finished = ((const AutotuneDevice*)context->device)->finish(context);
+  return status != AUTOTUNE_KERNEL_OK ? status : finished;
+}
 )";
 
 constexpr std::string_view kBareCuda = R"(#pragma once
@@ -90,18 +143,19 @@ AUTOTUNE_VECTORS(uint, unsigned) AUTOTUNE_VECTORS(char, signed char) AUTOTUNE_VE
 AUTOTUNE_VECTORS(short, short) AUTOTUNE_VECTORS(ushort, unsigned short)
 )";
 
-// NVRTC has the functions built in, and lacks only the headers with their types and macros.
+// NVRTC has the functions built in, and lacks only the headers with their types and macros. The types are
+// those of the toolkit's own <cuda/std/cstdint>, which declares them again.
 constexpr std::string_view kStandardNames = R"(#pragma once
 typedef signed char int8_t;
 typedef short int16_t;
 typedef int int32_t;
-typedef long int64_t;
+typedef long long int64_t;
 typedef unsigned char uint8_t;
 typedef unsigned short uint16_t;
 typedef unsigned uint32_t;
-typedef unsigned long uint64_t;
-typedef long intptr_t;
-typedef unsigned long uintptr_t;
+typedef unsigned long long uint64_t;
+typedef long long intptr_t;
+typedef unsigned long long uintptr_t;
 typedef unsigned uint;
 namespace std {
 using ::int8_t; using ::int16_t; using ::int32_t; using ::int64_t; using ::intptr_t; using ::ptrdiff_t;
@@ -134,7 +188,8 @@ constexpr std::string_view kStandardHeaders[] = {"assert", "float", "limits", "m
 
 std::map<std::string, std::string> support_headers(bool is_cuda) {
   std::map<std::string, std::string> headers;
-  headers.emplace(kWrapperHeader, kWrapper);
+  headers.emplace(kWrapperHeader,
+                  fmt::format("#define AUTOTUNE_MOST_SIZES {}\n{}", codegen::kMaxRank, kWrapper));
   if (!is_cuda) return headers;
   headers.emplace(kBareCudaHeader, kBareCuda);
   headers.emplace("autotune/standard_names.h", kStandardNames);

@@ -1,6 +1,7 @@
 #include "driver/spec/t1.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -60,28 +61,34 @@ class T1Reader {
     spec_["args"] = Json::array();
     if (kernel_.has("SharedMemory")) shared_bytes_ = expression_text(kernel_.at("SharedMemory"));
     for_each_item(kernel_, "Arguments", [&](const JsonFields& fields) { read_argument(fields); });
-    if (spec_["kernel"]["language"] == "cuda") read_launch();
+    if (language_ == "cuda" || language_ == "opencl") read_launch();
     for_each_item(kernel_, "ReferenceArguments", [&](const JsonFields& fields) { read_reference(fields); });
-    for_each_item(top_, "Budget", [&](const JsonFields& fields) { read_budget(fields); });
+    if (top_.has("Budget") && top_.at("Budget").is_object()) {
+      read_budget(JsonFields(top_.at("Budget")));
+    } else {
+      for_each_item(top_, "Budget", [&](const JsonFields& fields) { read_budget(fields); });
+    }
     spec_["strict"] = false;
     return std::move(spec_);
   }
 
  private:
   void read_kernel() {
-    const std::string language = word_at(kernel_, "Language");
-    const bool is_cpu = language == "c" || language == "c++" || language == "cpp";
-    if (!is_cpu && language != "cuda" && language != "nvcuda" && language != "cupy")
-      bad_input("the kernel's Language is {}, and only CUDA, C and C++ can be tuned",
+    language_ = word_at(kernel_, "Language");
+    if (language_ == "nvcuda" || language_ == "cupy") language_ = "cuda";
+    if (std::ranges::count(std::array{"c", "c++", "cpp", "cuda", "opencl"}, language_) == 0)
+      bad_input("the kernel's Language is {}, and only CUDA, OpenCL, C and C++ can be tuned",
                 quote_name(kernel_.text("Language")));
     // Kernels that were written for Kernel Tuner define their own knobs unless they see this macro.
     Json options = {"-Dkernel_tuner=1"};
     if (kernel_.has("CompilerOptions")) {
-      for (const Json& option : kernel_.list("CompilerOptions")) options.push_back(option);
+      for (const Json& option : kernel_.list("CompilerOptions")) {
+        if (option != "") options.push_back(option);
+      }
     }
     spec_["kernel"] = {{"source", kernel_.text("KernelFile")},
                        {"entry", kernel_.text("KernelName")},
-                       {"language", is_cpu ? "c++" : "cuda"},
+                       {"language", language_},
                        {"options", options}};
   }
 
@@ -183,6 +190,10 @@ class T1Reader {
       return spec_["args"].push_back(std::move(argument));
     }
     const auto [dtype, lanes] = type_of(fields);
+    if (memory == "local" && language_ == "opencl") {
+      argument.update({{"shape", Json::array({fields.at("Size"), lanes})}, {"dtype", dtype_name(dtype)}});
+      return spec_["args"].push_back(std::move(argument));
+    }
     if (memory == "local") {
       shared_bytes_ +=
           fmt::format(" + ({}) * {}", expression_text(fields.at("Size")), lanes * byte_size(dtype));
@@ -204,7 +215,7 @@ class T1Reader {
       bad_input("unknown AccessType {}: use ReadOnly, WriteOnly or ReadWrite",
                 quote_name(fields.text("AccessType")));
     }
-    if (memory == "symbol" || word_at(fields, "MemType") == "constant")
+    if (language_ != "opencl" && (memory == "symbol" || word_at(fields, "MemType") == "constant"))
       argument["variable"] = fields.text("Name");
     if (memory == "symbol") argument["only_variable"] = true;
     spec_["args"].push_back(std::move(argument));
@@ -287,6 +298,7 @@ class T1Reader {
 
   const JsonFields top_;
   const JsonFields kernel_;
+  std::string language_;
   Json spec_ = Json::object();
   Json problem_size_ = Json::array();
   std::string shared_bytes_ = "0";

@@ -7,13 +7,14 @@
 
 #include "driver/toolchain/cpu/cpu_toolchain.h"
 #include "driver/toolchain/cuda/cuda_toolchain.h"
+#include "driver/toolchain/opencl/opencl_toolchain.h"
 #include "runtime/base/error.h"
 #include "runtime/text/words.h"
 
 namespace autotune::driver {
 
 std::span<const TargetKind* const> target_kinds() {
-  static constexpr std::array kKinds = {&kCpuTargets, &kCudaTargets};
+  static constexpr std::array kKinds = {&kCpuTargets, &kCudaTargets, &kOpenClTargets};
   return kKinds;
 }
 

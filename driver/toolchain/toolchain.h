@@ -43,6 +43,7 @@ class Toolchain {
     // Compiles the kernel into an image, which the host source then holds. Empty if the host's compiler does.
     std::string_view device_compiler;
     std::string_view device_part_suffix = "so";  // of the kernel, built alone
+    bool has_floor = true;
   };
 
   explicit Toolchain(Traits traits) : traits(std::move(traits)) {}

@@ -1,4 +1,4 @@
-// The run worker on a CPU, where every buffer lies between guard pages.
+// The run worker for tensors in the host's memory, where every buffer lies between guard pages.
 #include <unistd.h>
 
 #include <algorithm>
@@ -63,6 +63,8 @@ class HostRunner final : public Runner {
   RunReply run_timed(LoadedCandidate& candidate, bool prepared, const RunRequest& request);
 
   RunSetup setup_;
+  std::optional<Meters> meters_;  // before any thread starts
+  std::shared_ptr<const Device> device_;
   Operands operands_;
   AutotuneKernelContext context_;
   Candidates candidates_;
@@ -75,9 +77,11 @@ class HostRunner final : public Runner {
 
 HostRunner::HostRunner(RunSetup setup)
     : setup_(std::move(setup)),
+      meters_(setup_.is_users_kernel ? std::make_optional<Meters>() : std::nullopt),
+      device_(device_kind(setup_.device).open(0)),
       operands_(setup_),
       context_(cpu_context(setup_.threads, TeamSize::Fixed)),
-      candidates_(setup_.symbols, kHostKind.open(0)) {
+      candidates_(setup_.symbols, device_) {
   GuardedBuffer::explain_faults();
   // The threads start now, and not within the first candidate's time.
   context_.parallel_for(context_.pool, setup_.threads, [](void*, autotune_i32) {}, nullptr);
@@ -94,6 +98,7 @@ RunReply HostRunner::answer(const RunRequest& request) {
   const bool timed = request.samples > 0, prepared = request.prepare && candidate.needs.packed_bytes > 0;
   operands_.place(request.data, request.placement);
   context_ = cpu_context(request.threads, TeamSize::Fixed);
+  context_.device = device_->context({}, request.threads).device;
   fit(workspace_, "the workspace", candidate.needs.workspace_bytes, request.placement);
   if (prepared) {
     const std::int64_t more = timed ? (packed_copies(candidate) - 1) * packed_pitch(candidate) : 0;
@@ -137,6 +142,7 @@ RunReply HostRunner::run_checked(LoadedCandidate& candidate, bool prepared, cons
   }
   const double nanoseconds = stopwatch.nanoseconds();
 
+  if (status == AUTOTUNE_KERNEL_DEVICE_ERROR) return {tuner::Status::Crash, device_->launch_failure()};
   if (status != AUTOTUNE_KERNEL_OK) return wrong(kernel_status_text(status));
   if (std::string fault = workspace_->check_zones(); !fault.empty()) return wrong(fault);
   if (std::string fault = operands_.check(request); !fault.empty()) return wrong(fault);
@@ -177,6 +183,7 @@ RunReply HostRunner::run_timed(LoadedCandidate& candidate, bool prepared, const 
         if (!prepared || !candidate.spares(i)) operands_.evict_if_cold(i);
       }
       if (has_cold_inputs && prepared) evict(packed[0], candidate.needs.packed_bytes);
+      device_->take_busy_ns();
       const Stopwatch stopwatch;
       if (copies == 1) {
         for (std::int64_t i = 0; i < batch; ++i)
@@ -188,7 +195,9 @@ RunReply HostRunner::run_timed(LoadedCandidate& candidate, bool prepared, const 
                                   packed[turn_ % packed.size()], context_);
         }
       }
-      nanoseconds += stopwatch.nanoseconds();
+      const double elapsed = stopwatch.nanoseconds();
+      const std::optional<std::int64_t> busy = device_->take_busy_ns();
+      nanoseconds += busy ? static_cast<double>(*busy) : elapsed;
       calls -= batch;
       calls_since_restore += batch;
     }
@@ -198,10 +207,13 @@ RunReply HostRunner::run_timed(LoadedCandidate& candidate, bool prepared, const 
   RunReply reply;
   const CoreWatch cores;
   time_calls(request.warmup_calls);
+  if (meters_) meters_->start();
   for (int sample = 0; sample < request.samples; ++sample) {
     reply.samples_ns.push_back(time_calls(request.calls_per_sample) / request.calls_per_sample);
   }
-  reply.lost_cores = cores.were_lost();
+  if (meters_) reply.readings = meters_->stop(request.samples * request.calls_per_sample);
+  // A driver starts as many threads as it likes, and they wait for one another.
+  reply.lost_cores = context_.device == nullptr && cores.were_lost();
   // In place, one call's results may well be invalid indices or divisors for the next.
   if (status != AUTOTUNE_KERNEL_OK && !in_place)
     return wrong("a repeated call failed, though the first did not");

@@ -14,6 +14,8 @@ int main(int argc, char** argv) {
   const std::string scratch_folder = argc > 2 ? argv[2] : "";
   unsetenv("AUTOTUNE_PROFILE_DIR");  // the parent's profile has a track for each worker
 
+  // PoCL would leave every candidate in the user's cache.
+  if (!scratch_folder.empty()) setenv("POCL_CACHE_DIR", (scratch_folder + "/pocl").c_str(), 0);
   if (role.starts_with("compile=")) {
     const std::string compiler = role.substr(role.find('=') + 1);
     serve(scratch_folder, [&](std::string_view request) {
@@ -23,8 +25,8 @@ int main(int argc, char** argv) {
                             : target_kind(compiler).compile_device_code(job));
     });
   }
-  const std::map<std::string, decltype(&make_host_runner)> makers = {{"cpu", make_host_runner},
-                                                                     {"cuda", make_cuda_runner}};
+  const std::map<std::string, decltype(&make_host_runner)> makers = {
+      {"cpu", make_host_runner}, {"opencl", make_host_runner}, {"cuda", make_cuda_runner}};
   std::unique_ptr<Runner> runner;
   serve(scratch_folder, [&](std::string_view request) -> std::string {
     try {

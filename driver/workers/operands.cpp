@@ -57,7 +57,8 @@ void for_each_element(const Operand& operand, Visit visit) {
 
 }  // namespace
 
-Operands::Operands(const RunSetup& setup) : input_count_(setup.input_count) {
+Operands::Operands(const RunSetup& setup) : input_count_(setup.input_count), symbols_(setup.symbols) {
+  if (!setup.verifier.empty()) verifier_.emplace(setup.verifier);
   const auto is_sparse = [](const Slot& slot) {
     const std::int64_t bytes = slot.count * byte_size(slot.operand.dtype);
     return slot.extent_bytes - bytes > std::max(bytes, kMaxGapBytes);
@@ -160,7 +161,7 @@ void Operands::prepare_for_check(unsigned char blank) {
     const Operand& operand = slot.operand;
     if (!slot.buffer || (i < input_count_ && !slot.overwritten)) continue;
     const bool has_gaps = slot.extent_bytes > slot.count * byte_size(operand.dtype);
-    const bool has_bounds = slot.data.low >= 0;
+    const bool has_bounds = slot.data.low >= 0 && !verifier_;
     // Timed calls, the floor's among them, may have written anywhere.
     slot.buffer->place(slot.buffer->size(), byte_size(operand.dtype), *placement_);
     if (has_gaps || (!has_bounds && !slot.overwritten))
@@ -220,7 +221,23 @@ std::string Operands::check_values(const Slot& output, const std::byte* memory, 
                      data.most_total_error);
 }
 
+bool Operands::passes_verifier() {
+  std::vector<Tensor> outputs;
+  std::vector<void*> arguments;
+  for (Slot& slot : slots_) {
+    const Operand& operand = slot.operand;
+    const bool is_input = arguments.size() < input_count_;
+    if (!is_input)
+      outputs.push_back(gather(operand.dtype, operand.shape, owner_of(slot).buffer->data(), operand.strides));
+    arguments.push_back(is_input ? shared_ + slot.data.values : outputs.back().bytes.data());
+  }
+  return verifier_->run(arguments.data(), verifier_->tiling(symbols_, {}).data(), nullptr, nullptr, {}, 1) ==
+         AUTOTUNE_KERNEL_OK;
+}
+
 std::string Operands::check(const RunRequest& request) {
+  if (verifier_ && !request.return_outputs && slots_.back().data.low >= 0 && !passes_verifier())
+    return "the verifier refuses its outputs";
   for (std::size_t i = input_count_; i < slots_.size(); ++i) {
     const Slot& owner = owner_of(slots_[i]);
     const Operand& operand = slots_[i].operand;

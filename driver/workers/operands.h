@@ -8,6 +8,7 @@
 
 #include "driver/measure/protocol.h"
 #include "driver/workers/guarded_buffer.h"
+#include "runtime/load/library.h"
 
 namespace autotune::driver {
 
@@ -50,12 +51,15 @@ class Operands {
   void map_shared_file();
   void load(Slot& input, int copy) const;
   std::string check_values(const Slot& output, const std::byte* memory, unsigned char blank) const;
+  bool passes_verifier();
   std::string check_gaps(const Slot& output, const Slot& owner) const;
   Slot& owner_of(Slot& slot) { return slot.buffer ? slot : slots_[slot.operand.into]; }
 
   std::byte* shared_ = nullptr;
   std::size_t shared_bytes_ = 0;
   std::size_t input_count_;
+  std::vector<std::int64_t> symbols_;
+  std::optional<KernelLibrary> verifier_;
   std::vector<Slot> slots_;
   std::vector<std::vector<void*>> arguments_;
   std::optional<Placement> placement_;

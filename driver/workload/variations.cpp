@@ -8,25 +8,35 @@
 #include "codegen/graph/read_json.h"
 #include "driver/onnx/read_onnx.h"
 #include "driver/onnx/retype.h"
+#include "driver/spec/spec_variations.h"
+#include "driver/spec/t1.h"
 #include "driver/workload/packed_op.h"
 #include "driver/workload/workload.h"
 #include "runtime/base/error.h"
 #include "runtime/text/json.h"
+#include "runtime/text/quoting.h"
 #include "runtime/text/words.h"
 
 namespace autotune::driver {
 namespace {
 
-Shape strides_for(Layout layout, const Shape& shape) {
+// Of sizes, or of the text of expressions.
+template <typename Number, typename Next>
+std::vector<Number> strides_in(Layout layout, const std::vector<Number>& shape, Number stride, Next next) {
   constexpr int kRowGap = 3;  // odd, so that rows start at every alignment
-  Shape strides(shape.size());
-  Size stride = layout == Layout::Spaced ? 2 : 1;
+  std::vector<Number> strides(shape.size());
   for (std::size_t i = 0; i < shape.size(); ++i) {
     const std::size_t dim = layout == Layout::Transposed ? i : shape.size() - 1 - i;
     strides[dim] = stride;
-    stride = stride * (shape[dim] + (layout == Layout::Padded && i == 0 ? kRowGap : 0));
+    stride = next(stride, shape[dim], layout == Layout::Padded && i == 0 ? kRowGap : 0);
   }
   return strides;
+}
+
+Shape strides_for(Layout layout, const Shape& shape) {
+  return strides_in<Size>(
+      layout, shape, layout == Layout::Spaced ? 2 : 1,
+      [](const Size& stride, const Size& size, int gap) { return stride * (size + gap); });
 }
 
 // The float inputs that a call takes, or with none, those of the first input's dtype.
@@ -94,6 +104,25 @@ Layout parse_layout(std::string_view name) {
     bad_input("--layout takes declared, padded, transposed or spaced, not {}", quote_name(name));
   }
   return static_cast<Layout>(found - std::begin(kNames));
+}
+
+std::string varied_spec(std::string_view text, const std::string& path, std::optional<DType> dtype,
+                        Layout layout) {
+  nlohmann::ordered_json spec = parse_json_text(text, path);
+  if (is_t1_document(spec)) spec = t1_to_spec(spec);
+  codegen::with_context([&] { return path; },
+                        [&] {
+                          if (dtype) retype_spec(spec, *dtype);
+                          if (layout == Layout::Declared) return;
+                          restride_spec(spec, [&](const std::vector<std::string>& shape) {
+                            return strides_in<std::string>(
+                                layout, shape, layout == Layout::Spaced ? "2" : "1",
+                                [](const std::string& stride, const std::string& size, int gap) {
+                                  return fmt::format("{} * (({}) + {})", stride, size, gap);
+                                });
+                          });
+                        });
+  return json_text(spec);
 }
 
 std::unique_ptr<Workload> with_layout(const Workload& original, Layout layout) {

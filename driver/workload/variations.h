@@ -26,4 +26,8 @@ enum class Layout {
 Layout parse_layout(std::string_view name);
 std::unique_ptr<Workload> with_layout(const Workload& original, Layout layout);
 
+// The text of a kernel spec or a T1 file, as that of a spec with these changes. Throws BadInput.
+std::string varied_spec(std::string_view text, const std::string& path, std::optional<DType> dtype,
+                        Layout layout);
+
 }  // namespace autotune::driver

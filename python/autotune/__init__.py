@@ -9,6 +9,7 @@ from ._errors import BadInputError, Error, InternalError, NotFoundError, Unavail
 from ._kernel import BucketInfo, Kernel, TensorInfo
 from ._native import version as __version__
 from ._session import InferenceSession, SessionOptions, set_seed
+from ._source import Tuning, tune_source
 
 __all__ = [
     "BadInputError",
@@ -21,6 +22,7 @@ __all__ = [
     "Op",
     "SessionOptions",
     "TensorInfo",
+    "Tuning",
     "UnavailableError",
     "WorkFailedError",
     "__version__",
@@ -30,6 +32,7 @@ __all__ = [
     "set_seed",
     "tune",
     "tune_many",
+    "tune_source",
 ]
 
 _children.watch()

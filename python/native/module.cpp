@@ -52,12 +52,14 @@ KernelHandle open_kernel(const nb::bytes& store, const std::string& op, const st
 KernelHandle open_library(const nb::bytes& path, const std::string& name, const std::string& signature,
                           const nb::dict& compiled, const std::string& config,
                           const std::vector<nb::bytes>& values, int gpu) {
+  const auto target = nb::cast<std::string>(compiled["target"]);
+  const std::string device = target.substr(0, target.find(':'));
   profile::start_from_environment();
   const int threads = nb::cast<int>(compiled["threads"]);
-  auto build = load_lone_library(
-      from_bytes(path), {nb::cast<std::string>(compiled["op_id"]), name, read_signature(signature)},
-      {.device = device_name(gpu), .target = nb::cast<std::string>(compiled["target"]), .threads = threads},
-      config, from_each_bytes(values), device_kind(device_name(gpu)).open(std::max(gpu, 0)));
+  auto build = load_lone_library(from_bytes(path),
+                                 {nb::cast<std::string>(compiled["op_id"]), name, read_signature(signature)},
+                                 {.device = device, .target = target, .threads = threads}, config,
+                                 from_each_bytes(values), device_kind(device).open(std::max(gpu, 0)));
   return {{}, std::make_shared<Kernel>(build, threads)};
 }
 

@@ -60,6 +60,10 @@ class Device {
   // Why this thread's latest launch gave AUTOTUNE_KERNEL_DEVICE_ERROR.
   virtual std::string launch_failure() const { return "the device reported an error"; }
 
+  // The time of this thread's launches since the last call, where the device's own clock leaves out
+  // transfers.
+  virtual std::optional<std::int64_t> take_busy_ns() const { return std::nullopt; }
+
   // A moment in a stream's work. None of these throws: a mark that has no time is null.
   using Mark = void*;
   virtual Mark mark(void* /*stream*/) const { return nullptr; }

@@ -5,12 +5,13 @@
 
 #include "runtime/base/error.h"
 #include "runtime/device/cuda/gpu.h"
+#include "runtime/device/opencl/opencl.h"
 #include "runtime/text/words.h"
 
 namespace autotune {
 namespace {
 
-constexpr std::array kDeviceKinds = {&kHostKind, &cuda::kGpuKind};
+constexpr std::array kDeviceKinds = {&kHostKind, &cuda::kGpuKind, &opencl::kOpenClKind};
 
 }  // namespace
 

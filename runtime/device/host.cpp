@@ -1,4 +1,5 @@
-// This machine's CPU, as a Device.
+#include "runtime/device/host.h"
+
 #include <sys/mman.h>
 
 #include <cstring>
@@ -11,37 +12,7 @@
 namespace autotune {
 namespace {
 
-class Host final : public Device {
- public:
-  Host() : Device({kDLCPU, 0}) {}
-
-  void* allocate(std::size_t bytes) const override {
-    void* const memory = ::operator new(bytes, kAlignment);
-    // As NumPy does for its own arrays, so that a copy of one is no slower to read.
-    constexpr std::uintptr_t kHugePage = 2 << 20;
-    const auto begin = reinterpret_cast<std::uintptr_t>(memory);
-    if (const std::uintptr_t first = (begin / kHugePage + 1) * kHugePage; first + kHugePage <= begin + bytes)
-      madvise(reinterpret_cast<void*>(first), begin + bytes - first, MADV_HUGEPAGE);
-    return memory;
-  }
-  void release(void* memory) const override { ::operator delete(memory, kAlignment); }
-  void write(void* to, const void* host, std::size_t bytes) const override { copy(to, host, bytes, nullptr); }
-  void read(void* host, const void* from, std::size_t bytes) const override {
-    copy(host, from, bytes, nullptr);
-  }
-  void copy(void* to, const void* from, std::size_t bytes, void* /*after_stream*/) const override {
-    if (bytes > 0) std::memcpy(to, from, bytes);
-  }
-  void clear(void* to, std::size_t bytes) const override { std::memset(to, 0, bytes); }
-
-  AutotuneKernelContext context(const AutotuneRunOptions& options, int threads) const override {
-    return options.parallel_for != nullptr ? AutotuneKernelContext{options.parallel_for, options.pool}
-                                           : cpu_context(threads);
-  }
-
- private:
-  static constexpr std::align_val_t kAlignment{AUTOTUNE_BUFFER_ALIGNMENT};
-};
+constexpr std::align_val_t kHostAlignment{AUTOTUNE_BUFFER_ALIGNMENT};
 
 std::string best_cpu_level(int /*ordinal*/) {
   for (const std::string level : {"x86-64-v4", "x86-64-v3", "x86-64-v2", "x86-64"}) {
@@ -52,6 +23,29 @@ std::string best_cpu_level(int /*ordinal*/) {
 }
 
 }  // namespace
+
+void* Host::allocate(std::size_t bytes) const {
+  void* const memory = ::operator new(bytes, kHostAlignment);
+  // As NumPy does for its own arrays, so that a copy of one is no slower to read.
+  constexpr std::uintptr_t kHugePage = 2 << 20;
+  const auto begin = reinterpret_cast<std::uintptr_t>(memory);
+  if (const std::uintptr_t first = (begin / kHugePage + 1) * kHugePage; first + kHugePage <= begin + bytes)
+    madvise(reinterpret_cast<void*>(first), begin + bytes - first, MADV_HUGEPAGE);
+  return memory;
+}
+
+void Host::release(void* memory) const { ::operator delete(memory, kHostAlignment); }
+
+void Host::copy(void* to, const void* from, std::size_t bytes, void* /*after_stream*/) const {
+  if (bytes > 0) std::memcpy(to, from, bytes);
+}
+
+void Host::clear(void* to, std::size_t bytes) const { std::memset(to, 0, bytes); }
+
+AutotuneKernelContext Host::context(const AutotuneRunOptions& options, int threads) const {
+  return options.parallel_for != nullptr ? AutotuneKernelContext{options.parallel_for, options.pool}
+                                         : cpu_context(threads);
+}
 
 const DeviceKind kHostKind = {
     .name = "cpu",

@@ -75,6 +75,7 @@ CallTrace::CallTrace(const LoadedBuild& opened) : opened_(opened) {
 void CallTrace::describe(std::span<const std::int64_t> symbols, std::int64_t bytes_moved,
                          const Version& version, const Route& route, Tally* tally, void* const* tensors) {
   tally_ = tally;
+  const std::string stack = profile::current_stack();
   const auto find_label = [&](profile::Recording& recording) {
     if (recording.serial != serial_) return;
     const StoredOp& op = opened_.manifest.op;
@@ -83,12 +84,12 @@ void CallTrace::describe(std::span<const std::int64_t> symbols, std::int64_t byt
     const RankedKernel& kernel = version.bucket(route).ranking[route.rank];
     const char* served_by = version.served_by(route, symbols);
     thread_local std::string key;
-    key.assign(op.id).append(served_by).append(kernel.config);
+    key.assign(op.id).append(served_by).append(kernel.config).append(stack);
     append_bytes(key, bytes_moved);
     for (const std::int64_t size : symbols) append_bytes(key, recording.options.record_shapes ? size : 0);
     const auto describe_label = [&] {
       const std::string shapes = recording.options.record_shapes ? shapes_text(op.signature, symbols) : "";
-      return profile::Label{"op", op.name, op.id, shapes, kernel.config, served_by, bytes_moved};
+      return profile::Label{"op", op.name, op.id, shapes, kernel.config, served_by, bytes_moved, stack};
     };
     label_ = recording.label(key.append(op.name), std::ref(describe_label));
   };

@@ -101,8 +101,8 @@ void add_pieces(LoadedBuild& model, const Store& store, BuildRequest request,
 // Opens its device, and loads its values and pieces. False, with a note, if one of those is unfit.
 bool complete(LoadedBuild& build, const Store& store, const BuildRequest& request,
               std::vector<std::string>& notes) {
-  build.device =
-      request.device_of_plan ? request.device_of_plan : device_kind(request.device).open(request.device_id);
+  build.device = request.device_of_plan ? request.device_of_plan
+                                        : device_kind(build.manifest.build.device).open(request.device_id);
   try {
     const StoredOp& op = build.manifest.op;
     for (const std::string& checksum : op.values) {
@@ -228,7 +228,8 @@ std::shared_ptr<const LoadedBuild> load_build(const Store& store, std::string_vi
     bool replaced = false;
     std::string fingerprint = op_fingerprint(store.root(), *op_id);
     std::vector<Manifest> builds = store.runnable_builds(*op_id, request.device, request.threads, &notes);
-    device_kind(request.device).keep_runnable(builds, request.device_id, notes);
+    device_kind(builds.empty() ? request.device : builds[0].build.device)
+        .keep_runnable(builds, request.device_id, notes);
     for (const Manifest& manifest : builds) {
       if (!request.build_id.empty() && manifest.build.id != request.build_id) continue;
       if (manifest.build.is_plan() && (request.device_of_plan || request.only_routes)) continue;

@@ -20,6 +20,7 @@
 namespace autotune::profile {
 
 std::atomic<State> state = State::Unasked;
+static std::atomic<bool> records_stacks = false;
 
 namespace {
 
@@ -57,6 +58,7 @@ Options options_for(const std::string& folder) {
     options.folder = fmt::format("{}/{}", here.get(), options.folder);
   options.active_steps = environment_count("AUTOTUNE_PROFILE_ACTIVE_STEPS", options.active_steps);
   options.max_events = environment_count("AUTOTUNE_PROFILE_MAX_EVENTS", options.max_events);
+  options.stacks = environment_switch("AUTOTUNE_PROFILE_STACKS", options.stacks);
   options.record_shapes = environment_switch("AUTOTUNE_PROFILE_RECORD_SHAPES", options.record_shapes);
   options.memory = environment_switch("AUTOTUNE_PROFILE_MEMORY", options.memory);
   return options;
@@ -111,6 +113,7 @@ void begin_recording(const std::string& folder) {
     std::atexit(stop_quietly);
   }
   if (current == nullptr) current = new Recording(options_for(folder), ++recordings_begun);
+  records_stacks = current->options.stacks;
   state = State::On;
   has_unsaved = true;
   keep_saving(save_so_far);
@@ -199,13 +202,20 @@ void step() noexcept {
   if (is_last) stop_quietly();
 }
 
-void begin_span(const char* kind, std::string_view name) noexcept {
+void begin_span(const char* kind, std::string_view name, std::string_view shapes) noexcept {
   if (!is_on()) return;
+  const std::string stack = shapes.empty() ? "" : current_stack();
   with_recording([&](Recording& recording) {
-    const int label = recording.plain_label(kind, name);
+    if (!recording.options.record_shapes) shapes = {};
+    const auto describe = [&] {
+      return Label{.kind = kind, .name = std::string(name), .shapes = std::string(shapes), .stack = stack};
+    };
+    const int label = recording.label(fmt::format("{} {}{}{}", kind, name, shapes, stack), describe);
     recording.open_span(label, now_ns());
   });
 }
+
+std::string current_stack() { return records_stacks ? stack_source() : ""; }
 
 void end_span(bool failed) noexcept {
   if (!is_on()) return;

@@ -39,11 +39,15 @@ void stop_quietly() noexcept;
 // Where the files go; empty if it is off.
 std::string folder();
 
+// This thread's frames, a line for each, if the profile records them. An interpreter may replace the source.
+std::string current_stack();
+extern std::string (*stack_source)();
+
 // Ends a step. The last of the active steps stops the profiler.
 void step() noexcept;
 
 // Spans nest on each thread. `kind` must be a literal.
-void begin_span(const char* kind, std::string_view name) noexcept;
+void begin_span(const char* kind, std::string_view name, std::string_view shapes = {}) noexcept;
 void end_span(bool failed = false) noexcept;
 
 class Span {

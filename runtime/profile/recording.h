@@ -24,6 +24,7 @@ struct Options {
   std::int64_t max_events = 500'000;
   bool record_shapes = true;
   bool memory = true;
+  bool stacks = false;
 };
 
 struct Totals {
@@ -40,6 +41,7 @@ struct Label {
   std::string name;
   std::string op_id, shapes, config, served_by;
   std::int64_t bytes = 0;  // of one call's tensors
+  std::string stack;       // a line for each frame, the innermost first
   Totals totals;
 };
 

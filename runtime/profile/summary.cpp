@@ -66,10 +66,10 @@ std::string totals_json(const Totals& totals) {
 std::string row_json(const Row& row) {
   std::vector<std::string> shapes;
   for (const Label* label : row.labels) {
-    if (label->served_by.empty()) continue;
-    shapes.push_back(fmt::format(R"({{"shapes":{},"served_by":"{}","config":{},{}}})",
-                                 json_string(label->shapes), label->served_by, label->config,
-                                 totals_json(label->totals)));
+    if (label->served_by.empty() && label->shapes.empty() && label->stack.empty()) continue;
+    shapes.push_back(fmt::format(R"({{"shapes":{},"stack":{},"served_by":"{}","config":{},{}}})",
+                                 json_string(label->shapes), json_string(label->stack), label->served_by,
+                                 label->config.empty() ? "null" : label->config, totals_json(label->totals)));
   }
   return fmt::format(R"({{"name":{},"kind":"{}","op_id":"{}",{},"shapes":[{}]}})",
                      json_string(row.first().name), row.first().kind, row.first().op_id,

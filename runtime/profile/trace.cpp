@@ -17,9 +17,9 @@ std::string microseconds(std::int64_t nanoseconds) {
 
 std::string arguments_of(const Label& label) {
   std::vector<std::string> fields;
-  for (const auto& [key, text] :
-       {std::pair("op_id", &label.op_id), std::pair("shapes", &label.shapes),
-        std::pair("config", &label.config), std::pair("served_by", &label.served_by)}) {
+  for (const auto& [key, text] : {std::pair("op_id", &label.op_id), std::pair("shapes", &label.shapes),
+                                  std::pair("stack", &label.stack), std::pair("config", &label.config),
+                                  std::pair("served_by", &label.served_by)}) {
     if (!text->empty()) fields.push_back(fmt::format("\"{}\":{}", key, json_string(*text)));
   }
   if (label.bytes > 0) fields.push_back(fmt::format("\"bytes\":{}", label.bytes));

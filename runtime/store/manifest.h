@@ -50,7 +50,7 @@ struct StoredOp {
 
 struct StoredBuild {
   std::string id;                     // 32 hex digits
-  std::string device = "cpu";         // or "cuda"
+  std::string device = "cpu";         // or "cuda", or "opencl"
   std::string target;                 // as the user would write it: "cpu", "cpu:x86-64-v3"
   std::string architecture;           // of the host code: CpuInfo::architecture
   std::vector<std::string> features;  // the CPU features that its code may use

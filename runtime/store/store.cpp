@@ -70,7 +70,10 @@ std::optional<Manifest> load_manifest(const std::string& root, const std::string
 
 // Empty if this machine can run the build.
 std::string why_not_runnable(const StoredBuild& build, std::string_view device) {
-  if (build.device != device) return fmt::format("is for {}, not {}", build.device, device);
+  // A caller asks by where its tensors are.
+  const bool takes_host_tensors = build.device == "opencl" && device == "cpu";
+  if (build.device != device && !takes_host_tensors)
+    return fmt::format("is for {}, not {}", build.device, device);
   if (build.architecture != host_cpu().architecture) {
     return fmt::format("is for {}, and this machine is {}", build.architecture, host_cpu().architecture);
   }

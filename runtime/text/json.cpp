@@ -197,7 +197,7 @@ nlohmann::json stream_json_records(std::string_view text, std::string_view sourc
       record_depth = -1;
     } else if (depth == 2 && event == Event::key) {
       section = parsed.get<std::string>();
-      record_depth = section == "cache" || section == "results" ? 3 : -1;
+      record_depth = section == "cache" || section == "results" || section == "Results" ? 3 : -1;
     }
     if (event != Event::object_end || depth != record_depth) return true;
     take(section, parsed);

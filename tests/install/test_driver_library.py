@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -78,3 +79,26 @@ def test_the_library_exports_only_its_header_and_loads_no_compiler(prefix, libra
     assert not re.search("LLVM|clang", run("readelf", "--dynamic", library).stdout)
     header = (prefix / "include/autotune/driver.h").read_text()
     assert all(name.isidentifier() for name in re.findall(r'#include [<"](.*)[>"]', header))
+
+
+def test_cmake_tunes_a_spec_for_a_target_or_takes_a_committed_header(prefix, tmp_path):
+    source = shutil.copytree(CONSUMER.with_name("kernel_consumer"), tmp_path / "my source")
+    environment = os.environ | {
+        "AUTOTUNE_HOME": str(tmp_path / "store"),
+        "AUTOTUNE_TIMING_LOCK": str(tmp_path / "timing.lock"),
+    }
+
+    def built(*options):
+        run("cmake", "--build", tmp_path / "build", *options, env=environment)
+        return run(tmp_path / "build/level").stdout
+
+    configure = ["cmake", "-S", source, "-B", tmp_path / "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}"]
+    run(*configure)
+    assert built() == "3 90\n"
+    (source / "level.c").write_text((source / "level.c").read_text().replace("LEVEL *", "-LEVEL *"))
+    assert built() == "1 -10\n"
+
+    built("--target", "level_best_h_commit")
+    run(*configure)
+    (source / "level.json").write_text("never read")
+    assert built("--clean-first") == "1 -10\n"

@@ -243,3 +243,9 @@ for offset in (0, 16, 0, 16):
 """)
     [pending] = read(tmp_path / "profile", "summary.json")["pending"]
     assert (pending["calls"], pending["misaligned_calls"], pending["cold_input_calls"]) == (5, 3, 0)
+
+
+def test_stacks_tell_the_callers_of_one_op_apart(serve, tmp_path):
+    serve("def one(): kernel(x, weight)\ndef other(): kernel(x, weight)\none(), one(), other()", STACKS=1)
+    (op,) = read(tmp_path / "profile", "summary.json")["ops"]
+    assert {row["stack"].split()[0]: row["calls"] for row in op["shapes"]} == {"one": 2, "other": 1}

@@ -84,11 +84,25 @@ void settle(Trial& trial, double time, Status status_if_none) {
   trial.time_ns = trial.verdict.ok() ? time : NAN;
 }
 
+nlohmann::json t4_of_ktt_result(const nlohmann::json& record) {
+  nlohmann::json result = {{"configuration", nlohmann::json::object()}};
+  for (const auto& knob : record["Configuration"])
+    result["configuration"][text_in(member(knob, "Name"))] = member(knob, "Value");
+  const std::string status = lower_text_in(member(record, "Status"));
+  result["invalidity"] = status == "ok"                  ? "correct"
+                         : status == "validationfailed"  ? "correctness"
+                         : status == "compilationfailed" ? "compile"
+                                                         : "runtime";
+  result["measurements"].push_back({{"name", "time"}, {"value", member(record, "TotalDuration")}});
+  return result;
+}
+
 class JsonLogReader {
  public:
   void take(const std::string& section, const nlohmann::json& record) {
     if (section == "cache") return take_cache_entry(record);
     if (record.contains("configuration")) return take_t4_result(record);
+    if (record.contains("Configuration")) return take_t4_result(t4_of_ktt_result(record));
     take_own_record(record);
   }
 
@@ -268,7 +282,8 @@ std::string utc_timestamp(double unix_time) {
   return text;
 }
 
-nlohmann::ordered_json t4_result(const Trial& trial, const std::vector<Objective>& objectives) {
+nlohmann::ordered_json t4_result(const Trial& trial, const Recording& recording) {
+  const std::vector<Objective>& objectives = recording.objectives;
   const auto milliseconds = [](double seconds) { return std::isfinite(seconds) ? seconds * 1e3 : 0; };
   std::vector<double> runtimes = trial.samples_ns;
   for (double& runtime : runtimes) runtime /= kMillisecondNs;
@@ -289,6 +304,8 @@ nlohmann::ordered_json t4_result(const Trial& trial, const std::vector<Objective
            {{"compilation_time", milliseconds(trial.compile_seconds)},
             {"compilation", milliseconds(trial.compile_seconds)},
             {"validation", milliseconds(trial.verify_seconds)},
+            {"framework", milliseconds(recording.framework_seconds)},
+            {"search_algorithm", milliseconds(recording.strategy_seconds)},
             {"runtimes", runtimes}}},
           {"invalidity",
            std::ranges::find(kInvalidities, trial.verdict.status, &std::pair<Status, std::string_view>::first)
@@ -347,7 +364,7 @@ std::string format_t4(const Recording& recording) {
                                                 {"target", subject.target}}));
   const char* separator = "\n";
   for (const Trial& trial : distinct_trials(recording.trials))
-    text += std::exchange(separator, ",\n") + dump_log_json(t4_result(trial, recording.objectives));
+    text += std::exchange(separator, ",\n") + dump_log_json(t4_result(trial, recording));
   return text + "\n]}\n";
 }
 

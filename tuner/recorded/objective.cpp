@@ -53,7 +53,9 @@ bool is_name_of_time(std::string_view name) {
 
 std::optional<Goal> usual_goal(const Objective& objective) {
   const std::string unit = plain_name(objective.unit);
-  if (time_unit_ns(unit) || unit == "j" || unit == "mj" || unit == "w" || unit == "mw") return Goal::Least;
+  if (objective.name == kCostName || time_unit_ns(unit) || unit == "j" || unit == "mj" || unit == "w" ||
+      unit == "mw")
+    return Goal::Least;
   const std::optional<Goal> by_unit = goal_by_word(unit);
   return by_unit ? by_unit : goal_by_word(plain_name(objective.name));
 }

@@ -98,6 +98,28 @@ bool is_text_log(std::string_view bytes) {
          has_time_mark(bytes);
 }
 
+void find_cost_objective(Recording& recording) {
+  const auto has_one = [](const Trial& trial) { return trial.resources.contains(kCostName); };
+  if (recording.objectives.empty() && std::ranges::any_of(recording.trials, has_one))
+    recording.objectives = {{kCostName}};
+}
+
+void share_overheads(Recording& recording, std::span<const Run> runs) {
+  const std::vector<Trial> trials = distinct_trials(recording.trials);
+  double strategy = 0, rest = 0;
+  for (const Run& run : runs) {
+    strategy += run.spent.propose;
+    rest += run.seconds - run.spent.propose;
+  }
+  for (const Trial& trial : trials) {
+    rest -= trial.compile_seconds + trial.verify_seconds;
+    for (const double sample : trial.samples_ns) rest -= 1e-9 * sample;
+  }
+  const double count = std::max<double>(trials.size(), 1);
+  recording.strategy_seconds = strategy / count;
+  recording.framework_seconds = std::max(rest, 0.0) / count;
+}
+
 std::vector<Recording> parse_recordings(std::string_view bytes, const std::string& source_name) {
   const std::size_t first = bytes.find_first_not_of(" \t\r\n");
   if (first == std::string_view::npos) bad_input("{} is empty", source_name);

@@ -1,10 +1,12 @@
 // Recorded searches in files: Kernel Tuner's caches, T4 results, and every form of our own log.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "tuner/log/log.h"
 #include "tuner/space/trial.h"
 
 namespace autotune::tuner {
@@ -20,7 +22,15 @@ struct Recording {
   Subject subject;
   std::vector<Trial> trials;
   std::vector<Objective> objectives{};  // empty if it was the time alone; "time" may be one of several
+  // For each trial, on average: the strategy's time, and all that is neither that nor the trial's own.
+  double strategy_seconds = 0;
+  double framework_seconds = 0;
 };
+
+// Where its own search went by a cost, makes that the objective.
+void find_cost_objective(Recording& recording);
+// Shares out the time of the runs that made its trials.
+void share_overheads(Recording& recording, std::span<const Run> runs);
 
 // Throws BadInput if a file has more trials than the limit.
 void limit_trials(std::size_t count, const std::string& source_name);

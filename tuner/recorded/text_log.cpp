@@ -144,6 +144,23 @@ std::vector<LogLine> select_lines(const std::vector<LogLine>& lines, int topn) {
   return top;
 }
 
+std::vector<LogLine> retimed_lines(const std::vector<LogLine>& lines) {
+  std::map<std::string_view, int> counts;
+  for (const LogLine& line : lines) ++counts[line.config];
+  std::set<std::string_view> retimed;
+  auto first = lines.end();
+  while (first != lines.begin() && counts[first[-1].config] > 1 && retimed.insert(first[-1].config).second)
+    --first;
+  const std::vector<LogLine> best = select_lines({lines.begin(), first}, 1);
+  if (retimed.size() < 2 || best.empty() || !retimed.contains(best[0].config)) return {};
+  std::vector<LogLine> again(first, lines.end());
+  for (const LogLine& line : lines) {
+    if (!line.ok() && retimed.contains(line.config))
+      *std::ranges::find(again, line.config, &LogLine::config) = line;
+  }
+  return again;
+}
+
 std::string format_config_file(const ConfigFile& file) {
   const std::string text = fmt::format("{}\n{}\n", file.is_final ? 1 : 0, format_log_line(file.line));
   return file.tuned_for.empty() ? text : fmt::format("{}{}{}\n", text, kTunedForMark, file.tuned_for);

@@ -37,6 +37,10 @@ Config parse_config_text(std::string_view text);
 // The correct lines, least cost first, at most `topn` (0 is all). The last line is the default: it wins ties.
 std::vector<LogLine> select_lines(const std::vector<LogLine>& lines, int topn);
 
+// The lines at a log's end that time its leaders again: two or more distinct configs that all stand earlier,
+// with the best of those among them. One that ever failed is a failure. Empty if it does not end so.
+std::vector<LogLine> retimed_lines(const std::vector<LogLine>& lines);
+
 struct ConfigFile {
   LogLine line;
   bool is_final = false;

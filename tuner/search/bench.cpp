@@ -4,6 +4,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/profile/profile.h"
+#include "tuner/search/cost.h"
 #include "tuner/space/machine_failure.h"
 #include "tuner/space/statistics.h"
 
@@ -98,7 +99,7 @@ void Bench::admit_frozen(std::span<Entry* const> entries) {
 bool Bench::verify(Entry& entry, Variant& variant) {
   Trial& trial = entry.trial;
   trial.compile_seconds += std::exchange(variant.unpaid_seconds, 0);
-  trial.resources = variant.build.resources;
+  for (const auto& [name, amount] : variant.build.resources) trial.resources[name] = amount;
   Verdict verdict = variant.build.verdict;
   if (verdict.ok()) {
     throw_if_cancelled();
@@ -153,7 +154,10 @@ double Bench::sample(Entry& entry, const TimingRequest& plan) {
   entry.trial.samples_ns.insert(entry.trial.samples_ns.end(), timing.samples_ns.begin(),
                                 timing.samples_ns.end());
   entry.is_saved = false;
-  return entry.call_ns = median(std::move(timing.samples_ns));
+  if (timing.cost) timing.measures[kCostName] = *timing.cost;
+  for (const auto& [name, value] : timing.measures) entry.trial.resources[name] = value;
+  entry.call_ns = median(std::move(timing.samples_ns));
+  return timing.cost ? score_of_cost(*timing.cost) : entry.call_ns;
 }
 
 double Bench::visit(Entry& entry, Care care, double guess_ns) {
@@ -162,8 +166,8 @@ double Bench::visit(Entry& entry, Care care, double guess_ns) {
   if (guess_ns >= kShortestSampleNs) return sample(entry, plan_visit(guess_ns, care));
 
   // A short call is repeated thousands of times, so first see with one call that it is short.
-  const double probe_ns = sample(entry, {});
-  if (std::isnan(probe_ns) || probe_ns >= kVeryLongCallNs) return probe_ns;
+  const double probed = sample(entry, {}), probe_ns = entry.call_ns;
+  if (std::isnan(probed) || probe_ns >= kVeryLongCallNs) return probed;
   entry.trial.samples_ns.pop_back();  // it sized the plan, and is too cold to be a measurement
   const double least_ns = probe_ns * kShortestSampleNs / kLongestBlindSampleNs;
   return sample(entry, plan_visit(std::isnan(guess_ns) ? probe_ns : std::max(guess_ns, least_ns), care));

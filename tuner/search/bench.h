@@ -25,7 +25,8 @@ class Bench {
   bool admit(Entry& entry);
   // Compiles each entry with its tiling frozen, and verifies it.
   void admit_frozen(std::span<Entry* const> entries);
-  // One visit: nanoseconds a call, or NaN if the entry has failed. `guess_ns` sizes a first visit.
+  // One visit: nanoseconds a call or else its score, or NaN if the entry has failed. `guess_ns` sizes a first
+  // visit.
   double visit(Entry& entry, Care care, double guess_ns = NAN);
 
   bool is_built(const Point& point) const { return builds_.contains(problem_.space().variant_of(point)); }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tuner/search/cost.h"
 #include "tuner/search/rounds.h"
 #include "tuner/space/machine_failure.h"
 #include "tuner/space/statistics.h"
@@ -80,11 +81,11 @@ FinalRanking run_final_round(Bench& bench, Ledger& ledger, std::vector<Entry*> l
   FinalRanking ranking;
   for (const Lane& lane : lanes) {
     const Trial& trial = lane.entry->trial;
-    if (trial.is_default) ranking.default_ns = trial.time_ns;
+    if (trial.is_default) ranking.default_ns = real_time_ns(trial);
     ranking.has_starved |= was_starved(trial.verdict);
     if (ranking.top.size() == wanted) continue;
-    const Interval interval = median_interval(lane.rounds_ns);
-    ranking.top.push_back({lane.entry->candidate(), trial.is_default, trial.time_ns, interval.low,
+    const Interval interval = median_interval(has_cost(trial) ? trial.samples_ns : lane.rounds_ns);
+    ranking.top.push_back({lane.entry->candidate(), trial.is_default, real_time_ns(trial), interval.low,
                            interval.high, trial.resources});
   }
   return ranking;

@@ -7,6 +7,7 @@
 #include <random>
 #include <unordered_map>
 
+#include "tuner/search/cost.h"
 #include "tuner/space/machine_failure.h"
 
 namespace autotune::tuner {
@@ -51,6 +52,7 @@ void Ledger::resume(bool retry_timeouts) {
     const auto [place, is_new] = places.try_emplace(*point, searched_.size());
     if (is_new) searched_.emplace_back();
     trial.is_default = *point == space_.default_point();
+    if (has_cost(trial)) trial.time_ns = score_of_cost(trial.resources.at(kCostName));
     searched_[place->second] = {.point = *point, .trial = std::move(trial), .is_saved = true};
   }
   // The cause may have been the machine or a short --timeout, so these get another chance.
@@ -132,11 +134,13 @@ void Ledger::save(bool finished) {
   if (log_ == nullptr) return;
   std::vector<Entry*> unsaved;
   std::vector<const Trial*> trials;
+  std::deque<Trial> with_real_times;
   for (auto* entries : {&searched_, &finalists_}) {
     for (Entry& entry : *entries) {
       if (entry.is_saved || !is_settled(entry)) continue;
       unsaved.push_back(&entry);
-      trials.push_back(&entry.trial);
+      trials.push_back(&with_real_times.emplace_back(entry.trial));
+      with_real_times.back().time_ns = real_time_ns(entry.trial);
     }
   }
   run_.seconds = seconds();

@@ -129,6 +129,15 @@ bool Pace::is_hurried() const {
   return (useful_trials() - trials_) * lean_trial_seconds_ > kLeanShare * search_seconds_left();
 }
 
+// Compiles differ in length, and at the end of each batch the cores wait for the longest.
+int Pace::waves_in_batch() const {
+  constexpr int kMostWaves = 4, kWavesLeftForEach = 8;
+  const bool compiles_every_trial = trials_ > 0 && std::ssize(bench_.built_variants()) >= trials_;
+  if (!compiles_every_trial || !options_.budget_seconds) return 1;
+  return static_cast<int>(std::clamp(search_seconds_left() / bench_.compile_seconds(1) / kWavesLeftForEach,
+                                     1.0, 1.0 * kMostWaves));
+}
+
 bool Pace::can_afford_compile() const { return bench_.compile_seconds(1) < search_seconds_left(); }
 
 double Pace::new_variant_price() const {

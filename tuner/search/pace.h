@@ -17,6 +17,7 @@ class Pace {
   bool is_hurried() const;              // whether only lean trials can still reach a useful count
   bool has_time_for(int trials) const;  // and for the final rounds of those that may become finalists
   bool can_afford_compile() const;
+  int waves_in_batch() const;
   double new_variant_price() const;
   bool has_stalled() const;  // whether the best time has stood still for so long that little is left to gain
 

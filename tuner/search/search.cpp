@@ -6,6 +6,7 @@
 #include "runtime/base/error.h"
 #include "runtime/profile/profile.h"
 #include "tuner/log/relatives.h"
+#include "tuner/search/cost.h"
 #include "tuner/search/final_round.h"
 #include "tuner/search/pace.h"
 #include "tuner/search/race.h"
@@ -145,7 +146,7 @@ class Search {
     if (!ledger_.searched().empty() && !pace_.can_afford_compile()) {
       std::erase_if(queue_, [&](const Point& point) { return !bench_.is_built(point); });
     } else {
-      const std::size_t width = std::min(bench_.compile_width(), kWidestBatch);
+      const std::size_t width = std::min(bench_.compile_width() * pace_.waves_in_batch(), kWidestBatch);
       const std::size_t longest_queue = queue_.size() + width - 1 + strategy_->lookahead();
       while (unbuilt_.size() < width && queue_.size() < longest_queue && enqueue(kIdleCorePrice)) {
       }
@@ -181,9 +182,9 @@ class Search {
     if (options_.trials)
       progress.fraction =
           std::clamp(1.0 * progress.trials / std::max(*options_.trials, 1), progress.fraction, 1.0);
-    if (const Entry* entry = ledger_.default_entry()) progress.default_ns = entry->trial.time_ns;
+    if (const Entry* entry = ledger_.default_entry()) progress.default_ns = real_time_ns(entry->trial);
     if (const Entry* best = ledger_.fastest()) {
-      progress.best_ns = best->trial.time_ns;
+      progress.best_ns = real_time_ns(best->trial);
       if (best->build >= 0) progress.best = best->candidate();
     }
     options_.on_progress(progress);

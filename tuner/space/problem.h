@@ -58,6 +58,8 @@ struct Timing {
   Verdict verdict;
   std::vector<double> samples_ns;  // for each sample, its time over its calls
   bool lost_cores = false;         // other work kept its threads waiting, so the samples say little
+  Resources measures;              // whatever else was counted, for one call
+  std::optional<double> cost;      // what to make least in place of the time; of any sign
 };
 
 class Problem {

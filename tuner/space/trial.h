@@ -26,6 +26,9 @@ enum class Phase { Search, Final };
 
 constexpr std::string_view phase_name(Phase phase) { return phase == Phase::Search ? "search" : "final"; }
 
+// Among a trial's resources, if its search made that least and not the time.
+inline constexpr const char* kCostName = "cost";
+
 struct Trial {
   std::string run;  // the uid of the run that made it; empty until it is read from a log
   Phase phase = Phase::Search;

@@ -204,6 +204,33 @@ struct Compiled {
 // Builds one config. It times and commits nothing.
 Compiled compile(const Op& op, const Settings& settings = {}, const CompileOptions& options = {});
 
+// The same for each op, several at once. The first failure ends the call.
+std::vector<Compiled> compile(const std::vector<Op>& ops, const Settings& settings = {},
+                              const CompileOptions& options = {});
+
+// What a graph compiler wrote, as text. One that the stage does not build may be empty.
+struct Sources {
+  std::string name;
+  std::string tiling_def;
+  std::string host_tiling;
+  std::string kernel;
+  std::string tiling{};       // a config: a JSON object, or NAME=VALUE pairs
+  std::string stage = "all";  // or "host" or "device"
+};
+
+// Builds them as they are. The store answers for sources that it has built before, and `origin` is then
+// "cache".
+Compiled compile_sources(const Sources& sources, const Settings& settings = {});
+
+struct LogEntry {
+  std::string config;
+  double time = 0;
+};
+
+// The best `topn` lines of a text log of CONFIG # TIME, as `autotune select` ranks them; 0 is all. Where the
+// log ends by timing its leaders again, those lines alone count. Empty if every config failed.
+std::vector<LogEntry> select(std::string_view log, int topn = 5);
+
 struct Failures {
   int compile = 0;
   int crash = 0;
@@ -265,6 +292,10 @@ struct TuneOptions {
 // gives its pieces' results, then its own. Searches on one machine take turns, so that they do not disturb
 // each other's times.
 std::vector<Result> tune(const Op& op, const Settings& settings = {}, const TuneOptions& options = {});
+
+// The same for each op in turn, with all their results in that order.
+std::vector<Result> tune(const std::vector<Op>& ops, const Settings& settings = {},
+                         const TuneOptions& options = {});
 
 }  // namespace autotune::api
 

@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "driver/core/folders.h"
+#include "driver/toolchain/device_image.h"
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
 #include "runtime/system/environment.h"
@@ -77,31 +78,6 @@ const Nvrtc& loaded_nvrtc() {
   return kNvrtc;
 }
 
-std::string string_literal(std::string_view bytes) {
-  constexpr std::size_t kBytesInLine = 1024;
-  std::string text = "\"";
-  for (std::size_t at = 0; at < bytes.size(); ++at) {
-    const auto byte = static_cast<unsigned char>(bytes[at]);
-    if (byte >= ' ' && byte <= '~' && std::strchr("\"\\?", byte) == nullptr) {
-      text += static_cast<char>(byte);
-    } else {
-      text += {'\\', static_cast<char>('0' + byte / 64), static_cast<char>('0' + byte / 8 % 8),
-               static_cast<char>('0' + byte % 8)};
-    }
-    if (at % kBytesInLine == kBytesInLine - 1) text += "\"\n\"";
-  }
-  return text + '"';
-}
-
-std::string image_source(const std::string& architecture, const std::string& cubin, const std::string& ptx) {
-  return fmt::format(
-      "#include \"autotune/kernel_abi.h\"\n"
-      "alignas(64) static const char kCubin[] = {};\n"
-      "static const char kPtx[] = {};\n"
-      "extern \"C\" const AutotuneDeviceImage autotune_device_image = {{0x{:.15}, {}, kCubin, kPtx}};\n",
-      string_literal(cubin), string_literal(ptx), Hasher().add(cubin).add(ptx).hex(), architecture);
-}
-
 }  // namespace
 
 std::string NvrtcInfo::architecture_list() const {
@@ -118,16 +94,15 @@ CompileResult run_nvrtc(const CompileJob& job) {
   std::vector<const char*> options{"--ptxas-options=-v", include_own_folder.c_str()};
   // Its own cache would start the driver, and a hit would come with no report.
   if (std::pair(nvrtc.info.major, nvrtc.info.minor) >= std::pair(12, 9)) options.push_back("--no-cache");
-  std::string architecture = "0";
-  std::string entry;
+  int architecture = 0;
+  std::vector<std::string> entries;
   for (const std::string& flag : unit.flags) {
-    if (flag.starts_with(kNvrtcEntryFlag)) {
-      entry = flag.substr(kNvrtcEntryFlag.size());
+    if (flag.starts_with(kEntryFlag)) {
+      entries.push_back(flag.substr(kEntryFlag.size()));
       continue;
     }
     options.push_back(flag.c_str());
-    if (flag.starts_with(kArchitectureFlag))
-      architecture = std::to_string(std::stoi(flag.substr(kArchitectureFlag.size())));
+    if (flag.starts_with(kArchitectureFlag)) architecture = std::stoi(flag.substr(kArchitectureFlag.size()));
   }
 
   NvrtcProgram program = nullptr;
@@ -144,22 +119,23 @@ CompileResult run_nvrtc(const CompileJob& job) {
   };
   const auto text = [](const std::string& bytes) { return bytes.substr(0, bytes.find('\0')); };
 
-  if (!entry.empty()) nvrtc.add_name(program, entry.c_str());
+  for (const std::string& entry : entries) nvrtc.add_name(program, entry.c_str());
   const int status = nvrtc.compile(program, static_cast<int>(options.size()), options.data());
   CompileResult result{status == 0, text(fetch(nvrtc.log_size, nvrtc.log))};
   if (!result.ok) return result;
   const std::string cubin = fetch(nvrtc.cubin_size, nvrtc.cubin);
   if (cubin.empty()) return {false, "NVRTC made no machine code"};
-  std::string source = image_source(architecture, cubin, text(fetch(nvrtc.ptx_size, nvrtc.ptx)));
-  if (const char* symbol = nullptr; !entry.empty()) {
+  for (std::string& entry : entries) {
+    const char* symbol = nullptr;
     if (nvrtc.lowered_name(program, entry.c_str(), &symbol) != 0) return {false, "NVRTC made no " + entry};
-    source += fmt::format("extern \"C\" const char autotune_device_entry[] = {};\n", string_literal(symbol));
     // The report is read by the name that the caller knows.
     const std::string heading = fmt::format("entry function '{}'", symbol);
     if (const std::size_t at = result.diagnostics.find(heading); at != std::string::npos)
       result.diagnostics.replace(at, heading.size(), fmt::format("entry function '{}'", entry));
+    entry = symbol;
   }
-  write_build_file(unit.object, source);
+  write_build_file(unit.object,
+                   image_source(architecture, cubin, text(fetch(nvrtc.ptx_size, nvrtc.ptx)), entries));
   if (!job.library.empty()) write_build_file(job.library, cubin);
   return result;
 }

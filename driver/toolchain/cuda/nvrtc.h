@@ -43,10 +43,6 @@ struct NvrtcInfo {
 // Throws Unavailable.
 const NvrtcInfo& nvrtc_info();
 
-// Followed by a C++ name for a kernel, this flag makes the object define `autotune_device_entry` as its
-// symbol.
-inline constexpr std::string_view kNvrtcEntryFlag = "--autotune-entry=";
-
 // Compiles the job's one unit, and writes as its object a C++ source that defines `autotune_device_image`.
 // The diagnostics hold the assembler's report. If the job names a library, that gets the CUBIN.
 CompileResult run_nvrtc(const CompileJob& job);

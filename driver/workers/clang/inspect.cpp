@@ -8,6 +8,7 @@
 #include <clang/Frontend/CompilerInstance.h>
 #include <clang/Frontend/FrontendAction.h>
 #include <clang/Lex/Preprocessor.h>
+#include <llvm/ADT/StringExtras.h>
 
 #include "driver/workers/clang/invocation.h"
 
@@ -33,11 +34,16 @@ class AstReader : public clang::ASTConsumer {
   void HandleTranslationUnit(clang::ASTContext& context) override {
     context_ = &context;
     const clang::TranslationUnitDecl& unit = *context.getTranslationUnitDecl();
-    for (const clang::Decl* decl : unit.lookup(&context.Idents.get("autotune_tiling"))) {
+    for (const clang::Decl* decl : unit.decls()) {
       const auto* alias = dyn_cast<clang::TypedefNameDecl>(decl);
-      const clang::RecordDecl* record =
-          alias != nullptr ? alias->getUnderlyingType()->getAsRecordDecl() : nullptr;
-      if (record != nullptr) tiling_ = record->getDefinition();
+      if (alias == nullptr || !alias->getName().starts_with("autotune_tiling")) continue;
+      const clang::RecordDecl* record = alias->getUnderlyingType()->getAsRecordDecl();
+      if (record != nullptr && tiling_ == nullptr) tiling_ = record->getDefinition();
+    }
+    for (const clang::Decl* decl : unit.decls()) {
+      const clang::FunctionDecl* function = decl->getAsFunction();
+      if (function != nullptr && file_of(*decl).starts_with(job_.user_folder))
+        note_calls(function->getBody(), function->isMain());
     }
     if (tiling_ != nullptr) found_.tiling = describe(*tiling_);
     visit(unit);
@@ -86,6 +92,65 @@ class AstReader : public clang::ASTConsumer {
     }
   }
 
+  void note_calls(const clang::Stmt* statement, bool is_in_main) {
+    if (statement == nullptr) return;
+    const auto* call = dyn_cast<clang::CallExpr>(statement);
+    if (const clang::FunctionDecl* callee = call != nullptr ? call->getDirectCallee() : nullptr) {
+      calls_[callee->getCanonicalDecl()] = call;
+      if (!is_in_main) helpers_.insert(callee->getCanonicalDecl());
+    }
+    for (const clang::Stmt* part : statement->children()) note_calls(part, is_in_main);
+  }
+
+  // A variable counts by the constant that it starts with.
+  std::string whole_constant(const clang::Expr* expression) const {
+    const auto* named = dyn_cast<clang::DeclRefExpr>(expression->IgnoreParenImpCasts());
+    const auto* variable = named != nullptr ? dyn_cast<clang::VarDecl>(named->getDecl()) : nullptr;
+    if (variable != nullptr && variable->hasInit()) expression = variable->getInit();
+    clang::Expr::EvalResult result;
+    if (expression->isValueDependent() || !expression->EvaluateAsInt(result, *context_)) return "";
+    return llvm::toString(result.Val.getInt(), 10);
+  }
+
+  std::vector<std::string> extents_of(QualType type) const {
+    std::vector<std::string> extents;
+    for (const clang::ArrayType* array = nullptr; (array = context_->getAsArrayType(type)) != nullptr;) {
+      llvm::raw_string_ostream text(extents.emplace_back());
+      const auto* varying = dyn_cast<clang::VariableArrayType>(array);
+      if (const auto* fixed = dyn_cast<clang::ConstantArrayType>(array)) text << fixed->getZExtSize();
+      if (varying != nullptr && varying->getSizeExpr() != nullptr)
+        varying->getSizeExpr()->printPretty(text, nullptr, context_->getPrintingPolicy());
+      type = array->getElementType();
+    }
+    return extents;
+  }
+
+  void add_members(QualType type, const Variable& outer, std::vector<Variable>& members) const {
+    const clang::RecordDecl* record = has_layout(type) ? type->getAsRecordDecl() : nullptr;
+    if (record == nullptr || record->isUnion()) return;
+    for (const clang::FieldDecl* field : record->getDefinition()->fields()) {
+      const Variable member{outer.name + field->getNameAsString(), describe(field->getType()),
+                            field->hasInClassInitializer(),
+                            outer.offset + static_cast<int>(context_->getFieldOffset(field) / CHAR_BIT)};
+      if (member.type.form != CType::Form::Struct) {
+        members.push_back(member);
+      } else {
+        add_members(field->getType(), {.name = member.name + ".", .offset = member.offset}, members);
+      }
+    }
+  }
+
+  Variable describe(const clang::ParmVarDecl& parameter, const clang::CallExpr* call) const {
+    const QualType type = parameter.getType();
+    Variable described{parameter.getNameAsString(), describe(type)};
+    described.type.extents = extents_of(parameter.getOriginalType());
+    if (!described.type.record_file.empty() && !described.type.is_tiling)
+      add_members(type->getPointeeType().isNull() ? type : type->getPointeeType(), {}, described.members);
+    if (call != nullptr && parameter.getFunctionScopeIndex() < call->getNumArgs())
+      described.passed_value = whole_constant(call->getArg(parameter.getFunctionScopeIndex()));
+    return described;
+  }
+
   void answer(const clang::VarDecl& question) {
     std::size_t index = 0;
     const auto* address = llvm::dyn_cast_or_null<clang::UnaryOperator>(question.getInit());
@@ -98,26 +163,40 @@ class AstReader : public clang::ASTConsumer {
         describe(function->getDefinition() != nullptr ? *function->getDefinition() : *function);
   }
 
+  clang::PrintingPolicy policy() const {
+    clang::PrintingPolicy as_written = context_->getPrintingPolicy();
+    as_written.SuppressUnwrittenScope = true;
+    return as_written;
+  }
+
   std::string name_of(const clang::NamedDecl& decl) const {
-    clang::PrintingPolicy policy = context_->getPrintingPolicy();
-    policy.SuppressUnwrittenScope = true;
     std::string name;
     llvm::raw_string_ostream out(name);
     const auto* tag = dyn_cast<clang::TagDecl>(&decl);
     const clang::NamedDecl* alias = tag != nullptr ? tag->getTypedefNameForAnonDecl() : nullptr;
-    (alias != nullptr ? *alias : decl).printQualifiedName(out, policy);
+    (alias != nullptr ? *alias : decl).printQualifiedName(out, policy());
     return name;
   }
 
   FunctionDeclaration describe(const clang::FunctionDecl& function) const {
     FunctionDeclaration described{.name = name_of(function),
                                   .result = describe(function.getReturnType()),
-                                  .is_kernel = has_attribute(function, clang::attr::CUDAGlobal),
+                                  .is_kernel = has_attribute(function, clang::attr::CUDAGlobal) ||
+                                               has_attribute(function, clang::attr::OpenCLKernel),
                                   .is_external = function.isExternallyVisible() && !function.isInlined(),
                                   .is_template = function.isTemplated(),
-                                  .is_valid = !function.isInvalidDecl()};
+                                  .is_valid = !function.isInvalidDecl(),
+                                  .is_c = !context_->getLangOpts().CPlusPlus,
+                                  .is_helper = helpers_.contains(function.getCanonicalDecl())};
+    if (const clang::FunctionTemplateDecl* pattern = function.getDescribedFunctionTemplate()) {
+      for (const clang::NamedDecl* parameter : *pattern->getTemplateParameters()) {
+        const auto* value = dyn_cast<clang::NonTypeTemplateParmDecl>(parameter);
+        described.template_parameters.push_back(
+            {parameter->getNameAsString(), value != nullptr ? describe(value->getType()) : CType()});
+      }
+    }
     for (const clang::ParmVarDecl* parameter : function.parameters()) {
-      described.parameters.push_back({parameter->getNameAsString(), describe(parameter->getType())});
+      described.parameters.push_back(describe(*parameter, calls_.lookup(function.getCanonicalDecl())));
       described.is_valid &= !parameter->isInvalidDecl();
     }
     return described;
@@ -145,6 +224,7 @@ class AstReader : public clang::ASTConsumer {
 
   // The one kind of number that the type is made of, if there is one.
   std::string element_of(QualType type) const {
+    if (type->isVariableArrayType()) return element_of(context_->getBaseElementType(type));
     if (!has_layout(type)) return "";
     if (type->isBooleanType()) return "bool";
     if (type->isBFloat16Type()) return "bf16";
@@ -176,11 +256,18 @@ class AstReader : public clang::ASTConsumer {
     CType described{.spelling = type.getAsString(context_->getPrintingPolicy()),
                     .is_reference = type->isReferenceType()};
     const bool is_indirect = type->isPointerType() || type->isReferenceType();
-    const QualType object = (is_indirect ? type->getPointeeType() : type).getCanonicalType();
-    described.is_const = is_indirect && context_->getBaseElementType(object).isConstQualified();
+    QualType object = (is_indirect ? type->getPointeeType() : type).getCanonicalType();
+    const QualType base = context_->getBaseElementType(object);
+    const bool is_array = object->isArrayType();
+    if (object->isVariableArrayType()) object = base;
+    described.is_const =
+        is_indirect && (base.isConstQualified() || base.getAddressSpace() == clang::LangAS::opencl_constant);
+    described.is_local = is_indirect && base.getAddressSpace() == clang::LangAS::opencl_local;
     described.element = element_of(object);
-    if (has_layout(object))
+    if (has_layout(object)) {
       described.alignment = static_cast<int>(context_->getTypeAlignInChars(object).getQuantity());
+      described.bytes = static_cast<int>(context_->getTypeSizeInChars(object).getQuantity());
+    }
     if (!described.element.empty() && described.element != "bool") {
       const int bits = std::stoi(described.element.substr(described.element.find_first_of("0123456789")));
       described.lanes = static_cast<int>(context_->getTypeSize(object) / bits);
@@ -192,12 +279,13 @@ class AstReader : public clang::ASTConsumer {
         record != nullptr && (record->getName() == "__half" || record->getName() == "__nv_bfloat16");
     if (record != nullptr && !is_half) {
       described.record = name_of(*record);
+      described.record_spelling = object.getUnqualifiedType().getAsString(policy());
       described.record_file =
           file_of(record->getDefinition() != nullptr ? *record->getDefinition() : *record);
       described.is_tiling = tiling_ != nullptr && record->getCanonicalDecl() == tiling_->getCanonicalDecl();
     }
-    const bool is_number = described.record.empty() && !described.element.empty() && described.lanes == 1 &&
-                           !object->isArrayType();
+    const bool is_number =
+        described.record.empty() && !described.element.empty() && described.lanes == 1 && !is_array;
     if (type->isPointerType() && described.record == "AutotuneKernelContext") {
       described.form = CType::Form::Context;
     } else if (is_number && (!is_indirect || (described.is_reference && described.is_const))) {
@@ -215,6 +303,8 @@ class AstReader : public clang::ASTConsumer {
   Inspection& found_;
   clang::ASTContext* context_ = nullptr;
   const clang::RecordDecl* tiling_ = nullptr;
+  llvm::DenseMap<const clang::FunctionDecl*, const clang::CallExpr*> calls_;
+  llvm::DenseSet<const clang::FunctionDecl*> helpers_;
 };
 
 class InspectAction : public clang::ASTFrontendAction {
@@ -251,12 +341,12 @@ class ErrorCollector : public clang::DiagnosticConsumer {
       const llvm::StringRef name = text.str().rtrim('\'').rsplit('\'').second;
       if (!llvm::is_contained(found_.undeclared_names, name)) found_.undeclared_names.push_back(name.str());
     }
-    if (++count_ <= kMostErrors) found_.errors += (count_ > 1 ? "\n" : "") + place + "error: " + text.c_str();
+    if (++found_.error_count <= kMostErrors)
+      found_.errors += (found_.errors.empty() ? "" : "\n") + place + "error: " + text.c_str();
   }
 
  private:
   Inspection& found_;
-  int count_ = 0;
 };
 
 }  // namespace

@@ -76,6 +76,7 @@ class CudaRunner final : public Runner {
   std::vector<Mirror> mirrors_;
   std::vector<std::vector<void*>> timed_arguments_;  // for each copy
   Candidates candidates_;
+  std::optional<Meters> meters_;
   DeviceBuffer workspace_;
   DeviceBuffer cache_filler_;
   cuda::Event start_ = nullptr;
@@ -88,6 +89,7 @@ CudaRunner::CudaRunner(RunSetup setup)
       current_(*device_),
       operands_(setup_),
       candidates_(setup_.symbols, device_) {
+  if (setup_.is_users_kernel) meters_.emplace(Meters::Of::Gpu);
   for (std::size_t i = 0; i < setup_.operands.size(); ++i) {
     const Operand& operand = setup_.operands[i];
     if (operand.into >= 0) {
@@ -252,12 +254,14 @@ RunReply CudaRunner::run_timed(LoadedCandidate& candidate, const RunRequest& req
   };
   RunReply reply;
   const auto batch = static_cast<int>(timed_arguments_.size());
+  if (meters_) meters_->start();
   for (int sample = 0; sample < request.samples; ++sample) {
     double nanoseconds = 0;
     for (int left = request.calls_per_sample; left > 0; left -= batch)
       nanoseconds += time_batch(std::min(left, batch));
     reply.samples_ns.push_back(nanoseconds / request.calls_per_sample);
   }
+  if (meters_) reply.readings = meters_->stop(request.samples * request.calls_per_sample);
   if (device_->take_status() != AUTOTUNE_KERNEL_OK)
     return {tuner::Status::Wrong, "a repeated call failed, though the first did not"};
   return reply;

@@ -12,13 +12,11 @@ from .. import _history
 from .._errors import BadInputError, WorkFailedError
 from .cut import Cut, Piece
 from .fused_op import FusedOp
+from .profiled import Boxed, with_profile
 from .sizes import Symbol
 from .symbols import SymbolSources, compute_size
 
 PieceCall = tuple[Callable[..., Any], Sequence[Symbol]]
-
-
-Boxed = Callable[[list[Any]], Any]
 
 
 def _shortened(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -127,6 +125,4 @@ def assemble(
             assembler.copy(step)
     assembler.copy(module.graph.output_node())
     assembler.graph.set_codegen(torch.fx.graph._BoxedCodeGen())
-    forward = GraphModule(module, assembler.graph).forward
-    forward.__func__._boxed_call = True
-    return _shortened_graph(forward, module.graph, calls, record)
+    return _shortened_graph(with_profile(GraphModule(module, assembler.graph)), module.graph, calls, record)

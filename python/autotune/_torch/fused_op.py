@@ -9,7 +9,9 @@ from torch.autograd import profiler
 
 from .._errors import BadInputError, WorkFailedError
 from .._kernel import Kernel
+from .._native import profile_is_on
 from .contest import Verdicts, size_class, time_ratio
+from .profiled import in_span
 from .sizes import Symbol, as_function
 from .translate import Translation
 from .weights import PackedWeights
@@ -45,7 +47,8 @@ class EagerPiece:
         return torch.fx.GraphModule(torch.nn.Module(), self._graph)
 
     def __call__(self, *args: Any) -> Tensors:
-        results: Tensors = self._module.forward(*args)
+        forward = self._module.forward
+        results: Tensors = in_span(self.__name__, forward, *args) if profile_is_on() else forward(*args)
         return results
 
 

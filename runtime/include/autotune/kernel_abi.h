@@ -46,8 +46,22 @@ typedef struct AutotuneDeviceImage {
   autotune_i64 id;           /* a hash of the code, by which loaded modules are found again */
   autotune_i32 architecture; /* 90 for sm_90 */
   const void* cubin;
-  const char* ptx; /* for later GPUs */
+  const char* ptx;    /* for later GPUs */
+  autotune_i64 bytes; /* for OpenCL: of the program's binary, which `cubin` then holds */
 } AutotuneDeviceImage;
+
+enum {
+  AUTOTUNE_PARAMETER_VALUE,
+  AUTOTUNE_PARAMETER_READ,
+  AUTOTUNE_PARAMETER_WRITTEN,
+  AUTOTUNE_PARAMETER_LOCAL
+};
+
+/* One that is read or written is a pointer to so many bytes of the host's memory. */
+typedef struct AutotuneParameter {
+  autotune_i32 kind;
+  autotune_i64 bytes;
+} AutotuneParameter;
 
 typedef struct AutotuneLaunch {
   const AutotuneDeviceImage* image;
@@ -56,6 +70,9 @@ typedef struct AutotuneLaunch {
   autotune_i32 block[3];
   autotune_i32 shared_bytes;
   void** parameters; /* the address of each of the kernel's parameters */
+  /* Only OpenCL reads the rest. */
+  const AutotuneParameter* kinds;
+  autotune_i32 parameter_count;
 } AutotuneLaunch;
 
 typedef struct AutotuneDevice {
@@ -66,6 +83,8 @@ typedef struct AutotuneDevice {
   /* Queues a copy from device memory to the start of one of the image's variables. */
   autotune_i32 (*set_variable)(const AutotuneKernelContext* context, const AutotuneDeviceImage* image,
                                const char* name, const void* from, autotune_i64 bytes);
+  /* For OpenCL: waits for this thread's launches, and brings what they wrote back to the host's memory. */
+  autotune_i32 (*finish)(const AutotuneKernelContext* context);
 } AutotuneDevice;
 
 typedef struct AutotuneKernelNeeds {

@@ -40,6 +40,39 @@ std::string failure_of(const Job& job) {
   return "none";
 }
 
+TEST_CASE("sources are built from strings, and then come from the cache") {
+  const PrivateStore store;
+  Sources sources{"twice", "struct Tiling { int n; };", "int plan() { return 1; }",
+                  "#include \"tiling_data.h\"\nint run() { return Tiling AUTOTUNE_TILING.n; }", "n=3"};
+  const Compiled first = compile_sources(sources, store.settings),
+                 again = compile_sources(sources, store.settings);
+  CHECK((first.origin == "given" && again.origin == "cache" && first.library == again.library));
+  sources.tiling = "n=4";
+  CHECK(compile_sources(sources, store.settings).library != first.library);
+  sources.kernel = "broken";
+  CHECK(failure_of([&] { compile_sources(sources, store.settings); }).starts_with("1: "));
+}
+
+TEST_CASE("a batch gives its results in order") {
+  const PrivateStore store;
+  const Op spec = Op::parse(
+      R"({"files": {"k.c": "void one(int* y) { *y = 1; }"}, "kernel": {"source": "k.c", "entry": "one"},
+                                "args": {"y": {"shape": [1], "write_only": true}}})");
+  const std::vector<Op> ops = {softmax_of(3), spec, softmax_of(5)};
+  const std::vector<Result> results = tune(ops, store.settings, {.topn = 1, .trials = 1});
+  const std::vector<Compiled> compiled = compile(ops, store.settings);
+  for (std::size_t i = 0; i < ops.size(); ++i) {
+    CHECK(results.at(i).op_id == ops[i].id());
+    CHECK(compiled.at(i).library == compile(ops[i], store.settings).library);
+  }
+  CHECK(failure_of([&] { compile(ops, store.settings, {.config = "NONE=1"}); }).starts_with("2: "));
+}
+
+TEST_CASE("select goes by the lines that were timed again") {
+  CHECK(select("a # 1\nb # 2\nd # 9\n").at(0).config == "a");
+  CHECK(select("a # 1\nb # 2\nd # 9\na # 6\nb # 5\nd # 9\n", 1).at(0).time == 5);
+}
+
 TEST_CASE("a graph that is built is the op that its JSON is") {
   Graph graph("Block");
   graph.symbol({"T", 1, 32});

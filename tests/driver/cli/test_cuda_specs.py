@@ -94,7 +94,7 @@ def test_an_empty_list_of_grid_divisors_means_the_block_size(gpu):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"Language": "OpenCL"}, "only CUDA, C and C++"),
+        ({"Language": "Vulkan"}, "only CUDA, OpenCL, C and C++"),
         ({"KernelFile": "gone.cu"}, "gone.cu: No such file"),
         ({"Arguments": []}, "takes 4 arguments, and 0 are listed"),
         ({"Arguments": [vector("x", "ReadOnly", "9**9**9")]}, "outgrows 64 bits"),

@@ -76,10 +76,11 @@ def test_a_config_file_reaches_given_sources_as_macros(cli, given):
     assert library(cli, "all.so").kernel(8) == 70
 
 
-def test_searching_given_sources_needs_a_spec(cli, given):
-    assert "needs a spec" in cli("tune", *given[1:], code=2).stderr
+def test_given_sources_with_nothing_to_search_are_built_as_they_are(cli, given):
+    assert "need a spec" in cli("tune", *given[1:], code=2).stderr
     cli.env["AUTOFUSE_FLAGS"] = "--autofuse_enable_pgo=true"
-    assert "needs a spec" in cli(*given, "--output-file", "all.so", code=2).stderr
+    assert "--spec or --candidates" in cli(*given, "--output-file", "all.so", "--config-file", "none").stderr
+    assert library(cli, "all.so").kernel(8) == 40
 
 
 def test_a_graphs_kept_sources_can_be_given_again(cli):

@@ -285,7 +285,7 @@ ARGS = SCALE["args"]
             "source says const float *, and the spec f64",
         ),
         ({"args": ARGS | {"x": ARGS["y"]}}, "the kernel cannot write it"),
-        ({"args": ARGS | {"x": {"shape": ["BLOCK"]}}}, "depends on the knob BLOCK"),
+        ({"args": ARGS | {"x": {"shape": [8], "strides": ["BLOCK"]}}}, "the same strides"),
         ({"args": ARGS | {"y": {"shape": [9], "writeonly": True}}}, "did you mean 'write_only'?"),
         ({"knobs": SCALE["knobs"] | {"UNROL": [1, 2]}}, "nothing uses the knob 'UNROL'"),
         ({"knobs": SCALE["knobs"] | {"Q2": [1, 2]}}, "nothing uses the knob 'Q2'\n"),

@@ -1,5 +1,6 @@
 """AUTOTUNE_COLLECT_INFO and autotune.info."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -107,3 +108,16 @@ def test_breaks_recompiles_and_modules_are_named():
     assert "size mismatch at index 0. expected 2, actual 3" in again[0]["reason"]
     assert info.report("subgraph_info").data["subgraphs"][0]["modules"] == ["layers.0"]
     assert "in layers.0" in str(info.report("subgraph_info"))
+
+
+def test_a_profile_has_the_ops_that_were_left_to_pytorch_and_its_shares_add_up(tmp_path):
+    compiled = torch.compile(lambda x: torch.linalg.matrix_exp(x.sin()).cos(), backend="autotune")
+    x = torch.ones(4, 4)
+    compiled(x)
+    with autotune.profiler.profile(tmp_path):
+        torch.testing.assert_close(compiled(x), torch.linalg.matrix_exp(x.sin()).cos())
+    (path,) = tmp_path.glob("*.summary.json")
+    summary = json.loads(path.read_text())
+    spans = {span["name"]: span for span in summary["spans"] if span["kind"] == "pytorch"}
+    assert spans["aten.linalg_matrix_exp.default"]["shapes"][0]["shapes"] == "float32[4,4]"
+    assert sum(row["self_ns"] for row in [*spans.values(), *summary["ops"]]) == spans["graph"]["total_ns"]

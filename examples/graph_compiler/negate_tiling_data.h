@@ -1,0 +1,7 @@
+#pragma once
+
+struct NegateTiling {
+  int n;
+  int block;
+  int blocks;
+};

@@ -1,0 +1,4 @@
+int level(float* y) {
+  *y = -*y;
+  return LEVEL * GAIN;
+}
