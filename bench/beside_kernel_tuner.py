@@ -67,7 +67,11 @@ def search_with_kernel_tuner(name: str, spec: Any, seconds: float, strategy: str
 
     limits = {"time_limit": seconds, "max_fevals": 10_000}
     results, _ = kernel_tuner.tune_kernel(
-        **kernel_tuner_arguments(name, spec), atol=1e-3, strategy=strategy, strategy_options=limits, quiet=True
+        **kernel_tuner_arguments(name, spec),
+        atol=1e-3,
+        strategy=strategy,
+        strategy_options=limits,
+        quiet=True,
     )
     best = min((one for one in results if isinstance(one["time"], float)), key=lambda one: one["time"])
     tried = {tuple(one[knob] for knob in spec["knobs"]) for one in results}

@@ -40,11 +40,21 @@ OpProblem::OpProblem(Builder& builder, const SymbolValues& sizes)
     verifier_ = std::make_unique<Verifier>(builder, sizes, Case{builder.op().sample_inputs(sizes, 0)});
     return;
   }
-  require_default_is_not_outvoted(builder, *verifier_);
+  if (const auto polled = require_default_is_not_outvoted(builder, *verifier_); !polled.empty()) {
+    tuner::Guide already_built;
+    for (const tuner::Config& config : polled) already_built.openings.push_back(*space_.point(config));
+    space_.set_guide(std::move(already_built));
+  }
   if (verifier_->doubt().empty()) return;
   builder.settings().note(fmt::format("{} keeps its default, since no other config could be proved right: {}",
                                       builder.op().info().identifier, verifier_->doubt()));
   space_ = tuner::Space::of_points(space_.knobs(), {space_.default_point()});
+}
+
+bool OpProblem::freezes() const {
+  const bool has_tiling = std::ranges::count(space_.knobs(), tuner::KnobKind::Tiling, &tuner::Knob::kind) > 0;
+  return builder_.shipped_mode() == codegen::TilingMode::Frozen &&
+         (has_tiling || !builder_.op().info().is_users_kernel());
 }
 
 std::vector<tuner::Build> OpProblem::compile(std::span<const tuner::Config> configs, tuner::BuildMode mode) {

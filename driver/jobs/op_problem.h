@@ -21,7 +21,7 @@ class OpProblem : public tuner::Problem {
   tuner::Verdict verify(const tuner::Candidate& candidate) override;
   tuner::Timing time(const tuner::Candidate& candidate, const tuner::TimingRequest& plan) override;
 
-  bool freezes() const override { return builder_.shipped_mode() == codegen::TilingMode::Frozen; }
+  bool freezes() const override;
   int final_checks() const override { return verifier_->checks_to_ship(); }
   double over_limit(const tuner::Candidate& candidate) override { return limit_of(candidate).ratio; }
 

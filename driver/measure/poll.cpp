@@ -127,17 +127,18 @@ class Poll {
 
 }  // namespace
 
-void require_default_is_not_outvoted(Builder& builder, Verifier& verifier) {
-  if (builder.op().info().reference != "default") return;
+std::vector<tuner::Config> require_default_is_not_outvoted(Builder& builder, Verifier& verifier) {
+  if (builder.op().info().reference != "default") return {};
   const tuner::Space space = builder.space({});
   const std::vector<tuner::Config> others = other_configs(space);
-  if (others.size() < 2) return;
+  if (others.size() < 2) return {};
   const tuner::Config default_config = space.config(space.default_point());
   const Library default_library = builder.build({&default_config, 1}, codegen::TilingMode::Runtime).front();
   const Built default_kernel{default_library.path, default_config};
   verifier.verify(default_kernel);  // its time sets the others' limit
   Poll poll(verifier, default_kernel);
-  for (std::span rest = others; !rest.empty() && !poll.is_unanimous();) {
+  std::span rest = others;
+  while (!rest.empty() && !poll.is_unanimous()) {
     const std::span batch = rest.first(std::min(rest.size(), kPolledAtOnce));
     const std::vector<Library> libraries = builder.build(batch, codegen::TilingMode::Runtime);
     for (std::size_t i = 0; i < batch.size(); ++i) {
@@ -146,6 +147,7 @@ void require_default_is_not_outvoted(Builder& builder, Verifier& verifier) {
     rest = rest.subspan(batch.size());
   }
   poll.require_no_majority_against();
+  return {others.begin(), others.end() - std::ssize(rest)};
 }
 
 }  // namespace autotune::driver

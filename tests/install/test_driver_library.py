@@ -92,7 +92,16 @@ def test_cmake_tunes_a_spec_for_a_target_or_takes_a_committed_header(prefix, tmp
         run("cmake", "--build", tmp_path / "build", *options, env=environment)
         return run(tmp_path / "build/level").stdout
 
-    configure = ["cmake", "-S", source, "-B", tmp_path / "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}"]
+    configure = [
+        "cmake",
+        "-S",
+        source,
+        "-B",
+        tmp_path / "build",
+        "-G",
+        "Ninja",
+        f"-DCMAKE_PREFIX_PATH={prefix}",
+    ]
     run(*configure)
     assert built() == "3 90\n"
     (source / "level.c").write_text((source / "level.c").read_text().replace("LEVEL *", "-LEVEL *"))

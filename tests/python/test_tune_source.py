@@ -15,10 +15,14 @@ def test_c_is_tuned_against_an_answer_and_gives_its_trials(tmp_path):
     }"""
     x = np.arange(9, dtype=np.complex64) * 2j
     args = [np.int32(9), x, np.zeros(9, np.float32)]
-    found = autotune.tune_source(source, "turn", args, {"DROP": range(3)}, answer={"y": x.imag}, store=tmp_path)
+    found = autotune.tune_source(
+        source, "turn", args, {"DROP": range(3)}, answer={"y": x.imag}, store=tmp_path
+    )
     assert found.best == {"DROP": 0}
     assert {one["config"]["DROP"]: one["status"] for one in found.trials} == {0: "ok", 1: "wrong", 2: "wrong"}
-    again = autotune.tune_source(source, "turn", args, {"DROP": range(3)}, answer={"y": x.imag}, store=tmp_path)
+    again = autotune.tune_source(
+        source, "turn", args, {"DROP": range(3)}, answer={"y": x.imag}, store=tmp_path
+    )
     assert again.kernel.results[0]["cached"]
 
 
@@ -27,7 +31,11 @@ def test_opencl_takes_numpy_arrays_and_python_numbers(tmp_path):
     args = {"y": {"shape": ["n"]}, "a": {"value": 2, "runtime": True}}
     spec = {"name": "scale", "symbols": {"n": {"max": 99}}, "grid": ["ceil(n / B)"], "block": ["B"]}
     found = autotune.tune_source(source, "scale", args, {"B": [4]}, spec=spec, store=tmp_path, dims={"n": 99})
-    for kernel in (found.kernel, autotune.load("scale", store=tmp_path), pickle.loads(pickle.dumps(found.kernel))):
+    for kernel in (
+        found.kernel,
+        autotune.load("scale", store=tmp_path),
+        pickle.loads(pickle.dumps(found.kernel)),
+    ):
         y = np.arange(8, dtype=np.float32)
         kernel(y[1:], -3.0)
         assert y.tolist() == [-3 * i for i in range(8)]

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from kernel_specs import QUICKLY, searched, write_kernel
 
-STYLES = sorted(path for path in (Path(__file__).parent / "styles").iterdir() if path.suffix not in (".h", ".md"))
+STYLES = sorted(
+    path for path in (Path(__file__).parent / "styles").iterdir() if path.suffix not in (".h", ".md")
+)
 
 
 def spec_for(cli, source, entry, name="k.c", options=(), **keys):
@@ -35,7 +37,12 @@ def test_what_init_writes_tunes(cli, source):
 
 def test_init_reads_extents_and_the_sizes_that_main_passes(cli):
     (spec,) = cli.json("init", Path(__file__).parent / "styles/gemm.c")
-    assert [spec["args"][name] for name in ("ni", "nj", "nk", "A")] == [60, 70, 80, {"shape": [60, 80], "dtype": "f64"}]
+    assert [spec["args"][name] for name in ("ni", "nj", "nk", "A")] == [
+        60,
+        70,
+        80,
+        {"shape": [60, 80], "dtype": "f64"},
+    ]
     (spec,) = cli.json("init", Path(__file__).parent / "styles/jacobi.c")
     assert (spec["kernel"]["entry"], list(spec["knobs"])) == ("jacobi_2d", ["STRIP"])
 
@@ -68,7 +75,9 @@ SAXPY = """void saxpy(int n, float a, const float* restrict x, float* restrict y
 
 def test_a_caller_passes_sizes_and_scalars_and_a_config_must_hold_at_odd_sizes(cli):
     args = {"a": {"value": 1.5, "runtime": True}, "x": {"shape": ["n"]}, "y": {"shape": ["n"]}}
-    spec = spec_for(cli, SAXPY, "saxpy", args=args, knobs={"STEP": [1, 4]}, symbols={"n": {"min": 0, "max": 64}})
+    spec = spec_for(
+        cli, SAXPY, "saxpy", args=args, knobs={"STEP": [1, 4]}, symbols={"n": {"min": 0, "max": 64}}
+    )
     results = cli.json("tune", spec, "--dim", "n=8,64", *QUICKLY)
     assert [one["dims"] for one in results] == [{"n": 8}, {"n": 64}]
     assert statuses(cli, "STEP") == {1: "ok", 4: "wrong"}
@@ -90,7 +99,10 @@ def test_init_leaves_numbers_to_the_caller(cli):
         ({"constraints": ["n % STEP == 0"]}, "depends on a symbol"),
         ({"symbols": {"n": {"max": 2**31}}}, "cannot hold"),
         ({"symbols": {"n": {"min": 5, "max": 4}}}, "min <= max"),
-        ({"args": {"n": 3, "a": 1, "x": {"shape": [3]}, "y": {"shape": [3]}}}, "both a symbol and an argument"),
+        (
+            {"args": {"n": 3, "a": 1, "x": {"shape": [3]}, "y": {"shape": [3]}}},
+            "both a symbol and an argument",
+        ),
         ({"args": {"a": "1 / n", "x": {"shape": ["n"]}, "y": {"shape": ["n"]}}}, "it can take only"),
         ({"objective": {"minimize": "tme"}}, "'tme' is not defined"),
         ({"then": [{"entry": "saxpy", "args": {"z": "x"}}]}, "no argument 'z'"),
@@ -115,7 +127,11 @@ def test_a_struct_of_pointers_and_a_returned_result(cli):
     spec = spec_for(cli, source, "dot", "k.cpp", args=args, knobs={"DROP": [0, 1]})
     cli("tune", spec, *QUICKLY)
     assert statuses(cli, "DROP") == {0: "ok", 1: "wrong"}
-    inputs = {"a.index": np.int32([0, 3, 1]), "a.value": np.float64([9, 2, 5]), "x": np.float64([1, 10, 0, 100])}
+    inputs = {
+        "a.index": np.int32([0, 3, 1]),
+        "a.value": np.float64([9, 2, 5]),
+        "x": np.float64([1, 10, 0, 100]),
+    }
     assert output_of(cli, spec, **inputs) == 250
 
 
@@ -133,7 +149,11 @@ def test_a_sequence_shares_its_buffers(cli):
         repeat=3,
         symbols={"n": {"max": 100}},
         knobs={"B": [4, 7]},
-        args={"x": {"shape": ["n"]}, "partial": {"shape": ["ceil(n / B)"], "scratch": True}, "total": {"shape": [1]}},
+        args={
+            "x": {"shape": ["n"]},
+            "partial": {"shape": ["ceil(n / B)"], "scratch": True},
+            "total": {"shape": [1]},
+        },
         reference={"entry": "plain"},
     )
     cli("tune", spec, "--dim", "n=100", *QUICKLY)
@@ -154,7 +174,9 @@ def test_a_shape_that_follows_a_knob_is_padded_with_zeros(cli, shape):
     spec = spec_for(cli, source, "f", args=args, knobs={"PAD": [0, 3]})
     x = np.arange(15, dtype="f4").reshape(3, 5)
     for pad in (0, 3):
-        assert np.array_equal(output_of(cli, spec, "--config", f"PAD={pad}", x=x), x.sum(1)[:, None] + np.arange(5))
+        assert np.array_equal(
+            output_of(cli, spec, "--config", f"PAD={pad}", x=x), x.sum(1)[:, None] + np.arange(5)
+        )
 
 
 def test_flags_and_template_arguments_are_knobs(cli):
@@ -165,13 +187,25 @@ def test_flags_and_template_arguments_are_knobs(cli):
       *y += GAIN * EXTRA;
     }"""
     knobs = {"GAIN": [2, 3], "MATH": ["", "-O2 -ffast-math"], "E": [5, 6]}
-    spec = spec_for(cli, source, "f<GAIN, int>", "k.cpp", ["${MATH}", "-DEXTRA=${10 * E}"], args={"y": {"shape": [1]}}, knobs=knobs)
+    spec = spec_for(
+        cli,
+        source,
+        "f<GAIN, int>",
+        "k.cpp",
+        ["${MATH}", "-DEXTRA=${10 * E}"],
+        args={"y": {"shape": [1]}},
+        knobs=knobs,
+    )
     assert output_of(cli, spec, "--config", "GAIN=3,E=6", y=np.int32([1])) == 181
     assert output_of(cli, spec, "--config", '{"MATH": "-O2 -ffast-math"}', y=np.int32([1])) == 1100
 
 
 def test_only_the_listed_configs_are_tried(cli):
-    cli("tune", write_kernel(cli, knobs=None, configs=[{"UNROLL": 2, "BLOCK": 64}, {"UNROLL": 4, "BLOCK": 128}]), *QUICKLY)
+    cli(
+        "tune",
+        write_kernel(cli, knobs=None, configs=[{"UNROLL": 2, "BLOCK": 64}, {"UNROLL": 4, "BLOCK": 128}]),
+        *QUICKLY,
+    )
     assert statuses(cli, "BLOCK") == {64: "ok", 128: "ok"} and len(cli.json("log", "--stage", "search")) == 2
 
 
@@ -201,7 +235,9 @@ def test_a_verifier_judges_where_many_answers_are_right(cli):
     assert statuses(cli, "MODE") == {0: "ok", 1: "ok", 2: "wrong", 3: "wrong"}
     cli("check", spec, "--config", "MODE=1")
     np.save(cli.folder / "keys.npy", np.arange(50, dtype="i4"))
-    assert "verifier refuses" in cli("check", spec, "--config", "MODE=2", "--input", "keys.npy", code=1).stdout
+    assert (
+        "verifier refuses" in cli("check", spec, "--config", "MODE=2", "--input", "keys.npy", code=1).stdout
+    )
     spec = spec_for(cli, SPLIT, "split", **keys, reference={"verifier": "lax"})
     assert "accepts outputs that no kernel wrote" in cli("tune", spec, *QUICKLY, code=1).stderr
 
@@ -224,7 +260,17 @@ def test_an_objective_picks_the_winner_and_times_stay_times(cli, objective, winn
     args = {"x": {"shape": [1]}, "y": {"shape": [1]}, "bytes": {"reported": True}}
     args["error"] = {"returned": True, "reported": True}
     spec = spec_for(cli, source, "f", args=args, knobs={"LEVEL": [1, 2, 3, 4]}, objective=objective)
-    cli("tune", spec, "--trials", 2, "--threads", 1, "--strategy", "exhaustive", code=1 if "limits" in objective else 0)
+    cli(
+        "tune",
+        spec,
+        "--trials",
+        2,
+        "--threads",
+        1,
+        "--strategy",
+        "exhaustive",
+        code=1 if "limits" in objective else 0,
+    )
     (result,) = cli.json("tune", spec, *QUICKLY)
     assert result["top"][0]["config"] == {"LEVEL": winner}
     records = [one for one in cli.json("log") if one["status"] == "ok"]
@@ -236,7 +282,12 @@ def test_an_objective_picks_the_winner_and_times_stay_times(cli, objective, winn
 def test_an_objective_needs_the_meters_that_doctor_lists(cli):
     (report,) = cli.json("doctor")
     for name, topic in (("cycles", "counters"), ("energy", "energy")):
-        cli("tune", write_kernel(cli, objective={"minimize": name}), *QUICKLY, code=0 if report[topic]["ok"] else 3)
+        cli(
+            "tune",
+            write_kernel(cli, objective={"minimize": name}),
+            *QUICKLY,
+            code=0 if report[topic]["ok"] else 3,
+        )
 
 
 def test_t4_has_the_times_that_the_methodology_needs(cli):
@@ -253,7 +304,15 @@ template <class T> void plain(const T* a, int lda, T* y) { for (int r = 0; r < 4
 
 def test_check_varies_a_specs_dtype_and_layout_and_times_its_reference(cli):
     args = {"a": {"shape": [4, 6], "strides": ["lda", 1]}, "lda": 6, "y": {"shape": [4], "write_only": True}}
-    spec = spec_for(cli, ROWS, "f<float>", "k.cpp", args=args, knobs={"BLIND": [0, 1]}, reference={"entry": "plain<float>"})
+    spec = spec_for(
+        cli,
+        ROWS,
+        "f<float>",
+        "k.cpp",
+        args=args,
+        knobs={"BLIND": [0, 1]},
+        reference={"entry": "plain<float>"},
+    )
     results = cli.json("check", spec, "--dtype", "f32,f64", "--layout", "declared,padded", code=1)
     assert [one["failed"]["wrong"] for one in results] == [0, 1, 1, 1]
     assert cli.json("check", spec, "--profile")[0]["reference_ns"] > 0

@@ -62,7 +62,18 @@ def test_a_sequence_is_tuned_and_serves_from_a_bundle(cli):
     np.save(cli.folder / "x.npy", np.arange(77, dtype="f4"))
     np.save(cli.folder / "shift.npy", np.float32(1))
     cli.env["AUTOTUNE_CXX"] = "no-such-compiler"
-    cli("run", spec, "--store", "bundle", "--input", "x=x.npy", "--input", "shift=shift.npy", "--output", "y.npy")
+    cli(
+        "run",
+        spec,
+        "--store",
+        "bundle",
+        "--input",
+        "x=x.npy",
+        "--input",
+        "shift=shift.npy",
+        "--output",
+        "y.npy",
+    )
     assert np.load(cli.folder / "y.npy") == 77 * 77
 
 

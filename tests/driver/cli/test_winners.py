@@ -11,7 +11,15 @@ import pytest
 from kernel_specs import QUICKLY, trial_count, write_kernel
 
 EXAMPLE = Path(__file__).parents[3] / "examples/graph_compiler"
-GIVEN = ["compile", "--tiling-def", "negate_tiling_data.h", "--host-tiling", "tiling.cpp", "--kernel", "kernel.cpp"]
+GIVEN = [
+    "compile",
+    "--tiling-def",
+    "negate_tiling_data.h",
+    "--host-tiling",
+    "tiling.cpp",
+    "--kernel",
+    "kernel.cpp",
+]
 GIVEN += ["--output-file", "negate.so"]
 LEVELS = {
     "kernel": {"source": "k.c", "entry": "flip", "options": ["${FLAGS}"]},
@@ -24,7 +32,9 @@ FLIP = "void flip(int n, int stride, const float* x, float* y) { while (n--) y[n
 
 
 def printed_by(cli, body, *flags):
-    (cli.folder / "main.c").write_text(f'#include <stdio.h>\n#include "best.h"\n{FLIP}\nint main(void) {{ {body}; }}\n')
+    (cli.folder / "main.c").write_text(
+        f'#include <stdio.h>\n#include "best.h"\n{FLIP}\nint main(void) {{ {body}; }}\n'
+    )
     command = ["clang-19", "-std=c99", "-Wall", "-Werror", "-pedantic", *flags, "main.c"]
     subprocess.run(command, cwd=cli.folder, check=True)
     return subprocess.run([cli.folder / "a.out"], capture_output=True, check=True, text=True).stdout
@@ -73,7 +83,9 @@ def test_the_two_steps_of_the_example(cli):
     subprocess.run([EXAMPLE / "run.sh"], cwd=cli.folder, env=env, check=True)
     lines = [line.split(" # ") for line in (cli.folder / "search.txt").read_text().splitlines()]
     blocks = [json.loads(config)["block"] for config, _ in lines]
-    assert sorted(blocks[:5]) == [1, 4, 16, 64, 1024] and blocks[4] == blocks[-1] == 1 and len(blocks) in (7, 8)
+    assert (
+        sorted(blocks[:5]) == [1, 4, 16, 64, 1024] and blocks[4] == blocks[-1] == 1 and len(blocks) in (7, 8)
+    )
     assert planned_block(cli) == json.loads(min(lines[5:], key=lambda line: float(line[1]))[0])["block"]
 
 
@@ -87,7 +99,9 @@ def test_a_spec_names_the_ranges_and_a_config_file_then_stands_for_the_search(ex
 
 
 def test_candidates_alone_may_give_the_sizes(example):
-    (example.folder / "candidates.txt").write_bytes(b'\xef\xbb\xbfn=100 block=3 # 12\r\n\r\n{"n": 100, "block": 9}')
+    (example.folder / "candidates.txt").write_bytes(
+        b'\xef\xbb\xbfn=100 block=3 # 12\r\n\r\n{"n": 100, "block": 9}'
+    )
     example(*GIVEN, "--search", "--candidates", "candidates.txt", *QUICKLY)
     assert planned_block(example) in (3, 9) and trial_count(example) == 2
 
@@ -97,7 +111,11 @@ def test_a_tiling_is_passed_as_text_and_the_same_sources_come_from_the_cache(exa
         kernel.write('extern "C" const NegateTiling fixed AUTOTUNE_TILING;')
     origins = [example.json(*GIVEN, "--tiling", f"block={n} n=50")[0]["origin"] for n in (6, 8, 6)]
     assert origins == ["given", "given", "cache"]
-    assert list((ctypes.c_int * 3).in_dll(ctypes.CDLL(str(example.folder / "negate.so")), "fixed")) == [50, 6, 0]
+    assert list((ctypes.c_int * 3).in_dll(ctypes.CDLL(str(example.folder / "negate.so")), "fixed")) == [
+        50,
+        6,
+        0,
+    ]
     (example.folder / "negate_tiling_data.h").write_text("broken")
     example(*GIVEN, "--tiling", "block=6 n=50", code=1)
 
