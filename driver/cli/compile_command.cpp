@@ -48,7 +48,9 @@ bool emits_header(const Arguments& arguments) {
 void write_search_log(const std::string& path, const driver::TuneResult& result,
                       const driver::Settings& settings) {
   const tuner::Log log(Store(settings.store).database_path(), tuner::Log::Access::Read);
-  std::vector<tuner::LogLine> lines = tuner::to_log_lines(log.trials(result.key));
+  const std::vector<tuner::Trial> trials = log.trials(result.key);
+  tuner::require_times_rank(trials);
+  std::vector<tuner::LogLine> lines = tuner::to_log_lines(trials);
   for (const driver::RankedResult& ranked : result.top) {
     if (!ranked.is_default)
       lines.push_back({driver::config_text_for_manifest(ranked.config), ranked.time_ns});
@@ -69,7 +71,10 @@ std::optional<tuner::Config> search_first(const driver::Workload& op, driver::Se
   options.dims =
       emits_header(arguments) ? dims_from(arguments) : driver::dims_at(op.choose_sizes(dims_from(arguments)));
   const std::optional<std::string> path = arguments.text("config-file");
-  if (file && stands_for_search(*file, *path, op, settings, options)) return std::nullopt;
+  if (file && stands_for_search(*file, *path, op, settings, options)) {
+    if (arguments.text("search-log")) print_note(*path + " has the answer, so there is no search to log");
+    return std::nullopt;
+  }
   print_note("tuning " + op.info().identifier);
   const driver::TuneResult result = driver::tune(op, settings, options).back();
   if (result.top.empty()) return tuner::Config();

@@ -115,6 +115,7 @@ std::string log_text(std::vector<Recording> recordings, const std::string& forma
                             ? Recording()
                             : one_recording(std::move(recordings), std::nullopt, "as in `autotune log NAME`");
   if (format == "t4") return format_t4(one);
+  require_times_rank(one.trials);
   std::string text;
   for (const tuner::LogLine& line : to_log_lines(one.trials)) text += format_log_line(line) + "\n";
   return text;

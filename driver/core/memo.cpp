@@ -36,15 +36,25 @@ std::optional<std::string> Memo::read() const {
 }
 
 void Memo::write(const std::string& bytes, MakesStore makes_store) const {
+  publish(layout::seal(bytes), makes_store);
+}
+
+std::optional<std::string> Memo::keep_file(const std::string& bytes) const {
+  return publish(bytes, MakesStore::Yes) ? std::optional(std::filesystem::absolute(folder() + "/" + key_))
+                                         : std::nullopt;
+}
+
+bool Memo::publish(const std::string& bytes, MakesStore makes_store) const {
   try {
     const Store store(store_);
     if (makes_store == MakesStore::OnlyTheUsual && !store_.empty() && !path_exists(store.root() + "/kernels"))
-      return;
+      return false;
     store.create();
-    layout::publish_unless_present(folder() + "/" + key_, layout::seal(bytes));
+    layout::publish_unless_present(folder() + "/" + key_, bytes);
     forget_oldest(folder());
+    return true;
   } catch (const Error&) {
-    return;
+    return false;
   }
 }
 

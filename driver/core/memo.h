@@ -17,8 +17,11 @@ class Memo {
 
   std::optional<std::string> read() const;
   void write(const std::string& bytes, MakesStore makes_store = MakesStore::OnlyTheUsual) const;
+  // As a plain file, whose key is its checksum. Returns its path.
+  std::optional<std::string> keep_file(const std::string& bytes) const;
 
  private:
+  bool publish(const std::string& bytes, MakesStore makes_store) const;
   std::string folder() const;
 
   std::string store_, kind_, key_;

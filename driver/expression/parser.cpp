@@ -150,7 +150,8 @@ class Parser {
     if (take("[")) return group("]", true);
     if (take("{")) return call("set", make_node(Kind::List, group("}", true)));
     if (next().kind == Token::Kind::Literal) return {.constant = tokens_[at_++].value};
-    if (next().kind != Token::Kind::Name) refuse();
+    // C has parameters of these names, and where an operand is due they can be nothing else.
+    if (next().kind != Token::Kind::Name && !sees("in") && !sees("is") && !sees("lambda")) refuse();
     const std::string name(tokens_[at_++].text);
     if (!take("(")) return {.kind = Kind::Name, .name = name};
     find_builtin(name);  // before its arguments can be blamed

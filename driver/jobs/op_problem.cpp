@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "codegen/graph/elements.h"
-#include "codegen/reference/elements.h"
+#include "driver/measure/objective.h"
 #include "driver/measure/poll.h"
 #include "driver/results/result.h"
 #include "runtime/base/error.h"
@@ -13,14 +13,6 @@
 #include "tuner/space/statistics.h"
 
 namespace autotune::driver {
-
-namespace {
-
-Meters::Of meters_for(const Builder& builder) {
-  return builder.target().device == "cuda" ? Meters::Of::Gpu : Meters::Of::Cpu;
-}
-
-}  // namespace
 
 OpProblem::OpProblem(Builder& builder, const SymbolValues& sizes)
     : builder_(builder), sizes_(sizes), space_(builder.space(sizes)) {
@@ -151,40 +143,8 @@ tuner::Verdict OpProblem::verify_to_ship(const tuner::Candidate& candidate) {
 }
 
 tuner::Timing OpProblem::time(const tuner::Candidate& candidate, const tuner::TimingRequest& plan) {
-  const Op& op = builder_.op();
-  const Built kernel{library(candidate.build), candidate.config};
-  Testbed& testbed = verifier_->testbed();
-  tuner::Timing timing = testbed.time(kernel, plan);
-  if (!timing.verdict.ok() || !op.info().is_users_kernel()) return timing;
-  const double call_ns = tuner::median(timing.samples_ns);
-  if (!timing.measures.contains("energy") && std::ranges::count(op.info().measures_needed, "energy") > 0) {
-    const double seconds =
-        2 * (meters_for(builder_) == Meters::Of::Gpu ? kShortestGpuEnergySeconds : kShortestCpuEnergySeconds);
-    timing =
-        testbed.time(kernel, {0, static_cast<int>(std::ceil(1e9 * seconds / std::max(call_ns, 1.0))), 1});
-  }
-  if (timing.verdict.ok() && !op.info().reported.empty()) add_reported(kernel, timing);
-  if (!timing.verdict.ok()) return timing;
-  tuner::Resources measured = timing.measures;
-  measured.try_emplace("time", call_ns * 1e-6);
-  const Assessment assessment = op.assess(candidate.config, sizes_, measured);
-  timing.cost = assessment.cost;
-  if (!assessment.broken_limit.empty()) timing.verdict = {tuner::Status::Wrong, assessment.broken_limit};
-  return timing;
-}
-
-void OpProblem::add_reported(const Built& kernel, tuner::Timing& timing) {
-  const Execution execution = verifier_->testbed().execute(kernel, {.blank = kBlankByte});
-  timing.verdict = execution.verdict;
-  for (std::size_t k = 0; k < execution.outputs.size(); ++k) {
-    const std::string& name = builder_.op().signature().outputs[k].name;
-    const Tensor& output = execution.outputs[k];
-    if (std::ranges::count(builder_.op().info().reported, name) == 0) continue;
-    timing.measures[name] = codegen::element_value(output.dtype, output.bytes.data(), 0);
-    if (output.bytes.size() > 1 &&
-        std::ranges::count(output.bytes, std::byte{kBlankByte}) == std::ssize(output.bytes))
-      timing.verdict = {tuner::Status::Wrong, "it does not report " + name};
-  }
+  return time_and_assess(builder_, sizes_, verifier_->testbed(), {library(candidate.build), candidate.config},
+                         plan);
 }
 
 }  // namespace autotune::driver

@@ -41,7 +41,6 @@ class OpProblem : public tuner::Problem {
   };
 
   tuner::Verdict compare_bits(const Built& kernel);
-  void add_reported(const Built& kernel, tuner::Timing& timing);
   tuner::Verdict verify_finalist(tuner::BuildId build);
   void withdraw_if_committed(const tuner::Config& config) const;
   void prune_spills(std::span<const tuner::Config> configs, std::span<tuner::Build> builds);

@@ -7,6 +7,7 @@
 
 #include "driver/core/buckets.h"
 #include "driver/core/stopwatch.h"
+#include "driver/measure/objective.h"
 #include "driver/measure/poll.h"
 #include "runtime/base/error.h"
 #include "runtime/profile/profile.h"
@@ -33,15 +34,16 @@ double varying_bytes(Signature signature, const SymbolValues& sizes) {
   return tensor_bytes(signature, sizes);
 }
 
+std::int64_t odd_near(const Symbol& symbol, std::int64_t wanted) {
+  const std::int64_t odd = (std::clamp(wanted, symbol.min, symbol.max) - 1) | 1;
+  return odd < symbol.min ? std::min(odd + 2, symbol.max) : odd;
+}
+
 // Tuning happens at round sizes, which leave tails and remainders untried. A size is raised only while the
 // reference stays cheap, and the last symbols come first, since they are more often the inner ones.
 SymbolValues odd_sizes_for(const Op& op, SymbolValues sizes) {
   constexpr std::int64_t kOddSizes[] = {37, 13, 5, 3};
   constexpr double kMostBytes = 2 << 20, kMostFlops = 150e6;
-  const auto odd_near = [](const Symbol& symbol, std::int64_t wanted) {
-    const std::int64_t odd = (std::clamp(wanted, symbol.min, symbol.max) - 1) | 1;
-    return odd < symbol.min ? std::min(odd + 2, symbol.max) : odd;
-  };
   const std::vector<Symbol>& symbols = op.signature().symbols;
   for (const Symbol& symbol : symbols)
     sizes[symbol.name] = std::min(sizes[symbol.name], odd_near(symbol, kOddSizes[0]));
@@ -54,6 +56,22 @@ SymbolValues odd_sizes_for(const Op& op, SymbolValues sizes) {
         continue;
       sizes = changed;
       break;
+    }
+  }
+  return sizes;
+}
+
+// A user's tile may be of any length, and only a size past it has both whole tiles and a remainder.
+SymbolValues long_odd_sizes_for(const Op& op, SymbolValues sizes) {
+  constexpr std::int64_t kLongSizes[] = {16421, 4133, 1061, 293, 101};
+  constexpr double kMostBytes = 512 << 10;
+  const std::vector<Symbol>& symbols = op.signature().symbols;
+  for (const Symbol& symbol : symbols) sizes[symbol.name] = odd_near(symbol, sizes[symbol.name]);
+  for (const std::int64_t wanted : kLongSizes | std::views::reverse) {
+    for (const Symbol& symbol : symbols) {
+      SymbolValues raised = sizes;
+      raised[symbol.name] = std::max(sizes[symbol.name], odd_near(symbol, wanted));
+      if (varying_bytes(op.signature(), raised) <= kMostBytes) sizes = raised;
     }
   }
   return sizes;
@@ -92,11 +110,18 @@ tuner::Verdict verify_for_this_machine(const Builder& builder, const SymbolValue
 }  // namespace
 
 Verifier::Verifier(Builder& builder, const SymbolValues& sizes) : builder_(builder), known_(builder) {
-  draw_cases(sizes, odd_sizes_for(builder.op(), sizes));
+  const SymbolValues odd_sizes = odd_sizes_for(builder.op(), sizes);
+  draw_cases(sizes, odd_sizes);
+  if (const SymbolValues longer = long_odd_sizes_for(builder.op(), sizes);
+      builder.op().info().is_users_kernel() && longer != sizes && longer != odd_sizes) {
+    Case first = builder.op().oracle(builder, longer)->first_case(seed_);
+    first.label = sizes_text(longer);
+    lone_cases_.push_back({nullptr, std::make_unique<Testbed>(builder, longer, std::move(first))});
+  }
   for (Counterexample& found : known_->counterexamples()) {
     Case judged = builder.op().oracle(builder, found.sizes)->case_of(std::move(found.inputs));
     judged.label = "the inputs of " + found.path;
-    counterexamples_.push_back({nullptr, std::make_unique<Testbed>(builder, found.sizes, std::move(judged))});
+    lone_cases_.push_back({nullptr, std::make_unique<Testbed>(builder, found.sizes, std::move(judged))});
   }
 }
 
@@ -185,11 +210,11 @@ Finding Verifier::verify_on_kept_cases(const Built& kernel) {
   Finding finding;
   for (int index = 1; finding.verdict.ok() && index < further_site().testbed->case_count(); ++index)
     finding = verify_on(further_site(), kernel, Rigour::Quick, index);
-  return finding.verdict.ok() ? verify_on_counterexamples(kernel) : finding;
+  return finding.verdict.ok() ? verify_on_lone_cases(kernel) : finding;
 }
 
-Finding Verifier::verify_on_counterexamples(const Built& kernel) {
-  for (Site& site : counterexamples_) {
+Finding Verifier::verify_on_lone_cases(const Built& kernel) {
+  for (Site& site : lone_cases_) {
     if (Finding finding = verify_on(site, kernel, Rigour::Quick, 0); !finding.verdict.ok()) return finding;
   }
   return {};
@@ -264,7 +289,10 @@ tuner::Verdict verify_default(Builder& builder, const SymbolValues& sizes, const
   if (builder.op().info().is_users_kernel() || known.has_counterexamples()) {
     Verifier verifier(builder, sizes);
     require_default_is_not_outvoted(builder, verifier);
-    return verifier.verify_to_ship({&kernel, 1}).front().verdict;
+    tuner::Verdict verdict = verifier.verify_to_ship({&kernel, 1}).front().verdict;
+    if (!verdict.ok() || !builder.op().info().has_limits) return verdict;
+    constexpr tuner::TimingRequest kFewCalls{1, 1, 5};
+    return time_and_assess(builder, sizes, verifier.testbed(), kernel, kFewCalls).verdict;
   }
   SymbolValues small = odd_sizes_for(builder.op(), sizes);
   for (auto& [name, size] : small) size = std::min(size, sizes.at(name));

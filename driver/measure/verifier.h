@@ -56,14 +56,14 @@ class Verifier {
   Finding verify_on(Site& site, const Built& kernel, Testbed::Rigour rigour, int case_index);
   Finding verify_on_kept_cases(const Built& kernel);
   Finding verify_on_threads(const Built& kernel);
-  Finding verify_on_counterexamples(const Built& kernel);
+  Finding verify_on_lone_cases(const Built& kernel);
 
   Builder& builder_;
   std::uint64_t seed_ = 0;
   std::optional<KnownFailures> known_;
   Site main_;
-  Site odd_sizes_;  // for an op with symbols, whose kernels also serve other sizes
-  std::vector<Site> counterexamples_;
+  Site odd_sizes_;                // for an op with symbols, whose kernels also serve other sizes
+  std::vector<Site> lone_cases_;  // at other sizes, or found by `check`
   bool remakes_further_cases_ = false;
   std::string doubt_;
 };

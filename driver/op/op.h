@@ -90,6 +90,7 @@ class Op {
     std::optional<int> trials;
     std::vector<std::string> reported;         // outputs that are measurements
     std::vector<std::string> measures_needed;  // of the machine's, by its objective
+    bool has_limits = false;                   // on what it measures
 
     bool is_users_kernel() const { return !reference.empty(); }
   };

@@ -206,14 +206,16 @@ class Binder {
     const ArgumentSpec* argument = find_argument(key);
     if (type.is_tiling) return {Binding::Kind::Tiling, parameter};
     if (type.form == Form::Context) return {Binding::Kind::Context, parameter};
-    if (type.form == Form::Number && argument != nullptr && !argument->value && argument->shape.empty())
+    if (type.is_value() && argument != nullptr && !argument->value && argument->shape.empty())
       return bind_scalar(parameter, *argument, function);
     if (type.form == Form::Number) return bind_number(parameter, key, owner);
     if (std::ranges::any_of(parameter.members,
                             [&](const Variable& member) { return find_argument(key + "." + member.name); }))
       return bind_struct(parameter, key, function);
     std::string hint;
-    if (!parameter.members.empty()) {
+    if (type.is_group() && (parameter.members.empty() || type.record.starts_with("std::"))) {
+      hint = R"(; give it {"runtime": true}, and callers pass its parts as a tensor)";
+    } else if (!parameter.members.empty()) {
       hint = fmt::format(R"(; give its members as "{}.{}", or if it is the tiling struct, add "tiling": )"
                          R"({{"header": "{}", "struct": "{}"}})",
                          key, parameter.members[0].name, type.record_file, type.record);
@@ -239,6 +241,7 @@ class Binder {
           quote_name(argument.name));
     }
     CType type = parameter.type;
+    if (type.is_group() && argument.dtype) bad_input("{} takes no 'dtype'", declared(parameter));
     type.is_const = !argument.use;
     return {Binding::Kind::Scalar, parameter, add_buffer(argument, type)};
   }
@@ -262,11 +265,11 @@ class Binder {
     const CType& type = entries_.back()->result;
     auto argument = std::ranges::find_if(spec_.arguments, &ArgumentSpec::is_returned);
     if (argument == spec_.arguments.end()) {
-      if (type.form != Form::Number || std::ranges::any_of(kernel_.buffers, &Buffer::is_output)) return;
+      if (!type.is_value() || std::ranges::any_of(kernel_.buffers, &Buffer::is_output)) return;
       argument = spec_.arguments.insert(argument,
                                         {.name = kResultName, .use = BufferUse::Write, .is_returned = true});
     }
-    if (type.form != Form::Number) bad_input("{} returns no number", prototype(*entries_.back()));
+    if (!type.is_value()) bad_input("{} returns no number", prototype(*entries_.back()));
     kernel_.steps.back().result = add_buffer(*argument, type);
   }
 
@@ -342,8 +345,8 @@ class Binder {
     if (kernel_.buffers.size() > buffer_count) bad_input("the reference takes a tensor that no kernel does");
     const std::optional<std::size_t> result = kernel_.steps.back().result;
     if (!result || kernel_.buffers[*result].spec.is_reported) return;
-    if (known_.reference.result.form != Form::Number)
-      bad_input("the reference {} returns no number", prototype(known_.reference));
+    if (!known_.reference.result.is_value() || known_.reference.result.lanes != entries_.back()->result.lanes)
+      bad_input("the reference {} does not return what the kernel does", prototype(known_.reference));
     kernel_.judge.result = result;
   }
 

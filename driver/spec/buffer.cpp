@@ -46,8 +46,12 @@ void lay_out(const BoundKernel& kernel, int lanes, Buffer& buffer) {
   const ArgumentSpec& argument = buffer.spec;
   const auto follows_knobs = [&](const Expression& size) { return !knobs_named(kernel, size).empty(); };
   buffer.padded = argument.padded;
-  if (buffer.padded.empty() && std::ranges::any_of(argument.shape, follows_knobs))
+  if (buffer.padded.empty() && std::ranges::any_of(argument.shape, follows_knobs)) {
+    if (lanes > 1)
+      bad_input(
+          "its shape follows a knob, and so may its vector type: give a 'dtype', and the shape in numbers");
     buffer.padded = argument.shape;
+  }
   for (const Expression& size : argument.shape) {
     const bool is_only_room = buffer.use == BufferUse::Scratch && follows_knobs(size);
     buffer.sizes.push_back(is_only_room ? 0 : least_size(kernel, size));
@@ -101,7 +105,8 @@ Buffer make_buffer(const BoundKernel& kernel, const ArgumentSpec& argument, cons
   buffer.alignment =
       is_number ? 1 : std::max(kernel.spec.alignment.value_or(usual_alignment(kernel)), type.alignment);
   lay_out(kernel, argument.dtype ? 1 : type.lanes, buffer);
-  if ((is_number || argument.is_reported) && element_count(buffer.sizes) != 1)
+  if (argument.is_reported ? element_count(buffer.sizes) != 1
+                           : type.is_value() && element_count(buffer.sizes) != type.lanes)
     bad_input("it must be one number");
   double bytes = byte_size(buffer.dtype);
   for (const Size& size : buffer.sizes) bytes *= static_cast<double>(std::max<std::int64_t>(size.upper(), 1));

@@ -23,6 +23,12 @@ std::string passed_number(const CType& type, const std::string& value) {
   return fmt::format("AUTOTUNE_NUMBER({}, {})", storage_type(type), value);
 }
 
+std::string group_at(const CType& type, std::size_t buffer) {
+  return fmt::format(
+      "*({}*)at_tensor{}",
+      type.record.empty() ? type.spelling.substr(0, type.spelling.find('&')) : type.record_spelling, buffer);
+}
+
 std::string passed_object(const CType& type, const std::string& object) {
   return type.form == CType::Form::Pointer && !type.is_reference ? "&" + object : object;
 }
@@ -162,6 +168,7 @@ std::string CallWriter::argument(const Binding& binding, SourceWriter& out) {
     case Kind::BufferBefore:
       return fmt::format("AUTOTUNE_POINTER(at_args[{}])", kernel_.buffers[binding.buffer].slot);
     case Kind::Scalar:
+      if (type.is_group()) return group_at(type, binding.buffer);
       return passed_number(type, fmt::format("*({}*)at_tensor{}", element_type(type), binding.buffer));
     case Kind::Tiling:
       return passed_object(type, "at_call->at_tiling");
@@ -191,6 +198,9 @@ void CallWriter::call(const BoundCall& call, SourceWriter& out) {
   if (role_ == Role::Verifier) {
     out.line("if ({}{}) at_status = {};", kernel_.declarations.reference.result.element == "bool" ? "!" : "",
              text, kVerifierRefuses);
+  } else if (call.result && kernel_.buffers[*call.result].count() > 1) {
+    out.line("__auto_type at_result = {};", text);
+    out.line("__builtin_memcpy(at_tensor{}, &at_result, sizeof at_result);", *call.result);
   } else if (call.result) {
     const CType type{.element = std::string(dtype_name(kernel_.buffers[*call.result].dtype))};
     out.line("*({0}*)at_tensor{1} = ({0}){2};", element_type(type), *call.result, text);
@@ -218,7 +228,7 @@ std::string CallWriter::kind_of(const Binding& binding) const {
   if (binding.kind == Kind::LocalMemory)
     return fmt::format("{{AUTOTUNE_PARAMETER_LOCAL, {}}}", kept(binding));
   if (binding.kind == Kind::Scalar)
-    return fmt::format("{{AUTOTUNE_PARAMETER_VALUE, {}}}", byte_size(kernel_.buffers[binding.buffer].dtype));
+    return fmt::format("{{AUTOTUNE_PARAMETER_VALUE, {}}}", kernel_.buffers[binding.buffer].bytes());
   if (binding.kind != Kind::Buffer)
     return fmt::format("{{AUTOTUNE_PARAMETER_VALUE, sizeof *{}}}", address_of(binding));
   return fmt::format("{{AUTOTUNE_PARAMETER_{}, at_call->at_room{}.at_bytes}}",

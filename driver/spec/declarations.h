@@ -30,6 +30,13 @@ struct CType {
   // parameters.
   std::vector<std::string> extents;
 
+  // A complex number, a vector or a struct of like numbers, by value or by constant reference.
+  bool is_group() const {
+    return !element.empty() && lanes > 1 && !is_tiling &&
+           (form == Form::Other || form == Form::Struct || (is_reference && is_const));
+  }
+  bool is_value() const { return form == Form::Number || is_group(); }
+
   void fields(auto& visit) {
     visit(spelling, form, element, lanes, alignment, is_const, is_tiling, is_reference, record, record_file,
           record_spelling, is_local, bytes, extents);

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "driver/core/folders.h"
+#include "driver/core/memo.h"
 #include "driver/spec/ask_reads.h"
 #include "driver/spec/copy_layout.h"
 #include "driver/spec/spec_data.h"
@@ -55,6 +56,8 @@ std::vector<std::string> implied_library_folders() {
   return folders;
 }
 
+constexpr const char* kDataHolders[] = {"/args", "/reference/outputs"};
+
 class SpecGatherer {
  public:
   SpecGatherer(Json document, std::string folder, const std::vector<std::string>& compile_options)
@@ -70,8 +73,7 @@ class SpecGatherer {
   // With no declarations yet.
   StoredSpec gather(const Settings& settings) {
     FileGatherer named = gather_named();
-    pin_data_files("/args");
-    pin_data_files("/reference/outputs");
+    for (const char* pointer : kDataHolders) pin_data_files(pointer);
     const SourceFiles named_files = named.files();
     const std::optional<Reads> reads = ask_reads(question(named, named_files, settings), settings);
     // With no Clang, only an op that is committed under the named files' id can be loaded.
@@ -244,6 +246,21 @@ class SpecGatherer {
   std::vector<std::string> forced_by_command_;              // the builder passes these flags on itself
 };
 
+// A spec that holds its own sources is made by a program, whose data files may go as soon as it has called.
+void keep_data_files(Json& document, const std::string& path, const Settings& settings) {
+  for (const char* pointer : kDataHolders) {
+    if (!document.contains(Json::json_pointer(pointer))) continue;
+    for (Json& tensor : document[Json::json_pointer(pointer)]) {
+      if (!tensor.is_object() || !tensor.contains("file") || !tensor["file"].is_string()) continue;
+      const std::string file = join_path(folder_of_spec(path), tensor["file"].get<std::string>());
+      const std::string checksum = data_file_checksum(file);
+      tensor["file"] = Memo(settings.store, "samples", checksum)
+                           .keep_file(read_pinned_file(file, checksum))
+                           .value_or(file);
+    }
+  }
+}
+
 }  // namespace
 
 StoredSpec gather_spec(Json document, const std::string& path, const Settings& settings) {
@@ -258,6 +275,7 @@ StoredSpec gather_spec(Json document, const std::string& path, const Settings& s
     write_build_file(inside, text.get<std::string>());
   }
   document.erase("files");
+  keep_data_files(document, path, settings);
   return SpecGatherer(std::move(document), real_folder(folder.path()), settings.compile_options)
       .gather(settings);
 }

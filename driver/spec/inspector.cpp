@@ -233,6 +233,11 @@ Inspection Inspector::ask_in(Dialect dialect, const Question& question) {
 #endif
   std::ranges::move(clang_flags(dialect, question.sources.back(), options_), std::back_inserter(job.flags));
   std::ranges::copy(question.flags, std::back_inserter(job.flags));
+  if (dialect == Dialect::C) {
+    // `abs` of a float and `auto` mean integers in C, so a source that has them was written as C++.
+    std::erase(job.flags, "-w");
+    job.flags.insert(job.flags.end(), {"-Wno-everything", "-Werror=absolute-value", "-Werror=implicit-int"});
+  }
   std::string text = dialect == Dialect::OpenCl ? "" : "#include \"autotune/kernel_abi.h\"\n";
   for (const auto& [name, value] : question.macros) {
     text += fmt::format("#define {} {}\n", name, macro_text(value));

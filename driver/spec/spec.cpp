@@ -117,7 +117,8 @@ ArgumentSpec read_argument(const Json& json, const std::string& name) {
   ArgumentSpec argument{name.empty() ? optional_line(fields, "name") : name};
   argument.is_returned = fields.flag("returned");
   argument.is_reported = fields.flag("reported");
-  const bool is_one_number = fields.flag("runtime") || argument.is_returned || argument.is_reported;
+  argument.is_runtime = fields.flag("runtime");
+  const bool is_one_number = argument.is_runtime || argument.is_returned || argument.is_reported;
   if (!is_one_number && fields.has("value") == fields.has("shape"))
     bad_input("give 'shape' for a tensor, or 'value' for a number");
   if (fields.has("value") && !is_one_number) argument.value = to_expression(fields.at("value"));

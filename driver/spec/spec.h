@@ -45,6 +45,7 @@ struct ArgumentSpec {
   std::optional<BufferUse> use;
   bool is_partial = false;  // the kernel need not write every element
   bool is_constant = false;
+  bool is_runtime = false;   // a number that callers pass
   bool is_returned = false;  // the function's result
   bool is_reported = false;  // a number for the objective, which no reference judges
   Fill fill;

@@ -138,6 +138,15 @@ void add_outliers(Tensor& tensor, const Fill& fill, const Variation& variation, 
   });
 }
 
+// An integer may be a count, so it does not grow past 1.
+void change_number(Tensor& tensor) {
+  constexpr double kShift = 0.625;
+  fill_with(tensor, [&](std::int64_t i) {
+    const double value = codegen::element_value(tensor.dtype, tensor.bytes.data(), i);
+    return is_float(tensor.dtype) ? value + std::copysign(kShift, value) : value > 0 ? value - 1 : value + 1;
+  });
+}
+
 void fill_as_given(Tensor& tensor, const Fill& fill, const python::Scope& scope, const Variation& variation) {
   fill.formula ? fill_from_formula(tensor, *fill.formula, scope) : fill_from_file(tensor, fill);
   if (!variation.changes_given_data || !is_float(tensor.dtype)) return;
@@ -152,7 +161,11 @@ Tensor fill_tensor(const BoundKernel& kernel, const Buffer& buffer, const Fill& 
                    const Variation& variation) {
   Tensor tensor = reference::make_tensor(buffer.dtype, buffer.shape);
   const auto draw = [&] {
-    if (fill.is_exact()) return fill_as_given(tensor, fill, kernel.scope, variation);
+    if (fill.is_exact()) {
+      fill_as_given(tensor, fill, kernel.scope, variation);
+      if (variation.changes_numbers && buffer.spec.is_runtime) change_number(tensor);
+      return;
+    }
     std::seed_seq seeds{seed, seed >> 32, fill.seed, static_cast<std::uint64_t>(buffer.slot)};
     std::mt19937_64 random(seeds);
     fill_at_random(tensor, varied_range(kernel, buffer, fill, variation), random);

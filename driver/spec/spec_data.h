@@ -13,6 +13,7 @@ struct Variation {
   bool is_positive = false;
   bool has_wide_integers = false;
   bool changes_given_data = false;  // floats from a `fill` or a `file` shrink, and keep their order and signs
+  bool changes_numbers = false;     // those that callers pass, though the spec gives them a `value`
 };
 
 // A tensor of the buffer's dtype and shape, as `fill` says. Throws BadInput.

@@ -91,7 +91,8 @@ Op::Info info_of(const BoundKernel& kernel, Role role, const std::string& id) {
           .budget_seconds = spec.budget_seconds,
           .trials = spec.trials,
           .reported = reported_outputs(kernel),
-          .measures_needed = measures_needed(kernel)};
+          .measures_needed = measures_needed(kernel),
+          .has_limits = spec.objective && !spec.objective->limits.empty()};
 }
 
 class SpecOp : public Op {

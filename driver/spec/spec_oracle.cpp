@@ -45,7 +45,9 @@ const std::vector<FurtherKind>& further_kinds() {
        {{.scale = kLargeScale, .has_wide_integers = true}, {.scale = kLargeScale}, {.scale = 8}}},
       {"small values",
        SampleKind::Small,
-       {{.scale = kSmallScale, .changes_given_data = true}, {.scale = kSmallScale}}}};
+       {{.scale = kSmallScale, .changes_given_data = true, .changes_numbers = true},
+        {.scale = kSmallScale, .changes_given_data = true},
+        {.scale = kSmallScale}}}};
   return kinds;
 }
 

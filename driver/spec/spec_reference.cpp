@@ -23,6 +23,7 @@ namespace reference = codegen::reference;
 constexpr int kMostConfigsForReference = 8;
 constexpr double kReferenceSlowness = 12;  // a plain reference may be far slower than any candidate
 constexpr int kMostElementsForEachIndex = 32;
+constexpr int kLeastTellingSize = 8;  // so few elements may be sorted, say, by chance
 constexpr int kNudgedRuns = 3;
 constexpr double kSecondsForAllNudgedRuns = 0.5;  // of one run; a slower reference runs once more only
 constexpr double kMostDriftOnRepeat = 0.01;       // atomic additions may land in any order
@@ -115,9 +116,11 @@ std::string ReferenceRun::verifier(std::span<const Tensor> inputs) {
   if (!verifier_.empty()) return verifier_;
   // Run as a kernel, it judges blank outputs, and inputs that were not updated.
   const tuner::Verdict verdict = execute({inputs.begin(), inputs.end()}).verdict;
-  if (verdict.ok())
+  const bool may_be_trivial =
+      std::ranges::any_of(kernel_.sizes, [](const auto& size) { return size.second < kLeastTellingSize; });
+  if (verdict.ok() && !may_be_trivial)
     refuse("accepts outputs that no kernel wrote: it must return false, or an integer other than 0");
-  if (verdict.status != tuner::Status::Wrong) refuse("failed: " + verdict.message);
+  if (!verdict.ok() && verdict.status != tuner::Status::Wrong) refuse("failed: " + verdict.message);
   const std::string library = try_read_file(built_.library).value_or("");
   const std::string path =
       fmt::format("{}/verifier-{}.so", kernels_builder_.scratch_folder(), hash_text(library));

@@ -163,10 +163,20 @@ tuner::Space listed_space(std::vector<tuner::Knob> knobs, const tuner::Space& wh
   return tuner::Space::of_points(std::move(knobs), std::move(points));
 }
 
-// Only integers can be passed at run time.
-tuner::KnobKind kind_of(const tuner::Knob& knob, const Declarations& declarations) {
+// Only integers can be passed at run time, and only if no flag or template argument has them too.
+tuner::KnobKind kind_of(const tuner::Knob& knob, const BoundKernel& kernel) {
   const auto is_integer = [](const tuner::Value& value) { return python::is_integer(to_python(value)); };
-  return std::ranges::count(declarations.passed_knobs, knob.name) > 0 &&
+  const auto names_it = [&](const std::string& text, const char* from) {
+    return scan_source(text.substr(std::min(text.find(from), text.size()))).uses.contains(knob.name);
+  };
+  const auto is_in_flag = [&](std::string option) {
+    std::erase_if(option, [](char letter) { return letter == '"' || letter == '\''; });
+    return names_it(option, "${");
+  };
+  const bool is_compiled_in =
+      std::ranges::any_of(kernel.spec.options, is_in_flag) ||
+      std::ranges::any_of(kernel.spec.steps, [&](const StepSpec& step) { return names_it(step.entry, "<"); });
+  return std::ranges::count(kernel.declarations.passed_knobs, knob.name) > 0 && !is_compiled_in &&
                  std::ranges::all_of(knob.values, is_integer)
              ? tuner::KnobKind::Tiling
              : tuner::KnobKind::Variant;
@@ -217,7 +227,7 @@ tuner::Space make_spec_space(BoundKernel& kernel) {
   std::vector<tuner::Knob> knobs = kernel.spec.knobs;
   tuner::Config first_values;
   for (tuner::Knob& knob : knobs) {
-    knob.kind = kind_of(knob, kernel.declarations);
+    knob.kind = kind_of(knob, kernel);
     first_values[knob.name] = knob.values.front();
   }
   const python::Scope scope = kernel.scope_with(first_values);

@@ -100,6 +100,7 @@ class ArgumentDrafter {
   Json tensor_entry(const Variable& tensor) const {
     const CType& type = tensor.type;
     if (type.is_local) return {{"shape", Json::array({threads_in_block_})}};
+    if (type.is_group()) return {{"runtime", true}};
     Json entry = {{"shape", Json::array()}};
     int known_lanes = 1;
     for (const std::string& extent : type.extents) {

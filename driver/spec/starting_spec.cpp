@@ -213,7 +213,15 @@ class SpecDrafter {
       }
     } else if (is_tiling(type)) {
       add_tiling(type, kernel.numbers);
+    } else if (type.form == Form::Other && !type.is_group()) {
+      bad_input(
+          "the parameter {} is {}, and a spec can pass only numbers of up to 64 bits, pointers to them and "
+          "structs: call the kernel from a function that takes those",
+          quote_name(parameter.name), type.spelling);
     } else {
+      if (dialect_ == Dialect::CudaHost && type.form == Form::Number && !is_whole_number(type) &&
+          std::ranges::count(options_.runtime, parameter.name) > 0)
+        bad_input("a CUDA kernel can take {} at run time only through a pointer", quote_name(parameter.name));
       (type.form == Form::Number ? kernel.numbers : kernel.tensors).push_back(parameter);
     }
   }
@@ -238,8 +246,7 @@ class SpecDrafter {
       });
     };
     std::erase_if(left, [&](const FunctionDeclaration& function) {
-      const bool returns =
-          function.result.form == Form::Number && std::ranges::any_of(function.parameters, is_tensor);
+      const bool returns = function.result.is_value() && std::ranges::any_of(function.parameters, is_tensor);
       return function.name == "main" || function.is_kernel != launches() || !(writes(function) || returns);
     });
     const auto prefer = [&](auto is_better) {

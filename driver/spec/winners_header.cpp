@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include <regex>
 #include "codegen/emit/source_writer.h"
 #include "driver/spec/wrapper.h"
 
@@ -18,8 +19,10 @@ void write_macros(const BoundKernel& kernel, const std::string& prefix, const tu
     out.line("#define {}_{} {}", prefix, name, macro_text(value));
   }
   for (const auto& [name, value] : launch_macros(kernel, config)) out.line("#define {} {}", name, value);
-  const std::vector<std::string> flags = knob_flags(kernel.spec.options, kernel.scope_with(config));
+  std::vector<std::string> flags = knob_flags(kernel.spec.options, kernel.scope_with(config));
   if (flags.empty()) return;
+  static const std::regex kSpecial(R"([\s\\"'])");  // to a shell, and in a compiler's response file
+  for (std::string& flag : flags) flag = std::regex_replace(flag, kSpecial, "\\$&");
   out.line("#define {}_COMPILE_OPTIONS {}", prefix, nlohmann::json(codegen::joined(flags, " ")).dump());
 }
 

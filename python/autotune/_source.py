@@ -1,5 +1,6 @@
 """Tunes a kernel that is given as a string, on arrays."""
 
+import numbers
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -24,21 +25,42 @@ def _language_of(source: str) -> str:
     return "cuda" if "__global__" in source else "opencl" if "__kernel" in source else "c"
 
 
+def _as_reals(array: Any) -> Any:
+    return array[..., None].copy().view(array.real.dtype) if array.dtype.kind == "c" else array
+
+
 def _saved(array: Any, folder: str) -> dict[str, Any]:
     import numpy as np
 
     path = os.path.join(folder, f"{len(os.listdir(folder))}.npy")
-    np.save(path, array)
+    np.save(path, _as_reals(np.asarray(array)))
     return {"file": path}
 
 
 def _argument(value: Any, folder: str) -> Any:
+    if isinstance(value, numbers.Complex) and not isinstance(value, numbers.Real):
+        return {"runtime": True, "fill": f"{float(value.imag)!r} if i else {float(value.real)!r}"}
     if not getattr(value, "shape", ()):
         return value
+    value = _as_reals(value)
     kind = "bool" if value.dtype.kind == "b" else f"{value.dtype.kind}{8 * value.dtype.itemsize}"
-    if value.dtype.kind == "c":
-        return _argument(value[..., None].copy().view(value.real.dtype), folder)
     return {"shape": value.shape, "dtype": kind} | _saved(value, folder)
+
+
+def _by_name(answers: Sequence[Any], arguments: dict[str, Any] | list[Any]) -> dict[str, Any]:
+    """Arguments in a list that have an answer get a name for it."""
+    if len(answers) != len(arguments):
+        raise BadInputError(f"answer has {len(answers)} items, and args has {len(arguments)}")
+    named = {}
+    for place, (answer, argument) in enumerate(zip(answers, arguments, strict=True)):
+        if answer is None:
+            continue
+        if isinstance(arguments, list) and not isinstance(argument, dict):
+            raise BadInputError(f"answer[{place}] is for a number, which no kernel changes")
+        named[argument.setdefault("name", f"arg{place}") if isinstance(arguments, list) else argument] = (
+            answer
+        )
+    return named
 
 
 def tune_source(
@@ -48,15 +70,15 @@ def tune_source(
     knobs: Mapping[str, Any],
     *,
     language: str | None = None,
-    answer: Mapping[str, Any] | None = None,
+    answer: Mapping[str, Any] | Sequence[Any] | None = None,
     spec: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Tuning:
     """Searches the knobs of the function `entry`, commits the best, and returns it with every trial.
 
     `args` has a NumPy array, a number or a spec's entry for each parameter, by name or in order. `answer` has
-    the expected values of outputs, by name. `spec` has any other keys of a spec, such as "grid", "block" and
-    "constraints", and the rest are the options of `tune`.
+    the expected values of outputs, by name, or in the order of `args` with None for the others. `spec` has any
+    other keys of a spec, such as "grid", "block" and "constraints", and the rest are the options of `tune`.
     """
     import tempfile  # slow to import, and serving never needs it
 
@@ -73,6 +95,8 @@ def tune_source(
             if isinstance(args, Mapping)
             else [_argument(value, folder) for value in args]
         )
+        if isinstance(answer, Sequence):
+            answer = _by_name(answer, whole["args"])
         if answer:
             outputs = {name: _saved(value, folder) for name, value in answer.items()}
             whole["reference"] = {**whole.get("reference", {}), "outputs": outputs}

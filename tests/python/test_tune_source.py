@@ -1,6 +1,8 @@
 """A kernel from a string, on arrays."""
 
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -24,6 +26,18 @@ def test_c_is_tuned_against_an_answer_and_gives_its_trials(tmp_path):
         source, "turn", args, {"DROP": range(3)}, answer={"y": x.imag}, store=tmp_path
     )
     assert again.kernel.results[0]["cached"]
+
+
+def test_complex_answers_come_in_order_and_the_samples_outlive_the_call(tmp_path):
+    source = """#include <complex.h>
+    void turn(float complex a, float complex* y) { for (int i = 0; i < 9 - DROP; ++i) y[i] *= a; }"""
+    y = np.arange(9, dtype=np.complex64)
+    found = autotune.tune_source(
+        source, "turn", [2j, y], {"DROP": [0, 1]}, answer=[None, 2j * y], store=tmp_path
+    )
+    assert [one["status"] for one in found.trials] == ["ok", "wrong"]
+    report = [sys.executable, "-m", "autotune", "report", "turn", "--store", tmp_path]
+    assert "Timed for this page" in subprocess.check_output(report, text=True)
 
 
 def test_opencl_takes_numpy_arrays_and_python_numbers(tmp_path):

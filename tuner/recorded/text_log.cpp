@@ -106,6 +106,12 @@ std::vector<LogLine> to_log_lines(const std::vector<Trial>& trials,
   return lines;
 }
 
+void require_times_rank(const std::vector<Trial>& trials) {
+  if (std::ranges::any_of(trials, [](const Trial& trial) { return trial.resources.contains(kCostName); }))
+    bad_input(
+        "a text log holds only times, and an objective ranks these trials: use `log --format t4` or json");
+}
+
 Config parse_config_text(std::string_view text) {
   if (text.size() > kLongestConfig)
     bad_input("a config is longer than the limit of {} MiB", kLongestConfig >> 20);

@@ -31,6 +31,9 @@ std::string format_log_line(const LogLine& line);  // with no newline
 std::vector<LogLine> to_log_lines(const std::vector<Trial>& trials,
                                   const std::function<double(const Trial&)>& cost = &Trial::time_ns);
 
+// Throws BadInput for trials that an objective ranks, since a text log would rank them by their times.
+void require_times_rank(const std::vector<Trial>& trials);
+
 // CONFIG as we write it, a JSON object, or as NAME=VALUE pairs. Throws BadInput.
 Config parse_config_text(std::string_view text);
 

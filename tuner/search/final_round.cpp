@@ -44,7 +44,8 @@ bool really_beats(const Lane& challenger, const Lane& holder, std::size_t challe
   const bool rounds_suffice = std::ldexp(kFalseGainChance, ratios.size()) >= challengers;
   const double worst =
       rounds_suffice ? interval.high : interval.high * std::sqrt(interval.high / interval.low);
-  return worst < 1 && median(ratios) < 1 - kSmallestRealGain &&
+  const bool is_exact = has_cost(holder.entry->trial) && std::ranges::min(ratios) == std::ranges::max(ratios);
+  return worst < 1 && (is_exact || median(ratios) < 1 - kSmallestRealGain) &&
          challenger.entry->trial.time_ns < holder.entry->trial.time_ns;
 }
 

@@ -133,12 +133,17 @@ bool Pace::is_hurried() const {
 int Pace::waves_in_batch() const {
   constexpr int kMostWaves = 4, kWavesLeftForEach = 8;
   const bool compiles_every_trial = trials_ > 0 && std::ssize(bench_.built_variants()) >= trials_;
-  if (!compiles_every_trial || !options_.budget_seconds) return 1;
-  return static_cast<int>(std::clamp(search_seconds_left() / bench_.compile_seconds(1) / kWavesLeftForEach,
-                                     1.0, 1.0 * kMostWaves));
+  if (!compiles_every_trial || !options_.budget_seconds || std::isnan(call_ns_)) return 1;
+  const double trial_seconds = std::max(lean_trial_seconds_, Bench::visit_seconds(call_ns_, Care::Normal));
+  const double wave_seconds = bench_.compile_seconds(1) + bench_.compile_width() * trial_seconds;
+  return static_cast<int>(
+      std::clamp(search_seconds_left() / wave_seconds / kWavesLeftForEach, 1.0, 1.0 * kMostWaves));
 }
 
-bool Pace::can_afford_compile() const { return bench_.compile_seconds(1) < search_seconds_left(); }
+// A compile is of no use without the trial that follows it.
+bool Pace::can_afford_compile() const {
+  return bench_.compile_seconds(1) + lean_trial_seconds_ < search_seconds_left();
+}
 
 double Pace::new_variant_price() const {
   const double compile_seconds = bench_.compile_seconds(1) / bench_.compile_width();

@@ -166,6 +166,7 @@ class AstReader : public clang::ASTConsumer {
   clang::PrintingPolicy policy() const {
     clang::PrintingPolicy as_written = context_->getPrintingPolicy();
     as_written.SuppressUnwrittenScope = true;
+    as_written.AnonymousTagLocations = false;
     return as_written;
   }
 
@@ -253,8 +254,7 @@ class AstReader : public clang::ASTConsumer {
   }
 
   CType describe(QualType type) const {
-    CType described{.spelling = type.getAsString(context_->getPrintingPolicy()),
-                    .is_reference = type->isReferenceType()};
+    CType described{.spelling = type.getAsString(policy()), .is_reference = type->isReferenceType()};
     const bool is_indirect = type->isPointerType() || type->isReferenceType();
     QualType object = (is_indirect ? type->getPointeeType() : type).getCanonicalType();
     const QualType base = context_->getBaseElementType(object);

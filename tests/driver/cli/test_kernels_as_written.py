@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from kernel_specs import QUICKLY, searched, write_kernel
+from safetensors.numpy import load_file
 
 STYLES = sorted(
     path for path in (Path(__file__).parent / "styles").iterdir() if path.suffix not in (".h", ".md")
@@ -84,6 +85,77 @@ def test_a_caller_passes_sizes_and_scalars_and_a_config_must_hold_at_odd_sizes(c
     for n in (0, 5, 63):
         x = np.arange(n, dtype="f4")
         assert np.array_equal(output_of(cli, spec, a=np.float32(-3), x=x, y=x + 1), 1 - 2 * x)
+
+
+def test_a_tile_longer_than_the_tuned_size_must_have_a_right_tail(cli):
+    source = """void f(int n, const float* x, float* y) {
+      int i = 0;
+      for (; i + TILE <= n; i += TILE) for (int j = 0; j < TILE; ++j) y[i + j] = 2 * x[i + j];
+      for (int j = 0; i + j < n; ++j) y[i + j] = 2 * x[j];
+    }"""
+    args = {"x": {"shape": ["n"]}, "y": {"shape": ["n"], "write_only": True}}
+    spec = spec_for(cli, source, "f", args=args, knobs={"TILE": [1, 64, 512]}, symbols={"n": {"max": 1024}})
+    cli("tune", spec, "--dim", "n=128", *QUICKLY)
+    assert statuses(cli, "TILE") == {1: "ok", 64: "wrong", 512: "wrong"}
+
+
+@pytest.mark.parametrize(("kind", "value"), [("float", 0), ("int", 0), ("int", 2)])
+def test_a_config_must_not_assume_the_value_of_a_callers_number(cli, kind, value):
+    source = f"void f({kind} a, float* y) {{ for (int i = 0; i < 9; ++i) y[i] *= 1 + (FAST ? {value} : a); }}"
+    args = {"a": {"value": value, "runtime": True}, "y": {"shape": [9]}}
+    cli("tune", spec_for(cli, source, "f", args=args, knobs={"FAST": [0, 1]}), *QUICKLY)
+    assert statuses(cli, "FAST") == {0: "ok", 1: "wrong"}
+
+
+@pytest.mark.parametrize("body", ["*y = abs(*x);", "auto t = -*x; *y = t;"])
+def test_a_c_file_that_only_makes_sense_as_cpp_is_cpp(cli, body):
+    args = {"x": {"shape": [1]}, "y": {"shape": [1], "write_only": True}}
+    args["x"]["range"] = [-9, 0]
+    source = f"#include <stdlib.h>\nvoid f(const float* x, float* y) {{ {body} }}"
+    assert output_of(cli, spec_for(cli, source, "f", args=args), x=np.float32([-2.5])) == 2.5
+
+
+@pytest.mark.parametrize(("entry", "options"), [("f<U>", []), ("f<S>", ["-DS=${U}"])])
+def test_a_parameter_that_is_also_compiled_in_is_compiled_for_each_value(cli, entry, options):
+    source = "template <int N> void f(float* y, int U) { *y *= N == U ? 2 : 3; }"
+    spec = spec_for(cli, source, entry, "k.cpp", options, args={"y": {"shape": [1]}}, knobs={"U": [1, 2, 3]})
+    cli("tune", spec, *QUICKLY)
+    assert statuses(cli, "U") == {1: "ok", 2: "ok", 3: "ok"}
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [
+        ("k.c", "#include <complex.h>\ntypedef float complex Z;"),
+        ("k.cpp", "#include <complex>\nusing Z = std::complex<float>;"),
+    ],
+)
+def test_a_complex_number_is_passed_and_returned(cli, name, start):
+    source = start + "\nZ f(Z lambda, const Z* in) { return lambda * in[0] + in[1]; }"
+    args = {"lambda": {"runtime": True}, "in": {"shape": [2]}}
+    inputs = {"lambda": np.float32([0, 2]), "in": np.float32([[1, 3], [10, 20]])}
+    assert output_of(cli, spec_for(cli, source, "f", name, args=args), **inputs).tolist() == [4, 22]
+    (cli.folder / "z.c").write_text(source)
+    if name == "k.c":
+        assert cli.json("init", "z.c")[0]["args"]["lambda"] == {"runtime": True}
+
+
+def test_a_parameter_may_have_the_name_of_a_python_keyword(cli):
+    source = (
+        """void f(int is, const float* in, float* out) { for (int i = 0; i < is; ++i) out[i] = 2 * in[i]; }"""
+    )
+    args = {"is": 3, "in": {"shape": ["is"]}, "out": {"shape": ["is"], "write_only": True}}
+    back = [{"entry": "f", "args": {"in": "out", "out": "in"}}]
+    spec = spec_for(cli, source, "f", args=args, then=back)
+    np.save(cli.folder / "x.npy", np.float32([1, 2, 3]))
+    cli("run", spec, "--input", "x.npy", "--output", "a.safetensors")
+    assert load_file(cli.folder / "a.safetensors")["in"].tolist() == [4, 8, 12]
+
+
+@pytest.mark.parametrize("parameter", ["float** rows", "long double a"])
+def test_init_refuses_what_no_spec_can_pass(cli, parameter):
+    (cli.folder / "k.c").write_text(f"void f({parameter}, float* y) {{ *y = 1; }}")
+    assert "a spec can pass only" in cli("init", "k.c", code=2).stderr
 
 
 def test_init_leaves_numbers_to_the_caller(cli):
@@ -238,6 +310,13 @@ def test_a_verifier_judges_where_many_answers_are_right(cli):
     assert (
         "verifier refuses" in cli("check", spec, "--config", "MODE=2", "--input", "keys.npy", code=1).stdout
     )
+    is_open = keys | {"args": {"keys": {"shape": ["n"]}}, "symbols": {"n": {"min": 0, "max": 50}}}
+    cli(
+        "check",
+        spec_for(cli, SPLIT, "split", **is_open, reference={"verifier": "is_split"}),
+        "--config",
+        "MODE=1",
+    )
     spec = spec_for(cli, SPLIT, "split", **keys, reference={"verifier": "lax"})
     assert "accepts outputs that no kernel wrote" in cli("tune", spec, *QUICKLY, code=1).stderr
 
@@ -247,6 +326,7 @@ def test_a_verifier_judges_where_many_answers_are_right(cli):
     [
         ({"minimize": "error"}, 4),
         ({"maximize": "error"}, 1),
+        ({"minimize": "1e4 + error"}, 4),
         ({"minimize": "error + 3.5 * bytes + 1e-6 * time"}, 2),
         ({"minimize": "bytes", "limits": ["error < 3"]}, 3),
     ],
@@ -271,8 +351,11 @@ def test_an_objective_picks_the_winner_and_times_stay_times(cli, objective, winn
         "exhaustive",
         code=1 if "limits" in objective else 0,
     )
+    if "limits" in objective:
+        assert "breaks the limit" in cli("compile", spec, "--emit=header", "--output-file=k.h", code=1).stderr
     (result,) = cli.json("tune", spec, *QUICKLY)
     assert result["top"][0]["config"] == {"LEVEL": winner}
+    assert "holds only times" in cli("log", "--format", "text", code=2).stderr
     records = [one for one in cli.json("log") if one["status"] == "ok"]
     assert all(min(one["samples_ns"]) <= one["time_ns"] <= max(one["samples_ns"]) for one in records)
     assert all(one["resources"]["bytes"] == one["config"]["LEVEL"] for one in records)
