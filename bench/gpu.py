@@ -1,4 +1,4 @@
-"""Checks, tunes and times the workloads on an NVIDIA GPU. docs/cuda.md has the method.
+"""Checks, tunes and times the workloads on an NVIDIA GPU. docs/guides/cuda.md has the method.
 
 `pack DIR`, on the machine that built autotune, makes a folder that needs only CUDA, g++ and PyTorch.
 """

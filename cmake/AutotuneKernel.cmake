@@ -1,6 +1,6 @@
 # autotune_add_header(TARGET SPEC file HEADER name [COMMITTED file] [SOURCES file...] [OPTIONS word...])
 #
-# Gives the target a header with the winning knobs of a kernel spec. docs/kernels-in-your-build.md describes it.
+# Gives the target a header with the winning knobs of a kernel spec. See docs/guides/kernels-in-your-build.md.
 function(autotune_add_header target)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "SPEC;HEADER;COMMITTED" "SOURCES;OPTIONS")
   if(NOT ARG_SPEC OR NOT ARG_HEADER OR ARG_UNPARSED_ARGUMENTS)

@@ -1,4 +1,4 @@
-// What an op may hold. Each is far above real use; docs/graph-format.md states them.
+// What an op may hold. Each is far above real use; docs/reference/graph-format.md states them.
 #pragma once
 
 #include <cstddef>

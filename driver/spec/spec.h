@@ -1,4 +1,4 @@
-// A kernel spec, as it was written. docs/kernels.md describes the keys.
+// A kernel spec, as it was written. docs/reference/kernels.md describes the keys.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>

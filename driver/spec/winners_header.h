@@ -6,7 +6,7 @@
 
 namespace autotune::driver {
 
-// A header for C, C++, CUDA and OpenCL that includes nothing. docs/kernels-in-your-build.md describes it.
+// A header for C, C++, CUDA and OpenCL that includes nothing. See docs/guides/kernels-in-your-build.md.
 std::string winners_header(const BoundKernel& kernel, const std::string& identifier,
                            std::span<const SizedConfig> buckets);
 

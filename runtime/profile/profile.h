@@ -1,4 +1,4 @@
-// The profiler, as the code that it measures sees it. docs/profiling.md describes what it writes.
+// The profiler, as the code that it measures sees it. docs/guides/profiling.md describes what it writes.
 //
 // A process has one, which any threads may use. While it is off, each hook costs one branch.
 #pragma once

@@ -1,5 +1,5 @@
 // What a session and the command tell each other of a model, and what the store keeps of it as remarks.
-// docs/session.md describes them.
+// docs/guides/session.md describes them.
 #pragma once
 
 #include <cstdint>

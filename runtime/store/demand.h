@@ -1,4 +1,4 @@
-// What serving asked for and no tuned kernel gave. docs/profiling.md describes the files.
+// What serving asked for and no tuned kernel gave. docs/guides/profiling.md describes the files.
 #pragma once
 
 #include <cstdint>

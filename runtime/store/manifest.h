@@ -1,4 +1,4 @@
-// What is committed for one build of one op. docs/store.md describes the file.
+// What is committed for one build of one op. docs/reference/store.md describes the file.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// How a model that was cut runs its ops. docs/models.md describes the file.
+// How a model that was cut runs its ops. docs/guides/models.md describes the file.
 #pragma once
 
 #include <string>

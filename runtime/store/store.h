@@ -1,4 +1,4 @@
-// The committed kernels of a store or a bundle. docs/store.md describes the layout.
+// The committed kernels of a store or a bundle. docs/reference/store.md describes the layout.
 #pragma once
 
 #include <map>

@@ -1,5 +1,6 @@
 // The reference must accept each graph's compiled kernel, and reject its wrong twins.
-// AUTOTUNE_TEST_EXHAUSTIVE=1 takes every workload, and every chain at full size: see docs/verification.md.
+// AUTOTUNE_TEST_EXHAUSTIVE=1 takes every workload, and every chain at full size:
+// see docs/design/verification.md.
 #include <doctest/doctest.h>
 #include <fmt/format.h>
 

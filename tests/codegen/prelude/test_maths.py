@@ -1,4 +1,4 @@
-"""The error bounds that docs/maths.md states. Run with -s to see the errors measured."""
+"""The error bounds that docs/design/maths.md states. Run with -s to see the errors measured."""
 
 import numpy as np
 import pytest

@@ -1,5 +1,5 @@
 // Random graphs, configs, targets and thread counts, each compiled and held against the reference.
-// RC_PARAMS sets the seed and the number of graphs: see docs/testing.md.
+// RC_PARAMS sets the seed and the number of graphs: see docs/design/testing.md.
 #include <doctest/doctest.h>
 #include <rapidcheck.h>
 

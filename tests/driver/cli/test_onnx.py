@@ -14,7 +14,7 @@ from onnx.reference import ReferenceEvaluator
 from safetensors.numpy import load_file, save_file
 
 NODE_TESTS = Path("/usr/share/libonnx-testdata/data/node")
-MANUAL = (Path(__file__).parents[3] / "docs/onnx.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs/reference/onnx.md").read_text()
 DOCUMENTED_OPS = {
     word for row in MANUAL.splitlines() if row.startswith("|") for word in re.findall(r"\w+", row)
 }

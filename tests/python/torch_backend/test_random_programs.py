@@ -1,4 +1,4 @@
-"""A few random programs from fixed seeds. docs/testing.md says how to run more."""
+"""A few random programs from fixed seeds. docs/design/testing.md says how to run more."""
 
 import differential
 import pytest

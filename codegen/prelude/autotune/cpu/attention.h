@@ -1,4 +1,4 @@
-// Attention over functions that the generator writes. docs/attention.md describes the schedule.
+// Attention over functions that the generator writes. docs/design/attention.md describes the schedule.
 //
 //   load(batch, line, k, count)           a vector of an operand, with its prologue
 //   address(batch, line)                  where most of that line comes from, or null

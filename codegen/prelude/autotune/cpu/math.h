@@ -1,4 +1,4 @@
-// Transcendental functions. docs/maths.md states each one's error. On one target a lane's result depends
+// Transcendental functions. docs/design/maths.md states their errors. On one target a lane's result depends
 // neither on the vector's length nor on the other lanes.
 #pragma once
 

@@ -1,4 +1,4 @@
-// Batched matrix products over functions that the generator writes. docs/products.md describes the schedule.
+// Batched matrix products over functions that the generator writes. See docs/design/products.md.
 //
 //   a(batch, row, k, count)                  loads a vector of A, with its prologue; or, if the layout has
 //   a(batch, row)                            `a_in_place`, gives the address of a row; or, with `a_run`,
