@@ -1,10 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
-project(autotune VERSION 0.1.0 LANGUAGES C CXX)
+project(autotune VERSION 0.2.0 LANGUAGES C CXX)
 
 option(AUTOTUNE_BUILD_TESTS "Build the tests" ON)
 option(AUTOTUNE_BUILD_PYTHON "Build the Python package; needs nanobind and NumPy" OFF)
 option(AUTOTUNE_WERROR "Treat compiler warnings as errors" OFF)
 set(AUTOTUNE_SANITIZE "" CACHE STRING "address for ASan, UBSan and the fuzzers, or thread for TSan; needs Clang")
+set(AUTOTUNE_MANYLINUX "" CACHE PATH "For `./dev wheel`: the folder that packaging/sysroot.py filled")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -36,6 +37,9 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/Rooms.cmake)
+if(AUTOTUNE_MANYLINUX)
+  include(packaging/Manylinux.cmake)
+endif()
 
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)

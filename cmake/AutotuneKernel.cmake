@@ -13,6 +13,10 @@ function(autotune_add_header target)
   file(MAKE_DIRECTORY "${folder}")
 
   set(tune autotune::command compile "${spec}" --search --emit header --output-file "${header}.new" ${ARG_OPTIONS})
+  if(NOT TARGET autotune::command)
+    set(tune ${CMAKE_COMMAND} -E echo "Tuning ${ARG_SPEC} takes the compiler: pip install autotune-kernels"
+        COMMAND ${CMAKE_COMMAND} -E false)
+  endif()
   if(ARG_COMMITTED)
     get_filename_component(committed "${ARG_COMMITTED}" ABSOLUTE)
     add_custom_target(${step}_commit COMMAND ${tune} COMMAND ${CMAKE_COMMAND} -E copy "${header}.new" "${committed}" VERBATIM)

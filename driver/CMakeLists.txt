@@ -33,9 +33,12 @@ target_compile_definitions(autotune PRIVATE AUTOTUNE_VERSION="${PROJECT_VERSION}
 # Their JSON is slow to optimise. With -O0, every room would link their copies of the standard templates.
 target_compile_options(autotune PRIVATE $<$<CONFIG:Release>:-O1>)
 set_target_properties(autotune PROPERTIES EXPORT_NAME command)
-install(TARGETS autotune EXPORT autotune RUNTIME DESTINATION bin)
+install(TARGETS autotune EXPORT autotune-tools RUNTIME DESTINATION bin)
 
-include(api/DriverLibrary.cmake)
+# It takes protobuf as a shared library, and the system's is too new for the wheels.
+if(NOT AUTOTUNE_MANYLINUX)
+  include(api/DriverLibrary.cmake)
+endif()
 
 function(autotune_add_worker name)
   add_executable(${name} ${ARGN})
@@ -43,7 +46,9 @@ function(autotune_add_worker name)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/autotune
                                            INSTALL_RPATH_USE_LINK_PATH ON)
   add_dependencies(autotune ${name})
-  add_dependencies(autotune_driver_shared ${name})
+  if(TARGET autotune_driver_shared)
+    add_dependencies(autotune_driver_shared ${name})
+  endif()
   install(TARGETS ${name} RUNTIME DESTINATION libexec/autotune)
 endfunction()
 

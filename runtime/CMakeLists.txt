@@ -33,9 +33,12 @@ set_target_properties(
   autotune_runtime_shared
   PROPERTIES OUTPUT_NAME autotune_runtime
              EXPORT_NAME runtime
-             VERSION ${PROJECT_VERSION}
              SOVERSION 1
              LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
+# A wheel holds no links, so there each further name would be a copy.
+if(NOT SKBUILD)
+  set_target_properties(autotune_runtime_shared PROPERTIES VERSION ${PROJECT_VERSION})
+endif()
 target_include_directories(autotune_runtime_shared INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(autotune_runtime_shared PRIVATE autotune_runtime)

@@ -146,5 +146,9 @@ Command replay_command();
 Command identify_command();
 Command session_command();
 Command doctor_command();
+Command completion_command();
+Command man_command();
+
+std::vector<Command> all_commands();
 
 }  // namespace autotune::cli

@@ -11,31 +11,6 @@
 namespace autotune::cli {
 namespace {
 
-std::vector<Command> all_commands() {
-  return {
-      tune_command(),       //
-      tune_many_command(),  //
-      compile_command(),    //
-      init_command(),       //
-      defer_command(),      //
-      run_command(),        //
-      check_command(),      //
-      bench_command(),      //
-      show_command(),       //
-      log_command(),        //
-      report_command(),     //
-      export_command(),     //
-      import_command(),     //
-      pack_command(),       //
-      gc_command(),         //
-      select_command(),     //
-      replay_command(),     //
-      identify_command(),   //
-      session_command(),    //
-      doctor_command(),     //
-  };
-}
-
 constexpr int kExitInterrupted = 130;
 volatile std::sig_atomic_t interrupt_seen = 0;
 
@@ -77,6 +52,33 @@ int run_command_line(const std::vector<std::string>& words) {
 }
 
 }  // namespace
+
+std::vector<Command> all_commands() {
+  return {
+      tune_command(),        //
+      tune_many_command(),   //
+      compile_command(),     //
+      init_command(),        //
+      defer_command(),       //
+      run_command(),         //
+      check_command(),       //
+      bench_command(),       //
+      show_command(),        //
+      log_command(),         //
+      report_command(),      //
+      export_command(),      //
+      import_command(),      //
+      pack_command(),        //
+      gc_command(),          //
+      select_command(),      //
+      replay_command(),      //
+      identify_command(),    //
+      session_command(),     //
+      doctor_command(),      //
+      completion_command(),  //
+      man_command(),         //
+  };
+}
 
 bool interrupted() { return interrupt_seen != 0; }
 

@@ -14,17 +14,6 @@
 namespace autotune::cli {
 namespace {
 
-std::vector<Option> all_options_of(const Command& command) {
-  std::vector<Option> options = command.options;
-  options.insert(
-      options.end(),
-      {{"store", "DIR", "a store or a bundle (default: $AUTOTUNE_HOME, or autotune in the user's cache)"},
-       {"json", "", "print one JSON object a line"},
-       {"help", "", "print this"},
-       {"version", "", "print the version"}});
-  return options;
-}
-
 struct Word {
   enum class Kind { Operand, Option, Unknown };
   Kind kind;
@@ -101,9 +90,8 @@ const Command* take_command(const std::vector<Command>& commands, std::vector<st
 }
 
 void print_overview(const std::vector<Command>& commands) {
-  print_line("autotune compiles fused tensor ops, and searches for their fastest kernels.\n");
-  print_line(fmt::format("Usage: autotune [COMMAND] [OPTIONS] [OP...]\n\nCommands ({} if none is named):",
-                         commands.front().name));
+  print_line(fmt::format("autotune {}.\n", kPurpose));
+  print_line(fmt::format("Usage: {}\n\nCommands ({} if none is named):", kUsage, commands.front().name));
   std::vector<std::vector<std::string>> rows;
   rows.reserve(commands.size());
   for (const Command& command : commands)
@@ -113,9 +101,7 @@ void print_overview(const std::vector<Command>& commands) {
 }
 
 void print_help(const Command& command) {
-  const std::string operands = fmt::format("{}{}", command.operand, command.most_operands > 1 ? "..." : "");
-  print_line(fmt::format("{}\nUsage: autotune {} [OPTIONS] {}\n\nOptions:", command.summary, command.name,
-                         command.least_operands == 0 && !operands.empty() ? "[" + operands + "]" : operands));
+  print_line(fmt::format("{}\nUsage: {}\n\nOptions:", command.summary, usage_of(command)));
   std::vector<std::vector<std::string>> rows;
   for (const Option& known : all_options_of(command))
     rows.push_back({fmt::format("--{} {}", known.name, known.value), std::string(known.help)});
@@ -134,6 +120,23 @@ void print_help(const Command& command) {
 }
 
 }  // namespace
+
+std::vector<Option> all_options_of(const Command& command) {
+  std::vector<Option> options = command.options;
+  options.insert(
+      options.end(),
+      {{"store", "DIR", "a store or a bundle (default: $AUTOTUNE_HOME, or autotune in the user's cache)"},
+       {"json", "", "print one JSON object a line"},
+       {"help", "", "print this"},
+       {"version", "", "print the version"}});
+  return options;
+}
+
+std::string usage_of(const Command& command) {
+  std::string operands = fmt::format("{}{}", command.operand, command.most_operands > 1 ? "..." : "");
+  if (command.least_operands == 0 && !operands.empty()) operands = "[" + operands + "]";
+  return fmt::format("autotune {} [OPTIONS]{}{}", command.name, operands.empty() ? "" : " ", operands);
+}
 
 std::optional<Invocation> parse_command_line(const std::vector<Command>& commands,
                                              std::vector<std::string> words) {

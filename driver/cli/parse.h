@@ -9,6 +9,14 @@
 
 namespace autotune::cli {
 
+inline constexpr std::string_view kPurpose =
+    "compiles fused tensor ops, and searches for their fastest kernels";
+inline constexpr std::string_view kUsage = "autotune [COMMAND] [OPTIONS] [OP...]";
+
+// Its own, and those that every command takes.
+std::vector<Option> all_options_of(const Command& command);
+std::string usage_of(const Command& command);
+
 struct Invocation {
   const Command* command = nullptr;
   Arguments arguments;

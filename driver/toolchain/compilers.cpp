@@ -36,7 +36,8 @@ CompilerInfo find_compiler() {
   }
   // A build that was copied to a machine with no LLVM has the worker, but cannot start it.
   const std::optional<std::string> worker = find_worker(kClangWorkerProgram);
-  if (worker && access(AUTOTUNE_CLANG_LIBRARY, R_OK) == 0)
+  const bool holds_llvm = std::string_view(AUTOTUNE_CLANG_LIBRARY).empty();
+  if (worker && (holds_llvm || access(AUTOTUNE_CLANG_LIBRARY, R_OK) == 0))
     return {true, *worker, "Clang " AUTOTUNE_LLVM_VERSION};
   // Generated CPU kernels use Clang's vector types, so any Clang is better than the default compiler.
   for (const char* name : {"clang++-19", "clang++"}) {

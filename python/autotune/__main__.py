@@ -4,10 +4,13 @@ import os
 import signal
 import sys
 
-from ._command import PROGRAM
+from ._command import NOT_INSTALLED, PROGRAM
 
 
 def main() -> None:
+    if not os.path.exists(PROGRAM):
+        print(f"autotune: error: {NOT_INSTALLED}", file=sys.stderr)
+        sys.exit(3)
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)

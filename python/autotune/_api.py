@@ -210,6 +210,8 @@ def load(
                 _native.note_miss(store_bytes(store), op, "", threads or 0, gpu, [])
                 raise
             # It was meant as a file, and the command will say what is wrong with that.
+    if not os.path.exists(_command.PROGRAM):
+        raise UnavailableError(f"{_command.NOT_INSTALLED}, or load the op by its name or id")
     with reading_options(dims, inputs) as reading:
         (identity,) = _command.run("identify", op, reading | _spec_options(store))
         try:

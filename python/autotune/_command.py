@@ -13,6 +13,8 @@ from ._errors import BadInputError, Error, InternalError, UnavailableError, Work
 
 PROGRAM = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bin", "autotune")
 
+NOT_INSTALLED = "this takes the autotune command, which is not installed: pip install autotune-kernels"
+
 Path = str | os.PathLike[str]
 Op = Path | Mapping[str, Any]
 
@@ -73,6 +75,8 @@ def execute(
     try:
         process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment)
     except OSError as error:
+        if not os.path.exists(PROGRAM):
+            raise UnavailableError(NOT_INSTALLED) from None
         raise UnavailableError(f"cannot start {command[0]}: {error.strerror}") from error
     except ValueError as error:
         raise BadInputError(str(error)) from error

@@ -35,6 +35,7 @@ class BucketInfo(NamedTuple):
     provisional: bool = False
 
 
+@_native.with_vectorcall
 class Kernel(_native.Callable):
     """`kernel(*inputs, out=None, sizes=None, stream=None)` runs the op, and returns a tuple of its outputs.
 

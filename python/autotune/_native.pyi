@@ -1,7 +1,9 @@
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from typing_extensions import Self
+
+_Subclass = TypeVar("_Subclass", bound=type[Callable])
 
 version: str
 
@@ -57,6 +59,7 @@ class Callable:
         **named_inputs: Any,
     ) -> tuple[Any, ...]: ...
 
+def with_vectorcall(base: _Subclass, /) -> _Subclass: ...
 def open_kernel(
     store: bytes, op: str, signature: str, threads: int, rank: int, build_id: str, gpu: int, in_graph: bool, /
 ) -> Handle: ...

@@ -33,8 +33,8 @@ ArrayType array_type(PyTypeObject* type) {
     while (table != nullptr && table->major != 1) table = table->older;
   }
   const ArrayType found{type, table, is_pytorch_type(type)};
-  Py_INCREF(type);  // so that no other type takes its address
-  Py_XDECREF(std::exchange(known[next++ % std::size(known)], found).type);
+  nb::handle(type).inc_ref();  // so that no other type takes its address
+  nb::handle(std::exchange(known[next++ % std::size(known)], found).type).dec_ref();
   return found;
 }
 
@@ -75,7 +75,8 @@ DLTensor ArrayViewer::view(PyObject* array, const Parameter& parameter, bool wri
     if (scalar.is_valid()) return view(scalar.ptr(), parameter, false);
   }
   bad_input("{} is a {}, but the op needs a NumPy, PyTorch or other DLPack array of {} {}", parameter.label(),
-            Py_TYPE(array)->tp_name, dtype_name(parameter.spec().dtype), shape_text(parameter.spec().shape));
+            nb::inst_name(array).c_str(), dtype_name(parameter.spec().dtype),
+            shape_text(parameter.spec().shape));
 }
 
 void ArrayViewer::admit_pytorch_tensor(PyObject* tensor, const Parameter& parameter, bool written) {

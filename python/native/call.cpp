@@ -1,7 +1,5 @@
 #include "call.h"
 
-#include <structmember.h>
-
 #include <algorithm>
 #include <cstddef>
 #include <memory_resource>
@@ -64,8 +62,8 @@ class Call {
     inputs_.resize(count);
     tensors_.reserve(count + kernel_.signature().outputs.size());
     std::copy_n(args, positional, inputs_.begin());
-    for (Py_ssize_t k = 0; keywords != nullptr && k < PyTuple_GET_SIZE(keywords); ++k) {
-      read_keyword(text_of(PyTuple_GET_ITEM(keywords, k)), args[positional + k]);
+    for (Py_ssize_t k = 0; keywords != nullptr && k < Py_SIZE(keywords); ++k) {
+      read_keyword(text_of(PyTuple_GetItem(keywords, k)), args[positional + k]);
     }
     for (std::size_t i = positional; i < count; ++i) {
       if (inputs_[i] == nullptr) refuse_count(fmt::format("'{}' is missing", kernel_.input(i).spec().name));
@@ -95,12 +93,14 @@ class Call {
     const std::size_t count = kernel_.signature().outputs.size();
     outputs_.resize(count);
     if (out_ == nullptr) return;
-    const bool listed = PyTuple_Check(out_) || PyList_Check(out_);
-    const std::size_t given = listed ? PySequence_Fast_GET_SIZE(out_) : 1;
+    const bool is_tuple = PyTuple_CheckExact(out_) || PyTuple_Check(out_);
+    const bool listed = is_tuple || PyList_Check(out_);
+    const std::size_t given = listed ? Py_SIZE(out_) : 1;
     if (given != count)
       bad_input("the kernel has {} output{}, but `out` has {}", count, count == 1 ? "" : "s", given);
     for (std::size_t i = 0; i < count; ++i) {
-      PyObject* array = listed ? PySequence_Fast_GET_ITEM(out_, i) : out_;
+      const auto at = static_cast<Py_ssize_t>(i);
+      PyObject* array = is_tuple ? PyTuple_GetItem(out_, at) : listed ? PyList_GetItem(out_, at) : out_;
       if (array != Py_None) outputs_[i] = nb::borrow(array);
     }
   }
@@ -165,7 +165,7 @@ class Call {
                                                   model_array(), stream_)
                                : std::move(fresh_[i]).to_array(model_array(), kernel_.output(i).spec().dtype);
       }
-      PyTuple_SET_ITEM(tuple.ptr(), i, outputs_[i].release().ptr());
+      PyTuple_SetItem(tuple.ptr(), static_cast<Py_ssize_t>(i), outputs_[i].release().ptr());
     }
     return tuple;
   }
@@ -186,53 +186,12 @@ class Call {
   bool returns_out_ = true;
 };
 
-struct CallableObject {
-  PyObject base;
-  vectorcallfunc call;
-  PyObject* owner;  // of the handle
-  const KernelHandle* handle;
-};
-
-PyObject* call_kernel(PyObject* self, PyObject* const* args, std::size_t count, PyObject* keywords) {
-  try {
-    Call call(*reinterpret_cast<CallableObject*>(self)->handle);
-    return call.run(args, PyVectorcall_NARGS(count), keywords).release().ptr();
-  } catch (nb::python_error& error) {
-    error.restore();
-  } catch (const Error& error) {
-    raise_in_python(error);
-  } catch (const std::bad_alloc&) {
-    PyErr_NoMemory();
-  } catch (const std::exception& error) {
-    raise_in_python(Error(ErrorKind::Internal, error.what()));
-  }
-  return nullptr;
-}
-
-PyObject* new_callable(PyTypeObject* type, PyObject* args, PyObject* /*keywords*/) {
-  PyObject* owner = PyTuple_GET_SIZE(args) > 0 ? PyTuple_GET_ITEM(args, 0) : Py_None;
-  if (!nb::isinstance<KernelHandle>(owner) || !nb::inst_ready(owner)) {
-    PyErr_SetString(PyExc_TypeError, "kernels come from autotune.tune, autotune.load and autotune.compile");
-    return nullptr;
-  }
-  // Before Python 3.12, a subclass does not inherit the flag.
-  if (type->tp_call == PyVectorcall_Call) type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
-  auto* self = reinterpret_cast<CallableObject*>(type->tp_alloc(type, 0));
-  if (self == nullptr) return nullptr;
-  self->call = call_kernel;
-  self->owner = Py_NewRef(owner);
-  self->handle = nb::inst_ptr<KernelHandle>(owner);
-  return &self->base;
-}
-
-void delete_callable(PyObject* self) {
-  PyTypeObject* type = Py_TYPE(self);
-  Py_DECREF(reinterpret_cast<CallableObject*>(self)->owner);
-  type->tp_free(self);
-  Py_DECREF(type);
-}
-
 }  // namespace
+
+nb::object call_kernel(const KernelHandle& handle, PyObject* const* args, std::size_t positional,
+                       PyObject* keywords) {
+  return Call(handle).run(args, positional, keywords);
+}
 
 ArenaVector<std::int64_t> read_sizes(const Kernel& kernel, nb::handle sizes,
                                      std::pmr::memory_resource& arena) {
@@ -255,21 +214,6 @@ ArenaVector<std::int64_t> read_sizes(const Kernel& kernel, nb::handle sizes,
 
 AutotuneRunOptions options_with(const ArenaVector<std::int64_t>& sizes) {
   return {.struct_size = sizeof(AutotuneRunOptions), .symbols = sizes.empty() ? nullptr : sizes.data()};
-}
-
-nb::object make_callable_type() {
-  static PyMemberDef members[] = {
-      {"__vectorcalloffset__", T_PYSSIZET, offsetof(CallableObject, call), READONLY, nullptr}, {}};
-  static PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void*>(new_callable)},
-                                {Py_tp_dealloc, reinterpret_cast<void*>(delete_callable)},
-                                {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
-                                {Py_tp_members, members},
-                                {}};
-  static PyType_Spec spec = {"autotune._native.Callable", sizeof(CallableObject), 0,
-                             Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL, slots};
-  nb::object type = nb::steal(PyType_FromSpec(&spec));
-  if (!type.is_valid()) throw nb::python_error();
-  return type;
 }
 
 void raise_in_python(const Error& error) {

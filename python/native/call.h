@@ -27,9 +27,9 @@ std::pmr::vector<std::int64_t> read_sizes(const Kernel& kernel, nb::handle sizes
                                           std::pmr::memory_resource& arena);
 AutotuneRunOptions options_with(const std::pmr::vector<std::int64_t>& sizes);
 
-// The base class of autotune.Kernel, made from a KernelHandle. It is written against Python's C API because
-// it takes vectorcalls, which pass the arguments with no tuple or dict.
-nb::object make_callable_type();
+// The arguments are as in a vectorcall: `keywords` is null, or a tuple that names those after the positional.
+nb::object call_kernel(const KernelHandle& handle, PyObject* const* args, std::size_t positional,
+                       PyObject* keywords);
 
 // Sets the Python exception that stands for `error`.
 void raise_in_python(const Error& error);

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "call.h"
+#include "callable.h"
 #include "gil.h"
 #include "gpu_call.h"
 #include "prepare.h"
@@ -183,6 +184,7 @@ void define_module(nb::module_& module) {
   module.def("missing_features", missing_features);
   module.def("target_features", target_features);
   module.attr("Callable") = make_callable_type();
+  module.def("with_vectorcall", with_vectorcall);
   module.attr("version") = AUTOTUNE_VERSION_TEXT;
 }
 

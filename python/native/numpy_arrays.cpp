@@ -29,7 +29,7 @@ PyArray_Descr* numpy_dtype(DType dtype) {
       PyArray_DescrConverter(nb::module_::import_("ml_dtypes").attr("bfloat16").ptr(), &bfloat16) == 0) {
     throw nb::python_error();
   }
-  Py_INCREF(bfloat16);
+  Py_INCREF(reinterpret_cast<PyObject*>(bfloat16));
   return bfloat16;
 }
 
@@ -37,7 +37,11 @@ PyArray_Descr* numpy_dtype(DType dtype) {
 int dlpack_code(const PyArray_Descr* dtype) {
   if (!PyArray_ISNBO(dtype->byteorder)) return -1;
   if (dtype->type_num >= NPY_USERDEF) {
-    return std::string_view(dtype->typeobj->tp_name).ends_with("bfloat16") ? kDLBfloat : -1;
+    static int bfloat16 = -1;  // the GIL guards this
+    if (dtype->type_num == bfloat16) return kDLBfloat;
+    if (!std::string_view(nb::type_name(dtype->typeobj).c_str()).ends_with("bfloat16")) return -1;
+    bfloat16 = dtype->type_num;
+    return kDLBfloat;
   }
   switch (dtype->kind) {
     case 'f':
@@ -114,11 +118,12 @@ DLTensor view_any_numpy_array(PyObject* array, std::string_view name, std::pmr::
 nb::object scalar_as_numpy_array(PyObject* object, DType dtype) {
   import_numpy();
   PyObject* array = nullptr;
-  if (PyArray_IsScalar(object, Generic)) {
-    array = PyArray_FromScalar(object, nullptr);
-  } else if (PyBool_Check(object) || (PyLong_Check(object) && dtype != DType::Bool) ||
-             (PyFloat_Check(object) && is_float(dtype))) {
+  // Python's own numbers come first, since np.float64 is one of them too.
+  if (PyBool_Check(object) || (PyLong_Check(object) && dtype != DType::Bool) ||
+      (PyFloat_Check(object) && is_float(dtype))) {
     array = PyArray_FromAny(object, numpy_dtype(dtype), 0, 0, NPY_ARRAY_FORCECAST, nullptr);
+  } else if (PyArray_IsScalar(object, Generic)) {
+    array = PyArray_FromScalar(object, nullptr);
   } else {
     return {};
   }

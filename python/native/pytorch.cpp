@@ -34,8 +34,10 @@ bool has_tangent(nb::handle tensor) {
 }  // namespace
 
 bool is_pytorch_type(PyTypeObject* type) {
-  for (; type != nullptr; type = type->tp_base) {
-    if (std::string_view(type->tp_name) == "torch._C.TensorBase") return true;
+  for (const nb::handle base : nb::handle(type).attr("__mro__")) {
+    if (base.attr("__name__").equal(nb::str("TensorBase")) &&
+        base.attr("__module__").equal(nb::str("torch._C")))
+      return true;
   }
   return false;
 }

@@ -55,6 +55,9 @@ ChildResult run_child(std::vector<std::string> words, std::string_view input, co
   pid_t child = 0;
   const int error = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
+  if (error == ENOENT)  // the only child is our own command
+    fail(ErrorKind::Unavailable, "cannot start {}, which is not installed: pip install autotune-kernels",
+         words[0]);
   if (error != 0)
     fail(ErrorKind::Unavailable, "cannot start {}: {}", words[0], std::generic_category().message(error));
 

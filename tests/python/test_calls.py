@@ -144,6 +144,7 @@ def test_bf16_bool_and_scalars():
     )
     y, big = kernel(np.array([1, 2, 3], ml_dtypes.bfloat16), 2.0)
     assert (y.dtype, y.tolist(), big.tolist()) == (ml_dtypes.bfloat16, [2, 4, 6], [False, True, True])
+    assert kernel(np.array([1, 2, 3], ml_dtypes.bfloat16), np.float64(2))[0].tolist() == [2, 4, 6]
     y, big = kernel(torch.tensor([1, 2, 3], dtype=torch.bfloat16), np.float32(1.5))
     assert (y.dtype, y.tolist(), big.tolist()) == (torch.bfloat16, [1.5, 3, 4.5], [False, False, True])
 

@@ -5,9 +5,11 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <memory>
 
 #include "driver/core/folders.h"
+#include "driver/core/worker.h"
 #include "driver/toolchain/device_image.h"
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
@@ -36,14 +38,19 @@ void* open_nvrtc() {
       folders.push_back(root + "/lib64/");
   }
   folders.insert(folders.end(), {"", "/usr/local/cuda/lib64/"});
+  // NVIDIA's wheels lie beside ours, which holds autotune/libexec/autotune/WORKER.
+  if (const std::optional<std::string> worker = find_worker(kWorkerProgram)) {
+    const std::string packages = std::filesystem::weakly_canonical(*worker).parent_path() / "../../..";
+    folders.insert(folders.end(), {packages + "/nvidia/cu13/lib/", packages + "/nvidia/cuda_nvrtc/lib/"});
+  }
   for (const std::string& folder : folders) {
     for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"}) {
       if (void* library = dlopen((folder + name).c_str(), RTLD_LAZY | RTLD_LOCAL)) return library;
     }
   }
   fail(ErrorKind::Unavailable,
-       "NVRTC was not found: install the CUDA toolkit, or set CUDA_HOME to it or AUTOTUNE_NVRTC to "
-       "libnvrtc.so");
+       "NVRTC was not found: pip install 'autotune-kernels[cuda]', or install the CUDA toolkit, or set "
+       "CUDA_HOME to it or AUTOTUNE_NVRTC to libnvrtc.so");
 }
 
 Nvrtc load_nvrtc() {

@@ -39,7 +39,8 @@ struct NvrtcInfo {
   std::string architecture_list() const;  // "sm_75, sm_80"
 };
 
-// $AUTOTUNE_NVRTC, else that of $CUDA_HOME or $CUDA_PATH, the loader's own, or that of /usr/local/cuda.
+// $AUTOTUNE_NVRTC, else that of $CUDA_HOME or $CUDA_PATH, the loader's own, that of /usr/local/cuda,
+// or that of NVIDIA's wheels.
 // Throws Unavailable.
 const NvrtcInfo& nvrtc_info();
 

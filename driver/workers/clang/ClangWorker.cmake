@@ -16,12 +16,15 @@ file(STRINGS ${AUTOTUNE_LLVM_ROOT}/include/llvm/Config/llvm-config.h version_lin
 string(REGEX MATCH "([0-9]+)\\.[0-9.]+" llvm_version "${version_line}")
 file(REAL_PATH ${AUTOTUNE_clang-cpp_LIBRARY} clang_library)
 
-set(llvm_major ${CMAKE_MATCH_1})
+set(resource_folder ${AUTOTUNE_LLVM_ROOT}/lib/clang/${CMAKE_MATCH_1})
 file(GLOB sources CONFIGURE_DEPENDS workers/clang/*.cpp)
 autotune_add_worker(autotune-clang-worker ${sources})
+if(AUTOTUNE_MANYLINUX)
+  include(${CMAKE_CURRENT_LIST_DIR}/StaticLlvm.cmake)
+endif()
 target_include_directories(autotune-clang-worker SYSTEM PRIVATE ${AUTOTUNE_LLVM_ROOT}/include)
 target_link_libraries(autotune-clang-worker PRIVATE ${llvm_libraries} ZLIB::ZLIB ${AUTOTUNE_ZSTD_LIBRARY})
 target_compile_options(autotune-clang-worker PRIVATE $<$<CONFIG:Release>:-O0>)
 target_compile_definitions(
   autotune-clang-worker PRIVATE AUTOTUNE_LLVM_ROOT="${AUTOTUNE_LLVM_ROOT}"
-                                AUTOTUNE_CLANG_RESOURCE_DIR="${AUTOTUNE_LLVM_ROOT}/lib/clang/${llvm_major}")
+                                AUTOTUNE_CLANG_RESOURCE_DIR="${resource_folder}")

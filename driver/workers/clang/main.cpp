@@ -5,9 +5,12 @@
 #include <llvm/Support/TargetSelect.h>
 #include <malloc.h>
 
+#include <filesystem>
+
 #include "driver/core/message.h"
 #include "driver/core/serve.h"
 #include "driver/toolchain/compile_job.h"
+#include "driver/workers/clang/advice.h"
 #include "driver/workers/clang/features.h"
 #include "driver/workers/clang/invocation.h"
 
@@ -15,6 +18,12 @@ namespace autotune::driver {
 namespace {
 
 constexpr std::int64_t kCompilerMemoryBytes = std::int64_t{4} << 30;
+
+// Of Clang's own headers. A worker that holds LLVM has them beside it.
+std::string resource_folder() {
+  const std::filesystem::path folder = AUTOTUNE_CLANG_RESOURCE_DIR;
+  return folder.is_absolute() ? folder : std::filesystem::canonical("/proc/self/exe").parent_path() / folder;
+}
 
 bool compile_with_clang(const CompileUnit& unit, FeatureFinder& features, llvm::raw_ostream& messages) {
   std::vector<std::string> arguments = {"-ferror-limit=5"};
@@ -33,11 +42,14 @@ std::string answer_with_clang(std::string_view request) {
   const auto compiles = [&](const CompileUnit& unit) { return compile_with_clang(unit, features, messages); };
   result.ok = llvm::all_of(job.units, compiles) && link_with_lld(job, messages);
   if (result.ok) result.features = features.of_library(job);
+  if (!result.ok) add_what_to_install(result.diagnostics);
   return encode(result);
 }
 
 std::string answer_inspection(std::string_view request) {
-  return encode(inspect_with_clang(decode<InspectJob>(request)));
+  Inspection found = inspect_with_clang(decode<InspectJob>(request));
+  add_what_to_install(found.errors);
+  return encode(found);
 }
 
 std::string answer_reads(std::string_view request) {
@@ -54,7 +66,7 @@ std::string answer_reads(std::string_view request) {
 bool run_clang(const std::vector<std::string>& arguments, std::unique_ptr<clang::FrontendAction> action,
                clang::DiagnosticConsumer& diagnostics, llvm::vfs::FileSystem* file_system) {
   std::vector<std::string> command = {std::string(AUTOTUNE_LLVM_ROOT) + "/bin/clang++", "-resource-dir",
-                                      AUTOTUNE_CLANG_RESOURCE_DIR, "-fno-caret-diagnostics"};
+                                      resource_folder(), "-fno-caret-diagnostics"};
   command.insert(command.end(), arguments.begin(), arguments.end());
   const auto files = llvm::makeIntrusiveRefCnt<clang::FileManager>(clang::FileSystemOptions(), file_system);
   clang::tooling::ToolInvocation invocation(std::move(command), std::move(action), files.get());

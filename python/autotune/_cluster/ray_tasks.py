@@ -15,7 +15,9 @@ from .node import Outcome, Request, SearchKilledError, describe, search
 try:
     import ray
 except ImportError as missing:
-    raise UnavailableError(f"a cluster needs Ray: pip install 'autotune[ray]' ({missing})") from missing
+    raise UnavailableError(
+        f"a cluster needs Ray: pip install 'autotune-kernels[ray]' ({missing})"
+    ) from missing
 
 _NODE_LABEL = "ray.io/node-id"
 _CONNECT_SECONDS = 10

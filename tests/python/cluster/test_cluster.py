@@ -274,7 +274,9 @@ def test_mistakes_are_found_without_a_cluster(no_cluster, tmp_path):
             assert words in no_cluster.autotune("tune-many", op, *arguments, cwd=tmp_path, code=code)
 
     without_ray = "import sys, autotune; sys.modules['ray'] = None; autotune.tune_many(['doubled.json'])"
-    assert "autotune[ray]" in finish(no_cluster.start(sys.executable, "-c", without_ray, cwd=tmp_path), 1)
+    assert "autotune-kernels[ray]" in finish(
+        no_cluster.start(sys.executable, "-c", without_ray, cwd=tmp_path), 1
+    )
     del no_cluster.environment["AUTOTUNE_PYTHON"]
     no_cluster.environment["PATH"] = str(tmp_path)
     assert "AUTOTUNE_PYTHON" in no_cluster.autotune("tune-many", op, cwd=tmp_path, code=3)
