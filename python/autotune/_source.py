@@ -55,11 +55,12 @@ def _by_name(answers: Sequence[Any], arguments: dict[str, Any] | list[Any]) -> d
     for place, (answer, argument) in enumerate(zip(answers, arguments, strict=True)):
         if answer is None:
             continue
-        if isinstance(arguments, list) and not isinstance(argument, dict):
+        if isinstance(arguments, dict):
+            named[argument] = answer
+        elif isinstance(entry := arguments[place], dict):
+            named[entry.setdefault("name", f"arg{place}")] = answer
+        else:
             raise BadInputError(f"answer[{place}] is for a number, which no kernel changes")
-        named[argument.setdefault("name", f"arg{place}") if isinstance(arguments, list) else argument] = (
-            answer
-        )
     return named
 
 
@@ -77,7 +78,7 @@ def tune_source(
     """Searches the knobs of the function `entry`, commits the best, and returns it with every trial.
 
     `args` has a NumPy array, a number or a spec's entry for each parameter, by name or in order. `answer` has
-    the expected values of outputs, by name, or in the order of `args` with None for the others. `spec` has any
+    the expected values of outputs, by name, or in the order of `args` with None for the others. `spec` has
     other keys of a spec, such as "grid", "block" and "constraints", and the rest are the options of `tune`.
     """
     import tempfile  # slow to import, and serving never needs it
