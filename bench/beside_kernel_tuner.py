@@ -85,7 +85,7 @@ def compare(name: str, seconds: float, strategy: str, seed: int) -> list[Any]:
     with ProcessPoolExecutor(1) as pool:
         spec = json.loads(path.read_text())
         trials, winner = pool.submit(search_with_kernel_tuner, name, spec, seconds, strategy).result()
-    own, theirs = autotune("bench", path, "--config", "best", "--config", winner, *options)
+    _, theirs = autotune("bench", path, "--config", "best", "--config", winner, *options)
     return [ours["trials"], trials, f"{ours['trials'] / trials:.2f}", f"{theirs['over_first']:.2f}"]
 
 

@@ -3,10 +3,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-# A wheel uses Python's stable ABI, and so leaves the rest of nanobind to the package nanobind-backend.
-if(SKBUILD_SABI_VERSION)
-  set(stable_abi BACKEND_MODULE nanobind_backend)
-endif()
+# The extensions keep to Python's stable ABI, and so leave the rest of nanobind to the package nanobind-backend.
+set(stable_abi BACKEND_MODULE nanobind_backend)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${stable_abi} NB_DOMAIN autotune ${sources})

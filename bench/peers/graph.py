@@ -11,15 +11,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
-
-try:
-    import ml_dtypes
-
-    _BF16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
-except ImportError:  # the GPU benchmark, whose host may have only PyTorch, keeps no tensor in NumPy
-    _BF16 = np.dtype("V2")
 
 Array = NDArray[Any]
 Operand = str | float | int | bool  # a value's name, or a number
@@ -28,7 +22,7 @@ DTYPES: dict[str, np.dtype[Any]] = {
     "f64": np.dtype("float64"),
     "f32": np.dtype("float32"),
     "f16": np.dtype("float16"),
-    "bf16": _BF16,
+    "bf16": np.dtype(ml_dtypes.bfloat16),
     "i64": np.dtype("int64"),
     "i32": np.dtype("int32"),
     "i16": np.dtype("int16"),

@@ -104,7 +104,7 @@ class KnobLister {
   int pointwise_items(const GridLayout& plan, const Schedule& schedule) const {
     const Layout* layout = main_stage(plan, Form::Pointwise);
     if (!layout) return 1;
-    const Walk walk = schedule.outer_walk(layout->stage);
+    const Walk walk = schedule.pointwise_walk(layout->stage);
     const std::int64_t waves =
         typical(vector_count(layout->stage.ir, walk)) / (target_.multiprocessors * std::int64_t{2048});
     return power_of_two(waves, 1, walk.width >= 4 ? 2 : 4);

@@ -12,42 +12,9 @@ namespace {
 
 // A product with a side up to this long reads its other operand once, so tiles would gain nothing.
 constexpr std::int64_t kLongestThinSide = 8;
-constexpr std::int64_t kLongestUnrolledAxis = 4;
 constexpr std::int64_t kShortestTiledAxis = 8;
 constexpr std::size_t kMostTiledLoads = 4;
 constexpr std::int64_t kShortestSplitDepth = 64;
-
-double footprint(const Ir& ir, const std::vector<Buffer>& buffers, const ElementAccess& access) {
-  double bytes = byte_size(buffers[access.buffer].dtype);
-  for (const VarId var : ir.vars(access.index)) bytes *= static_cast<double>(ir.end(var).upper());
-  return bytes;
-}
-
-// 1 where steps of `var` are neighbours in memory, and less where they are near or only sometimes so.
-double nearness(const Ir& ir, const Index& index, VarId var) {
-  if (const auto stride = ir.stride(index, var)) {
-    const std::int64_t step = std::abs(stride->constant().value_or(0));
-    return step > 0 && step <= kLongestUnrolledAxis ? 0.5 + 0.5 / static_cast<double>(step) : 0;
-  }
-  const auto wraps = [&](const Term& term) {
-    return term.scale == 1 && (term.atom == var || ir.atom(term.atom).operand.scale_of(var) == 1);
-  };
-  return std::ranges::any_of(index.terms, wraps) ? 0.75 : 0;
-}
-
-void put_last(std::vector<VarId>& vars, VarId var) {
-  std::erase(vars, var);
-  vars.push_back(var);
-}
-
-std::vector<VarId> in_memory_order(const Stage& stage, const std::vector<Buffer>& buffers,
-                                   std::vector<VarId> vars, std::span<const ElementAccess> accesses) {
-  sort_by_stride(stage, vars);
-  if (vars.empty()) return vars;
-  const auto score = [&](VarId var) { return contiguity(stage.ir, buffers, var, accesses); };
-  put_last(vars, *std::ranges::max_element(vars.rbegin(), vars.rend(), {}, score));
-  return vars;
-}
 
 // Whether a 16-bit type holds every value of `id` exactly.
 bool fits_half(const Program& program, const Ir& ir, ValueId id, DType half) {
@@ -223,65 +190,6 @@ GridLayout plan_stages(const Graph& graph, const CudaTarget& target, int splits,
   for (const Stage& stage : plan.program.stages)
     plan.layouts.push_back(choose_layout(plan.program, stage, target));
   return plan;
-}
-
-double contiguity(const Ir& ir, const std::vector<Buffer>& buffers, VarId var,
-                  std::span<const ElementAccess> accesses) {
-  double near = 0;
-  double all = 1;
-  for (const ElementAccess& access : accesses) {
-    const double bytes = footprint(ir, buffers, access);
-    near += bytes * nearness(ir, access.index, var);
-    all += bytes;
-  }
-  return near / all;
-}
-
-int choose_width(const Ir& ir, const std::vector<Buffer>& buffers, VarId axis,
-                 std::span<const ElementAccess> accesses, int bytes) {
-  const ElementAccess* largest = nullptr;
-  int narrowest = kWidestAccess;
-  int widest = 1;
-  for (const ElementAccess& access : accesses) {
-    if (nearness(ir, access.index, axis) == 0) continue;
-    if (!largest || footprint(ir, buffers, access) > footprint(ir, buffers, *largest)) largest = &access;
-    narrowest = std::min(narrowest, byte_size(buffers[access.buffer].dtype));
-    widest = std::max(widest, byte_size(buffers[access.buffer].dtype));
-  }
-  if (!largest) return 1;
-  // Where rows start at odd places, neighbouring threads do better to take neighbouring elements.
-  const auto is_aligned = [&](int width) {
-    return std::ranges::all_of(largest->index.terms, [&](const Term& term) {
-      const bool moves = contains(ir.atom(term.atom).vars, axis);
-      return moves || term.scale.constant().value_or(0) % width == 0;
-    });
-  };
-  int width = std::max(1, std::min(bytes / narrowest, 2 * bytes / widest));
-  while (width > 1 && (width > ir.end(axis).upper() || !is_aligned(width))) width /= 2;
-  return width;
-}
-
-Walk choose_walk(const Stage& stage, const std::vector<Buffer>& buffers, std::vector<VarId> vars,
-                 std::span<const ElementAccess> accesses, int bytes) {
-  Walk walk{in_memory_order(stage, buffers, std::move(vars), accesses)};
-  if (!walk.vars.empty()) walk.width = choose_width(stage.ir, buffers, walk.vars.back(), accesses, bytes);
-  return walk;
-}
-
-Size vector_count(const Ir& ir, const Walk& walk) {
-  if (walk.vars.empty()) return 1;
-  return ir.count(std::span(walk.vars).first(walk.vars.size() - 1)) *
-         divide_up(ir.end(walk.vars.back()), walk.width);
-}
-
-std::vector<ElementAccess> accesses_of(const Ir& ir, std::vector<ValueId> roots,
-                                       std::span<const ElementAccess> stores) {
-  std::vector<ElementAccess> accesses(stores.begin(), stores.end());
-  for (const ElementAccess& store : stores) roots.push_back(store.value);
-  for (const ValueId id : ir.cone(roots, false)) {
-    if (ir[id].kind == Kind::Load) accesses.push_back({ir[id].buffer, ir[id].index, id});
-  }
-  return accesses;
 }
 
 std::vector<ValueId> tiled_loads(const Stage& stage, VarId axis, VarId source_axis) {

@@ -1,16 +1,10 @@
 // How a stage is laid over a grid's threads, from which axes are contiguous in memory.
 #pragma once
 
-#include <algorithm>
-#include <bit>
-
 #include "codegen/cuda/cuda_generator.h"
-#include "codegen/lower/passes.h"
+#include "codegen/cuda/walk.h"
 
 namespace autotune::codegen::cuda {
-
-constexpr int kWarp = 32;
-constexpr int kWidestAccess = 16;  // bytes
 
 enum class Form : std::uint8_t {
   Pointwise,
@@ -43,35 +37,7 @@ struct GridLayout {
 // Long reductions with few rows are cut into `splits` pieces, and the depth of products into `depth_splits`.
 GridLayout plan_stages(const Graph& graph, const CudaTarget& target, int splits, int depth_splits);
 
-// The points of some axes in row-major order, the last axis in vectors of `width`.
-struct Walk {
-  std::vector<VarId> vars;
-  int width = 1;
-};
-
-// A walk over `vars` that keeps these accesses as contiguous as can be, in pieces of up to `bytes`.
-Walk choose_walk(const Stage& stage, const std::vector<Buffer>& buffers, std::vector<VarId> vars,
-                 std::span<const ElementAccess> accesses, int bytes);
-// The same with the order given.
-int choose_width(const Ir& ir, const std::vector<Buffer>& buffers, VarId axis,
-                 std::span<const ElementAccess> accesses, int bytes);
-Size vector_count(const Ir& ir, const Walk& walk);
-
-// The stores, and the loads that they or the roots need outside any reduction.
-std::vector<ElementAccess> accesses_of(const Ir& ir, std::vector<ValueId> roots,
-                                       std::span<const ElementAccess> stores = {});
-// The share of the accessed bytes that neighbouring steps of `var` read or write side by side.
-double contiguity(const Ir& ir, const std::vector<Buffer>& buffers, VarId var,
-                  std::span<const ElementAccess> accesses);
-
 // The loads that go through a tile when the stores are contiguous along `axis` and they along `source_axis`.
 std::vector<ValueId> tiled_loads(const Stage& stage, VarId axis, VarId source_axis);
-
-// The least power of two that is no less than `count`, kept between two others.
-inline int power_of_two(std::int64_t count, int low, int high) {
-  return static_cast<int>(std::bit_ceil<std::uint64_t>(std::clamp<std::int64_t>(count, low, high)));
-}
-
-inline Size divide_up(const Size& count, std::int64_t step) { return floor_div(count + (step - 1), step); }
 
 }  // namespace autotune::codegen::cuda

@@ -15,6 +15,22 @@ void print_points(ThreadPrinter& p, const std::vector<Point>& points,
   for (std::size_t i = 0; i < points.size(); ++i) p.store_at(points[i], copies[i]);
 }
 
+// Gives each thread `items` of the walk's points, and returns how many blocks that takes.
+Size print_blocks(ThreadPrinter& p, const Walk& walk, int items, const std::string& block) {
+  const Size count = vector_count(p.ir, walk);
+  const int threads = p.kernel.threads;
+  const std::string_view type = ThreadPrinter::counter_type(count);
+  const std::string first =
+      p.define(type, "first", fmt::format("{}({}) * {} + thread", type, block, threads * items));
+  const bool is_ragged = !count.divide_exactly(threads * items) || is_limited(p.ir, walk);
+  std::vector<Point> points;
+  points.reserve(items);
+  for (int item = 0; item < items; ++item)
+    points.push_back(p.locate(walk, fmt::format("{} + {}", first, item * threads), is_ragged, p.anywhere()));
+  print_points(p, points, p.stage.row_stores);
+  return divide_up(count, threads * items);
+}
+
 // A square tile of two axes, which a block walks with its vectors along either.
 class TileWalker {
  public:
@@ -33,12 +49,16 @@ class TileWalker {
   // Those of this thread. The `cell` variables become the places of the two axes within the tile.
   std::vector<Point> points(VarId across, VarId cell_across, VarId along, VarId cell_along, int width) {
     const int run = side_ / width;
+    // A warp takes as much of each line as has different banks, and so several lines.
+    const int piece = std::min(run, std::max(kWarp / width, 4)), pieces = run / piece;
     std::vector<Point> all;
     for (int first = 0; first < side_ * run; first += p_.kernel.threads) {
       const std::string at = fmt::format("(thread + {})", first);
       Point point = tile_;
-      move(point, {{across}}, cell_across, fmt::format("{} / {}", at, run));
-      move(point, {{along}, width}, cell_along, fmt::format("{} % {}", at, run));
+      move(point, {{across}}, cell_across,
+           fmt::format("{0} / {1} * {2} + {0} % {3} / {4}", at, kWarp * pieces, kWarp / piece, kWarp, piece));
+      move(point, {{along}, width}, cell_along,
+           fmt::format("{0} / {1} % {2} * {3} + {0} % {3}", at, kWarp, pieces, piece));
       all.push_back(std::move(point));
     }
     return all;
@@ -68,21 +88,22 @@ class TileWalker {
 }  // namespace
 
 void print_pointwise(ThreadPrinter& p) {
-  const Walk walk = p.schedule.outer_walk(p.stage);
+  const Walk walk = p.schedule.pointwise_walk(p.stage);
   const Size count = vector_count(p.ir, walk);
-  const int threads = p.kernel.threads = power_of_two(count.upper(), kWarp, p.schedule[kBlock]);
-  const int items = p.schedule.items(p.stage, divide_up(count, threads).upper());
-  p.kernel.blocks = divide_up(count, threads * items);
-
-  const std::string_view type = ThreadPrinter::counter_type(count);
-  const std::string first =
-      p.define(type, "first", fmt::format("{}(block) * {} + thread", type, threads * items));
-  const bool is_ragged = !count.divide_exactly(threads * items);
-  std::vector<Point> points;
-  points.reserve(items);
-  for (int item = 0; item < items; ++item)
-    points.push_back(p.locate(walk, fmt::format("{} + {}", first, item * threads), is_ragged, p.anywhere()));
-  print_points(p, points, p.stage.row_stores);
+  p.kernel.threads = power_of_two(count.upper(), kWarp, p.schedule[kBlock]);
+  const int items = p.schedule.items(p.stage, divide_up(count, p.kernel.threads).upper());
+  if (walk.part == Part::Whole) {
+    p.kernel.blocks = print_blocks(p, walk, items, "block");
+    return;
+  }
+  // The edges have the first blocks, so that their scattered loads are not the last to finish.
+  const std::string edge_blocks = p.size_text(divide_up(vector_count(p.ir, walk.edges()), p.kernel.threads));
+  p.open(fmt::format("if (block < {})", edge_blocks));
+  p.kernel.blocks = print_blocks(p, walk.edges(), 1, "block");
+  p.close();
+  p.open("else");
+  p.kernel.blocks = p.kernel.blocks + print_blocks(p, walk, items, "block - " + edge_blocks);
+  p.close();
 }
 
 void print_lines(ThreadPrinter& p) {

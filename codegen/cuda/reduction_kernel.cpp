@@ -29,7 +29,7 @@ class ReductionPrinter {
     std::map<VarSet, Walk> walks;
     for (const Pass& pass : list_passes(stage_)) {
       walks[pass.vars] = p_.schedule.pass_walk(stage_, pass.vars);
-      if (!is_rows_) walks[pass.vars].width = 1;
+      if (!is_rows_) walks[pass.vars] = {walks[pass.vars].vars};
     }
     locate_row();
     for (const Pass& pass : list_passes(stage_)) print_pass(pass, walks.at(pass.vars));
@@ -71,8 +71,7 @@ class ReductionPrinter {
   }
 
   void print_pass(const Pass& pass, const Walk& walk) {
-    const std::int64_t steps = divide_up(vector_count(ir_, walk), members_).upper();
-    const bool is_kept = keeps(walk, steps);
+    const std::int64_t steps = steps_of(walk);
     std::vector<Accumulator> accumulators;
     for (const ValueId id : pass.reductions) {
       const IrValue& reduction = ir_[id];
@@ -88,40 +87,46 @@ class ReductionPrinter {
                   p_.as_width(ir_.identity(reduction.op, reduction.dtype), width));
       if (is_long) p_.out.line("auto {}total = at::splat<{}>(0.0);", added.name, width);
     }
-    if (is_kept) {
-      print_points(pass, kept_points(walk, static_cast<int>(steps)), accumulators);
-    } else {
-      print_loop(pass, walk, steps, accumulators);
+    std::vector<Walk> parts{walk};
+    if (walk.part == Part::Body) parts.push_back(walk.edges());
+    std::vector<Point> kept;
+    for (const Walk& part : parts) {
+      if (keeps(walk) && keeps(part)) {
+        std::ranges::copy(kept_points(part), std::back_inserter(kept));
+      } else {
+        print_loop(pass, part, accumulators);
+      }
     }
+    print_points(pass, kept, accumulators);
     for (std::size_t i = 0; i < accumulators.size(); ++i) combine(pass.reductions[i], accumulators[i]);
   }
 
+  std::int64_t steps_of(const Walk& walk) const {
+    return divide_up(vector_count(ir_, walk), members_).upper();
+  }
+
   // Written out in full, passes over the same points share their values, which so stay in registers.
-  bool keeps(const Walk& walk, std::int64_t steps) const {
-    const auto is_limited = [&](VarId var) { return ir_.atom(var).limit.has_value(); };
-    return p_.schedule[kKeepRow] && vector_count(ir_, walk).lower() > 0 &&
-           std::ranges::none_of(walk.vars, is_limited) &&
+  bool keeps(const Walk& walk) const {
+    const std::int64_t steps = steps_of(walk);
+    return p_.schedule[kKeepRow] && vector_count(ir_, walk).lower() > 0 && !is_limited(ir_, walk) &&
            steps <= kMostKeptElements / (walk.width * row_.lanes.width) &&
            steps * std::ssize(stage_.values()) <= kMostKeptValues;
   }
 
-  const std::vector<Point>& kept_points(const Walk& walk, int steps) {
-    std::vector<Point>& points = kept_[walk.vars];
+  const std::vector<Point>& kept_points(const Walk& walk) {
+    std::vector<Point>& points = kept_[{walk.vars, walk.part}];
     const std::int64_t surely = vector_count(ir_, walk).lower() / members_;
-    for (auto step = static_cast<int>(points.size()); step < steps; ++step)
+    for (auto step = std::ssize(points); step < steps_of(walk); ++step)
       points.push_back(p_.locate(walk, fmt::format("member + {}", step * members_), step >= surely, row_));
     return points;
   }
 
-  void print_loop(const Pass& pass, const Walk& walk, std::int64_t steps,
-                  const std::vector<Accumulator>& accumulators) {
+  void print_loop(const Pass& pass, const Walk& walk, const std::vector<Accumulator>& accumulators) {
     const Size most = vector_count(ir_, walk);
-    const int items = p_.schedule.items(stage_, steps);
+    const int items = p_.schedule.items(stage_, steps_of(walk));
     const std::string_view type = ThreadPrinter::counter_type(most);
     const std::string count = p_.define(type, "count", p_.count_text(walk, row_));
-    const bool is_ragged =
-        !most.divide_exactly(members_ * items) ||
-        std::ranges::any_of(walk.vars, [&](VarId var) { return ir_.atom(var).limit.has_value(); });
+    const bool is_ragged = !most.divide_exactly(members_ * items) || is_limited(ir_, walk);
     const bool in_blocks = std::ranges::any_of(accumulators, &Accumulator::has_total);
 
     std::string begin = "member";
@@ -177,6 +182,8 @@ class ReductionPrinter {
       next = fmt::format("at::where({}, {}, {})", p_.as_width(point.live, into.width), next, into.name);
     if (is_rows_ && !point.lanes.active.empty())
       next = fmt::format("at::where({}, {}, {})", p_.active_mask(), next, into.name);
+    if (is_rows_ && point.lanes.width < into.width)  // an element of a peeled row's edge
+      next = fmt::format("at::where(at::first_lanes<{}>(1), {}, {})", into.width, next, into.name);
     p_.out.line("{} = {};", into.name, next);
   }
 
@@ -212,7 +219,7 @@ class ReductionPrinter {
   int members_ = 1;
   int teams_ = 1;  // in a block
   Point row_;
-  std::map<std::vector<VarId>, std::vector<Point>> kept_;
+  std::map<std::pair<std::vector<VarId>, Part>, std::vector<Point>> kept_;
   int exchanges_ = 0;
 };
 

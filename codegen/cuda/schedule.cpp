@@ -54,10 +54,19 @@ Walk Schedule::outer_walk(const Stage& stage) const {
   return walk;
 }
 
+Walk Schedule::pointwise_walk(const Stage& stage) const {
+  return peel(stage.ir, plan_.program.buffers, outer_walk(stage), stage.accesses(), (*this)[kVectorBytes],
+              accumulator_limit(stage));
+}
+
 Walk Schedule::pass_walk(const Stage& stage, const VarSet& vars) const {
-  Walk walk = choose_walk(stage, plan_.program.buffers, vars, stage.accesses(), (*this)[kVectorBytes]);
-  walk.width = std::min(walk.width, accumulator_limit(stage));
-  return walk;
+  const std::vector<Buffer>& buffers = plan_.program.buffers;
+  const std::vector<ElementAccess> accesses = stage.accesses();
+  const int bytes = (*this)[kVectorBytes], most_width = accumulator_limit(stage);
+  Walk walk{in_memory_order(stage, buffers, vars, accesses)};
+  if (!walk.vars.empty())
+    walk.width = std::min(choose_width(stage.ir, buffers, walk.vars.back(), accesses, bytes), most_width);
+  return peel(stage.ir, buffers, walk, accesses, bytes, most_width);
 }
 
 Size Schedule::row_length(const Layout& layout) const {

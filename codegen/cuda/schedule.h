@@ -65,6 +65,8 @@ class Schedule {
 
   // With vectors along the last outer axis.
   Walk outer_walk(const Stage& stage) const;
+  // These two may be the body of peeled rows.
+  Walk pointwise_walk(const Stage& stage) const;
   Walk pass_walk(const Stage& stage, const VarSet& vars) const;
   // The vectors in the longest pass of a row.
   Size row_length(const Layout& layout) const;

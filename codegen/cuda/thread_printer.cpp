@@ -50,14 +50,39 @@ std::string ThreadPrinter::extent_text(VarId var, const Point& row) {
 }
 
 std::string ThreadPrinter::count_text(const Walk& walk, const Point& row) {
-  if (std::ranges::none_of(walk.vars, [&](VarId var) { return ir.atom(var).limit.has_value(); }))
-    return size_text(vector_count(ir, walk));
+  if (!is_limited(ir, walk)) return size_text(vector_count(ir, walk));
   std::vector<std::string> factors;
   factors.reserve(walk.vars.size());
   for (const VarId var : walk.vars) factors.push_back(extent_text(var, row));
-  if (walk.width > 1)
-    factors.back() = fmt::format("(({} + {}) / {})", factors.back(), walk.width - 1, walk.width);
+  std::string& last = factors.back();
+  if (walk.part != Part::Whole) {
+    const std::string body = fmt::format("(at::max({} - {}, 0) / {})", last, walk.width - 1, walk.width);
+    last = walk.part == Part::Body ? body : fmt::format("({} - {} * {})", last, body, walk.width);
+  } else if (walk.width > 1) {
+    last = fmt::format("(({} + {}) / {})", last, walk.width - 1, walk.width);
+  }
   return joined(factors, " * ");
+}
+
+// The position follows from the index and not from the address, so that the fallback sums in the same order.
+void ThreadPrinter::move_along_peeled_row(Point& point, const Walk& walk, const std::string& step,
+                                          const Point& row) {
+  const VarId var = walk.vars.back();
+  const Walk body{{var}, walk.width, Part::Body};
+  const Index start = substitution(row).index(substitution(point).index(walk.row_start));
+  const std::string first =
+      define("i64", "aligned", fmt::format("({} + {}) / {}", index(start), walk.width - 1, walk.width));
+  const Size most = divide_up(ir.bounds(walk.row_start)->high, walk.width) + 1;
+  const Index head = Index::of(variable(first, most)) * walk.width - start;
+  if (walk.part == Part::Edges) {
+    const std::string element = fmt::format("{0} < {1} ? {0} : {0} + {2} * {3}", step, index(head),
+                                            count_text(body, row), walk.width);
+    point.position[var] = Index::of(variable(define("i64", "i", element), ir.end(var)));
+    return;
+  }
+  point.lanes = {lane_variable(walk.width), walk.width};
+  point.position[var] =
+      head + Index::of(variable(step, vector_count(ir, body))) * walk.width + Index::of(point.lanes.var);
 }
 
 std::string ThreadPrinter::active_lanes(const Walk& walk, const std::string& vector, const Point& row) {
@@ -95,9 +120,10 @@ Point ThreadPrinter::locate(const Walk& walk, const std::string& counter, bool m
     rest = define(type, "at", counter);
   }
 
+  std::string peeled_step;
   for (auto at = std::ssize(walk.vars) - 1; at >= 0; --at) {
     const VarId var = walk.vars[at];
-    const Walk axis{{var}, var == walk.vars.back() ? walk.width : 1};
+    const Walk axis = var == walk.vars.back() ? Walk{{var}, walk.width, walk.part} : Walk{{var}};
     std::string digit = rest;
     if (at > 0) {
       const std::string count = fmt::format("{}({})", type, count_text(axis, row));
@@ -105,11 +131,16 @@ Point ThreadPrinter::locate(const Walk& walk, const std::string& counter, bool m
       rest = fmt::format("{} / {}", rest, count);
     }
     const std::string name = define("i64", "i", digit);
+    if (axis.part != Part::Whole) {
+      peeled_step = name;
+      continue;
+    }
     point.position[var] = Index::of(variable(name, vector_count(ir, axis))) * axis.width;
     if (axis.width == 1) continue;
     point.lanes = {lane_variable(axis.width), axis.width, active_lanes(walk, name, row)};
     point.position[var] = point.position[var] + Index::of(point.lanes.var);
   }
+  if (walk.part != Part::Whole) move_along_peeled_row(point, walk, peeled_step, row);
   return point;
 }
 

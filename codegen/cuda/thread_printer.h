@@ -87,6 +87,7 @@ class ThreadPrinter : public ValuePrinter {
   void store_one(const ElementAccess& store);
   std::string extent_text(VarId var, const Point& row);
   std::string active_lanes(const Walk& walk, const std::string& vector, const Point& row);
+  void move_along_peeled_row(Point& point, const Walk& walk, const std::string& step, const Point& row);
   ValueId same_in_all_lanes(ValueId condition);
 
   std::map<int, VarId> lane_variables_;

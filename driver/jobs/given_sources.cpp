@@ -188,6 +188,7 @@ Compiled compile_given(const GivenSources& given, const Settings& settings, Buil
   Hasher hasher;
   for (const auto& [path, text] : unit.files.texts) hasher.add(path).add(text);
   info.id = hasher.hex();
+  info.compiler_options = unit.macros;
 
   hasher.add(info.identifier).add(unit.sources.tiling_header).add(unit.sources.host).add(unit.sources.device);
   for (const std::string& macro : unit.macros) hasher.add(macro);

@@ -16,13 +16,16 @@ namespace {
 constexpr int kMaxThreads = 1024;
 constexpr std::size_t kMaxDiagnosticsBytes = 4000;
 
-Target target_for(const Op::Info& op, const std::string& name) {
-  Target target = parse_target(name.empty() ? op.device : name);
+Target target_for(const Op::Info& op, const Settings& settings) {
+  Target target = parse_target(settings.target.empty() ? op.device : settings.target);
   if (!op.device.empty() && op.device != target.device) {
     bad_input("{} is {} {} kernel, and cannot be built for {}", op.identifier,
               op.device == "opencl" ? "an" : "a", target_kind(op.device).language, target.name);
   }
-  return target;
+  Flags options = op.compiler_options;
+  options.insert(options.end(), settings.compile_options.begin(), settings.compile_options.end());
+  const std::optional<std::string> asked = target.toolchain->target_asked_by(options);
+  return asked ? parse_target(*asked) : target;
 }
 
 }  // namespace
@@ -30,7 +33,7 @@ Target target_for(const Op::Info& op, const std::string& name) {
 Builder::Builder(const Op& op, Settings settings, std::unique_ptr<KernelSource> source)
     : op_(op),
       settings_(std::move(settings)),
-      target_(target_for(op.info(), settings_.target)),
+      target_(target_for(op.info(), settings_)),
       compiler_(find_compiler()),
       source_(std::move(source)) {
   if (settings_.threads < 0 || settings_.threads > kMaxThreads) {

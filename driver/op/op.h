@@ -90,7 +90,8 @@ class Op {
     std::optional<int> trials;
     std::vector<std::string> reported;         // outputs that are measurements
     std::vector<std::string> measures_needed;  // of the machine's, by its objective
-    bool has_limits = false;                   // on what it measures
+    std::vector<std::string> compiler_options;
+    bool has_limits = false;  // on what it measures
 
     bool is_users_kernel() const { return !reference.empty(); }
   };

@@ -92,6 +92,7 @@ Op::Info info_of(const BoundKernel& kernel, Role role, const std::string& id) {
           .trials = spec.trials,
           .reported = reported_outputs(kernel),
           .measures_needed = measures_needed(kernel),
+          .compiler_options = spec.options,
           .has_limits = spec.objective && !spec.objective->limits.empty()};
 }
 

@@ -57,6 +57,8 @@ class Toolchain {
 
   // The rest is about the device compiler.
 
+  // The narrower target that a user's options call for, if any. Throws BadInput if they rule this one out.
+  virtual std::optional<std::string> target_asked_by(const Flags& /*options*/) const { return std::nullopt; }
   // Throws Unavailable if it is missing, or lacks the target.
   virtual void require_device_compiler() const {}
   // Changes when it does. Empty if it is missing.

@@ -4,6 +4,7 @@
 #include <autotune/runtime.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -53,6 +54,19 @@ class Device {
   // Memory for the work that is queued on the stream between the two calls. The device must be Current.
   virtual void* borrow(std::size_t bytes, void* /*stream*/) const { return allocate(bytes); }
   virtual void give_back(void* memory, void* /*stream*/) const { release(memory); }
+
+  // Work that can be queued again at the cost of one launch. It is for one thread at a time.
+  class Recording {
+   public:
+    virtual ~Recording() = default;
+    virtual void replay(void* stream) const = 0;
+  };
+  // The device must be Current for these, and for a replay.
+  virtual bool can_replay_on(void* /*stream*/) const { return false; }
+  // Of what `queue` puts on the stream that it is given, none of which runs. Null if that fails.
+  virtual std::unique_ptr<Recording> record(const std::function<void(void* stream)>& /*queue*/) const {
+    return nullptr;
+  }
 
   virtual void wait(void* /*stream*/) const {}
   // A status that a finished kernel has left since the last call, or OK. Waits for nothing.

@@ -19,6 +19,8 @@ struct DeviceKind {
   std::string (*portable_target)(int ordinal);
   // Leaves the builds that it can run, best first, with a note on each other.
   void (*keep_runnable)(std::vector<Manifest>& builds, int ordinal, std::vector<std::string>& notes);
+  // Throws Unavailable if its driver could not load the device code in a library's bytes.
+  void (*require_loadable)(std::string_view library, int ordinal) = [](std::string_view, int) {};
 };
 
 extern const DeviceKind kHostKind;

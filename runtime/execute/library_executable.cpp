@@ -50,8 +50,7 @@ void LibraryExecutable::prepare(const CheckedCall& call) const {
                        device_.context(call.options, threads_));
 }
 
-void LibraryExecutable::run(const CheckedCall& call) const {
-  Frame& frame = call.frame;
+LibraryExecutable::Choice LibraryExecutable::choose(Frame& frame) const {
   const std::span<const std::int64_t> symbols(frame.symbols.data(), symbol_count_);
 
   // Only a call that a search could speed up looks for a better kernel.
@@ -68,19 +67,34 @@ void LibraryExecutable::run(const CheckedCall& call) const {
   Tally* tally =
       pending && result_count_(symbols.data()) > 0 ? version->tally(*route, symbols, *opened_) : nullptr;
   if (tally != nullptr) tally->count_call();
-  if (call.trace != nullptr)
-    call.trace->describe(symbols, bytes_moved_(symbols.data()), *version, *route, tally, frame.args.data());
+  return {*version, *route, tally};
+}
 
-  const Tiling& tiling = find_tiling(*route, symbols.data(), frame.tiling);
-  const Workspace workspace(device_, call, tiling.needs.workspace_bytes, version->number > 0);
+void LibraryExecutable::run(const CheckedCall& call) const { launch(call, choose(call.frame)); }
+
+void LibraryExecutable::launch(const CheckedCall& call) const {
+  Version& version = versions_.acquire(call.frame.hold);
+  if (version.is_withdrawn) refuse_withdrawn(*opened_);
+  launch(call, {version, version.find_route({call.frame.symbols.data(), symbol_count_})});
+}
+
+void LibraryExecutable::launch(const CheckedCall& call, const Choice& choice) const {
+  Frame& frame = call.frame;
+  const auto& [version, route, tally] = choice;
+  const std::span<const std::int64_t> symbols(frame.symbols.data(), symbol_count_);
+  if (call.trace != nullptr)
+    call.trace->describe(symbols, bytes_moved_(symbols.data()), version, route, tally, frame.args.data());
+
+  const Tiling& tiling = find_tiling(route, symbols.data(), frame.tiling);
+  const Workspace workspace(device_, call, tiling.needs.workspace_bytes, version.number > 0);
   AutotuneKernelContext services = device_.context(call.options, threads_);
   const void* packed = constants_ == Constants::Stay
-                           ? version->packs.packed(*route, tiling, frame.args.data(), services)
+                           ? version.packs.packed(route, tiling, frame.args.data(), services)
                            : nullptr;
   if (call.trace != nullptr) call.trace->begin_kernel(services);
   const int own_threads = std::min(threads_, opened_->manifest.build.threads);
   check_kernel_status(
-      route->library->run(frame.args.data(), tiling.data(), workspace.data(), packed, services, own_threads),
+      route.library->run(frame.args.data(), tiling.data(), workspace.data(), packed, services, own_threads),
       *opened_);
   if (call.trace != nullptr) call.trace->finish();
 }

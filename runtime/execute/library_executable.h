@@ -16,11 +16,23 @@ class LibraryExecutable final : public Executable {
   std::size_t workspace_bytes(const std::int64_t* symbols) const override;
   void prepare(const CheckedCall& call) const override;
   void run(const CheckedCall& call) const override;
+  // The halves of run(). The first counts the call and looks for better kernels, and returns the number of
+  // the version that serves. The second only queues the work.
+  int admit(Frame& frame) const { return choose(frame).version.number; }
+  void launch(const CheckedCall& call) const;
   bool refresh() const override { return versions_.refresh(); }
   Serving serving() const override;
   void for_each_build(const VisitBuild& visit) const override { visit(*opened_, *serving().build); }
 
  private:
+  struct Choice {
+    Version& version;
+    const Route& route;
+    Tally* tally = nullptr;
+  };
+
+  Choice choose(Frame& frame) const;
+  void launch(const CheckedCall& call, const Choice& choice) const;
   const Tiling& find_tiling(const Route& route, const std::int64_t* symbols, Tiling& scratch) const;
 
   std::shared_ptr<const LoadedBuild> opened_;

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "runtime/execute/call_trace.h"
-#include "runtime/execute/library_executable.h"
 #include "runtime/execute/workspace.h"
 
 namespace autotune {
@@ -87,6 +86,31 @@ void PlanExecutable::prepare(const CheckedCall& call) const {
   }
 }
 
+void PlanExecutable::for_each_step(const CheckedCall& call, const auto& visit) const {
+  const FrameLease inner(most_step_args_, most_step_symbols_);
+  for (std::size_t i = 0; i < steps_.size(); ++i) {
+    if (call.spares != nullptr && copies_cache_[i]) continue;
+    bind(plan_.steps[i], call.frame.symbols.data(), call.spares, call.frame.args, inner.frame());
+    visit(i, inner.frame());
+  }
+}
+
+void PlanExecutable::run_as_one_launch(const CheckedCall& call, const AutotuneRunOptions& options) const {
+  Replays::Key key{reinterpret_cast<std::intptr_t>(options.workspace)};
+  for (const void* address : std::span(call.frame.args).first(arg_count_))
+    key.push_back(reinterpret_cast<std::intptr_t>(address));
+  for_each_step(call, [&](std::size_t i, Frame& frame) {
+    key.insert(key.end(), frame.symbols.data(), frame.symbols.data() + plan_.steps[i].symbols.size());
+    key.push_back(steps_[i]->admit(frame));
+  });
+  key.insert(key.end(), call.frame.symbols.data(), call.frame.symbols.data() + symbol_count_);
+  replays_.run(*opened_->device, std::move(key), options.stream, [&](void* stream) {
+    AutotuneRunOptions on_stream = options;
+    on_stream.stream = stream;
+    for_each_step(call, [&](std::size_t i, Frame& frame) { steps_[i]->launch({frame, on_stream}); });
+  });
+}
+
 void PlanExecutable::run(const CheckedCall& call) const {
   Frame& frame = call.frame;
   const std::int64_t* symbols = frame.symbols.data();
@@ -101,7 +125,11 @@ void PlanExecutable::run(const CheckedCall& call) const {
   // A step whose kernel was replaced since the caller sized its workspace finds its own.
   if (call.options.workspace != nullptr && serving().updates == 0)
     require_workspace(call.options, workspace_bytes(symbols));
-  const Workspace buffers(*opened_->device, call, buffer_bytes(symbols), false);
+  // An accelerator lends one block to the whole run, so that a replay finds the steps' memory again.
+  const Device& device = *opened_->device;
+  const bool borrows = !device.is_host() && call.options.workspace == nullptr;
+  const std::size_t room = borrows ? workspace_bytes(symbols) : buffer_bytes(symbols);
+  const Workspace buffers(device, call, room, false);
   frame.args.resize(std::max(frame.args.size(), arg_count_ + buffer_bytes_.size() + view_offsets_.size()));
   std::size_t used = 0, place = arg_count_;
   for (const SizeFormula& bytes : buffer_bytes_) {
@@ -111,19 +139,20 @@ void PlanExecutable::run(const CheckedCall& call) const {
   for (std::size_t i = 0; i < view_offsets_.size(); ++i)
     frame.args[place++] = static_cast<char*>(frame.args[plan_.views[i].place]) + view_offsets_[i](symbols);
   AutotuneRunOptions options = call.options;
-  if (options.workspace != nullptr) {
-    options.workspace = static_cast<char*>(options.workspace) + used;
+  if (borrows) options.workspace_bytes = room;
+  if (borrows || options.workspace != nullptr) {
+    options.workspace = static_cast<char*>(buffers.data()) + used;
     options.workspace_bytes -= used;
   }
 
-  const FrameLease inner(most_step_args_, most_step_symbols_);
-  for (std::size_t i = 0; i < steps_.size(); ++i) {
-    if (call.spares != nullptr && copies_cache_[i]) continue;
-    bind(plan_.steps[i], symbols, call.spares, frame.args, inner.frame());
+  // A profile times each step.
+  if (call.trace == nullptr && !after_step_ && device.can_replay_on(options.stream))
+    return run_as_one_launch(call, options);
+  for_each_step(call, [&](std::size_t i, Frame& inner) {
     with_trace(*opened_->pieces[plan_.steps[i].op],
-               [&](CallTrace* trace) { steps_[i]->run({inner.frame(), options, trace}); });
+               [&](CallTrace* trace) { steps_[i]->run({inner, options, trace}); });
     if (after_step_) after_step_(i);
-  }
+  });
   if (call.trace != nullptr) call.trace->finish();
 }
 

@@ -1,7 +1,8 @@
 // Runs a model's pieces one after another, as its plan says.
 #pragma once
 
-#include "runtime/execute/executable.h"
+#include "runtime/execute/library_executable.h"
+#include "runtime/execute/replays.h"
 #include "runtime/execute/size_formula.h"
 
 namespace autotune {
@@ -26,6 +27,9 @@ class PlanExecutable final : public Executable {
   // Gives `frame` the step's own sizes and addresses.
   void bind(const PlanStep& step, const std::int64_t* symbols, const std::int64_t* spares,
             std::span<void* const> places, Frame& frame) const;
+  // Calls `visit` with each step that the call runs, by number, and the step's frame.
+  void for_each_step(const CheckedCall& call, const auto& visit) const;
+  void run_as_one_launch(const CheckedCall& call, const AutotuneRunOptions& options) const;
 
   std::shared_ptr<const LoadedBuild> opened_;
   const Plan& plan_;
@@ -37,7 +41,8 @@ class PlanExecutable final : public Executable {
   SizeFormula bytes_moved_;
   std::vector<SizeFormula> buffer_bytes_, view_offsets_;
   std::vector<bool> copies_cache_;  // for each step
-  std::vector<std::unique_ptr<Executable>> steps_;
+  std::vector<std::unique_ptr<LibraryExecutable>> steps_;
+  mutable Replays replays_;
 };
 
 }  // namespace autotune

@@ -136,8 +136,8 @@ Bucket bucket_of_all_sizes(const Signature& signature, const std::string& config
 
 class RouteLoader {
  public:
-  RouteLoader(const Store& store, const Manifest& manifest, std::vector<std::string>& notes)
-      : store_(store), manifest_(manifest), notes_(notes) {}
+  RouteLoader(const Store& store, const Manifest& manifest, int device_id, std::vector<std::string>& notes)
+      : store_(store), manifest_(manifest), device_id_(device_id), notes_(notes) {}
 
   // Null if no bucket can be served.
   std::shared_ptr<LoadedBuild> load(const BuildRequest& request) {
@@ -191,13 +191,16 @@ class RouteLoader {
     PrivateLibrary& loaded = libraries_[kernel.checksum];
     if (!loaded.library) {
       const std::string path = store_.library_path(manifest_, kernel);
-      loaded = load_private_library(path, read_verified(path, kernel.checksum));
+      std::string bytes = read_verified(path, kernel.checksum);
+      device_kind(manifest_.build.device).require_loadable(bytes, device_id_);
+      loaded = load_private_library(path, std::move(bytes));
     }
     return make_route(loaded, bucket, rank);
   }
 
   const Store& store_;
   const Manifest& manifest_;
+  int device_id_;
   std::vector<std::string>& notes_;
   std::map<std::string, PrivateLibrary> libraries_;
 };
@@ -236,7 +239,7 @@ std::shared_ptr<const LoadedBuild> load_build(const Store& store, std::string_vi
       // Whether what `load` passed over may only have been replaced meanwhile.
       const auto lost_race = [&](const Manifest& read, const auto& load) {
         const std::size_t notes_before = notes.size();
-        load(RouteLoader(store, read, notes));
+        load(RouteLoader(store, read, request.device_id, notes));
         if (notes.size() == notes_before || attempt == kAttempts) return false;
         const auto now = store.build(*op_id, read.build.id);
         return now && now->updated != read.updated;

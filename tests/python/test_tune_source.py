@@ -41,7 +41,10 @@ def test_complex_answers_come_in_order_and_the_samples_outlive_the_call(tmp_path
 
 
 def test_opencl_takes_numpy_arrays_and_python_numbers(tmp_path):
-    source = "__kernel void scale(__global float* y, float a, int n) { int i = get_global_id(0); if (i < n) y[i] *= a; }"
+    source = """__kernel void scale(__global float* y, float a, int n) {
+      int i = get_global_id(0);
+      if (i < n) y[i] *= a;
+    }"""
     args = {"y": {"shape": ["n"]}, "a": {"value": 2, "runtime": True}}
     spec = {"name": "scale", "symbols": {"n": {"max": 99}}, "grid": ["ceil(n / B)"], "block": ["B"]}
     found = autotune.tune_source(source, "scale", args, {"B": [4]}, spec=spec, store=tmp_path, dims={"n": 99})

@@ -5,7 +5,7 @@
 #include "codegen/cuda/cuda_generator.h"
 #include "driver/toolchain/cuda/nvrtc.h"
 #include "runtime/base/error.h"
-#include "runtime/device/cuda/gpu.h"
+#include "runtime/device/cuda/compatibility.h"
 #include "runtime/system/cpu.h"
 #include "runtime/text/words.h"
 
@@ -23,24 +23,43 @@ bool sets_standard(const std::string& flag) {
   return flag.starts_with("-std=") || flag.starts_with("--std=");
 }
 
+// The "sm_90a" of -arch=sm_90a, and empty for any other flag.
+std::string_view architecture_in(std::string_view flag) {
+  for (const std::string_view name : {"-arch=", "--gpu-architecture="}) {
+    if (flag.starts_with(name)) return flag.substr(name.size());
+  }
+  return {};
+}
+
 class CudaToolchain final : public Toolchain {
  public:
-  explicit CudaToolchain(int architecture)
+  explicit CudaToolchain(cuda::Architecture architecture)
       : Toolchain({.kernel_suffix = "cu", .device_compiler = "nvrtc", .device_part_suffix = "cubin"}),
-        limits_(codegen::cuda_target(architecture)) {}
+        architecture_(architecture),
+        limits_(codegen::cuda_target(architecture.number)) {}
 
   void require_runnable() const override {
-    const cuda::GpuInfo gpu = cuda::gpu_info();
-    if (gpu.architecture < limits_.architecture) {
-      fail(ErrorKind::Unavailable, "this machine cannot run cuda:sm_{} code: its {} is sm_{}",
-           limits_.architecture, gpu.name, gpu.architecture);
+    const bool compiles = !device_compiler_identity().empty();
+    const int version = compiles ? 1000 * nvrtc_info().major + 10 * nvrtc_info().minor : 0;
+    cuda::require_compatible({architecture_, version}, cuda::gpu_info());
+  }
+
+  // A plain architecture is the least that the source needs. One with a suffix is the only one that will do.
+  std::optional<std::string> target_asked_by(const Flags& options) const override {
+    std::optional<cuda::Architecture> asked;
+    for (const std::string& option : options) {
+      const std::string_view name = architecture_in(option);
+      if (name.empty() || name == "native" || name.starts_with("all")) continue;
+      asked = cuda::Architecture::parse(name.substr(name.find('_') + 1));
+      if (!asked) bad_input("{} names no architecture: write one such as -arch=sm_90", quote_name(option));
     }
-    if (!device_compiler_identity().empty() && nvrtc_info().major > gpu.driver_version / 1000) {
-      fail(ErrorKind::Unavailable,
-           "NVIDIA's driver is for CUDA {}, and cannot load what NVRTC {} compiles: update it, or set "
-           "AUTOTUNE_NVRTC to an older libnvrtc.so",
-           gpu.driver_version / 1000, nvrtc_info().major);
+    if (!asked) return std::nullopt;
+    if (!asked->runs_on(architecture_.number)) {
+      bad_input("the options ask for {0}, and the target is {1}: use the target cuda:{0}, or remove -arch",
+                asked->name(), architecture_.name());
     }
+    if (asked->suffix == 0 || architecture_.suffix != 0) return std::nullopt;
+    return "cuda:" + cuda::Architecture{architecture_.number, asked->suffix}.name();
   }
 
   std::unique_ptr<codegen::Generator> generator(const codegen::Graph& graph,
@@ -57,6 +76,8 @@ class CudaToolchain final : public Toolchain {
       fail(ErrorKind::Unavailable, "NVRTC {}.{} cannot compile for sm_{}: it has {}", nvrtc.major,
            nvrtc.minor, limits_.architecture, nvrtc.architecture_list());
     }
+    if (architecture_.suffix == 'f' && std::pair(nvrtc.major, nvrtc.minor) < std::pair(12, 9))
+      fail(ErrorKind::Unavailable, "{} needs NVRTC 12.9 or later: set AUTOTUNE_NVRTC", architecture_.name());
   }
 
   std::string device_compiler_identity() const override {
@@ -72,12 +93,13 @@ class CudaToolchain final : public Toolchain {
     // The lowering has already contracted what may be: `x * s - max` as one FMA would break a softmax.
     if (own.empty()) own = {"--std=c++17", "--fmad=false", "--device-as-default-execution-space", "-w"};
     if (std::ranges::any_of(options, sets_standard)) std::erase_if(own, sets_standard);
-    Flags flags = {fmt::format("--gpu-architecture=sm_{}", limits_.architecture)};
+    Flags flags = {"--gpu-architecture=" + architecture_.name()};
     flags.insert(flags.end(), includes.begin(), includes.end());
     flags.insert(flags.end(), own.begin(), own.end());
-    // NVRTC always optimises, and refuses to be told so.
-    std::ranges::copy_if(options, std::back_inserter(flags),
-                         [](const std::string& option) { return !option.starts_with("-O"); });
+    // NVRTC always optimises, and refuses to be told so. The target has taken up any architecture.
+    std::ranges::copy_if(options, std::back_inserter(flags), [](const std::string& option) {
+      return !option.starts_with("-O") && architecture_in(option).empty();
+    });
     return flags;
   }
 
@@ -110,28 +132,32 @@ class CudaToolchain final : public Toolchain {
   }
 
  private:
+  cuda::Architecture architecture_;
   codegen::CudaTarget limits_;
 };
 
 Target parse_cuda_target(const std::string& name) {
   std::string spelt = name;
   std::ranges::replace(spelt, '-', '_');
-  int architecture = cuda::target_architecture(spelt);
-  if (name != "cuda" && architecture == 0)
+  std::optional<cuda::Architecture> architecture = cuda::Architecture::of_target(spelt);
+  if (name != "cuda" && !architecture)
     bad_input("unknown target {}: use cuda, or an architecture such as cuda:sm_90", quote_name(name));
+  if (architecture && architecture->suffix != 0 &&
+      architecture->number < (architecture->suffix == 'a' ? 90 : 100))
+    bad_input("there is no {}: suffixes start at cuda:sm_90a and cuda:sm_100f", architecture->name());
 
   Target target{.device = "cuda", .architecture = host_cpu().architecture};
   try {
     const cuda::GpuInfo gpu = cuda::gpu_info();
     target.model = gpu.name;
-    if (architecture == 0) architecture = gpu.architecture;
+    if (!architecture) architecture = {gpu.architecture};
   } catch (const Error& error) {
-    if (architecture == 0)
+    if (!architecture)
       fail(ErrorKind::Unavailable, "{}. Without one, `compile --target cuda:sm_90` still works",
            error.what());
   }
-  target.name = fmt::format("cuda:sm_{}", architecture);
-  target.toolchain = std::make_shared<CudaToolchain>(architecture);
+  target.name = "cuda:" + architecture->name();
+  target.toolchain = std::make_shared<CudaToolchain>(*architecture);
   return target;
 }
 
@@ -151,8 +177,8 @@ Diagnosis diagnose_gpu() {
     const cuda::GpuInfo gpu = cuda::gpu_info();
     require_runnable(parse_target("cuda"));
     return {"gpu", true,
-            fmt::format("{}, sm_{}, with a driver for CUDA {}.{}", gpu.name, gpu.architecture,
-                        gpu.driver_version / 1000, gpu.driver_version % 1000 / 10)};
+            fmt::format("{}, sm_{}, with a driver for CUDA {}", gpu.name, gpu.architecture,
+                        cuda::version_text(gpu.driver_version))};
   } catch (const Error& error) {
     return {"gpu", false, error.what(), "it takes a GPU and NVIDIA's driver; CPU targets need neither",
             false};

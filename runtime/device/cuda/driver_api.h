@@ -8,6 +8,10 @@
 struct CUctx_st;
 struct CUevent_st;
 struct CUfunc_st;
+struct CUgraph_st;
+struct CUgraphExec_st;
+struct CUmemPoolHandle_st;
+struct CUmemPoolProps_st;
 struct CUmod_st;
 struct CUstream_st;
 // NOLINTEND(readability-identifier-naming)
@@ -18,6 +22,9 @@ using Address = unsigned long long;
 using Context = CUctx_st*;
 using Event = CUevent_st*;
 using Function = CUfunc_st*;
+using Graph = CUgraph_st*;
+using GraphExec = CUgraphExec_st*;
+using MemoryPool = CUmemPoolHandle_st*;
 using Module = CUmod_st*;
 using Stream = CUstream_st*;
 
@@ -41,12 +48,16 @@ using Stream = CUstream_st*;
   X(unload_module, cuModuleUnload, Module)                                                                  \
   X(get_function, cuModuleGetFunction, Function*, Module, const char*)                                      \
   X(get_variable, cuModuleGetGlobal_v2, Address*, std::size_t*, Module, const char*)                        \
+  X(function_attribute, cuFuncGetAttribute, int*, int, Function)                                            \
   X(set_function_attribute, cuFuncSetAttribute, Function, int, int)                                         \
   X(launch, cuLaunchKernel, Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
     Stream, void**, void**)                                                                                 \
   X(allocate, cuMemAlloc_v2, Address*, std::size_t)                                                         \
   X(release, cuMemFree_v2, Address)                                                                         \
-  X(allocate_async, cuMemAllocAsync, Address*, std::size_t, Stream)                                         \
+  X(create_pool, cuMemPoolCreate, MemoryPool*, const CUmemPoolProps_st*)                                    \
+  X(set_pool_attribute, cuMemPoolSetAttribute, MemoryPool, int, void*)                                      \
+  X(destroy_pool, cuMemPoolDestroy, MemoryPool)                                                             \
+  X(allocate_async, cuMemAllocFromPoolAsync, Address*, std::size_t, MemoryPool, Stream)                     \
   X(release_async, cuMemFreeAsync, Address, Stream)                                                         \
   X(allocate_host, cuMemHostAlloc, void**, std::size_t, unsigned)                                           \
   X(release_host, cuMemFreeHost, void*)                                                                     \
@@ -57,6 +68,14 @@ using Stream = CUstream_st*;
   X(fill_async, cuMemsetD8Async, Address, unsigned char, std::size_t, Stream)                               \
   X(synchronize_stream, cuStreamSynchronize, Stream)                                                        \
   X(capture_status, cuStreamIsCapturing, Stream, int*)                                                      \
+  X(create_stream, cuStreamCreate, Stream*, unsigned)                                                       \
+  X(destroy_stream, cuStreamDestroy_v2, Stream)                                                             \
+  X(begin_capture, cuStreamBeginCapture_v2, Stream, int)                                                    \
+  X(end_capture, cuStreamEndCapture, Stream, Graph*)                                                        \
+  X(destroy_graph, cuGraphDestroy, Graph)                                                                   \
+  X(instantiate_graph, cuGraphInstantiateWithFlags, GraphExec*, Graph, unsigned long long)                  \
+  X(launch_graph, cuGraphLaunch, GraphExec, Stream)                                                         \
+  X(destroy_graph_exec, cuGraphExecDestroy, GraphExec)                                                      \
   X(create_event, cuEventCreate, Event*, unsigned)                                                          \
   X(destroy_event, cuEventDestroy_v2, Event)                                                                \
   X(record_event, cuEventRecord, Event, Stream)                                                             \
@@ -69,6 +88,18 @@ constexpr int kAttributeMinor = 76;
 constexpr int kFunctionMaxDynamicShared = 8;
 constexpr unsigned kHostAllocDeviceMap = 2;
 constexpr int kErrorOutOfMemory = 2;
+constexpr int kPoolReleaseThreshold = 4;
+constexpr unsigned kStreamNonBlocking = 1;
+constexpr int kCaptureRelaxed = 2;
+
+// CUmemPoolProps, for memory of one GPU that no other process shares.
+struct alignas(8) PoolProperties {
+  int allocation_type = 1;
+  int handle_types = 0;
+  int location_type = 1;
+  int device = 0;
+  unsigned char unused[72] = {};
+};
 
 // Each returns a CUresult, which is 0 for success.
 struct DriverApi {

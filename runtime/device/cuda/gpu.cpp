@@ -1,25 +1,24 @@
 #include "runtime/device/cuda/gpu.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include "runtime/base/error.h"
-#include "runtime/text/words.h"
+#include "runtime/device/cuda/compatibility.h"
 
 namespace autotune::cuda {
 namespace {
-
-constexpr int kSharedBytesWithoutOptIn = 48 << 10;
 
 thread_local std::string latest_launch_failure;
 
 // Those for the latest architecture first.
 void keep_builds_for_gpu(std::vector<Manifest>& builds, int device_id, std::vector<std::string>& notes) {
   const int gpu = gpu_info(device_id).architecture;
-  const auto architecture = [](const Manifest& build) { return target_architecture(build.build.target); };
+  const auto architecture = [](const Manifest& build) {
+    return Architecture::of_target(build.build.target).value_or(Architecture{});
+  };
   std::erase_if(builds, [&](const Manifest& build) {
-    if (architecture(build) <= gpu) return false;
+    if (architecture(build).runs_on(gpu)) return false;
     notes.push_back(
         fmt::format("build {} is for {}, and the GPU is sm_{}", build.build.id, build.build.target, gpu));
     return true;
@@ -27,7 +26,42 @@ void keep_builds_for_gpu(std::vector<Manifest>& builds, int device_id, std::vect
   std::ranges::stable_sort(builds, std::greater(), architecture);
 }
 
+// The default pool returns its memory at every synchronisation, and its settings are the host program's. So
+// all kernels on a GPU share a pool that keeps what it has.
+std::shared_ptr<CUmemPoolHandle_st> shared_pool(int ordinal) {
+  static std::mutex mutex;
+  static std::map<int, std::weak_ptr<CUmemPoolHandle_st>> pools;
+  const std::lock_guard lock(mutex);
+  if (auto known = pools[ordinal].lock()) return known;
+  const PoolProperties properties{.device = ordinal};
+  MemoryPool made = nullptr;
+  if (api().create_pool(&made, reinterpret_cast<const CUmemPoolProps_st*>(&properties)) != 0) return nullptr;
+  std::shared_ptr<CUmemPoolHandle_st> pool(made, api().destroy_pool);
+  std::uint64_t kept_bytes = UINT64_MAX;
+  check(api().set_pool_attribute(made, kPoolReleaseThreshold, &kept_bytes), "set up the workspace's pool");
+  pools[ordinal] = pool;
+  return pool;
+}
+
 }  // namespace
+
+class Gpu::RecordedGraph final : public Recording {
+ public:
+  RecordedGraph(const Gpu& gpu, GraphExec graph) : gpu_(gpu), graph_(graph) {}
+  ~RecordedGraph() override {
+    const Current current(gpu_);
+    api().destroy_graph_exec(graph_);
+  }
+
+  void replay(void* stream) const override {
+    check(api().launch_graph(graph_, static_cast<Stream>(stream)), "launch the graph");
+    gpu_.launches_.fetch_add(1, std::memory_order_relaxed);
+  }
+
+ private:
+  const Gpu& gpu_;
+  GraphExec graph_;
+};
 
 Gpu::Gpu(int ordinal)
     : Device({kDLCUDA, ordinal}),
@@ -44,6 +78,7 @@ Gpu::Gpu(int ordinal)
     Address address = 0;
     check(api().address_of_host(&address, word, 0), "map the status word");
     status = as_pointer(address);
+    pool_ = shared_pool(ordinal);
   } catch (const Error& error) {
     close();
     throw Error(ErrorKind::Unavailable, error.what());
@@ -61,6 +96,7 @@ void Gpu::close() {
       if (loaded.module != nullptr) api().unload_module(loaded.module);
     }
     if (status_word_ != nullptr) api().release_host(status_word_);
+    pool_.reset();
   }
   api().release_primary_context(handle_);
 }
@@ -84,14 +120,12 @@ int Gpu::take_status() const { return std::atomic_ref(*status_word_).exchange(AU
 Gpu::Loaded& Gpu::load(const AutotuneDeviceImage& image) const {
   Loaded& loaded = modules_[image.id];
   if (loaded.module == nullptr) {
-    if (image.architecture > info_.architecture) {
-      fail(ErrorKind::Unavailable, "the kernel is for sm_{}, and the GPU is sm_{}", image.architecture,
-           info_.architecture);
-    }
-    // Machine code serves one major version. For a later one, the driver compiles the PTX.
-    const bool runs_as_is = image.architecture / 10 == info_.architecture / 10;
+    CodeOrigin origin = CodeOrigin::of_ptx(image.ptx);
+    origin.architecture.number = image.architecture;
+    require_compatible(origin, info_);
+    const bool needs_ptx = origin.architecture.needs_ptx_on(info_.architecture);
     Module module = nullptr;
-    check(api().load_module(&module, runs_as_is ? image.cubin : image.ptx), "load the kernel");
+    check(api().load_module(&module, needs_ptx ? image.ptx : image.cubin), "load the kernel");
     loaded.module = module;
   }
   return loaded;
@@ -100,17 +134,21 @@ Gpu::Loaded& Gpu::load(const AutotuneDeviceImage& image) const {
 Function Gpu::function_for(const AutotuneLaunch& request) const {
   const std::lock_guard lock(mutex_);
   Loaded& loaded = load(*request.image);
-  if (const auto known = loaded.functions.find(std::string_view(request.kernel));
-      known != loaded.functions.end())
-    return known->second;
-
-  Function function = nullptr;
-  check(api().get_function(&function, loaded.module, request.kernel), "find the kernel");
-  if (request.shared_bytes > kSharedBytesWithoutOptIn) {
-    check(api().set_function_attribute(function, kFunctionMaxDynamicShared, request.shared_bytes),
-          "reserve the kernel's shared memory");
+  auto known = loaded.entries.find(std::string_view(request.kernel));
+  if (known == loaded.entries.end()) {
+    Entry found;
+    check(api().get_function(&found.function, loaded.module, request.kernel), "find the kernel");
+    check(api().function_attribute(&found.most_shared_bytes, kFunctionMaxDynamicShared, found.function),
+          "inspect the kernel");
+    known = loaded.entries.emplace(request.kernel, found).first;
   }
-  return loaded.functions[request.kernel] = function;
+  Entry& entry = known->second;
+  if (request.shared_bytes > entry.most_shared_bytes) {
+    check(api().set_function_attribute(entry.function, kFunctionMaxDynamicShared, request.shared_bytes),
+          "reserve the kernel's shared memory");
+    entry.most_shared_bytes = request.shared_bytes;
+  }
+  return entry.function;
 }
 
 autotune_i32 Gpu::launch_for_library(const AutotuneKernelContext* context, const AutotuneLaunch* request) {
@@ -185,8 +223,10 @@ void Gpu::clear(void* to, std::size_t bytes) const {
 }
 
 void* Gpu::borrow(std::size_t bytes, void* stream) const {
+  if (!pool_) fail(ErrorKind::Unavailable, "this GPU has no memory pools: pass a workspace to each run");
   Address address = 0;
-  check(api().allocate_async(&address, bytes, static_cast<Stream>(stream)), "allocate the workspace");
+  check(api().allocate_async(&address, bytes, pool_.get(), static_cast<Stream>(stream)),
+        "allocate the workspace");
   return as_pointer(address);
 }
 
@@ -199,14 +239,36 @@ void Gpu::wait(void* stream) const {
   check(api().synchronize_stream(static_cast<Stream>(stream)), "wait for the stream");
 }
 
+bool Gpu::is_capturing(void* stream) const {
+  int capture = 0;
+  return api().capture_status(static_cast<Stream>(stream), &capture) != 0 || capture != 0;
+}
+
+// On a stream of its own, since the default one cannot be captured, and other threads may use the caller's.
+std::unique_ptr<Device::Recording> Gpu::record(const std::function<void(void* stream)>& queue) const {
+  Stream stream = nullptr;
+  if (api().create_stream(&stream, kStreamNonBlocking) != 0) return nullptr;
+  const std::unique_ptr<CUstream_st, int (*)(Stream)> owner(stream, api().destroy_stream);
+  if (api().begin_capture(stream, kCaptureRelaxed) != 0) return nullptr;
+  bool is_whole = true;
+  try {
+    queue(stream);
+  } catch (const Error&) {
+    is_whole = false;  // the caller queues the work itself, and meets the error then
+  }
+  Graph graph = nullptr;
+  if (api().end_capture(stream, &graph) != 0) return nullptr;
+  GraphExec ready = nullptr;
+  is_whole = is_whole && api().instantiate_graph(&ready, graph, 0) == 0;
+  api().destroy_graph(graph);
+  return is_whole ? std::make_unique<RecordedGraph>(*this, ready) : nullptr;
+}
+
 // While a stream is being captured into a graph, an event has no time.
 Device::Mark Gpu::mark(void* stream) const {
   const Current current(*this);
-  int capture = 0;
   Event event = nullptr;
-  if (api().capture_status(static_cast<Stream>(stream), &capture) != 0 || capture != 0 ||
-      api().create_event(&event, 0) != 0)
-    return nullptr;
+  if (is_capturing(stream) || api().create_event(&event, 0) != 0) return nullptr;
   if (api().record_event(event, static_cast<Stream>(stream)) == 0) return event;
   api().destroy_event(event);
   return nullptr;
@@ -231,18 +293,16 @@ void Gpu::release_mark(Mark mark) const {
   if (mark != nullptr) api().destroy_event(static_cast<Event>(mark));
 }
 
-int target_architecture(std::string_view target) {
-  constexpr std::string_view kPrefix = "cuda:sm_";
-  if (!target.starts_with(kPrefix)) return 0;
-  return std::max(parse_number<int>(target.substr(kPrefix.size())).value_or(0), 0);
-}
-
 const DeviceKind kGpuKind = {
     .name = "cuda",
     .dlpack_type = kDLCUDA,
     .noun = "a CUDA device",
     .open = [](int ordinal) -> std::shared_ptr<const Device> { return std::make_shared<Gpu>(ordinal); },
     .portable_target = [](int ordinal) { return fmt::format("cuda:sm_{}", gpu_info(ordinal).architecture); },
-    .keep_runnable = keep_builds_for_gpu};
+    .keep_runnable = keep_builds_for_gpu,
+    .require_loadable =
+        [](std::string_view library, int ordinal) {
+          require_compatible(CodeOrigin::of_ptx(library), gpu_info(ordinal));
+        }};
 
 }  // namespace autotune::cuda

@@ -35,6 +35,8 @@ class Gpu final : public Device, private AutotuneDevice {
   void* borrow(std::size_t bytes, void* stream) const override;
   void give_back(void* memory, void* stream) const override;
   void wait(void* stream) const override;
+  bool can_replay_on(void* stream) const override { return !is_capturing(stream); }
+  std::unique_ptr<Recording> record(const std::function<void(void* stream)>& queue) const override;
   int take_status() const override;
   std::string launch_failure() const override;
 
@@ -44,9 +46,14 @@ class Gpu final : public Device, private AutotuneDevice {
   void release_mark(Mark mark) const override;
 
  private:
+  class RecordedGraph;
+  struct Entry {
+    Function function = nullptr;
+    int most_shared_bytes = 0;  // that a launch may ask for: at first, 48 KB less the kernel's own
+  };
   struct Loaded {
     Module module = nullptr;
-    std::map<std::string, Function, std::less<>> functions;
+    std::map<std::string, Entry, std::less<>> entries;
   };
 
   bool enter() const override;
@@ -57,11 +64,13 @@ class Gpu final : public Device, private AutotuneDevice {
                                                const void* from, autotune_i64 bytes);
   Loaded& load(const AutotuneDeviceImage& image) const;  // with the mutex held
   Function function_for(const AutotuneLaunch& request) const;
+  bool is_capturing(void* stream) const;
   void close();
 
   GpuInfo info_;
   int handle_ = 0;
   Context context_ = nullptr;
+  std::shared_ptr<CUmemPoolHandle_st> pool_;  // null if the GPU has no pools
   int* status_word_ = nullptr;  // host memory that the GPU can write, so that reading it needs no copy
   mutable std::mutex mutex_;
   mutable std::map<std::int64_t, Loaded> modules_;
@@ -70,8 +79,5 @@ class Gpu final : public Device, private AutotuneDevice {
 
 inline void* as_pointer(Address address) { return reinterpret_cast<void*>(address); }
 inline Address as_address(const void* pointer) { return reinterpret_cast<Address>(pointer); }
-
-// 90 for "cuda:sm_90"; 0 for any other kind of text.
-int target_architecture(std::string_view target);
 
 }  // namespace autotune::cuda

@@ -25,6 +25,11 @@ def emulate(cli, **variables):
     return cli
 
 
+def watch(cli, **variables):
+    """Emulates with every access watched, so that a race on shared memory is a fault."""
+    return emulate(cli, FAKE_CUDA_WATCH=cli.folder / "traffic", **variables)
+
+
 def find_in_toolkit(pattern):
     """A file of the CUDA toolkit, or of NVIDIA's wheels, which come with PyTorch."""
     roots = [Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))]
@@ -99,6 +104,15 @@ SCHEDULE_OPS = {
     "transposed_symbolic": transposed(["M", "N"], "f64", symbols=SIZES),
     "symbolic_rows": reduced("softmax", ["M", "N"], 1, "bf16", symbols=SIZES),
     "long_rows": reduced("log_softmax", [2, 40003], 1),
+    "peeled_rows": reduced("softmax", [9, 1003], 1, "bf16"),
+    "peeled_planes": reduced("var", [3, 5, 67], [0, 2]),
+    "peeled_pieces": reduced("argmax", [3, 9001], 1, "i8"),
+    "peeled_open_rows": reduced("log_softmax", [2, "N"], 1, symbols={"N": {"min": 1, "max": 70000}}),
+    "peeled_with_bias": graph(
+        [tensor("x", [9, 131], "f16"), tensor("b", [131], "f16")],
+        [node("y", "add", "x", "b")],
+        [{"name": "y", "into": "x"}],
+    ),
     "softmax_down_columns": reduced("softmax", [3, 70, 44], 1),
     "split_columns": reduced("sum", [1031, 68], 0, "f16"),
     "split_argmax": reduced("argmax", [66001], 0, "i8"),

@@ -6,10 +6,11 @@ import sqlite3
 import subprocess
 import sys
 from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 import pytest
-from cuda_ops import ROOT, emulate, reduced
+from cuda_ops import emulate, reduced
 from product_ops import graph, linear, node, tensor
 from safetensors.numpy import save_file
 
@@ -64,6 +65,9 @@ def test_no_gpu_is_exit_3_and_nothing_is_timed(cli, target):
         ({"FAKE_CUDA_FAIL": "cuInit 100"}, "cuda", "CUDA_ERROR_NO_DEVICE"),
         ({"FAKE_CUDA_FAIL": "cuMemAlloc_v2 2"}, "cuda", "CUDA_ERROR_OUT_OF_MEMORY"),
         ({"FAKE_CUDA_SM": 80}, "cuda:sm_90", "Emulated GPU is sm_80"),
+        ({"FAKE_CUDA_SM": 100}, "cuda:sm_90a", "sm_90a code does not run here"),
+        ({"FAKE_CUDA_SM": 120}, "cuda:sm_100f", "sm_100f code does not run here"),
+        ({"FAKE_NVRTC_MINOR": 1}, "cuda:sm_80", "cannot load PTX from NVRTC 13.1"),
         ({"FAKE_CUDA_SM": 70}, "cuda", "it has sm_75, sm_80"),
         ({"FAKE_CUDA_VERSION": 12040}, "cuda", "driver is for CUDA 12"),
         ({"AUTOTUNE_NVRTC": "missing.so"}, "cuda", "missing.so"),
@@ -74,7 +78,9 @@ def test_what_the_machine_lacks_is_named(cli, variables, target, message):
     assert message in cli("tune", cli.write("op.json", SCALE), "--target", target, code=3).stderr
 
 
-@pytest.mark.parametrize("target", ["cuda:", "cuda:90", "cuda:sm_", "cuda:sm_90x", "cuda:sm_-1"])
+@pytest.mark.parametrize(
+    "target", ["cuda:", "cuda:90", "cuda:sm_", "cuda:sm_90x", "cuda:sm_-1", "cuda:sm_80a", "cuda:sm_90f"]
+)
 def test_a_misspelt_target_is_bad_usage(cli, target):
     assert "cuda:sm_90" in cli("tune", cli.write("op.json", SCALE), "--target", target, code=2).stderr
 
@@ -97,6 +103,7 @@ def test_a_whole_tune(gpu):
         "cuLaunchKernel",
         "cuModuleLoadData",
         "cuModuleGetFunction",
+        "cuFuncGetAttribute",
     }
     assert "\ncuMemsetD8Async 65536\ncuEventRecord\ncuLaunchKernel" in "\n".join(worker)
 
@@ -200,16 +207,27 @@ kernel.close()
 """
 
 
+def serve(gpu):
+    library = gpu.binary.parents[1] / "lib/libautotune_runtime.so"
+    environment = gpu.env | {"PYTHONPATH": str(Path(__file__).parent)}
+    command = [sys.executable, "-c", SERVE, library, gpu.store]
+    return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
 def test_the_runtime_uses_the_callers_stream_never_waits_and_cleans_up(gpu):
     gpu("tune", gpu.write("op.json", LOOK_UP), "--target", "cuda", "--trials", 1, "--topn", 1)
     calls_by_process(gpu)
-    library = gpu.binary.parents[1] / "lib/libautotune_runtime.so"
-    environment = gpu.env | {"PYTHONPATH": str(ROOT / "bench")}
-    subprocess.run([sys.executable, "-c", SERVE, library, gpu.store], env=environment, check=True)
+    done = serve(gpu)
+    assert done.returncode == 0, done.stderr
 
     [calls] = calls_by_process(gpu)
     queued = [call for call in calls if "stream=" in call]
-    assert {call.split()[0] for call in queued} == {"cuLaunchKernel", "cuMemAllocAsync", "cuMemFreeAsync"}
+    assert {call.split()[0] for call in queued} == {
+        "cuLaunchKernel",
+        "cuMemAllocFromPoolAsync",
+        "cuMemFreeAsync",
+    }
+    assert [call.split()[2] for call in queued if "FromPool" in call] == ["anew", "again"]
     assert all(call.endswith("stream=0x51") for call in queued)
     assert not any("Synchronize" in call or "Memcpy" in call for call in calls)
     assert calls.count("cuModuleLoadData cubin") == 1
@@ -217,13 +235,20 @@ def test_the_runtime_uses_the_callers_stream_never_waits_and_cleans_up(gpu):
     assert calls[-1] == "cuDevicePrimaryCtxRelease_v2 live=0"
 
 
-def test_a_packed_build_works_with_the_systems_compiler_alone(gpu):
-    folder = gpu.folder / "packed"
-    environment = gpu.env | {"AUTOTUNE_BIN": str(gpu.binary)}
-    subprocess.run([sys.executable, ROOT / "bench/gpu.py", "pack", folder], env=environment, check=True)
-    assert sum(path.stat().st_size for path in folder.rglob("*")) < 60e6
-    gpu.binary = folder / "build/bin/autotune"
-    assert "not in use" in gpu.json("doctor", "--target", "cuda")[0]["clang"]["detail"]
-    gpu.env["AUTOTUNE_CXX"] = "g++"  # as on a host with no clang++ to prefer
-    [report] = gpu.json("doctor", "--target", "cuda")
-    assert report["workers"]["ok"] and report["gpu"]["ok"] and report["nvrtc"]["ok"]
+@pytest.mark.parametrize(
+    ("target", "server", "refusal"),
+    [
+        ("cuda:sm_90", {"FAKE_CUDA_VERSION": 13000}, None),
+        ("cuda:sm_90", {"FAKE_CUDA_VERSION": 12080}, "driver is for CUDA 12.8, and cannot load machine code"),
+        ("cuda:sm_90", {"FAKE_CUDA_VERSION": 13000, "FAKE_CUDA_SM": 100}, "cannot load PTX from NVRTC 13.1"),
+        ("cuda:sm_90", {"FAKE_CUDA_VERSION": 13010, "FAKE_CUDA_SM": 100}, None),
+        ("cuda:sm_90a", {}, None),
+        ("cuda:sm_90a", {"FAKE_CUDA_VERSION": 13010, "FAKE_CUDA_SM": 100}, "is for cuda:sm_90a"),
+    ],
+)
+def test_a_build_that_the_server_cannot_load_is_refused_when_it_is_opened(gpu, target, server, refusal):
+    gpu.env["FAKE_NVRTC_MINOR"] = "1"
+    gpu("tune", gpu.write("op.json", LOOK_UP), "--target", target, "--trials", 1, "--topn", 1)
+    done = serve(emulate(gpu, **server))
+    assert (done.returncode == 0) == (refusal is None), done.stderr
+    assert refusal is None or (refusal in done.stderr and "in __init__" in done.stderr)

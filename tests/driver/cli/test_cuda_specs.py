@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -145,6 +146,64 @@ def test_a_launch_follows_the_tiling_with_no_recompile(gpu):
         4096: "crash",
     }
     assert sum(record["compile_seconds"] > 0 for record in gpu.json("log", "--stage", "search")) == 1
+
+
+def one_block(cli, source, options=(), **keys):
+    base = {
+        "kernel": {"source": "k.cu", "entry": "one", "options": list(options)},
+        "grid": [1],
+        "block": [32],
+    }
+    return write_kernel(cli, source, base | {"args": {"y": {"shape": [32], "write_only": True}}} | keys)
+
+
+@pytest.mark.parametrize("own_floats", [1, 5000])
+def test_shared_memory_may_grow_from_one_launch_to_the_next(gpu, own_floats):
+    source = f"""__global__ void one(float* y, int KB) {{
+      __shared__ float own[{own_floats}];
+      float* asked = (float*)at::shared_memory();
+      if (threadIdx.x == 0) own[0] = asked[KB * 256 - 1] = 2;
+      __syncthreads();
+      y[threadIdx.x] = own[0] + asked[KB * 256 - 1];
+    }}"""
+    spec = one_block(gpu, source, knobs={"KB": [32, 64, 128, 256]}, shared_bytes="KB * 1024")
+    gpu("tune", spec, *QUICKLY)
+    statuses = {size: found[0] for size, found in searched(gpu, "KB").items()}
+    assert statuses == {32: "ok", 64: "ok", 128: "ok", 256: "crash"}
+    assert sum(record["compile_seconds"] > 0 for record in gpu.json("log", "--stage", "search")) == 1
+
+
+@pytest.mark.needs(NVRTC, "the CUDA toolkit")
+def test_a_suffixed_architecture_in_the_options_narrows_the_target(cli):
+    source = (
+        """__global__ void one(float* y) { asm volatile("wgmma.fence.sync.aligned;"); y[threadIdx.x] = 1; }"""
+    )
+    cli.env["AUTOTUNE_NVRTC"] = str(NVRTC)
+    build = ("--output-file", "k.so", "--target")
+    assert "wgmma" in cli("compile", one_block(cli, source), *build, "cuda:sm_90", code=1).stderr
+    cli("compile", one_block(cli, source), *build, "cuda:sm_90a")
+    for options in (["-arch=sm_90a"], ["-arch", "compute_90a"]):
+        spec = one_block(cli, source, options)
+        assert cli.json("compile", spec, *build, "cuda:sm_90")[0]["target"] == "cuda:sm_90a"
+    assert "use the target cuda:sm_90a" in cli("compile", spec, *build, "cuda:sm_100", code=2).stderr
+    spec = one_block(cli, "__global__ void one(float* y) { *y = 1; }", ["-arch=sm_86"])
+    assert cli.json("compile", spec, *build, "cuda:sm_90")[0]["target"] == "cuda:sm_90"
+    assert "ask for sm_86" in cli("compile", spec, *build, "cuda:sm_80", code=2).stderr
+
+
+PUBLIC_FORMS = Path(__file__).with_name("cuda_forms")
+
+
+@pytest.mark.needs(NVRTC and find_in_toolkit("include/**/cub/cub.cuh"), "the CUDA toolkit")
+@pytest.mark.parametrize(
+    "name", ["unused.cu", "cub.cu", *(path.name for path in sorted(PUBLIC_FORMS.glob("*.json")))]
+)
+def test_forms_from_public_code_compile(cli, name):
+    shutil.copytree(PUBLIC_FORMS, cli.folder, dirs_exist_ok=True)
+    cli.env["AUTOTUNE_NVRTC"] = str(NVRTC)
+    spec = cli.write("spec.json", cli.json("init", name)[0]) if name.endswith(".cu") else name
+    [result] = cli.json("compile", spec, "--target", "cuda:sm_90", "--output-file", "k.so")
+    assert result["resources"]["registers"] > 0
 
 
 @pytest.mark.needs(NVRTC and find_in_toolkit("include/cuda_fp16.h"), "the CUDA toolkit")

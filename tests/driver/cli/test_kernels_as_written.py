@@ -382,7 +382,9 @@ def test_t4_has_the_times_that_the_methodology_needs(cli):
 ROWS = """template <class T> void f(const T* a, int lda, T* y) {
   for (int r = 0; r < 4; ++r) y[r] = a[r * (BLIND ? 6 : lda) + 1] * T(sizeof(T) == 8 && BLIND ? 3 : 2);
 }
-template <class T> void plain(const T* a, int lda, T* y) { for (int r = 0; r < 4; ++r) y[r] = 2 * a[r * lda + 1]; }"""
+template <class T> void plain(const T* a, int lda, T* y) {
+  for (int r = 0; r < 4; ++r) y[r] = 2 * a[r * lda + 1];
+}"""
 
 
 def test_check_varies_a_specs_dtype_and_layout_and_times_its_reference(cli):

@@ -1,5 +1,6 @@
 """ONNX models that are cut into several ops, through the commands."""
 
+import re
 import subprocess
 import sys
 
@@ -219,19 +220,34 @@ from gpu_kernel import GpuKernel, dense_tensor
 from safetensors.numpy import load_file
 
 kernel = GpuKernel(Path(sys.argv[1]), Path(sys.argv[2]), "toy")
-x, expected = load_file("in")["x"], load_file("out.safetensors")["y"]
-y = np.zeros_like(expected)
-kernel.run(*([dense_tensor(one.ctypes.data, "f32", one.shape)] for one in (x, y)), 0x51)
+given, expected = load_file("in")["x"], load_file("out.safetensors")["y"]
+x, y, other = given.copy(), np.zeros_like(expected), np.zeros_like(expected)
+being_captured = 0xCA
+runs = [(y, 3, 0x51), (y, 3, 0x51), (y, 3, 0x52), (other, 3, 0x51), (y, 2, 0x51), (y, 3, being_captured)]
+for turn, (to, rows, stream) in enumerate([*runs, (y, 3, 0)]):
+    x[:], to[:] = np.roll(given, turn, 0), -1
+    kernel.run(*([dense_tensor(one.ctypes.data, "f32", one[:rows].shape)] for one in (x, to)), stream)
+    assert (to[:rows] == np.roll(expected, turn, 0)[:rows]).all() and (to[rows:] == -1).all()
 kernel.check_finished_runs()
 kernel.close()
-assert (y == expected).all()
 """
 
 
-def test_a_model_runs_on_the_emulated_gpu(cli):
+def test_a_model_runs_on_the_emulated_gpu_and_a_repeated_run_is_one_graph(cli):
     model = toy_models.perceptron()
     emulate(cli)("tune", save(cli, model), "--target", "cuda", "--dim", "rows=3", "--budget", 0)
     assert_runs_right(cli, model, ROWS, "--target", "cuda")
     runtime = cli.binary.parents[1] / "lib/libautotune_runtime.so"
     command = [sys.executable, "-c", SERVE_ON_GPU, runtime, cli.store]
-    subprocess.run(command, env=cli.env | {"PYTHONPATH": str(ROOT / "bench")}, cwd=cli.folder, check=True)
+    variables = {"PYTHONPATH": ROOT / "tests/driver/cli", "FAKE_CUDA_LOG": cli.folder / "calls"}
+    for failure, graphs in (
+        ({}, ["0x51", "0x52", "0x0"]),
+        ({"FAKE_CUDA_FAIL": "cuGraphInstantiateWithFlags 2"}, []),
+    ):
+        (cli.folder / "calls").write_text("")
+        subprocess.run(command, env=cli.env | variables | failure, cwd=cli.folder, check=True)
+        log = (cli.folder / "calls").read_text()
+        assert re.findall(r"cuGraphLaunch stream=(\w+)", log) == graphs
+        assert log.count("cuStreamBeginCapture") == 1
+        assert log.count("cuMemAllocFromPoolAsync") == 7  # one for each run
+        assert log.endswith("live=0\n")

@@ -5,7 +5,8 @@ from kernel_specs import QUICKLY, searched, write_kernel
 
 SOURCE = """
 #include "gain.h"
-__kernel void parts(__global const float* x, __global float* partial, __local float* staged, int n, float shift) {
+__kernel void parts(__global const float* x, __global float* partial, __local float* staged,
+                    int n, float shift) {
 #if FAULT == 1
   no such statement;
 #endif
@@ -44,7 +45,9 @@ SPEC = {
 def write_opencl(cli, **changes):
     spec = write_kernel(cli, SOURCE, SPEC, **changes)
     (spec.parent / "gain.h").write_text("#define GAIN 2 /* in no bundle */")
-    plain = "void plain(const float* x, float* y, int n, float shift) { for (*y = 0; n--;) *y += 2 * x[n] + shift; }"
+    plain = """void plain(const float* x, float* y, int n, float shift) {
+      for (*y = 0; n--;) *y += 2 * x[n] + shift;
+    }"""
     (spec.parent / "plain.c").write_text(plain)
     return spec
 

@@ -28,7 +28,9 @@ LEVELS = {
     "symbols": {"n": {"max": 4}},
     "objective": {"minimize": "abs(LEVEL - n)"},
 }
-FLIP = "void flip(int n, int stride, const float* x, float* y) { while (n--) y[n] = -x[n] + 0 * LEVEL * stride; }"
+FLIP = """void flip(int n, int stride, const float* x, float* y) {
+  while (n--) y[n] = -x[n] + 0 * LEVEL * stride;
+}"""
 
 
 def printed_by(cli, body, *flags):
@@ -123,7 +125,9 @@ def test_a_tiling_is_passed_as_text_and_the_same_sources_come_from_the_cache(exa
 def test_quotes_keep_spaces_and_the_host_may_have_the_old_string_abi(example):
     (example.folder / "my folder").mkdir()
     (example.folder / "my folder/extra.h").write_text("#include <string>")
-    source = '#include <extra.h>\nstd::string name() { return A B; }\nextern "C" int size() { return name().size(); }'
+    source = """#include <extra.h>
+    std::string name() { return A B; }
+    extern "C" int size() { return name().size(); }"""
     (example.folder / "tiling.cpp").write_text(source)
     options = """-I"my folder" '-DA="a; b"' -DB="c" -D_GLIBCXX_USE_CXX11_ABI=0"""
     example(*GIVEN, "--stage", "host", "--compile-options", options)

@@ -42,4 +42,14 @@ static_assert(kAttributeMajor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
 static_assert(kAttributeMinor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 static_assert(kFunctionMaxDynamicShared == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
 static_assert(kHostAllocDeviceMap == CU_MEMHOSTALLOC_DEVICEMAP);
+static_assert(kPoolReleaseThreshold == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
+static_assert(kStreamNonBlocking == CU_STREAM_NON_BLOCKING);
+static_assert(kCaptureRelaxed == CU_STREAM_CAPTURE_MODE_RELAXED);
+static_assert(sizeof(PoolProperties) == sizeof(CUmemPoolProps) &&
+              alignof(PoolProperties) == alignof(CUmemPoolProps));
+static_assert(offsetof(PoolProperties, handle_types) == offsetof(CUmemPoolProps, handleTypes));
+static_assert(offsetof(PoolProperties, location_type) == offsetof(CUmemPoolProps, location.type));
+static_assert(offsetof(PoolProperties, device) == offsetof(CUmemPoolProps, location.id));
+static_assert(PoolProperties().allocation_type == CU_MEM_ALLOCATION_TYPE_PINNED);
+static_assert(PoolProperties().location_type == CU_MEM_LOCATION_TYPE_DEVICE);
 static_assert(kErrorOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY);

@@ -81,10 +81,14 @@ AT_INLINE I inside_depth(I depth, I k) {
 // arithmetic.
 template <class T, class P, class O>
 struct Relay {
-  static constexpr int kPitch = O::kLines + 4;
-  static constexpr int kElements = P::kDepth * kPitch;
+  static constexpr int kElements = P::kDepth * (O::kLines + 4);
   static constexpr int kAligned = 4 * sizeof(T) > 16 ? 2 : 4;
+  // The threads that deliver one line each get their own share of the banks.
+  static constexpr int kShare = 8 * kAligned * O::kWidth / P::kDepth;
+  static constexpr int kSkew = !O::kAlongDepth ? 0 : kShare > kAligned ? kShare : kAligned;
   vec<T, O::kWidth> held[(O::kLines * P::kDepth / O::kWidth + P::kThreads - 1) / P::kThreads];
+
+  static AT_INLINE u32 offset(u32 line, u32 k) { return k * O::kLines + k / O::kWidth * kSkew + line; }
 
   template <class I, class Read>
   AT_INLINE void fetch(Read read, Span<I> lines, I first, I depth) {
@@ -98,9 +102,9 @@ struct Relay {
     for_each_share<P, O>([&](int slot, u32 line, u32 k) AT_LAMBDA {
       const auto v = P::kWholeSteps || first + k < depth ? held[slot] : splat<O::kWidth>(T(0));
       if constexpr (O::kAlongDepth)
-        store_strided(tile + k * kPitch + line, kPitch, v);
+        store_strided(tile + offset(line, k), O::kLines, v);
       else
-        store<(O::kWidth < kAligned ? O::kWidth : kAligned), Space::Shared>(tile + k * kPitch + line, v);
+        store<(O::kWidth < kAligned ? O::kWidth : kAligned), Space::Shared>(tile + offset(line, k), v);
     });
   }
 };
@@ -144,10 +148,10 @@ AT_INLINE void register_product(Place<I> place, ReadA read_a, ReadB read_b, Fini
     AT_UNROLL for (int k = 0; k < P::kDepth; ++k) {
       vec<T, 4> right[Across];
       AT_UNROLL for (int j = 0; j < Across; ++j) {
-        right[j] = load<4, RelayB::kAligned>(tile_b + k * RelayB::kPitch + j * kColumnStep + column);
+        right[j] = load<4, RelayB::kAligned>(tile_b + RelayB::offset(j * kColumnStep + column, k));
       }
       AT_UNROLL for (int i = 0; i < Down; ++i) {
-        const vec<T, 4> left = load<4, RelayA::kAligned>(tile_a + k * RelayA::kPitch + i * kRowStep + row);
+        const vec<T, 4> left = load<4, RelayA::kAligned>(tile_a + RelayA::offset(i * kRowStep + row, k));
         AT_UNROLL for (int l = 0; l < 4; ++l) {
           AT_UNROLL for (int j = 0; j < Across; ++j) {
             sums[i * 4 + l][j] = add(splat<4>(left.lane[l]), right[j], sums[i * 4 + l][j]);
@@ -218,6 +222,11 @@ struct HalfTile {
   template <class I, class Copy>
   static AT_INLINE void fill(H* tile, Copy copy, Span<I> lines, I first, I depth) {
     for_each_share<P, O>([&](int, u32 line, u32 k) AT_LAMBDA {
+      // Eight threads write at once. If that is several rows, they take rows that share no bank.
+      if constexpr (constexpr int kRun = (kPitch - 8) / 8; O::kWidth == 8 && (kRun == 2 || kRun == 4)) {
+        u32& row = O::kAlongDepth ? line : k;
+        row = row / 8 * 8 + row % (8 / kRun) * kRun + row % 8 / (8 / kRun);
+      }
       copy(inside<O>(lines, line), inside_depth<P, O, I>(depth, first + k), tile + offset(line, k),
            P::kWholeSteps || first + k < depth);
     });
@@ -281,23 +290,31 @@ AT_INLINE void tensor_product(Place<I> place, CopyA copy_a, CopyB copy_b, Finish
 
   // A fragment holds pairs of elements. Going through shared memory gives the epilogue whole vectors.
   constexpr int kPitch = P::B::kLines + 8;
-  f32* const results = reinterpret_cast<f32*>(shared_memory());
+  constexpr int N = P::kResultWidth;
+  // A vector of eight is read in halves. The first halves lie together, so that no two share a bank.
+  const auto result = [](u32 i, u32 j) AT_LAMBDA {
+    return reinterpret_cast<f32*>(shared_memory()) + i * kPitch +
+           (N == 8 ? j / 4 % 2 * (kPitch / 2) + j / 8 * 4 + j % 4 : j);
+  };
   await_copies<0>();
   barrier();
   AT_UNROLL for (int i = 0; i < Down * 2; ++i) {
     AT_UNROLL for (int j = 0; j < Across * 2; ++j) {
       const f32* pair = sums[i / 2][j] + i % 2 * 2;
-      store<2, Space::Shared>(results + (row + 8 * i + lane / 4) * kPitch + column + 8 * j + lane % 4 * 2,
+      store<2, Space::Shared>(result(row + 8 * i + lane / 4, column + 8 * j + lane % 4 * 2),
                               vec<f32, 2>{{pair[0], pair[1]}});
     }
   }
   barrier();
-  constexpr int N = P::kResultWidth;
   AT_KEEP_LOOP for (u32 at = thread_index() * N; at < P::A::kLines * P::B::kLines; at += P::kThreads * N) {
     const u32 i = at / P::B::kLines, j = at % P::B::kLines;
     const I m = place.rows.first + i, n = place.columns.first + j;
     if (m < place.rows.count && n < place.columns.count) {
-      finish(m, n, load<N, (N < 4 ? N : 4)>(results + i * kPitch + j));
+      constexpr int kPart = N < 4 ? N : 4;
+      vec<vec<f32, kPart>, N / kPart> parts;
+      AT_UNROLL for (int part = 0; part < N / kPart; ++part) parts.lane[part] =
+          load<kPart, kPart>(result(i, j + 4 * part));
+      finish(m, n, bit_cast<vec<f32, N>>(parts));
     }
   }
 }

@@ -53,13 +53,16 @@ AT_INLINE vec<T, N> reduce_team(F combine, vec<T, N> v, char* exchange) {
     constexpr int kReaders = kWarps < kPerWarp ? kWarps : kPerWarp;
     const u32 thread = thread_index();
     const u32 member = thread / Stride % Members;
-    auto* const slots = reinterpret_cast<vec<T, N>*>(exchange) +
-                        thread / (Stride * Members) * (Stride * kWarps) + thread % Stride;
-    if (member % kPerWarp == 0) slots[member / kPerWarp * Stride] = v;
+    struct alignas(sizeof v < 16 ? sizeof v : 16) Slot {  // which moves in wide accesses
+      vec<T, N> value;
+    };
+    auto* const slots =
+        reinterpret_cast<Slot*>(exchange) + thread / (Stride * Members) * (Stride * kWarps) + thread % Stride;
+    if (member % kPerWarp == 0) slots[member / kPerWarp * Stride] = {v};
     barrier();
-    v = slots[member % kReaders * Stride];
+    v = slots[member % kReaders * Stride].value;
     AT_UNROLL for (int warp = kReaders; warp < kWarps; warp += kReaders) {
-      v = combine(v, slots[(warp + member % kReaders) * Stride]);
+      v = combine(v, slots[(warp + member % kReaders) * Stride].value);
     }
     v = reduce_in_warp<kReaders, Stride>(combine, v);
   }

@@ -6,7 +6,7 @@
 #define __global__
 #define __device__
 #define __constant__
-#define __shared__ static  // one block runs at a time
+#define __shared__ [[gnu::section("emulated_shared")]] static  // one block runs at a time
 #define __launch_bounds__(...)
 #define __syncthreads() emulator::services->barrier()
 #define gridDim emulator::services->grid_extent

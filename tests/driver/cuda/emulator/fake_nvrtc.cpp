@@ -1,14 +1,17 @@
 // A test double of NVRTC. It compiles a CUDA source for the CPU, into a library under $FAKE_CUDA_FOLDER. The
-// "CUBIN" and the "PTX" are each a line that names their kind, their architecture and that library.
+// "CUBIN" and the "PTX" each start with a line that names their kind, architecture, version and library.
 //
-// $FAKE_NVRTC_SPILLS and $FAKE_NVRTC_BREAKS hold text. A source that contains the first reports spills, and
-// in one that contains the second, barriers are left out.
+//   FAKE_NVRTC_SPILLS   a source that contains this text reports spills
+//   FAKE_NVRTC_MINOR    the version is 13 and this; 0 unless set
+//   FAKE_CUDA_WATCH     if set, the kernels report their loads and stores, as watch.h describes
+#include <dlfcn.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -30,6 +33,22 @@ bool holds_text_of(const std::string& source, const char* variable) {
   return text != nullptr && source.find(text) != std::string::npos;
 }
 
+std::string own_folder() {
+  Dl_info where;
+  dladdr(kArchitectures, &where);
+  return std::filesystem::path(where.dli_fname).parent_path();
+}
+
+int minor_version() {
+  const char* text = std::getenv("FAKE_NVRTC_MINOR");
+  return text != nullptr ? std::stoi(text) : 0;
+}
+
+std::string export_entry(const std::string& symbol, const std::string& kernel, const std::string& threads) {
+  return fmt::format("\nextern \"C\" const emulator::Entry {0}_entry = emulator::entry_of<{1}>({1}, {2});\n",
+                     symbol, kernel, threads);
+}
+
 // An entry for each kernel, and the report that the assembler would give.
 std::string entries_for(Program& program) {
   const std::string& source = program.source;
@@ -38,11 +57,7 @@ std::string entries_for(Program& program) {
     const std::size_t open = source.find('(', at), close = source.find(')', at);
     at = source.find('(', close);
     const std::string name = source.substr(close + 2, at - close - 2);
-    entries += fmt::format(
-        "extern \"C\" const emulator::Entry {0}_entry = {{{1}, [](emulator::Services* services, void** "
-        "parameters) "
-        "{{ emulator::call({0}, services, parameters); }}}};\n",
-        name, source.substr(open + 1, close - open - 1));
+    entries += export_entry(name, name, source.substr(open + 1, close - open - 1));
     program.log += fmt::format(
         "ptxas info    : Compiling entry function '{0}' for 'sm_90'\nptxas info    : Function properties for "
         "{0}\n"
@@ -55,11 +70,7 @@ std::string entries_for(Program& program) {
 
 // $FAKE_NVRTC_VARIABLE names a __constant__ variable of the kernel's.
 std::string exports_for(const std::string& entry) {
-  std::string text = fmt::format(
-      "\nextern \"C\" const emulator::Entry lowered_entry = {{1024, [](emulator::Services* services, void** "
-      "parameters) "
-      "{{ emulator::call({}, services, parameters); }}}};\n",
-      entry);
+  std::string text = export_entry("lowered", entry, "1024");
   if (const char* name = std::getenv("FAKE_NVRTC_VARIABLE"))
     text += fmt::format("extern \"C\" const emulator::Variable {0}_variable = {{&{0}, sizeof {0}}};\n", name);
   return text;
@@ -82,7 +93,8 @@ extern "C" {
 
 int nvrtcVersion(int* major, int* minor) {
   *major = 13;
-  return *minor = 0;
+  *minor = minor_version();
+  return 0;
 }
 int nvrtcGetNumSupportedArchs(int* count) {
   *count = std::size(kArchitectures);
@@ -119,8 +131,10 @@ int nvrtcCompileProgram(Program* program, int count, const char* const* options)
     if (option.starts_with("--gpu-architecture=sm_")) architecture = option.substr(option.find('_') + 1);
     if (option == "--fmad=false") contraction = "off";
   }
+  // The compiler's hooks for ThreadSanitizer call watch.cpp.
+  if (std::getenv("FAKE_CUDA_WATCH") != nullptr)
+    includes += " -fsanitize=thread -l:libcuda.so.1 -L'" + own_folder() + "'";
   std::string source = "#include \"autotune/cuda/hardware.h\"\n";
-  if (holds_text_of(program->source, "FAKE_NVRTC_BREAKS")) source += "#define barrier() thread_index()\n";
   if (program->entry.empty()) {
     source += program->source + entries_for(*program);
   } else {
@@ -136,14 +150,16 @@ int nvrtcCompileProgram(Program* program, int count, const char* const* options)
   const std::string command = fmt::format(
       "'{0}' -std=c++17 -O{4} -ffp-contract={5} -fno-strict-aliasing -fno-exceptions -nostdinc -nostdlib -w "
       "-fPIC -shared "
-      "-I'{1}'{2} '{3}.cpp' -o '{3}.so' -lm -lc 2> '{3}.log'",
+      "'{3}.cpp' -I'{1}'{2} -o '{3}.so' -lm -lc 2> '{3}.log'",
       EMULATOR_COMPILER, EMULATOR_FOLDER, includes, stem, level ? level : "0", contraction);
   if (std::system(command.c_str()) != 0) {  // NOLINT(cert-env33-c)
     program->log = autotune::try_read_file(stem + ".log").value_or("the compiler did not start");
     return kCompilationFailed;
   }
-  program->cubin = fmt::format("cubin {} {}.so", architecture, stem);
-  program->ptx = fmt::format("ptx {} {}.so", architecture, stem);
+  const std::string line = fmt::format("{} {} {}.so\n", architecture, 13000 + 10 * minor_version(), stem);
+  program->cubin = "cubin " + line;
+  program->ptx = fmt::format("ptx {}// Cuda compilation tools, release 13.{}, V13\n.target sm_{}\n", line,
+                             minor_version(), architecture);
   return 0;
 }
 

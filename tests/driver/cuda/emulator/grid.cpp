@@ -9,6 +9,7 @@
 #include <csetjmp>
 #include <csignal>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <new>
@@ -18,6 +19,7 @@
 #include <vector>
 
 #include "runtime/base/dtype.h"
+#include "watch.h"
 
 namespace emulator {
 namespace {
@@ -37,6 +39,7 @@ struct Fiber {
   Guarded stack{kStackBytes, kPage};
   std::jmp_buf state{};
   bool started = false;
+  long barriers = 0;
   std::vector<Copy> open_copies;
   std::deque<std::vector<Copy>> committed_copies;
 };
@@ -56,6 +59,7 @@ struct Machine {
   std::vector<unsigned> at_barrier;
   unsigned finished = 0;
   unsigned orders = 0;
+  long skipped_barrier = -1;
   std::mt19937 random;
   std::jmp_buf scheduler{};
   sigjmp_buf escape{};
@@ -86,8 +90,12 @@ void release(std::vector<unsigned>& threads) {
 }
 
 void barrier() {
+  if (own_fiber().barriers++ == machine.skipped_barrier) return;
   machine.at_barrier.push_back(machine.services.thread);
-  if (machine.at_barrier.size() == machine.launch->threads) release(machine.at_barrier);
+  if (machine.at_barrier.size() == machine.launch->block.count()) {
+    release(machine.at_barrier);
+    watch_barrier();
+  }
   suspend();
 }
 
@@ -119,6 +127,8 @@ void check_shared_chunk(const void* address) {
 void copy_async(void* to, const void* from, bool live) {
   check_shared_chunk(to);
   check_aligned(from, kChunk);
+  if (live) watch_access(from, kChunk, Access::Read, __builtin_return_address(0));
+  watch_access(to, kChunk, Access::Write, __builtin_return_address(0));
   std::memset(to, 0xff, kChunk);
   own_fiber().open_copies.push_back({to, live ? from : nullptr});
 }
@@ -127,8 +137,10 @@ void commit_copies() { own_fiber().committed_copies.push_back(std::exchange(own_
 
 void await_copies(int pending) {
   for (auto& groups = own_fiber().committed_copies; groups.size() > pending; groups.pop_front()) {
-    for (const Copy& copy : groups.front())
+    for (const Copy& copy : groups.front()) {
+      watch_access(copy.to, kChunk, Access::Write, nullptr);
       copy.from ? std::memcpy(copy.to, copy.from, kChunk) : std::memset(copy.to, 0, kChunk);
+    }
   }
 }
 
@@ -136,6 +148,7 @@ void await_copies(int pending) {
 // % 4.
 void load_matrices(unsigned* to, const void* row, bool transposed) {
   check_shared_chunk(row);
+  watch_access(row, kChunk, Access::Read, __builtin_return_address(0));
   const unsigned group = machine.services.thread % kLanes / 4, pair = machine.services.thread % 4;
   Offer mine{};
   std::memcpy(mine.words, row, kChunk);
@@ -170,6 +183,7 @@ void mma(bool is_bf16, float* c, const unsigned* a, unsigned b0, unsigned b1) {
 // A fiber serves the same thread number in every block.
 void fiber_main() {
   while (true) {
+    own_fiber().barriers = 0;
     own_fiber().open_copies.clear();
     own_fiber().committed_copies.clear();
     machine.launch->entry.run(&machine.services, machine.launch->parameters);
@@ -202,14 +216,15 @@ void run_block(unsigned block) {
   machine.finished = 0;
   ++machine.orders;
   std::memset(machine.services.shared, 0xff, launch.shared_bytes);
-  machine.runnable = numbers_below(launch.threads);
+  machine.runnable = numbers_below(launch.block.count());
   arrange(machine.runnable, machine.orders);
   while (!machine.runnable.empty()) {
     const unsigned thread = machine.runnable.back();
     machine.runnable.pop_back();
     resume(thread);
   }
-  if (machine.finished != launch.threads) raise_fault("some threads wait for others that never come");
+  if (machine.finished != launch.block.count()) raise_fault("some threads wait for others that never come");
+  if (const char* race = watch_end_of_block()) raise_fault(race);
 }
 
 }  // namespace
@@ -245,10 +260,14 @@ std::string run_grid(const Launch& launch) {
                       autotune::float_to_bf16,
                       launch.grid,
                       launch.block};
-  while (machine.fibers.size() < launch.threads) machine.fibers.emplace_back();
-  machine.warps.assign((launch.threads + kLanes - 1) / kLanes, {});
-  std::vector<unsigned> blocks = numbers_below(launch.blocks);
+  while (machine.fibers.size() < launch.block.count()) machine.fibers.emplace_back();
+  machine.warps.assign((launch.block.count() + kLanes - 1) / kLanes, {});
+  std::vector<unsigned> blocks = numbers_below(launch.grid.count());
+  if (std::getenv("FAKE_CUDA_SAMPLE") != nullptr && blocks.size() > 3)
+    blocks = {0, blocks[blocks.size() / 2], blocks.back()};
   arrange(blocks, machine.random());
+  if (const char* number = std::getenv("FAKE_CUDA_SKIP")) machine.skipped_barrier = std::stol(number);
+  start_watch(launch, machine.services);
 
   struct sigaction ours{};
   struct sigaction before{};
@@ -258,6 +277,7 @@ std::string run_grid(const Launch& launch) {
     for (const unsigned block : blocks) run_block(block);
   }
   sigaction(SIGSEGV, &before, nullptr);
+  end_watch();
   machine.launch = nullptr;
   return machine.fault ? machine.fault : "";
 }

@@ -28,16 +28,19 @@ class Guarded {
 
 struct Launch {
   const Entry& entry;
-  unsigned blocks;
-  unsigned threads;
-  unsigned shared_bytes;
-  void** parameters;
+  const std::string& name;
   Extent grid;
   Extent block;
+  unsigned shared_bytes;
+  void** parameters;
 };
 
 // Threads and blocks run in an order that changes from block to block: forwards, backwards or shuffled. Each
 // thread runs for as long as it can, so that a missing barrier shows. Returns the fault, if there was one.
+//
+//   FAKE_CUDA_SAMPLE   if set, only the first, a middle and the last block run
+//   FAKE_CUDA_SKIP     each thread passes its barrier of this number, counting from 0, as if it were not
+//   there
 std::string run_grid(const Launch& launch);
 
 }  // namespace emulator

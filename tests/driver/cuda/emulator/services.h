@@ -11,6 +11,8 @@ struct Offer {
 
 struct Extent {
   unsigned x, y, z;
+
+  unsigned count() const { return x * y * z; }
 };
 
 struct Services {
@@ -37,6 +39,8 @@ struct Services {
 struct Entry {
   unsigned most_threads;
   void (*run)(Services* services, void** parameters);
+  const unsigned* parameter_bytes;  // ends with 0
+  char *shared_begin, *shared_end;  // the module's __shared__ variables
 };
 
 struct Variable {

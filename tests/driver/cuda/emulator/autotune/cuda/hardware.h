@@ -30,18 +30,29 @@ void* memcpy(void*, const void*, __SIZE_TYPE__) noexcept;
 inline double rsqrt(double x) { return 1 / sqrt(x); }
 inline float rsqrtf(float x) { return float(rsqrt(x)); }
 
+// The linker defines these if there is such a section.
+// NOLINTNEXTLINE
+extern "C" __attribute__((weak, visibility("hidden"))) char __start_emulated_shared[],
+    __stop_emulated_shared[];
+
 namespace emulator {
 
 inline Services* services;
 
+template <class... T>
+constexpr unsigned kSizes[] = {sizeof(T)..., 0};
+
 // As the driver does: each parameter is as many bytes as the kernel declares, from the address given for it.
-template <class... Parameter>
-void call(void (*kernel)(Parameter...), Services* given, void** parameters) {
-  services = given;
-  struct Caller {
-    Caller(void (*callee)(Parameter...), Parameter... values) { callee(values...); }
+template <auto Kernel, class... Parameter>
+constexpr Entry entry_of(void (*)(Parameter...), unsigned most_threads) {
+  const auto run = [](Services* given, void** parameters) {
+    services = given;
+    struct Caller {
+      Caller(Parameter... values) { Kernel(values...); }
+    };
+    Caller{*static_cast<Parameter*>(*parameters++)...};  // braces fix the order
   };
-  Caller{kernel, *static_cast<Parameter*>(*parameters++)...};  // braces fix the order
+  return {most_threads, run, kSizes<Parameter...>, __start_emulated_shared, __stop_emulated_shared};
 }
 
 }  // namespace emulator
