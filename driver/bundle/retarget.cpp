@@ -57,8 +57,10 @@ class Retargeting {
   Retargeting(Builder& builder, BuildFiles& files)
       : builder_(builder), files_(files), can_run_(runs_here(builder.target())) {
     if (can_run_) return;
-    builder.settings().note(fmt::format("this machine cannot run {} code, so {} gets one config, untimed",
-                                        builder.target().name, builder.op().info().identifier));
+    builder.settings().note(
+        fmt::format("this machine cannot run {} code, so {} gets one config, untimed and {}",
+                    builder.target().name, builder.op().info().identifier,
+                    is_emulated(builder.target()) ? "verified in an emulator" : "never run"));
   }
 
   void rebuild(Bucket& bucket, const TuneResult& tuned, bool same_device) {

@@ -29,6 +29,10 @@ tuner::Verdict verdict_of_running(const Store& store, const Manifest& manifest, 
   try {
     const std::unique_ptr<Workload> op = restore_op(store, manifest.op);
     Builder builder(op->whole(), settings_of_build(op->whole(), manifest, settings));
+    if (builder.target().is_host() && !gives_results_here(builder.target())) {
+      settings.note(fmt::format("this machine cannot run {} code, so that build of {} has never run",
+                                manifest.build.target, op->info().identifier));
+    }
     return verify_default(builder, result.sizes, {ranked.library, ranked.config});
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Unavailable) return {};  // this machine lacks the means to tell

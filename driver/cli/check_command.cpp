@@ -117,7 +117,7 @@ int check_ops(const Arguments& arguments) {
   driver::CheckOptions options = check_options_from(arguments);
   const CheckCases cases = read_check_cases(arguments, options.inputs);
   const std::vector<std::string> targets = listed_values(arguments, "target");
-  for (const std::string& target : targets) driver::require_runnable(driver::parse_target(target));
+  for (const std::string& target : targets) driver::require_results(driver::parse_target(target));
   if (!options.save_path.empty()) {
     if (cases.ops.size() > 1) bad_input("--save takes one op, dtype and layout");
     for (const auto& sources : {arguments.operands, arguments.texts("input"), arguments.texts("expect")}) {

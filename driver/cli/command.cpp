@@ -94,7 +94,7 @@ std::vector<Option> with_build_options(std::vector<Option> options) {
       options.end(),
       {
           {"target", "TARGET",
-           "or --soc-version: cpu (the default), cpu:x86-64 with -v2, -v3 or -v4, cuda, cuda:sm_90",
+           "or --soc-version: cpu (the default), cpu:x86-64[-v2|-v3|-v4], cpu:aarch64, cuda, cuda:sm_90",
            AlsoInEnvironment},
           {"threads", "N", "threads for the kernel (default: the cores that this process may use)",
            AlsoInEnvironment},

@@ -313,7 +313,7 @@ void check(const Workload& workload, const Settings& settings, const CheckOption
     return check_pieces(workload, workload.plan_sizes(options.dims), settings, options, report);
   workload.require_whole();
   Builder builder(workload.whole(), settings);
-  require_runnable(builder.target());
+  require_results(builder.target());
   std::optional<std::vector<Tensor>> inputs;
   std::vector<SymbolValues> points;
   if (options.inputs.empty()) {

@@ -64,7 +64,7 @@ TuneResult defer_one(const DeferredOp& deferred, const Settings& settings) {
     require_right_default(builder, bucket.sizes, chosen.kernel);
   }
   details["defer_calls"] = deferred.calls;
-  details["verified"] = runs_here(builder.target());
+  details["verified"] = gives_results_here(builder.target());
   const RankedResult ranked{.config = chosen.kernel.config, .library = chosen.kernel.library};
   return commit_bucket(builder, bucket, {&ranked, 1}, details.dump(), true);
 }

@@ -104,7 +104,7 @@ RunResult run(const Workload& workload, const Settings& settings, GivenInputs in
   workload.require_whole();
   const Op& op = workload.whole();
   Builder builder(op, settings);
-  require_runnable(builder.target());
+  require_results(builder.target());
   BoundInputs bound = bind_inputs(op, std::move(inputs), dims);
   const ChosenKernel chosen = ready_kernels(workload, builder, bound.sizes, {&choice, 1}).front();
   verify_if_fallback(builder, bound.sizes, choice, chosen);

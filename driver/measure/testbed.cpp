@@ -22,6 +22,7 @@ constexpr double kMinFirstCallTimeoutSeconds = 5;
 constexpr double kSlowestKernelBytesPerSecond = 100e3;
 constexpr double kMinCallTimeoutSeconds = 2;
 constexpr double kGpuOverheadSeconds = 10;  // to load a module, and to flush the cache for each batch
+constexpr double kEmulatorOverheadSeconds = 60;
 constexpr double kSlowestMemoryBytesPerSecond = 50e6;
 constexpr std::int64_t kMaxRotationBytes = 256 << 20;
 constexpr int kLeastRacedRuns = 4;
@@ -33,6 +34,10 @@ constexpr const char* kAlignmentHint =
 Operand operand_for(std::string_view role, const TensorSpec& spec, const SymbolValues& sizes) {
   return {fmt::format("{} {}", role, quote_name(spec.name)), spec.dtype, evaluate(spec.shape, sizes),
           evaluate(spec.strides, sizes), spec.into.value_or(-1)};
+}
+
+std::string run_worker_for(const Target& target) {
+  return is_emulated(target) ? target.toolchain->traits.emulated_worker : require_worker(kWorkerProgram);
 }
 
 std::int64_t dense_bytes(const Operand& operand) {
@@ -50,7 +55,7 @@ Testbed::Testbed(Builder& builder, const SymbolValues& sizes, Case first)
       passed_inputs_(builder.op().signature().inputs.size() - builder.op().info().values.size()),
       reference_is_code_(builder.op().info().reference == "entry" ||
                          builder.op().info().reference == "default"),
-      worker_({require_worker(kWorkerProgram), "run", builder.scratch_folder(), shared_.descriptor()}),
+      worker_({run_worker_for(builder.target()), "run", builder.scratch_folder(), shared_.descriptor()}),
       first_timeout_seconds_(kFirstCallTimeoutSeconds) {
   const Signature& signature = builder.op().signature();
   for (const TensorSpec& input : signature.inputs)
@@ -74,6 +79,7 @@ Testbed::Testbed(Builder& builder, const SymbolValues& sizes, Case first)
   overhead_seconds_ =
       0.1 + (tensor_bytes(signature, sizes) + setup_.rotation_bytes) / kSlowestMemoryBytesPerSecond;
   if (!on_host_) overhead_seconds_ += kGpuOverheadSeconds;
+  if (is_emulated(builder.target())) overhead_seconds_ += kEmulatorOverheadSeconds;
   setup_.verifier = first.verifier;
   add_case(std::move(first));
 }

@@ -285,7 +285,7 @@ std::vector<Finding> Verifier::verify_to_ship(std::span<const Built> kernels) {
 tuner::Verdict verify_default(Builder& builder, const SymbolValues& sizes, const Built& kernel) {
   const KnownFailures known(builder);
   if (tuner::Verdict verdict = known.verdict(kernel.config); !verdict.ok()) return verdict;
-  if (!runs_here(builder.target())) return verify_for_this_machine(builder, sizes, kernel.config);
+  if (!gives_results_here(builder.target())) return verify_for_this_machine(builder, sizes, kernel.config);
   if (builder.op().info().is_users_kernel() || known.has_counterexamples()) {
     Verifier verifier(builder, sizes);
     require_default_is_not_outvoted(builder, verifier);

@@ -1,7 +1,6 @@
 // The CPU features that the builder's libraries need.
 #include <algorithm>
 #include <array>
-#include <functional>
 #include <set>
 
 #include "driver/op/build_settings.h"
@@ -13,7 +12,8 @@ namespace autotune::driver {
 std::vector<std::string> Builder::added_features(const CompiledFeatures& compiled, const CompileJob& job) {
   if (!target_.is_host()) return {};
   if (!compiled.are_known) {
-    // All that is known of such code is that this machine runs it.
+    // All that is known of such code is that this machine runs it, if it is for this kind.
+    if (target_.architecture != host_cpu().architecture) return {};
     const auto adds = [&](const std::string& flag) {
       return may_add_cpu_features(flag) &&
              std::ranges::count(target_.toolchain->traits.host_flags, flag) == 0;
@@ -27,7 +27,9 @@ std::vector<std::string> Builder::added_features(const CompiledFeatures& compile
   std::ranges::copy_if(compiled.used, std::back_inserter(features), [&](const std::string& feature) {
     return !is_verified || missing_cpu_features({&feature, 1}).empty();
   });
-  std::erase_if(features, std::not_fn(can_detect_cpu_feature));
+  std::erase_if(features, [&](const std::string& feature) {
+    return !can_detect_cpu_feature(target_.architecture, feature);
+  });
   return features;
 }
 

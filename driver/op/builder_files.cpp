@@ -89,7 +89,9 @@ std::vector<std::string> Builder::device_flags(const codegen::Sources& sources,
 CompileJob Builder::write_job(const std::string& hash, const codegen::Sources& sources,
                               const std::vector<std::string>& flags) {
   const std::string folder = scratch_folder() + "/" + hash;
-  CompileJob job{.library = folder + ".so", .has_all_headers = op_.info().is_users_kernel()};
+  CompileJob job{.library = folder + ".so",
+                 .has_all_headers = op_.info().is_users_kernel(),
+                 .foreign_triple = target_.toolchain->traits.foreign_triple};
   for (const std::string& unit : write_sources(folder, sources)) {
     job.units.push_back({unit, unit + ".o", host_flags(sources, flags, compilers().include_folder)});
   }

@@ -22,8 +22,11 @@ struct CompileJob {
   bool is_part = false;                 // of a library, so that it may after all
   std::vector<std::string> link_flags;  // -l, -L and -fopenmp
   bool has_all_headers = false;         // so the environment, which the op's id does not cover, must add none
+  std::string foreign_triple;           // empty if the library is for this machine's architecture
 
-  void fields(auto& visit) { visit(units, library, link_cxx_library, is_part, link_flags, has_all_headers); }
+  void fields(auto& visit) {
+    visit(units, library, link_cxx_library, is_part, link_flags, has_all_headers, foreign_triple);
+  }
 };
 
 // The CPU features of a library, named as Clang names them.

@@ -57,6 +57,13 @@ Target parse_target(std::string_view name);
 inline void require_runnable(const Target& target) { target.toolchain->require_runnable(); }
 bool runs_here(const Target& target);
 
+// The same for work that needs a kernel's results and not its time, which an emulator can give.
+inline bool is_emulated(const Target& target) { return !target.toolchain->traits.emulated_worker.empty(); }
+inline bool gives_results_here(const Target& target) { return is_emulated(target) || runs_here(target); }
+inline void require_results(const Target& target) {
+  if (!is_emulated(target)) require_runnable(target);
+}
+
 // For picking among builds, where an accelerator's bare name stands for all of its kind and needs none here.
 std::string target_pattern(std::string_view name);
 bool matches_target(std::string_view pattern, std::string_view target);

@@ -44,6 +44,9 @@ class Toolchain {
     std::string_view device_compiler;
     std::string_view device_part_suffix = "so";  // of the kernel, built alone
     bool has_floor = true;
+    std::string foreign_triple;  // of the host code, unless that is for this machine's architecture
+    // Starts a run worker of that architecture in an emulator, whose results count, but not its times.
+    std::string emulated_worker;
   };
 
   explicit Toolchain(Traits traits) : traits(std::move(traits)) {}

@@ -1,6 +1,5 @@
 // The worker that links no LLVM. It runs candidates, or drives a compiler of the system's or of a device's.
 #include <cstdlib>
-#include <map>
 
 #include "driver/core/message.h"
 #include "driver/core/serve.h"
@@ -25,17 +24,6 @@ int main(int argc, char** argv) {
                             : target_kind(compiler).compile_device_code(job));
     });
   }
-  const std::map<std::string, decltype(&make_host_runner)> makers = {
-      {"cpu", make_host_runner}, {"opencl", make_host_runner}, {"cuda", make_cuda_runner}};
-  std::unique_ptr<Runner> runner;
-  serve(scratch_folder, [&](std::string_view request) -> std::string {
-    try {
-      if (runner) return encode(runner->answer(decode<RunRequest>(request)));
-      const auto setup = decode<RunSetup>(request);
-      runner = makers.at(setup.device)(setup);
-      return "";
-    } catch (const std::exception& error) {
-      return runner ? encode(RunReply{autotune::tuner::Status::Crash, error.what()}) : error.what();
-    }
-  });
+  serve_runs(scratch_folder,
+             {{"cpu", make_host_runner}, {"opencl", make_host_runner}, {"cuda", make_cuda_runner}});
 }

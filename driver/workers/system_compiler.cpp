@@ -46,6 +46,9 @@ CompileResult run_system_compiler(const std::string& program, const CompileJob& 
   if (job.has_all_headers) forget_header_variables();
   CompileResult result;
   std::vector<std::string> link = {program, "-shared", "-Wl,--as-needed", "-o", job.library};
+  // The system's own linker knows only its architecture.
+  if (!job.foreign_triple.empty())
+    link.insert(link.end(), {"--target=" + job.foreign_triple, "-fuse-ld=lld"});
   if (!job.is_part) link.emplace_back("-Wl,-z,defs");
   if (job.link_cxx_library) link.emplace_back("-Wl,--gc-sections");
   for (const CompileUnit& unit : job.units) {

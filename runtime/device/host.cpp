@@ -15,9 +15,8 @@ namespace {
 constexpr std::align_val_t kHostAlignment{AUTOTUNE_BUFFER_ALIGNMENT};
 
 std::string best_cpu_level(int /*ordinal*/) {
-  for (const std::string level : {"x86-64-v4", "x86-64-v3", "x86-64-v2", "x86-64"}) {
-    if (host_cpu().architecture == "x86-64" && missing_cpu_features(*cpu_level_features(level)).empty())
-      return "cpu:" + level;
+  for (const std::string level : {"x86-64-v4", "x86-64-v3", "x86-64-v2", "x86-64", "aarch64"}) {
+    if (missing_cpu_features(*cpu_level_features(level)).empty()) return "cpu:" + level;
   }
   return "cpu";
 }

@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "runtime/system/cpu.h"
+
 namespace autotune {
 namespace {
 
@@ -59,6 +61,13 @@ std::string why_abi_is_unknown(std::string_view library) {
   if (version == AUTOTUNE_KERNEL_ABI_VERSION) return "";
   return fmt::format("has ABI version {}, and this release calls version {}", version,
                      AUTOTUNE_KERNEL_ABI_VERSION);
+}
+
+std::string why_architecture_differs(std::string_view library) {
+  const int machine = library.starts_with(ELFMAG) ? record_at<Elf64_Ehdr>(library, 0).e_machine : EM_NONE;
+  const std::string_view its = machine == EM_X86_64 ? "x86-64" : machine == EM_AARCH64 ? "aarch64" : "";
+  const std::string& ours = host_cpu().architecture;
+  return its.empty() || its == ours ? "" : fmt::format("is for {}, and this machine is {}", its, ours);
 }
 
 }  // namespace autotune

@@ -13,4 +13,7 @@ std::optional<int> declared_abi_version(std::string_view library);
 // Empty unless the library declares a version that this release cannot call.
 std::string why_abi_is_unknown(std::string_view library);
 
+// Empty unless it is for another kind of CPU, which the loader would report as a missing file.
+std::string why_architecture_differs(std::string_view library);
+
 }  // namespace autotune

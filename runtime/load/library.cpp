@@ -14,8 +14,10 @@ KernelLibrary::KernelLibrary(const std::string& path)
     : KernelLibrary(path, try_read_file(path).value_or("")) {}
 
 KernelLibrary::KernelLibrary(const std::string& path, std::string_view contents) {
-  if (const std::string why = why_abi_is_unknown(contents); !why.empty())
-    fail(ErrorKind::WorkFailed, "{} {}", path, why);
+  for (const auto why_not : {why_architecture_differs, why_abi_is_unknown}) {
+    if (const std::string why = why_not(contents); !why.empty())
+      fail(ErrorKind::WorkFailed, "{} {}", path, why);
+  }
   // Without a slash, the loader would search the system's folders.
   const std::string file = path.find('/') == std::string::npos ? "./" + path : path;
   handle_ = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);

@@ -11,6 +11,7 @@
 #include <limits>
 
 #include "runtime/base/error.h"
+#include "runtime/system/arm_cpu.h"
 #include "runtime/system/files.h"
 
 #ifdef __x86_64__
@@ -205,17 +206,15 @@ std::vector<std::string> detect_all_features() {
   return x86_features(cpuid, kFurtherX86Features, host_cpu().features);
 }
 
+#elif defined(__aarch64__)
+
+CpuInfo detect_cpu() { return detect_arm_cpu(); }
+std::vector<std::string> detect_all_features() { return detect_arm_features(); }
+
 #else
 
+CpuInfo detect_cpu() { return {"unknown", "unknown"}; }
 std::vector<std::string> detect_all_features() { return {}; }
-
-CpuInfo detect_cpu() {
-#ifdef __aarch64__
-  return {"aarch64", "aarch64"};
-#else
-  return {"unknown", "unknown"};
-#endif
-}
 
 #endif
 
@@ -264,6 +263,7 @@ const CpuInfo& host_cpu() {
 }
 
 std::optional<std::vector<std::string>> cpu_level_features(std::string_view level) {
+  if (level == "aarch64") return std::vector{std::string(kNeon)};
   constexpr std::array<std::string_view, 4> kLevels = {"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
   const auto number = std::find(kLevels.begin(), kLevels.end(), level) - kLevels.begin() + 1;
   if (number > std::ssize(kLevels)) return std::nullopt;
@@ -285,9 +285,10 @@ std::vector<std::string> missing_cpu_features(std::span<const std::string> neede
   return missing;
 }
 
-bool can_detect_cpu_feature(std::string_view name) {
+bool can_detect_cpu_feature(std::string_view architecture, std::string_view name) {
+  if (architecture == "aarch64") return is_arm_feature(name);
   const auto is_it = [&](const X86Feature& feature) { return feature.name == name; };
-  return host_cpu().architecture == "x86-64" &&
+  return architecture == "x86-64" &&
          (std::ranges::any_of(kX86Features, is_it) || std::ranges::any_of(kFurtherX86Features, is_it));
 }
 

@@ -23,16 +23,16 @@ struct CpuInfo {
   bool has(std::string_view feature) const;
 };
 
-// $AUTOTUNE_DISABLE_CPU_FEATURES, a list split by commas, hides features, and with them all that need them.
+// $AUTOTUNE_DISABLE_CPU_FEATURES, a list split by commas, hides x86 features, and all that need them.
 const CpuInfo& host_cpu();
 
-// The sorted features of "x86-64", "x86-64-v2", "x86-64-v3" or "x86-64-v4".
+// The sorted features of "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4" or "aarch64".
 std::optional<std::vector<std::string>> cpu_level_features(std::string_view level);
 
 // Those of `needed` that this machine lacks.
 std::vector<std::string> missing_cpu_features(std::span<const std::string> needed);
-// Whether that can tell of the feature, which takes in more than a CpuInfo lists.
-bool can_detect_cpu_feature(std::string_view name);
+// Whether that can tell of the feature on such a machine, which takes in more than a CpuInfo lists.
+bool can_detect_cpu_feature(std::string_view architecture, std::string_view name);
 
 // The whole cores that its cgroups' CPU quota gives this process: at least 1, and INT_MAX with no quota.
 int quota_cores();

@@ -215,6 +215,10 @@ TEST_CASE("the CPU's levels nest, and this machine has the first") {
   CHECK(missing_cpu_features(*cpu_level_features("x86-64")).empty());
   CHECK(host_cpu().has("avx2") == (__builtin_cpu_supports("avx2") != 0));
   CHECK(host_cpu().has("avx512bw") == (__builtin_cpu_supports("avx512bw") != 0));
+  CHECK_FALSE(missing_cpu_features(*cpu_level_features("aarch64")).empty());
+#elif defined(__aarch64__)
+  CHECK(missing_cpu_features(*cpu_level_features("aarch64")).empty());
+  CHECK_FALSE(missing_cpu_features(*cpu_level_features("x86-64")).empty());
 #endif
   CHECK(succeeds_in_child([] {
     cpu_set_t one{};

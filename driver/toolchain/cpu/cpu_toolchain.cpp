@@ -7,6 +7,7 @@
 #include "codegen/cpu/cpu_generator.h"
 #include "runtime/base/error.h"
 #include "runtime/system/cpu.h"
+#include "runtime/system/environment.h"
 #include "runtime/text/words.h"
 
 namespace autotune::driver {
@@ -49,6 +50,9 @@ codegen::CpuTarget describe_cpu(const Target& target) {
 
 // Naming each feature, where -march=native would not, makes the manifest's list the whole truth.
 Flags flags_for_cpu(const Target& target) {
+  // An atomic operation would otherwise call libgcc, which kernels do not link. With x86's `char`, a source
+  // means the same on both.
+  if (target.architecture == "aarch64") return {"-march=armv8-a", "-mno-outline-atomics", "-fsigned-char"};
   if (target.architecture != "x86-64") return {};
   Flags flags = {"-march=x86-64"};
   for (const std::string& feature : target.features) flags.push_back("-m" + feature);
@@ -57,15 +61,31 @@ Flags flags_for_cpu(const Target& target) {
   return flags;
 }
 
+Toolchain::Traits traits_for_cpu(const Target& target) {
+  Toolchain::Traits traits{.host_flags = flags_for_cpu(target)};
+  if (target.architecture == host_cpu().architecture) return traits;
+  traits.foreign_triple = target.architecture == "aarch64" ? "aarch64-linux-gnu" : "x86_64-linux-gnu";
+  traits.host_flags.push_back("--target=" + traits.foreign_triple);
+  traits.emulated_worker = environment_path("AUTOTUNE_EMULATED_WORKER");
+  return traits;
+}
+
 class CpuToolchain final : public Toolchain {
  public:
   explicit CpuToolchain(const Target& target)
-      : Toolchain({.host_flags = flags_for_cpu(target)}),
+      : Toolchain(traits_for_cpu(target)),
         name_(target.name),
+        architecture_(target.architecture),
         features_(target.features),
         cpu_(describe_cpu(target)) {}
 
   void require_runnable() const override {
+    if (architecture_ != host_cpu().architecture) {
+      fail(ErrorKind::Unavailable,
+           "this machine cannot run {} code: it is {}; `autotune compile` and `autotune export` can still "
+           "build for it",
+           name_, host_cpu().architecture);
+    }
     if (const std::vector<std::string> missing = missing_cpu_features(features_); !missing.empty())
       fail(ErrorKind::Unavailable, "this machine cannot run {} code: it lacks {}", name_,
            fmt::join(missing, ", "));
@@ -80,6 +100,7 @@ class CpuToolchain final : public Toolchain {
 
  private:
   std::string name_;
+  std::string architecture_;
   std::vector<std::string> features_;
   codegen::CpuTarget cpu_;
 };
@@ -90,11 +111,12 @@ Target parse_cpu_target(const std::string& name) {
   if (name == kEmulatedTarget || name == kTinyCachesTarget) {
     target.name = name;
   } else if (name != "cpu" && name != "cpu:native") {
-    const auto features = cpu_level_features(name.substr(name.find(':') + 1));
+    const std::string level = name.substr(name.find(':') + 1);
+    const auto features = cpu_level_features(level);
     if (!features) refuse_target(name);
-    if (host.architecture != "x86-64")
-      fail(ErrorKind::Unavailable, "cannot build for {} on an {} machine", name, host.architecture);
     target.name = name;
+    target.architecture = level == "aarch64" ? "aarch64" : "x86-64";
+    if (target.architecture != host.architecture) target.model.clear();
     target.features = *features;
   }
   target.toolchain = std::make_shared<CpuToolchain>(target);
@@ -110,7 +132,8 @@ std::vector<Diagnosis> diagnose_cpu() {
 
 }  // namespace
 
-const TargetKind kCpuTargets = {"cpu", "C++", "cpu, cpu:x86-64, cpu:x86-64-v2, cpu:x86-64-v3, cpu:x86-64-v4",
+const TargetKind kCpuTargets = {"cpu", "C++",
+                                "cpu, cpu:x86-64, cpu:x86-64-v2, cpu:x86-64-v3, cpu:x86-64-v4, cpu:aarch64",
                                 parse_cpu_target, diagnose_cpu};
 
 }  // namespace autotune::driver

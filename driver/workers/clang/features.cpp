@@ -86,7 +86,8 @@ std::unique_ptr<clang::FrontendAction> FeatureFinder::emit_object() {
 CompiledFeatures FeatureFinder::of_library(const CompileJob& job) const {
   CompiledFeatures found{true, {allowed_.begin(), allowed_.end()}};
   // Generated code has only what its flags allow.
-  if (!job.link_cxx_library || host_cpu().architecture != "x86-64") return found;
+  if (!job.link_cxx_library || !job.foreign_triple.empty() || host_cpu().architecture != "x86-64")
+    return found;
   const auto file = llvm::expectedToOptional(llvm::object::ObjectFile::createObjectFile(job.library));
   if (!file) return {};
   const Encodings encodings = encodings_of(*file->getBinary());

@@ -83,6 +83,13 @@ int main(int argc, char** argv) {
   llvm::InitializeNativeTarget();
   llvm::InitializeNativeTargetAsmPrinter();
   llvm::InitializeNativeTargetAsmParser();
+  // Either kind of machine builds for the other.
+  for (const auto initialize :
+       {LLVMInitializeX86TargetInfo, LLVMInitializeX86Target, LLVMInitializeX86TargetMC,
+        LLVMInitializeX86AsmPrinter, LLVMInitializeX86AsmParser, LLVMInitializeAArch64TargetInfo,
+        LLVMInitializeAArch64Target, LLVMInitializeAArch64TargetMC, LLVMInitializeAArch64AsmPrinter,
+        LLVMInitializeAArch64AsmParser})
+    initialize();
   llvm::InitializeNativeTargetDisassembler();
   using namespace autotune::driver;
   limit_memory_growth(kCompilerMemoryBytes);

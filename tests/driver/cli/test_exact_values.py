@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from arm_emulator import ARM, NEEDS_QEMU, emulate_arm
 from cuda_ops import emulate
 from product_ops import graph, node, tensor
 from safetensors.numpy import load_file, save_file
@@ -209,7 +210,7 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", [*TARGETS, pytest.param(ARM, marks=NEEDS_QEMU)])
 @pytest.mark.parametrize("make", CASES, ids=lambda make: make.__name__)
 def test_every_bit(cli, make, target):
     case = make()
@@ -218,6 +219,8 @@ def test_every_bit(cli, make, target):
     save_file({name: x.copy() for name, x in case.inputs.items()}, cli.folder / "in")
     if target == "cuda":
         emulate(cli)
+    elif target == ARM:
+        emulate_arm(cli)
     cli("run", op, "--input", "in", "--output", "out", "--target", target)
     outputs = load_file(cli.folder / "out")
     for name, expected in case.expected.items():

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from arm_emulator import ARM, NEEDS_QEMU, emulate_arm
 from safetensors.numpy import load_file, save_file
 
 HERE = Path(__file__).parent
@@ -17,6 +18,16 @@ REGRESSIONS = sorted((HERE / "regressions").glob("*.json"))
 TARGETS = "cpu,cpu:x86-64" if platform.machine() == "x86_64" else "cpu"
 CONFIGS = int(os.environ.get("AUTOTUNE_TEST_CONFIGS", 4))  # for each target
 STORAGE = {"f32": "<f4", "f16": "<f2", "i64": "<i8", "i32": "<i4", "u8": "u1"}
+
+
+@pytest.fixture(autouse=True, params=["native", pytest.param("aarch64", marks=NEEDS_QEMU)])
+def targets(request, cli):
+    """A command that names no target takes the first."""
+    if request.param == "native":
+        return TARGETS
+    emulate_arm(cli)
+    cli.env["AUTOFUSE_FLAGS"] = f"target={ARM}"
+    return ARM
 
 
 def flat_values(values, count):
@@ -62,7 +73,7 @@ def tensor(name, dtype, shape, **more):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
-def test_case(cli, case):
+def test_case(cli, case, targets):
     op = cli.write("op.json", case["op"])
     write_inputs(cli.folder / "in", case)
     expected = {
@@ -72,19 +83,19 @@ def test_case(cli, case):
     save_file(expected, cli.folder / "expected")
     given = ["--input", "in", "--threads", 2]
     expecting = ["--expect", "expected", "--rtol", 5e-6, "--atol", 1e-30]
-    cli("check", op, *given, *expecting, "--configs", CONFIGS, "--target", TARGETS)
+    cli("check", op, *given, *expecting, "--configs", CONFIGS, "--target", targets)
     cli("check", op, *given, "--configs", 1)  # the reference agrees too
     (cli.folder / "in").unlink()
 
 
 @pytest.mark.parametrize("path", REGRESSIONS, ids=lambda path: path.stem)
-def test_graph_that_once_failed(cli, path):
-    cli("check", path, "--configs", CONFIGS, "--threads", 3, "--target", TARGETS)
+def test_graph_that_once_failed(cli, path, targets):
+    cli("check", path, "--configs", CONFIGS, "--threads", 3, "--target", targets)
 
 
-def test_pieces_of_a_split_sum_are_never_the_lanes(cli):
+def test_pieces_of_a_split_sum_are_never_the_lanes(cli, targets):
     path = HERE / "regressions/sum_over_expanded_symbol.json"
-    options = ["--threads", 7, "--dim", "T=1", "--target", TARGETS.split(",")[-1]]
+    options = ["--threads", 7, "--dim", "T=1", "--target", targets.split(",")[-1]]
     [result] = cli.json("check", path, *options, "--configs", 1)
     if "FORM" in result["configs"][0]["config"]:  # the second form was the faulty one
         cli("check", path, *options, "--config", "FORM=1")
@@ -136,11 +147,12 @@ def width_op(width, dtype, suffix=""):
 
 
 @pytest.mark.parametrize("dtype", ["f32", "bf16", "u8"])
-def test_every_symbolic_width_against_guard_pages(cli, dtype):
+def test_every_symbolic_width_against_guard_pages(cli, dtype, targets):
     op = cli.write("op.json", width_op("W", dtype) | {"symbols": {"W": {"min": 1, "max": 67}}})
     widths = list(range(1, 68))
     results = cli.json("check", op, "--configs", 1, "--dim", "W=" + ",".join(map(str, widths)))
     assert [result["dims"]["W"] for result in results] == widths
+    assert {result["target"] for result in results} == {targets.split(",")[0]}
 
 
 def test_every_static_width_against_guard_pages(cli):
@@ -150,7 +162,7 @@ def test_every_static_width_against_guard_pages(cli):
         cli("check", op, "--config", f"random:{first}")
 
 
-def test_int8_quantiser_tunes_with_no_candidate_called_wrong(cli):
+def test_int8_quantiser_tunes_with_no_candidate_called_wrong(cli, targets):
     nodes = [
         ("size", "abs", ["x"]),
         ("largest", "amax", ["size"], {"dim": -1, "keepdim": True}),
@@ -160,9 +172,12 @@ def test_int8_quantiser_tunes_with_no_candidate_called_wrong(cli):
         ("q", "cast", ["nearest"], {"dtype": "i8"}),
     ]
     op = cli.write("op.json", graph([tensor("x", "bf16", [256, 1027])], nodes, ["q", "scale"]))
-    [result] = cli.json("tune", op, "--trials", 12, "--topn", 1)
-    assert result["trials"] >= 12
-    assert not any(result["failed"].values())
+    if targets == ARM:  # an emulator cannot tune
+        cli("check", op, "--configs", CONFIGS)
+    else:
+        [result] = cli.json("tune", op, "--trials", 12, "--topn", 1)
+        assert result["trials"] >= 12
+        assert not any(result["failed"].values())
     [checked] = cli.json("check", op, "--configs", 1)
     assert checked["vague_elements"] == 0
 

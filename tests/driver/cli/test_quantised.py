@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from arm_emulator import ARM, NEEDS_QEMU, emulate_arm
 from cuda_ops import emulate
 from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file, save_file
@@ -270,10 +271,12 @@ def require_expected(model, outputs):
         ), name
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", [*TARGETS, pytest.param(ARM, marks=NEEDS_QEMU)])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_against_numpy(cli, family, target):
     model = model_of(family)
+    if target == ARM:
+        emulate_arm(cli)
     require_expected(model, model.run(cli, "--target", target, "--threads", 2))
     if target == "cpu":
         cli("check", "m.onnx", "--configs", 2)

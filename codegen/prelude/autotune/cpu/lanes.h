@@ -3,6 +3,9 @@
 
 #include "autotune/scalar.h"
 
+// Comparing vectors of bytes gives a vector of plain `char`, whose true must widen to -1.
+static_assert(char(-1) < 0, "compile with -fsigned-char");
+
 // No vector crosses a call, so the calling convention for wide ones does not matter.
 #pragma clang diagnostic ignored "-Wpsabi"
 
