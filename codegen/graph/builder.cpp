@@ -115,7 +115,8 @@ bool GraphBuilder::are_equal(const Size& a, const Size& b, bool may_broadcast) c
 void GraphBuilder::check_sizes(const Shape& shape) const {
   for (const Size& size : shape) {
     if (at_most(0, size, symbols()) != Holds::NotAlways) continue;
-    bad_input("{} in {} {} negative", size.str(), shape_text(shape), size.constant() ? "is" : "can be");
+    bad_input("{} in {} {} negative{}", size.str(), shape_text(shape), size.constant() ? "is" : "can be",
+              size.constant() == -1 ? "; a size that varies is a symbol, such as \"N\"" : "");
   }
 }
 

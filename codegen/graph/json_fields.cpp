@@ -67,7 +67,7 @@ void JsonFields::allow_only(std::string_view keys) const {
   for (auto entry = object_.begin(); entry != object_.end(); ++entry) {
     const std::string& key = entry.key();
     if (std::ranges::count(allowed, key) > 0 || is_remark_key(key)) continue;
-    const std::string hint = did_you_mean(key, allowed);
+    const std::string hint = did_you_mean(key == "axis" || key == "axes" ? "dim" : key, allowed);
     bad_input("unknown key {}{}", quote_name(key),
               hint.empty() ? fmt::format("; the keys here are {}", fmt::join(allowed, ", ")) : hint);
   }

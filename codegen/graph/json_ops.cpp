@@ -254,7 +254,10 @@ const JsonOp& find_json_op(std::string_view op) {
       names.push_back(known.name);
     }
   }
-  bad_input("unknown op {}{}", quote_name(op), did_you_mean(op, names));
+  if (const std::string hint = did_you_mean(op, names); !hint.empty())
+    bad_input("unknown op {}{}", quote_name(op), hint);
+  std::ranges::sort(names);
+  bad_input("unknown op {}; spell it with these: {}", quote_name(op), fmt::join(names, ", "));
 }
 
 }  // namespace

@@ -206,7 +206,9 @@ class GraphReader {
     for (const Definition& definition : definitions_) {
       if (definition.value || !definition.in_progress) names.push_back(definition.name);
     }
-    bad_input("no input or node is named {}{}", quote_name(name), did_you_mean(name, names));
+    const std::string hint = did_you_mean(name, names);
+    bad_input("no input or node is named {}{}", quote_name(name),
+              hint.empty() ? "; add it to 'inputs' or 'nodes'" : hint);
   }
 
   void read_output(const Json& item) {

@@ -67,7 +67,7 @@ BundleWriter::BundleWriter(const std::string& folder) : place_(folder), filling_
   }
   for (const std::string& name : list_folder(place_.root())) {
     if (!name.starts_with(".tmp-") && name != "lost+found")
-      bad_input("{} is not a bundle, and is not empty: it has {}", folder, name);
+      bad_input("{} is not a bundle, and is not empty: it has {}. Name a new or empty folder", folder, name);
   }
   publish_bundle_index(place_);  // first, so that an export which is cut short can be repeated
 }

@@ -48,9 +48,10 @@ void print_bench_json(const std::string& name, const driver::BenchResult& result
 }
 
 void print_bench_table(const std::string& name, const driver::BenchResult& result) {
-  print_line(fmt::format("{}{}{} on {}, {}: {} a call, {} calls", name, result.sizes.empty() ? "" : " at ",
-                         driver::sizes_text(result.sizes), result.target,
-                         count_text(result.threads, "thread"), bytes_text(result.bytes), result.iterations));
+  print_paragraph(fmt::format("{}{}{} on {}, {}: {} a call, {} calls", name,
+                              result.sizes.empty() ? "" : " at ", driver::sizes_text(result.sizes),
+                              result.target, count_text(result.threads, "thread"), bytes_text(result.bytes),
+                              result.iterations));
   std::vector<std::vector<std::string>> rows = {
       {"", "time", "95% interval", "GB/s", "GFLOP/s", "/ floor", "/ peak", "/ first", "config"}};
   const auto add_row = [&](const driver::BenchedConfig& one, double bytes, double flops,
@@ -59,9 +60,8 @@ void print_bench_table(const std::string& name, const driver::BenchResult& resul
       return amount > 0 ? fmt::format("{:.1f}", amount / one.time.time_ns) : "";
     };
     const auto ratio = [](double value) { return value > 0 ? fmt::format("{:.2f}x", value) : ""; };
-    rows.push_back({one.origin, time_text(one.time.time_ns),
-                    time_text(one.time.low_ns) + " - " + time_text(one.time.high_ns), rate(bytes),
-                    rate(flops), ratio(one.over_floor), ratio(one.over_peak),
+    rows.push_back({one.origin, time_text(one.time.time_ns), interval_text(one.time.low_ns, one.time.high_ns),
+                    rate(bytes), rate(flops), ratio(one.over_floor), ratio(one.over_peak),
                     ratio(result.configs.size() > 1 ? one.over_first : 0), what});
   };
   for (const driver::BenchedConfig& one : result.configs)
@@ -74,7 +74,7 @@ void print_bench_table(const std::string& name, const driver::BenchResult& resul
     if (!rows[1][column].empty()) continue;
     for (auto& row : rows) row.erase(row.begin() + column);
   }
-  print_table(rows, "l" + std::string(rows.front().size() - 2, 'r') + "l");
+  print_table(rows, "l" + std::string(rows.front().size() - 2, 'r') + "w");
   for (const driver::BenchedConfig& one : result.configs) {
     if (!one.pieces.empty()) print_piece_times(one);
     if (!one.folder.empty()) print_line(fmt::format("  sources of {}: {}", one.origin, one.folder));

@@ -45,7 +45,9 @@ int export_ops(const Arguments& arguments) {
     if (served.has_own_ops) continue;  // it may be a model that only a session can read
     std::optional<NamedOp> op = op_named_by(word, store, arguments);
     if (!op) {
-      fail(ErrorKind::WorkFailed, "{} is no file, and nothing is committed under that name in {}",
+      fail(ErrorKind::WorkFailed,
+           "{} is no file, and nothing is committed under that name in {}: `autotune show` lists what is, "
+           "and the bundle's folder goes after --to",
            quote_name(word), store.root());
     }
     options.ops.push_back(std::move(*op));

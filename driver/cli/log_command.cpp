@@ -67,7 +67,9 @@ bool keep_named(std::vector<Recording>& recordings, const Store* store, const Ar
                 : names_subject(word, subject))
         is_named[i] = found = true;
     }
-    if (!found) print_note(fmt::format("the log has no trials of {}", quote_name(word)));
+    if (!found)
+      print_note(fmt::format("the log has no trials of {}: tune it, or run `autotune log` to list all",
+                             quote_name(word)));
     found_all &= found;
   }
   std::vector<Recording> named;
@@ -144,7 +146,9 @@ int print_log(const Arguments& arguments) {
     const Store store(arguments.text("store").value_or(""));
     const tuner::Log log(store.database_path(), tuner::Log::Access::Read);
     for (tuner::Subject& subject : log.subjects()) recordings.push_back({std::move(subject)});
-    if (recordings.empty()) print_note(fmt::format("no trials are logged in {}", store.root()));
+    if (recordings.empty())
+      print_note(fmt::format("no trials are logged in {}: run `autotune OP` first, or give --store DIR",
+                             store.root()));
     found_all = keep_named(recordings, &store, arguments);
     for (Recording& recording : recordings) {
       recording.trials = log.trials(recording.subject.key);

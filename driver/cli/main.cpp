@@ -26,6 +26,13 @@ void catch_interrupts() {
   for (const int number : {SIGINT, SIGTERM, SIGALRM}) sigaction(number, &action, nullptr);
 }
 
+int report_internal(const std::exception& error) {
+  print_note(fmt::format(
+      "internal error: {}\nIf `autotune doctor` finds nothing wrong, report this bug with the op's file.",
+      error.what()));
+  return 1;
+}
+
 int run_command_line(const std::vector<std::string>& words) {
   try {
     const std::vector<Command> commands = all_commands();
@@ -40,14 +47,14 @@ int run_command_line(const std::vector<std::string>& words) {
       print_note(error.kind() == kind ? error.what() : "interrupted");
       return kExitInterrupted;
     }
-    print_note(fmt::format("{}: {}", kind == ErrorKind::Internal ? "internal error" : "error", error.what()));
+    if (kind == ErrorKind::Internal) return report_internal(error);
+    print_note(fmt::format("error: {}", error.what()));
     return kind == ErrorKind::BadInput ? 2 : kind == ErrorKind::Unavailable ? 3 : 1;
   } catch (const std::bad_alloc&) {
-    print_note("error: out of memory");
+    print_note("error: out of memory; use smaller sizes, or a machine with more");
     return 3;
   } catch (const std::exception& error) {
-    print_note(fmt::format("internal error: {}", error.what()));
-    return 1;
+    return report_internal(error);
   }
 }
 

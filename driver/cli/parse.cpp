@@ -8,6 +8,7 @@
 
 #include "driver/cli/environment_flags.h"
 #include "driver/cli/print.h"
+#include "driver/workload/wrong_files.h"
 #include "runtime/base/error.h"
 #include "runtime/text/words.h"
 
@@ -83,9 +84,14 @@ const Command* take_command(const std::vector<Command>& commands, std::vector<st
     words.erase(words.begin() + first->position);
     return &*command;
   }
-  if (first->value.find_first_of("./-") == std::string::npos && access(first->value.c_str(), F_OK) != 0)
-    bad_input("{} is neither a command nor a file{}", quote_name(first->value),
-              did_you_mean(first->value, names));
+  if (first->value.find_first_of("./-") == std::string::npos && access(first->value.c_str(), F_OK) != 0) {
+    const std::vector<std::string> files = driver::op_files_beside(first->value);
+    names.insert(names.end(), files.begin(), files.end());
+    const std::string hint = did_you_mean(first->value, names);
+    bad_input(
+        "{} is neither a command nor a file{}", quote_name(first->value),
+        hint.empty() ? "; give the path of an op's .json or .onnx file, or see `autotune --help`" : hint);
+  }
   return nullptr;
 }
 
@@ -96,16 +102,21 @@ void print_overview(const std::vector<Command>& commands) {
   rows.reserve(commands.size());
   for (const Command& command : commands)
     rows.push_back({std::string(command.name), std::string(command.summary)});
-  print_table(rows, "ll");
+  print_table(rows, "lw");
   print_line("\n`autotune COMMAND --help` lists a command's options.\n");
 }
 
 void print_help(const Command& command) {
-  print_line(fmt::format("{}\nUsage: {}\n\nOptions:", command.summary, usage_of(command)));
+  print_paragraph(command.summary);
+  print_line(fmt::format("Usage: {}\n\nOptions:", usage_of(command)));
   std::vector<std::vector<std::string>> rows;
   for (const Option& known : all_options_of(command))
     rows.push_back({fmt::format("--{} {}", known.name, known.value), std::string(known.help)});
-  print_table(rows, "ll");
+  print_table(rows, "lw");
+}
+
+std::string see_help(const Command& command) {
+  return fmt::format("; see `autotune {} --help`", command.name);
 }
 
 [[noreturn]] void refuse_option(const Command& command, const std::vector<Option>& options,
@@ -116,7 +127,9 @@ void print_help(const Command& command) {
     bad_input("{}", kGivenSourcesNeedSpec);
   std::vector<std::string_view> names;
   std::ranges::transform(options, std::back_inserter(names), &Option::name);
-  bad_input("{} has no option {}{}", command.name, quote_name(typed), did_you_mean(name, names));
+  std::string hint = did_you_mean(name, names);
+  hint = hint.empty() ? see_help(command) : hint.insert(hint.find('\'') + 1, "--");
+  bad_input("{} has no option {}{}", command.name, quote_name(typed), hint);
 }
 
 }  // namespace
@@ -140,7 +153,8 @@ std::string usage_of(const Command& command) {
 
 std::optional<Invocation> parse_command_line(const std::vector<Command>& commands,
                                              std::vector<std::string> words) {
-  if (!words.empty() && words.front() == "help") words.front() = "--help";
+  if (!words.empty() && (words.front() == "help" || words.front() == "version"))
+    words.front().insert(0, "--");
   const Command* named = take_command(commands, words);
   const Command& command = named != nullptr ? *named : commands.front();
   const std::vector<Option> options = all_options_of(command);
@@ -153,8 +167,8 @@ std::optional<Invocation> parse_command_line(const std::vector<Command>& command
     } else if (!word.value.empty()) {
       arguments.values[word.name].push_back(word.value);
     } else if (word.name != "compile-options" && (word.name != "config-file" || command.name != "compile")) {
-      bad_input("--{} needs a value",
-                word.name);  // a graph compiler passes those two whether or not it has any
+      // A graph compiler passes those two whether or not it has any.
+      bad_input("--{} needs a value{}", word.name, see_help(command));
     }
   }
   if (arguments.text("version")) {
@@ -171,11 +185,11 @@ std::optional<Invocation> parse_command_line(const std::vector<Command>& command
   }
   const auto count = static_cast<int>(arguments.operands.size());
   if (count < command.least_operands)
-    bad_input("{0} needs {1}; see `autotune {0} --help`", command.name, command.operand);
+    bad_input("{} needs {}{}", command.name, command.operand, see_help(command));
   if (count > command.most_operands) {
-    bad_input("{} takes {}, and was also given {}", command.name,
+    bad_input("{} takes {}, and was also given {}{}", command.name,
               command.most_operands == 0 ? "only options" : fmt::format("one {}", command.operand),
-              quote_name(arguments.operands[command.most_operands]));
+              quote_name(arguments.operands[command.most_operands]), see_help(command));
   }
   add_environment_flags(command.options, arguments);
   choose_kept_folder(arguments);

@@ -29,9 +29,11 @@ void print_left_out(const driver::ModelSummary& model) {
                          model.nodes));
   for (const auto& [reason, names] : by_reason) {
     const std::size_t shown = std::min(names.size(), kNamesShown);
-    print_line(fmt::format("    {}\n      {}{}", reason,
-                           fmt::join(names.begin(), names.begin() + shown, ", "),
-                           names.size() > shown ? fmt::format(" and {} more", names.size() - shown) : ""));
+    print_paragraph(reason, 4);
+    print_paragraph(
+        fmt::format("{}{}", fmt::join(names.begin(), names.begin() + shown, ", "),
+                    names.size() > shown ? fmt::format(" and {} more", names.size() - shown) : ""),
+        6);
   }
 }
 
@@ -51,7 +53,7 @@ void print_model_result(const driver::TuneResult& result) {
   }
   rows.push_back({std::to_string(calls), time_text(total_ns), "", gain_text(result.default_ns / total_ns), "",
                   "all, each timed alone"});
-  print_table(rows, "rrrrrl");
+  print_table(rows, "rrrrrw");
   if (!model.left_out.empty()) print_left_out(model);
 }
 
@@ -66,7 +68,7 @@ void print_piece_times(const driver::BenchedConfig& config) {
                     piece.product_flops > 0 ? fmt::format("{:.1f}", piece.product_flops / piece.time_ns) : "",
                     piece.name});
   }
-  print_table(rows, "rrrrl");
+  print_table(rows, "rrrrw");
 }
 
 }  // namespace autotune::cli

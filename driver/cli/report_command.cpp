@@ -35,7 +35,9 @@ int write_report(const Arguments& arguments) {
 
   show_status("reading the store, and timing floors");
   const std::vector<driver::report::Entry> entries = driver::report::gather_entries(settings, query);
-  if (entries.empty()) print_note(fmt::format("nothing is committed or logged in {}", store.root()));
+  if (entries.empty())
+    print_note(fmt::format(
+        "nothing is committed or logged in {}: run `autotune OP` first, or give --store DIR", store.root()));
   driver::write_output_file(path, driver::report::render_page(entries));
   if (is_standard_output(path)) return 0;
   if (arguments.flag("json")) {

@@ -4,6 +4,7 @@
 #include "driver/jobs/tune.h"
 #include "driver/results/session_records.h"
 #include "driver/workload/read_op.h"
+#include "driver/workload/wrong_files.h"
 #include "runtime/base/error.h"
 #include "runtime/session/model_id.h"
 
@@ -29,7 +30,7 @@ int answer_session(const Arguments& arguments) {
   const std::string label = request.is_file ? path : "the model";
   std::string bytes = driver::read_op_bytes(path);
   if (request.model_id.empty()) {
-    if (!driver::looks_like_onnx(bytes)) bad_input("{} is not an ONNX model", label);
+    if (!driver::looks_like_onnx(bytes)) driver::refuse_as_onnx(bytes, label);
     const driver::SessionEntry entry{.file_id = id_of_bytes(bytes),
                                      .outline = driver::read_outline(bytes, label)};
     driver::publish_session_entry(store, entry);

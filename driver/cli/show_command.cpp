@@ -62,14 +62,18 @@ int show_ops(const Arguments& arguments) {
     std::ranges::sort(results, {}, [](const auto& one) {
       return std::tie(one.name, one.op_id, one.target, one.threads, one.sizes);
     });
-    if (results.empty()) print_note(fmt::format("nothing is committed in {}", store.root()));
+    if (results.empty())
+      print_note(fmt::format("nothing is committed in {}: run `autotune OP` first, or give --store DIR",
+                             store.root()));
   }
   for (const std::string& word : expand_folders(arguments.operands)) {
     const std::size_t before = results.size();
     if (const auto op = op_named_by(word, store, arguments))
       std::ranges::move(committed_results(store, *op, arguments), std::back_inserter(results));
     if (results.size() == before) {
-      print_note(fmt::format("nothing is committed for {} in {}", quote_name(word), store.root()));
+      print_note(
+          fmt::format("nothing is committed for {} in {}: tune it, or run `autotune show` to list what is",
+                      quote_name(word), store.root()));
       exit_code = 1;
     }
   }

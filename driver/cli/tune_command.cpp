@@ -22,18 +22,19 @@ constexpr const char* kUsualFolder = "configs/ops";
 
 bool has_usual_folder() { return access(kUsualFolder, F_OK) == 0; }
 
-std::string progress_text(const std::string& title, const tuner::Progress& progress) {
-  constexpr int kBarWidth = 16;
+std::string progress_text(const tuner::Progress& progress) {
+  constexpr int kBarWidth = 11;
   const int filled = std::clamp(static_cast<int>(progress.fraction * kBarWidth), 0, kBarWidth);
-  std::string text = fmt::format("[{:<{}}] {:.1f} s, {} trials", std::string(filled, '#'), kBarWidth,
-                                 progress.seconds, progress.trials);
+  const std::string bar = progress.phase == tuner::Phase::Final ? "final round" : std::string(filled, '#');
+  std::string text = fmt::format(" [{:<{}}] {:.0f} s, {}", bar, kBarWidth, progress.seconds,
+                                 count_text(progress.trials, "trial"));
   const tuner::FailureCounts& failed = progress.failed;
   if (const int count = failed.compile + failed.crash + failed.timeout + failed.wrong; count > 0)
     text += fmt::format(" ({} failed)", count);
   if (progress.best_ns > 0) text += ", best " + time_text(progress.best_ns);
   if (progress.default_ns / progress.best_ns > 0)
     text += fmt::format(" ({:.2f}x)", progress.default_ns / progress.best_ns);
-  return fmt::format("{}{}  {}", text, progress.phase == tuner::Phase::Final ? ", final round" : "", title);
+  return text;
 }
 
 void read_pieces_option(const Arguments& arguments, driver::TuneOptions& options) {
@@ -62,9 +63,9 @@ int with_progress(const driver::Workload& op, driver::TuneOptions options, bool 
     const std::string title = name + (sizes.empty() ? "" : " at " + driver::sizes_text(sizes));
     const bool is_new = std::exchange(announced, title) != title;
     if (!shows_status()) {
-      if (is_new) print_note("tuning " + title);
+      if (is_new) print_progress("tuning " + title);
     } else if (is_new || since_shown.seconds() > 0.1) {
-      show_status(progress_text(title, progress));
+      show_status(title, progress_text(progress));
       since_shown = {};
     }
   };
@@ -128,7 +129,7 @@ int tune_hottest_first(std::vector<driver::PendingOp> ops, const Arguments& argu
     print_note("--dim is ignored: pending ops are tuned at the sizes that ran");
   show_status("weighing the pending ops");
   driver::plan_pending(ops, options);
-  for (const driver::PendingOp& pending : ops) print_note(plan_text(pending));
+  for (const driver::PendingOp& pending : ops) print_progress(plan_text(pending));
   int exit_code = 0;
   for (auto left = std::ssize(ops); const driver::PendingOp& pending : ops) {
     profile::set_counter("pending ops", left--);
@@ -175,8 +176,11 @@ int tune_ops(const Arguments& arguments) {
   if (!has_profile && has_usual_folder()) {
     return tune_named(ops_from({kUsualFolder}, arguments), arguments, settings, options);
   }
-  if (pending.unrunnable > 0) fail(ErrorKind::Unavailable, "no pending op can be tuned on this machine");
-  if (pending.unknown > 0) fail(ErrorKind::WorkFailed, "no pending op can be tuned");
+  if (pending.unrunnable > 0)
+    fail(ErrorKind::Unavailable,
+         "no pending op can be tuned on this machine: run this where they were served");
+  if (pending.unknown > 0)
+    fail(ErrorKind::WorkFailed, "no pending op can be tuned: name their files as well");
   if (!has_profile) {
     bad_input(
         "nothing to tune: no op is pending, so name an op's file, or run where there is a configs/ops/; "

@@ -1,5 +1,7 @@
 #include "driver/core/buckets.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -25,12 +27,19 @@ void check_dims(const Signature& signature, const Dims& dims) {
   for (const auto& [name, values] : dims) {
     const auto symbol = std::ranges::find(signature.symbols, name, &Symbol::name);
     if (symbol == signature.symbols.end()) {
-      bad_input("the op has no symbol {}{}", quote_name(name), did_you_mean(name, names));
+      if (names.empty())
+        bad_input("the op has no symbol {}: all its sizes are fixed, so leave that out", quote_name(name));
+      const std::string hint = did_you_mean(name, names);
+      bad_input("the op has no symbol {}{}", quote_name(name),
+                hint.empty() ? fmt::format("; its symbols are {}", fmt::join(names, ", ")) : hint);
     }
     if (values.empty()) bad_input("no value is given for {}", name);
     for (const std::int64_t value : values) {
       if (value < symbol->min || value > symbol->max) {
-        bad_input("{}={} is outside the symbol's range, {} to {}", name, value, symbol->min, symbol->max);
+        bad_input(
+            "{}={} is outside the symbol's range, {} to {}: choose a size within it, or widen it in the op's "
+            "\"symbols\"",
+            name, value, symbol->min, symbol->max);
       }
     }
   }

@@ -89,7 +89,8 @@ BoundInputs bind_inputs(const Op& op, GivenInputs given, const Dims& dims) {
     const auto found = given.find(spec.name);
     if (found == given.end()) {
       bad_input("input {} is missing; {}", quote_name(spec.name),
-                given.empty() ? "none was given" : fmt::format("given: {}", fmt::join(given_names, ", ")));
+                given.empty() ? "none was given: the command takes each as --input NAME=FILE"
+                              : fmt::format("given: {}", fmt::join(given_names, ", ")));
     }
     bound.tensors.push_back(std::move(found->second));
   }

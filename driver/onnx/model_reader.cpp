@@ -24,7 +24,11 @@ std::string lacking_ops_text(const std::vector<const Node*>& nodes) {
   }
   std::string list;
   for (const std::string& name : lacking) list += (list.empty() ? "" : ", ") + name;
-  return list.empty() ? "" : fmt::format("unsupported ONNX op{}: {}", lacking.size() > 1 ? "s" : "", list);
+  return list.empty() ? ""
+                      : fmt::format(
+                            "unsupported ONNX op{}: {}; export the model with other ops there, or cut it "
+                            "with onnx.utils.extract_model and run that part elsewhere",
+                            lacking.size() > 1 ? "s" : "", list);
 }
 
 std::optional<bool> asked_cut(const Model& model) {

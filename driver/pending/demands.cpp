@@ -25,7 +25,9 @@ std::vector<fs::path> summaries_in(const std::string& profile) {
       if (name.ends_with(".summary.json") && !name.starts_with('.')) files.push_back(fs::canonical(entry));
     }
   } catch (const fs::filesystem_error& error) {
-    bad_input("cannot read the profile {}: {}", error.path1().string(), error.code().message());
+    bad_input(
+        "cannot read the profile {}: {}; a program that serves with AUTOTUNE_PROFILE_DIR=DIR writes one",
+        error.path1().string(), error.code().message());
   }
   if (files.empty())
     bad_input("{} has no *.summary.json: serve with AUTOTUNE_PROFILE_DIR set to it", profile);

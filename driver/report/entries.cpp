@@ -70,7 +70,8 @@ class Gatherer {
       bool found = !op.id.empty() && add_committed(op);
       for (const tuner::Subject& subject : subjects_) found |= is_about(subject, op) && add_logged(subject);
       if (!found) {
-        fail(ErrorKind::WorkFailed, "nothing is committed or logged for {} in {}",
+        fail(ErrorKind::WorkFailed,
+             "nothing is committed or logged for {} in {}: tune it, or run `autotune show` to list what is",
              quote_name(op.name.empty() ? op.id : op.name), store_.root());
       }
     }

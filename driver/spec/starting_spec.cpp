@@ -272,10 +272,13 @@ class SpecDrafter {
       return function.name == std::filesystem::path(path_).stem();
     });
     if (left.empty())
-      bad_input("{} has no {}function that writes through a pointer or returns a number", given_path_,
-                dialect_ == Dialect::CudaHost ? "__global__ "
-                : launches()                  ? "__kernel "
-                                              : "");
+      bad_input(
+          "{} has no {}function that writes through a pointer or returns a number: give the source of a C, "
+          "C++, CUDA or OpenCL kernel",
+          given_path_,
+          dialect_ == Dialect::CudaHost ? "__global__ "
+          : launches()                  ? "__kernel "
+                                        : "");
     if (left.size() > 1)
       bad_input("{} has several kernels; choose one with --entry: {}", given_path_, fmt::join(names, ", "));
     return left[0].is_template ? instantiate(inspector, left[0]) : left[0];

@@ -13,6 +13,7 @@
 #include "driver/spec/load_spec.h"
 #include "driver/workload/packed_op.h"
 #include "driver/workload/workload.h"
+#include "driver/workload/wrong_files.h"
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
 #include "runtime/system/files.h"
@@ -54,10 +55,7 @@ nlohmann::ordered_json parse_op_text(std::string_view bytes, const std::string& 
   try {
     return parse_json_text(bytes, label);
   } catch (const Error&) {
-    for (const std::string_view ending : {".cpp", ".cc", ".cxx", ".c", ".cu"}) {
-      if (label.ends_with(ending))
-        bad_input("{0} is a source, and not an op: `autotune init {0}` writes a spec for it", label);
-    }
+    refuse_other_kinds(bytes, label);
     throw;
   }
 }
@@ -102,6 +100,7 @@ std::unique_ptr<Workload> parse_op(std::string_view bytes, const std::string& pa
 std::string read_op_bytes(const std::string& path) {
   if (path == "-") return read_op_stream(stdin, "standard input");
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
+  if (!file && errno == ENOENT) refuse_missing_op(path);
   if (!file) bad_input("{}: {}", path, std::strerror(errno));
   return read_op_stream(file.get(), path);
 }

@@ -32,6 +32,8 @@ def thread_count(threads: int | None) -> int:
 
 
 def dim_flags(dims: Dims | None) -> list[str]:
+    if dims and not isinstance(dims, Mapping):
+        raise BadInputError(f'dims takes sizes by their symbols, as in {{"T": 512}}, not {dims!r}')
     return [
         f"{name}={size}"
         for name, sizes in (dims or {}).items()
@@ -79,6 +81,8 @@ def _note_miss(op: Op, reading: Mapping[str, Any], store: Path | None, threads: 
 @contextmanager
 def reading_options(dims: Dims | None, inputs: Inputs | None) -> Iterator[dict[str, Any]]:
     """The options that decide which op an ONNX model is, and so must go to every command alike."""
+    if inputs is not None and not hasattr(inputs, "items"):
+        raise BadInputError(f'inputs takes arrays by name, as in {{"x": x}}, not a {type(inputs).__name__}')
     if not inputs:
         yield {"dim": dim_flags(dims)}
         return
@@ -205,11 +209,12 @@ def load(
     if isinstance(op, str) and not os.path.isfile(op):
         try:
             return Kernel(open_handle(op, None, store, threads, rank, gpu=gpu))
-        except NotFoundError:
-            if not op.endswith((".json", ".onnx")):
+        except NotFoundError as error:
+            if not op.rstrip().endswith((".json", ".onnx", "}")):
                 _native.note_miss(store_bytes(store), op, "", threads or 0, gpu, [])
-                raise
-            # It was meant as a file, and the command will say what is wrong with that.
+                advice = "`autotune show` lists a store's ops, and store=DIR names another store or a bundle"
+                raise NotFoundError(f"{error}\n{advice}") from None
+            # It was meant as a file or as JSON, and the command will say what is wrong with that.
     if not os.path.exists(_command.PROGRAM):
         raise UnavailableError(f"{_command.NOT_INSTALLED}, or load the op by its name or id")
     with reading_options(dims, inputs) as reading:

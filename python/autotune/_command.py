@@ -94,9 +94,16 @@ def operand_of(op: Op) -> tuple[str, bytes]:
     """The word that names the op, and the standard input that goes with it."""
     if isinstance(op, Mapping):
         return "-", json.dumps(_plain(op)).encode()
+    if isinstance(op, str) and op.lstrip().startswith("{") and not os.path.exists(op):
+        raise BadInputError("an op is a path or a dict, not JSON text: pass json.loads(text)")
     if isinstance(op, str | os.PathLike):
         return os.fspath(op), b""
-    raise BadInputError(f"an op is a path or a dict, not a {type(op).__name__}")
+    advice = ""
+    if callable(op):
+        advice = ': PyTorch code goes to torch.compile(model, backend="autotune")'
+    elif isinstance(op, list | tuple):
+        advice = ": pass one op at a time"
+    raise BadInputError(f"an op is a path or a dict, not a {type(op).__name__}{advice}")
 
 
 def objects_of(command: Sequence[str], text: bytes = b"", *, verbose: bool = False) -> list[dict[str, Any]]:
@@ -115,5 +122,5 @@ def run(command: str, op: Op, options: Mapping[str, Any], *, verbose: bool = Fal
     """The JSON objects that the command prints for one op."""
     operand, text = operand_of(op)
     if not text and os.path.isdir(operand):
-        raise BadInputError(f"{operand} is a folder, not an op")
+        raise BadInputError(f"{operand} is a folder, not an op: name one of its files")
     return objects_of([*words(command, options), operand], text, verbose=verbose)

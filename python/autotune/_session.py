@@ -108,6 +108,8 @@ class InferenceSession:
         """The outputs of these names, or all of them, as NumPy arrays."""
         import numpy as np  # slow to import, and kernels may be served without it
 
+        if not hasattr(input_feed, "items"):
+            raise BadInputError(f"input_feed is a dict of arrays by these names: {', '.join(self._types)}")
         arrays = {
             name: value if type(value) is np.ndarray and value.flags.aligned else self._as_array(name, value)
             for name, value in input_feed.items()

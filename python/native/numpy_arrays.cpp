@@ -99,8 +99,8 @@ DLTensor view_numpy_array(PyObject* array, const Parameter& parameter, bool writ
   auto* source = reinterpret_cast<PyArrayObject*>(array);
   const std::optional<DLDataType> dtype = dlpack_dtype(source);
   if (!dtype || !same_dtype(*dtype, to_dlpack(parameter.spec().dtype))) {
-    bad_input("{} has dtype {}, but the op needs {}", parameter.label(), dtype_text(source),
-              dtype_name(parameter.spec().dtype));
+    bad_input("{} has dtype {}, but the op needs {}: convert it with astype, or tune for its own",
+              parameter.label(), dtype_text(source), dtype_name(parameter.spec().dtype));
   }
   if (written && !PyArray_ISWRITEABLE(source)) bad_input("{} is read-only", parameter.label());
   return view_as(source, *dtype, arena, [&] { return parameter.label(); });

@@ -114,7 +114,7 @@ void Parameter::describe(const std::int64_t* symbols, DLTensor& tensor) const {
 void Parameter::refuse_type(const DLTensor& tensor) const {
   if (!same_dtype(tensor.dtype, dtype_)) {
     const auto given = from_dlpack(tensor.dtype);
-    bad_input("{} has dtype {}, but the op needs {}", label(),
+    bad_input("{} has dtype {}, but the op needs {}: convert it, or tune for its own", label(),
               given ? std::string(dtype_name(*given))
                     : fmt::format("{{code {}, bits {}, lanes {}}}", int{tensor.dtype.code},
                                   int{tensor.dtype.bits}, tensor.dtype.lanes),
@@ -127,7 +127,7 @@ void Parameter::refuse_type(const DLTensor& tensor) const {
 }
 
 void Parameter::refuse_shape(const DLTensor& tensor, const std::string& because) const {
-  bad_input("{} has shape {}, but the op needs {}{}", label(),
+  bad_input("{} has shape {}, but the op needs {}{}: give it that shape, or tune for its own", label(),
             list_text(tensor.ndim, [&](int dim) { return tensor.shape[dim]; }), shape_text(spec_.shape),
             because);
 }

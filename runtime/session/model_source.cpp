@@ -44,7 +44,8 @@ ModelSource::ModelSource(const std::string& path, std::string_view bytes, const 
     std::error_code ignored;
     path_ = std::filesystem::absolute(path, ignored);
     file_id_ = id_of_file(path_).value_or("");
-    if (file_id_.empty()) bad_input("{} is not a file that can be read", path);
+    if (file_id_.empty())
+      bad_input("{} is not a file that can be read: give the path of an .onnx file", path);
   }
   std::optional<Outline> known =
       readable_record<Outline>(store_.remark(file_id_, kOutlineRemark).value_or(""));

@@ -120,12 +120,19 @@ Store::Store(const std::string& root) : root_(expand_home(root.empty() ? default
 bool Store::is_bundle() const { return access((root_ + "/bundle.json").c_str(), F_OK) == 0; }
 
 void Store::create() const {
-  if (is_bundle()) fail(ErrorKind::Unavailable, "{} is a bundle, which is read-only", root_);
-  make_folders(root_ + "/kernels");
+  if (is_bundle())
+    fail(ErrorKind::Unavailable, "{} is a bundle, which is read-only: tune in a store, and export again",
+         root_);
+  constexpr const char* kRemedy = "name another store, or set AUTOTUNE_HOME to a folder that can be written";
+  try {
+    make_folders(root_ + "/kernels");
+  } catch (const Error& error) {
+    fail(error.kind(), "{}; {}", error.what(), kRemedy);
+  }
   for (const std::string& folder : {root_, root_ + "/kernels"}) {
     if (access(folder.c_str(), W_OK | X_OK) != 0) {
-      fail(ErrorKind::Unavailable, "cannot write to the store {}: {}", root_,
-           std::generic_category().message(errno));
+      fail(ErrorKind::Unavailable, "cannot write to the store {}: {}; {}", root_,
+           std::generic_category().message(errno), kRemedy);
     }
     close_to_other_writers(folder);
   }

@@ -221,7 +221,7 @@ def test_progress_is_live_on_a_terminal_and_stays_off_standard_output(cli):
     shown = os.read(ours, 1 << 16)
     os.close(ours)
     os.close(theirs)
-    assert b"trials" in shown and shown.endswith(b"\r\033[K")
+    assert b" trial" in shown and shown.endswith(b"\r\033[K")
     assert table.splitlines()[1].split() == ["rank", "time", "95%", "interval", "gain", "config"]
     assert "\033" not in table
 
@@ -244,7 +244,7 @@ def test_a_symbol_is_tuned_at_its_powers_of_two_or_where_asked(cli):
         ("", 2, "nothing to tune"),
         ("missing.json", 2, "missing.json: No such file"),
         ("benhc op.json", 2, "'bench'"),
-        ("op.json --budgte 1", 2, "'budget'"),
+        ("op.json --budgte 1", 2, "'--budget'"),
         ("op.json --budget soon", 2, "--budget takes a time"),
         ("op.json --budget", 2, "--budget needs a value"),
         ("op.json --topn -1", 2, "--topn"),
