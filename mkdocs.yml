@@ -34,6 +34,7 @@ nav:
       - guides/graph-compilers.md
       - guides/cluster.md
       - guides/cuda.md
+      - guides/arm.md
   - Reference:
       - reference/commands.md
       - reference/graph-format.md
