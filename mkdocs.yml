@@ -57,6 +57,7 @@ nav:
       - design/cpu-schedules.md
       - design/products.md
       - design/attention.md
+      - design/cuda.md
       - design/convolutions.md
       - design/quantised.md
       - design/maths.md

@@ -107,7 +107,7 @@ class KnobLister {
     const Walk walk = schedule.pointwise_walk(layout->stage);
     const std::int64_t waves =
         typical(vector_count(layout->stage.ir, walk)) / (target_.multiprocessors * std::int64_t{2048});
-    return power_of_two(waves, 1, walk.width >= 4 ? 2 : 4);
+    return power_of_two(waves, 1, std::clamp(8 / walk.width, 1, 4));  // more elements than that may spill
   }
 
   // How many ways to cut a reduction stage's rows so that it has a few blocks for each multiprocessor.
