@@ -50,6 +50,7 @@ void restride_spec(
   std::map<std::string, std::string> numbers;
   for (const ArgumentSpec& tensor : read.arguments) {
     std::vector<std::string> shape;
+    shape.reserve(tensor.shape.size());
     for (const Expression& size : tensor.shape) shape.push_back(size.text());
     const std::vector<std::string> wanted = strides_of(shape);
     std::map<std::string, std::string> own;

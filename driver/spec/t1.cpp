@@ -83,7 +83,7 @@ class T1Reader {
     Json options = {"-Dkernel_tuner=1"};
     if (kernel_.has("CompilerOptions")) {
       for (const Json& option : kernel_.list("CompilerOptions")) {
-        if (option != "") options.push_back(option);
+        if (option != Json("")) options.push_back(option);
       }
     }
     spec_["kernel"] = {{"source", kernel_.text("KernelFile")},

@@ -30,10 +30,12 @@ void write_macros(const BoundKernel& kernel, const std::string& prefix, const tu
 void write_picker(const BoundKernel& kernel, const std::string& identifier,
                   std::span<const SizedConfig> buckets, codegen::SourceWriter& out) {
   std::vector<std::string> parameters;
+  parameters.reserve(kernel.signature.symbols.size());
   for (const Symbol& symbol : kernel.signature.symbols) parameters.push_back("long long size_" + symbol.name);
   out.open(fmt::format("static inline int {}_bucket({})", identifier, codegen::joined(parameters)));
   for (std::size_t k = 0; k + 1 < buckets.size(); ++k) {
     std::vector<std::string> tests;
+    tests.reserve(parameters.size());
     for (std::size_t i = 0; i < parameters.size(); ++i)
       tests.push_back(fmt::format("size_{} <= {}", kernel.signature.symbols[i].name, buckets[k].high[i]));
     out.line("if ({}) return {};", codegen::joined(tests, " && "), k);
