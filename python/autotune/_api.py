@@ -210,7 +210,7 @@ def load(
         try:
             return Kernel(open_handle(op, None, store, threads, rank, gpu=gpu))
         except NotFoundError as error:
-            if not op.rstrip().endswith((".json", ".onnx", "}")):
+            if not op.rstrip().endswith((".json", ".onnx", "}")) or not os.path.exists(_command.PROGRAM):
                 _native.note_miss(store_bytes(store), op, "", threads or 0, gpu, [])
                 advice = "`autotune show` lists a store's ops, and store=DIR names another store or a bundle"
                 raise NotFoundError(f"{error}\n{advice}") from None

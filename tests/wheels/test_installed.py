@@ -70,6 +70,7 @@ def test_the_runtime_says_where_the_compiler_is(server):
     for call in (f"tune({ROW_SUM})", f"load({ROW_SUM})", "InferenceSession('new.onnx')"):
         last_line = server.python(f"import autotune; autotune.{call}", code=1).splitlines()[-1]
         assert "UnavailableError" in last_line and "pip install autotune-kernels" in last_line
+    assert "NotFoundError" in server.python("import autotune; autotune.load('absent.onnx')", code=1)
 
 
 def test_a_users_kernel_tunes_and_a_missing_header_names_its_package(tuner):
