@@ -81,7 +81,8 @@ std::optional<tuner::Config> search_first(const driver::Workload& op, driver::Se
   const driver::RankedResult& winner = result.top.front();
   if (path) {
     const tuner::LogLine line{driver::config_text_for_manifest(winner.config), winner.time_ns};
-    driver::write_output_file(*path, tuner::format_config_file({line, true, tuned_for(result)}));
+    driver::write_output_file(*path,
+                              tuner::format_config_file({line, !result.provisional, tuned_for(result)}));
   }
   if (const auto log = arguments.text("search-log")) write_search_log(*log, result, settings);
   return winner.config;

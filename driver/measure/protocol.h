@@ -26,8 +26,9 @@ struct Operand {
   std::vector<std::int64_t> strides;
   int into = -1;
   bool is_cold = false;  // it leaves the caches before each timed call, with whatever is packed
+  bool on_host = false;
 
-  void fields(auto& visit) { visit(label, dtype, shape, strides, into, is_cold); }
+  void fields(auto& visit) { visit(label, dtype, shape, strides, into, is_cold, on_host); }
 };
 
 // Where an operand's part of one case is: offsets of dense tensors in the shared file, or -1.

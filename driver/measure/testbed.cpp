@@ -32,8 +32,13 @@ constexpr const char* kAlignmentHint =
     "; if the kernel needs aligned tensors, its spec must give kernel.alignment";
 
 Operand operand_for(std::string_view role, const TensorSpec& spec, const SymbolValues& sizes) {
-  return {fmt::format("{} {}", role, quote_name(spec.name)), spec.dtype, evaluate(spec.shape, sizes),
-          evaluate(spec.strides, sizes), spec.into.value_or(-1)};
+  return {fmt::format("{} {}", role, quote_name(spec.name)),
+          spec.dtype,
+          evaluate(spec.shape, sizes),
+          evaluate(spec.strides, sizes),
+          spec.into.value_or(-1),
+          false,
+          spec.on_host};
 }
 
 std::string run_worker_for(const Target& target) {

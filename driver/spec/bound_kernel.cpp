@@ -207,7 +207,7 @@ class Binder {
     if (type.is_tiling) return {Binding::Kind::Tiling, parameter};
     if (type.form == Form::Context) return {Binding::Kind::Context, parameter};
     if (type.is_value() && argument != nullptr && !argument->value && argument->shape.empty())
-      return bind_scalar(parameter, *argument, function);
+      return bind_scalar(parameter, *argument);
     if (type.form == Form::Number) return bind_number(parameter, key, owner);
     if (std::ranges::any_of(parameter.members,
                             [&](const Variable& member) { return find_argument(key + "." + member.name); }))
@@ -233,13 +233,7 @@ class Binder {
     return {Binding::Kind::LocalMemory, parameter, 0, Expression(bytes)};
   }
 
-  Binding bind_scalar(const Variable& parameter, const ArgumentSpec& argument,
-                      const FunctionDeclaration& function) {
-    if (spec_.is_cuda() && function.is_kernel) {
-      bad_input(
-          "a CUDA launch cannot take {} from a tensor: make it a symbol, or have the kernel take a pointer",
-          quote_name(argument.name));
-    }
+  Binding bind_scalar(const Variable& parameter, const ArgumentSpec& argument) {
     CType type = parameter.type;
     if (type.is_group() && argument.dtype) bad_input("{} takes no 'dtype'", declared(parameter));
     type.is_const = !argument.use;
@@ -415,12 +409,31 @@ class Binder {
     return call;
   }
 
+  // A launch copies its values from the host's memory.
+  void keep_values_on_host() {
+    const std::vector<const Binding*> bindings = all_bindings(kernel_.steps);
+    for (const Binding* binding : bindings) {
+      if (binding->kind == Binding::Kind::Scalar) kernel_.buffers[binding->buffer].on_host = true;
+    }
+    for (const Binding* binding : bindings) {
+      if (binding->kind != Binding::Kind::Scalar && binding->kind != Binding::Kind::Buffer) continue;
+      const Buffer& buffer = kernel_.buffers[binding->buffer];
+      if (buffer.on_host && (binding->kind == Binding::Kind::Buffer || buffer.use != BufferUse::Read ||
+                             buffer.spec.is_constant || !buffer.spec.variable.empty())) {
+        bad_input("a CUDA kernel takes {} by value, so it cannot be in the GPU's memory too: take a pointer",
+                  quote_name(buffer.spec.name));
+      }
+    }
+  }
+
   void make_signature() {
+    if (spec_.is_cuda()) keep_values_on_host();
     Signature& signature = kernel_.signature;
     signature.symbols = spec_.symbols;
     const auto input_count = static_cast<int>(std::ranges::count_if(kernel_.buffers, &Buffer::is_input));
     for (Buffer& buffer : kernel_.buffers) {
       TensorSpec tensor{buffer.spec.name, buffer.dtype, buffer.sizes, buffer.strides};
+      tensor.on_host = buffer.on_host;
       if (buffer.is_output())
         buffer.slot = buffer.output_slot = input_count + static_cast<int>(signature.outputs.size());
       if (buffer.is_input()) {

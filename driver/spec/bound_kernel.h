@@ -14,6 +14,7 @@ struct Buffer {
   std::vector<Expression> padded;   // the shape that a config sees, if that depends on knobs
   BufferUse use = BufferUse::Read;
   int alignment = 1;
+  bool on_host = false;  // as TensorSpec's
   int slot = -1;         // among the op's inputs and then outputs; none for scratch
   int output_slot = -1;  // the same, but for an update that of its result
 

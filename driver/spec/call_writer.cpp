@@ -131,7 +131,7 @@ void CallWriter::take_tensors(SourceWriter& out) const {
     } else {
       out.line("void* at_tensor{0} = at_copy_in(at_args[{1}], at_workspace, &at_call->at_room{0});", i, slot);
     }
-    if (!launches_ || !kernel_.spec.is_cuda()) continue;
+    if (!launches_ || !kernel_.spec.is_cuda() || buffer.on_host) continue;
     out.line("if (!at_is_aligned(at_tensor{}, {})) return AUTOTUNE_KERNEL_MISALIGNED;", i, buffer.alignment);
     if (buffer.spec.variable.empty()) continue;
     out.line(
@@ -245,8 +245,10 @@ void CallWriter::launch(std::size_t step, SourceWriter& out) const {
     // The host cannot include the source that defines the struct.
     out.line("alignas(64) char {}[{}] = {{}};", address_of(binding), binding.variable.type.bytes);
     for (const Binding& member : binding.members)
-      out.line("__builtin_memcpy({0} + {1}, {2}, sizeof *{2});", address_of(binding), member.variable.offset,
-               address_of(member));
+      out.line("__builtin_memcpy({} + {}, {}, {});", address_of(binding), member.variable.offset,
+               address_of(member),
+               member.kind == Kind::Scalar ? std::to_string(kernel_.buffers[member.buffer].bytes())
+                                           : "sizeof *" + address_of(member));
   }
   out.line("void* at_parameters[] = {{{}nullptr}};", addresses);
   out.line("const AutotuneParameter at_kinds[] = {{{}{{}}}};", kinds);

@@ -219,9 +219,6 @@ class SpecDrafter {
           "structs: call the kernel from a function that takes those",
           quote_name(parameter.name), type.spelling);
     } else {
-      if (dialect_ == Dialect::CudaHost && type.form == Form::Number && !is_whole_number(type) &&
-          std::ranges::count(options_.runtime, parameter.name) > 0)
-        bad_input("a CUDA kernel can take {} at run time only through a pointer", quote_name(parameter.name));
       (type.form == Form::Number ? kernel.numbers : kernel.tensors).push_back(parameter);
     }
   }

@@ -147,10 +147,10 @@ class Call {
   // The first array that the caller gave, whose library the new outputs take.
   PyObject* model_array() const {
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
-      if (tensors_[i].ndim > 0) return inputs_[i];
+      if (tensors_[i].ndim > 0 && !kernel_.input(i).spec().on_host) return inputs_[i];
     }
-    for (PyObject* input : inputs_) {
-      if (nb::hasattr(input, "__dlpack__")) return input;
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      if (!kernel_.input(i).spec().on_host && nb::hasattr(inputs_[i], "__dlpack__")) return inputs_[i];
     }
     return handle_.model_array.ptr();
   }

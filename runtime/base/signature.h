@@ -17,6 +17,7 @@ struct TensorSpec {
   Shape strides;            // in elements; always filled in
   bool constant = false;    // an input that `prepare` may repack
   std::optional<int> into;  // an output written over this input, whose shape and strides it has
+  bool on_host = false;     // an input that is in the CPU's memory whatever the device, to be passed by value
 
   Size dense_bytes() const { return element_count(shape) * byte_size(dtype); }
 };

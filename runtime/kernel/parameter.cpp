@@ -152,6 +152,9 @@ void Parameter::refuse_layout(const DLTensor& tensor, const std::int64_t* symbol
 
 void Parameter::check_unusual_memory(const DLTensor& tensor, const Extent& extent, DLDevice device) const {
   const int given = tensor.device.device_type;
+  if (spec_.on_host && given == kDLCUDA)
+    bad_input("{} is on {}, but is passed by value: give it as a number on the CPU", label(),
+              device_text(given));
   if (given != device.device_type && given != kPinnedHostMemory && given != kManagedMemory) {
     bad_input("{} is on {}, but the kernel runs on {}", label(), device_text(given),
               device_text(device.device_type));

@@ -73,6 +73,7 @@ class Parameter {
 
   // The device and the address.
   void check_memory(const DLTensor& tensor, const Extent& extent, DLDevice device) const {
+    if (spec_.on_host) device = {kDLCPU, 0};
     const auto address = reinterpret_cast<std::uintptr_t>(first_element(tensor));
     if (tensor.device.device_type != device.device_type || tensor.device.device_id != device.device_id ||
         tensor.data == nullptr || (address & (bytes_ - 1)) != 0) {

@@ -65,6 +65,7 @@ Json tensors_to_json(const std::vector<TensorSpec>& specs) {
     tensor["shape"] = shape_to_json(spec.shape);
     tensor["strides"] = shape_to_json(spec.strides);
     if (spec.constant) tensor["constant"] = true;
+    if (spec.on_host) tensor["on_host"] = true;
     if (spec.into) tensor["into"] = *spec.into;
   }
   return tensors;
@@ -77,6 +78,7 @@ std::vector<TensorSpec> tensors_from_json(const Json& tensors, const Signature& 
     require_that(dtype.has_value(), "a dtype is unknown");
     TensorSpec spec{tensor.at("name"), *dtype, shape_from_json(tensor.at("shape"), so_far.symbols),
                     shape_from_json(tensor.at("strides"), so_far.symbols), tensor.value("constant", false)};
+    spec.on_host = tensor.value("on_host", false);
     require_that(spec.shape.size() == spec.strides.size(), "a shape and its strides differ in rank");
     if (tensor.contains("into")) {
       spec.into = tensor.at("into").get<int>();

@@ -138,6 +138,22 @@ def prepared():
         assert (y.values == np.arange(8) * 3).all()
 
 
+def by_value():
+    source = (
+        "__global__ void scale(float a, const float* x, float* y) { y[threadIdx.x] = a * x[threadIdx.x]; }"
+    )
+    args = [{"value": 2, "runtime": True}, {"shape": [8]}, {"shape": [8], "write_only": True}]
+    kernel = autotune.tune_source(
+        source, "scale", args, {}, spec={"grid": [1], "block": [8]}, trials=1
+    ).kernel
+    x = GpuArray(np.arange(8, dtype=np.float32))
+    for a in (0.5, np.float32(3), np.array(-1, np.float32)):
+        (y,) = kernel(a, x)
+        assert (y.values == a * x.values).all()
+    with pytest.raises(autotune.BadInputError, match="passed by value"):
+        kernel(GpuArray(np.array(1, np.float32)), x)
+
+
 def pytorch():
     pretend_pytorch()
     kernel = autotune.load("pick", target="cuda")

@@ -53,6 +53,10 @@ def test_prepare_copies_its_constants_on_the_gpu(play):
     assert play("prepared")[-1] == "cuDevicePrimaryCtxRelease_v2 live=0"
 
 
+def test_a_number_that_a_kernel_takes_by_value_comes_from_the_host(play):
+    assert play("by_value")[-1] == "cuDevicePrimaryCtxRelease_v2 live=0"
+
+
 def test_pytorch_gives_the_stream_and_the_outputs(play):
     calls = play("pytorch")
     assert launch_streams(calls) == ["0x77", "0x51"]

@@ -66,6 +66,7 @@ struct FakeProblem : Problem {
                  : knob_space.variant_of(*knob_space.point(built)) == knob_space.variant_of(point)));
     now += (mode == BuildMode::Frozen ? checks_of_finalist : 1) *
            (0.003 + call_ns(candidate.config) * drift(now) * 1e-9);
+    now += std::exchange(worker_start_seconds, 0);
     if (mode == BuildMode::Shared) tried.push_back(candidate.config);
     const Status status = fate(candidate.config, mode);
     if (status == Status::Ok) verified.emplace(candidate.build, point);
@@ -99,6 +100,7 @@ struct FakeProblem : Problem {
   std::function<std::optional<Timing>(const Config&)> odd_timing = [](const Config&) { return std::nullopt; };
   std::function<double(double)> drift = [](double) { return 1.0; };
   double compile_seconds = 0.15;
+  double worker_start_seconds = 0;
   int checks_of_finalist = 1;
   double noise = 0;
   Random random{1};

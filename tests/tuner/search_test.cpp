@@ -97,6 +97,15 @@ TEST_CASE("the budget holds the finalists' verification, however long a call tak
   }
 }
 
+TEST_CASE("a slow first check does not end the search") {
+  FakeProblem problem;
+  problem.checks_of_finalist = 8;
+  problem.worker_start_seconds = 1;
+  const SearchResult result = search(problem, problem.options());
+  CHECK(result.seconds < 10.2);
+  CHECK(result.trials > 100);
+}
+
 TEST_CASE("a budget of nothing still commits the default") {
   FakeProblem problem;
   SearchOptions options = problem.options();

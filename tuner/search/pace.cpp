@@ -18,7 +18,8 @@ constexpr double kPlayoffShare = 0.06;
 constexpr double kCheapPlayoffNs = 5e6;
 constexpr double kFinalTimingShare = 0.12;
 constexpr double kRequestSeconds = 200e-6;  // a round trip to a worker
-constexpr int kCostMemory = 32;             // trials
+constexpr double kCallsInCheck = 2;
+constexpr int kCostMemory = 32;  // trials
 
 constexpr double kRealProgress = 0.99;
 constexpr int kStalledTrials = 200;
@@ -91,6 +92,9 @@ double Pace::final_round_seconds() const {
 // Of one finalist. The mean includes starting a worker, which the further checks do not repeat.
 double Pace::final_check_seconds() const {
   const double mean = ledger_.spent().verify / std::max(trials_, 1);
+  // Until a second check has been timed, all that is known of one without that start is its call.
+  if (trials_ == 1)
+    return mean + (bench_.final_checks() - 1) * std::fmin(kCallsInCheck * call_ns_ * 1e-9, mean);
   return mean + (bench_.final_checks() - 1) * std::min(finalist_slowness_ * quickest_check_seconds_, mean);
 }
 

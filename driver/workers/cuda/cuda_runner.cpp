@@ -66,8 +66,9 @@ class CudaRunner final : public Runner {
   void restore_copies(int count);
   void call(LoadedCandidate& candidate, void* const* arguments);
   double elapsed_nanoseconds();
-  // Completes a list of addresses with those of the outputs that go into inputs.
-  void alias_outputs(std::vector<void*>& arguments) const;
+  // Completes a list of addresses with those of the outputs that go into inputs, and of the numbers
+  // that stay on the host.
+  void complete_arguments(std::vector<void*>& arguments);
 
   RunSetup setup_;
   std::shared_ptr<const cuda::Gpu> device_;
@@ -120,9 +121,10 @@ RunReply CudaRunner::answer(const RunRequest& request) {
   return reply;
 }
 
-void CudaRunner::alias_outputs(std::vector<void*>& arguments) const {
+void CudaRunner::complete_arguments(std::vector<void*>& arguments) {
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     if (setup_.operands[i].into >= 0) arguments[i] = arguments[setup_.operands[i].into];
+    if (setup_.operands[i].on_host) arguments[i] = operands_.arguments(0)[i];
   }
 }
 
@@ -158,7 +160,7 @@ RunReply CudaRunner::run_checked(LoadedCandidate& candidate, const RunRequest& r
     if (mirror.bytes > 0)
       check(api().upload(address, operands_.arguments(0)[mirror.operand], mirror.bytes), "copy to the GPU");
   }
-  alias_outputs(arguments);
+  complete_arguments(arguments);
   fill_with_pattern(workspace_);
 
   check(api().record_event(start_, nullptr), "record an event");
@@ -218,7 +220,6 @@ void CudaRunner::make_copies() {
             "copy to the GPU");
     }
   }
-  for (std::vector<void*>& arguments : timed_arguments_) alias_outputs(arguments);
   cache_filler_ =
       DeviceBuffer(device_, std::max(2 * std::size_t(device_->info().l2_bytes), kDeviceZoneBytes));
 }
@@ -237,6 +238,7 @@ void CudaRunner::restore_copies(int count) {
 
 RunReply CudaRunner::run_timed(LoadedCandidate& candidate, const RunRequest& request) {
   if (timed_arguments_.empty()) make_copies();
+  for (std::vector<void*>& arguments : timed_arguments_) complete_arguments(arguments);
   // One call loads the module. Further warm-up calls would warm nothing that the flush leaves.
   restore_copies(1);
   const std::int64_t launches_before = device_->launches();

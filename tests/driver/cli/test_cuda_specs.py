@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from cuda_ops import ROOT, emulate, find_in_toolkit
 from kernel_specs import QUICKLY, searched, write_kernel
+from safetensors.numpy import save_file
 
 NVRTC = find_in_toolkit("lib*/libnvrtc.so.1?")
 
@@ -146,6 +147,25 @@ def test_a_launch_follows_the_tiling_with_no_recompile(gpu):
         4096: "crash",
     }
     assert sum(record["compile_seconds"] > 0 for record in gpu.json("log", "--stage", "search")) == 1
+
+
+def test_numbers_come_from_the_caller_by_value(gpu):
+    source = """struct Shift { double by; int sign; };
+    __global__ void one(float a, float* y, Shift shift) {
+      y[threadIdx.x] = (BAKED ? 1.5f : a) * y[threadIdx.x] + shift.sign * shift.by;
+    }"""
+    numbers = {"a": {"value": 1.5, "runtime": True}, "shift.by": {"runtime": True}, "shift.sign": -1}
+    spec = one_block(gpu, source, knobs={"BAKED": [0, 1]}, args={"y": {"shape": [32]}} | numbers)
+    gpu("tune", spec, *QUICKLY)
+    assert gpu.json("show")[0]["top"][0]["config"] == {"BAKED": 0}
+    save_file(
+        {"a": np.array(3, np.float32), "y": np.ones(32, np.float32), "shift.by": np.array(0.5)},
+        gpu.folder / "in",
+    )
+    gpu("run", spec, "--input", "in", "--output", "y.npy")
+    assert (np.load(gpu.folder / "y.npy") == 2.5).all()
+    inputs = gpu.json("identify", spec)[0]["signature"]["inputs"]
+    assert [one["name"] for one in inputs if one.get("on_host")] == ["a", "shift.by"]
 
 
 def one_block(cli, source, options=(), **keys):
