@@ -85,7 +85,7 @@ def test_each_failure_is_logged_with_its_cause_and_the_search_goes_on(cli):
     cli("tune", write_opencl(cli, configs=configs), "--dim", "n=64", "--timeout", "1s", *QUICKLY)
     found = searched(cli, "FAULT")
     assert [found[fault][0] for fault in range(6)] == ["ok", "compile", "crash", "wrong", "timeout", "crash"]
-    assert "k.cl:5" in found[1][1] and "does not allow this block" in found[5][1]
+    assert "k.cl:6" in found[1][1] and "does not allow this block" in found[5][1]
 
 
 def test_a_t1_file_may_be_opencl(cli):
