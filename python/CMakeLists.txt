@@ -34,7 +34,8 @@ else()
   endforeach()
   # The entry point of pyproject.toml, by which torch.compile finds its backend.
   set(metadata ${CMAKE_CURRENT_BINARY_DIR}/autotune_kernels-${PROJECT_VERSION}.dist-info)
-  file(GLOB of_other_versions ${CMAKE_CURRENT_BINARY_DIR}/*.dist-info)
+  # Python would prefer an extension that an earlier release left in this folder.
+  file(GLOB of_other_versions ${CMAKE_CURRENT_BINARY_DIR}/*.dist-info ${package}/*.cpython-*.so)
   file(REMOVE_RECURSE ${metadata} ${of_other_versions})
   file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: autotune-kernels\nVersion: ${PROJECT_VERSION}\n")
   file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\nautotune = autotune._torch.backend:backend\n")
