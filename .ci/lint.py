@@ -30,7 +30,8 @@ def project_files(within: list[Path]) -> list[Path]:
 
 def compile_flags(entry: dict[str, str]) -> tuple[str, ...]:
     words = shlex.split(entry["command"])
-    return tuple(words[1 : words.index("-o")])
+    # That macro of nanobind's holds a name with a dash, which clang-tidy takes for a subtraction.
+    return tuple(word for word in words[1 : words.index("-o")] if not word.startswith("-DNB_BACKEND_PYPI"))
 
 
 def sources_of(unit: Path) -> list[Path]:

@@ -40,7 +40,8 @@ def main() -> int:
     parser.add_argument("--resume", type=Path, metavar="ARCHIVE", help="go on from another host's results")
     parser.add_argument("--again", action="store_true", help="try the jobs that failed once more")
     parser.add_argument("--configs", type=int, default=4, help="how many to check for each op")
-    parser.add_argument("--budget", type=float, default=15, help="the seconds of each search")
+    parser.add_argument("--trials", type=int, default=16, help="of each search")
+    parser.add_argument("--budget", type=float, default=90, help="the most seconds of each search")
     parser.add_argument("--rehearse", action="store_true", help="small sizes, for the emulated GPU")
     options = parser.parse_args()
     if not (ROOT / MARK).exists():

@@ -13,4 +13,4 @@ gpu = EmulatedGpu() if size == "small" else Gpu()
 if part == "serve":
     SCENES[name](gpu)
 else:
-    print(json.dumps(contest(gpu, Path(name), float(rest[0]))))
+    print(json.dumps(contest(gpu, Path(name), rest)))

@@ -104,8 +104,8 @@ def require_alike(ours: Any, theirs: Any) -> None:
     torch.testing.assert_close(ours, theirs, rtol=share, atol=share * float(theirs.abs().max()))
 
 
-def contest(gpu: Gpu, path: Path, budget: float) -> command.Json:
-    [search] = command.autotune("tune", path, "--target", "cuda", "--budget", f"{budget}s", "--topn", 2)
+def contest(gpu: Gpu, path: Path, search_options: list[str]) -> command.Json:
+    [search] = command.autotune("tune", path, "--target", "cuda", "--topn", 1, *search_options)
     kernel = autotune.load(search["op_id"], target="cuda")
     graph = read_graph(path, {})
     torch.set_grad_enabled(False)

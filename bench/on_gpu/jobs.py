@@ -27,6 +27,8 @@ CASES = ROOT / "cases"
 SCENES = ["streams", "dlpack", "callers_graph", "model", "torch_compile"]
 PROPERTY_SEEDS = 6
 JOB_SECONDS = 240
+# The targets need these, so they are timed first.
+FIRST_TIMED = ["matmul_bf16", "softmax", "add_rms_norm", "swiglu_bf16", "attention_bf16", "transpose_scale"]
 NO_GPU, JOBS_LEFT = 3, 4
 
 
@@ -47,6 +49,7 @@ def list_jobs(options: argparse.Namespace, work: Path) -> Iterator[Job]:
     python = [sys.executable, "-m", "on_gpu", size]
     for name in SCENES:
         yield Job("serve", name, [*python, "serve", name])
+    yield Job("check", "doctor", [BIN / "autotune", "doctor", "--target", "cuda"])
     for seed in range(1, PROPERTY_SEEDS + 1):
         parameters = f"seed={seed} max_success={2 if options.rehearse else 25}"
         variables = {"AUTOTUNE_TEST_TARGET": "cuda", "RC_PARAMS": parameters}
@@ -68,11 +71,12 @@ def list_jobs(options: argparse.Namespace, work: Path) -> Iterator[Job]:
                 inputs.write_bytes(gzip.decompress(packed.read_bytes()))
             command += ["--input", inputs]
         yield Job("check", path.stem, command)
-    for path in sorted((CASES / size).glob("*.json")):
-        yield Job("time", path.stem, [*python, "time", path, options.budget])
+    for name in dict.fromkeys([*FIRST_TIMED, *sorted(path.stem for path in (CASES / size).glob("*.json"))]):
+        search = ["--budget", f"{options.budget}s", "--trials", options.trials]
+        yield Job("time", name, [*python, "time", CASES / size / f"{name}.json", *search])
 
 
-def run_job(job: Job, work: Path, deadline: float) -> None:
+def run_job(job: Job, work: Path, deadline: float, most_seconds: float) -> None:
     """A job that the end of the piece cuts short leaves no result, and so starts again in the next."""
     start = time.monotonic()
     if start >= deadline:
@@ -86,20 +90,26 @@ def run_job(job: Job, work: Path, deadline: float) -> None:
         errors="replace",
         start_new_session=True,
     ) as process:
+        verdict = ""
         try:
-            output, errors = process.communicate(timeout=min(JOB_SECONDS, deadline - start))
+            process.communicate(timeout=min(most_seconds, deadline - start))
         except subprocess.TimeoutExpired:
-            if deadline - start < JOB_SECONDS:
+            if deadline - start < most_seconds:
                 return
-            output, errors = "", f"it took over {JOB_SECONDS} s"
+            verdict = f"\nIt was stopped after {most_seconds:g} s."
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-    result = {"ok": process.returncode == 0, "seconds": time.monotonic() - start, "log": output + errors}
+        output, errors = process.communicate()
+    result = {
+        "ok": process.returncode == 0,
+        "seconds": time.monotonic() - start,
+        "log": output + errors + verdict,
+    }
     if result["ok"] and job.part == "time":
         figures = json.loads(output.splitlines()[-1])
         faults = figures["search"]["failed"]
-        result |= figures | {"ok": faults["crash"] + faults["wrong"] == 0}
+        result |= figures | {"ok": faults["crash"] + faults["wrong"] + faults["timeout"] == 0}
     print(
         f"{'ok    ' if result['ok'] else 'FAILED'} {job.part} {job.name}, {result['seconds']:.0f} s",
         flush=True,
@@ -143,7 +153,7 @@ def run_piece(options: argparse.Namespace) -> int:
     doctor = subprocess.run(
         [BIN / "autotune", "doctor", "--target", "cuda", "--json"], stdout=subprocess.PIPE
     )
-    if doctor.returncode != 0:
+    if not all(json.loads(doctor.stdout)[part]["ok"] for part in ("gpu", "nvrtc")):
         subprocess.run([BIN / "autotune", "doctor", "--target", "cuda"])
         return NO_GPU
     (work / "results/machine").write_bytes(doctor.stdout)
@@ -158,14 +168,18 @@ def run_piece(options: argparse.Namespace) -> int:
     def passed(job: Job) -> bool | None:
         return json.loads((work / job.result).read_text())["ok"] if (work / job.result).exists() else None
 
+    most_seconds = min(JOB_SECONDS, options.seconds / 2)  # so that a job which hangs ends within a piece
     waiting = [job for job in jobs if passed(job) is None or (options.again and not passed(job))]
     with ThreadPoolExecutor(max(1, len(os.sched_getaffinity(0)) // 2)) as pool:
         list(
-            pool.map(lambda job: run_job(job, work, deadline), [job for job in waiting if job.part != "time"])
+            pool.map(
+                lambda job: run_job(job, work, deadline, most_seconds),
+                [job for job in waiting if job.part != "time"],
+            )
         )
     for job in waiting:
         if job.part == "time":  # with nothing beside it
-            run_job(job, work, deadline)
+            run_job(job, work, deadline, most_seconds)
     outcomes = list(map(passed, jobs))
     hand_over(work, options.output, outcomes.count(None))
     return JOBS_LEFT if None in outcomes else 0 if all(outcomes) else 1

@@ -36,10 +36,10 @@ def look_up(gpu: Gpu, give: Callable[[Any], Any]) -> tuple[Any, Any, Any, Callab
 
 def streams(gpu: Gpu) -> None:
     x, i, y, call = look_up(gpu, gpu.give)
-    for _ in range(4):
+    for names_it in (True, False) * 2:
         with gpu.on_new_stream() as stream:
             x += 1
-            call(stream=stream)
+            call(stream=stream if names_it else None)
         assert torch.equal(y, x[i] + x.sum())
 
 

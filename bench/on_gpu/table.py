@@ -26,7 +26,7 @@ def is_streamed(result: Json) -> bool:
 
 def times(timed: dict[str, Json]) -> list[str]:
     heads = ["Op", "MB", *(f"{side}, µs" for side in SIDES.values()), "Over torch.compile", "Of the copy"]
-    lines = [row(*heads, "Over the default"), "|---" * (len(heads) + 1) + "|"]
+    lines = [row(*heads, "Over the default", "Trials"), "|---" * (len(heads) + 2) + "|"]
     for name, result in timed.items():
         lines.append(
             row(
@@ -36,6 +36,7 @@ def times(timed: dict[str, Json]) -> list[str]:
                 f"{over_ours(result, 'compiled'):.2f}",
                 f"{over_ours(result, 'copy'):.0%}" if is_streamed(result) else "",
                 f"{result['search']['default_ns'] / result['search']['best_ns']:.2f}",
+                f"{result['search']['trials']}{', disturbed' if result['search']['provisional'] else ''}",
             )
         )
     return lines

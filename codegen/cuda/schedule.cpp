@@ -49,7 +49,7 @@ Walk Schedule::outer_walk(const Stage& stage) const {
     }
   }
   walk.width = std::min(
-      choose_width(ir, plan_.program.buffers, walk.vars.back(), stage.accesses(), (*this)[kVectorBytes]),
+      width_with_shifts(ir, plan_.program.buffers, walk.vars.back(), stage.accesses(), (*this)[kVectorBytes]),
       accumulator_limit(stage));
   return walk;
 }

@@ -6,6 +6,8 @@ namespace {
 
 // Elements up to this far apart move together with what lies between them.
 constexpr std::int64_t kWidestGroup = 4;
+// A shifted load takes two accesses.
+constexpr int kFewestShiftedLanes = 4;
 
 }  // namespace
 
@@ -45,7 +47,11 @@ std::string ThreadPrinter::load(const IrValue& load, int width) {
 
   if (stride == Size(1) && width_of(guard) == 1) {
     const std::string arguments = address(load.buffer, load.index) + (width == 1 ? "" : count_argument());
-    const std::string aligned = alignment_text(load.buffer, load.index, width);
+    std::string aligned = alignment_text(load.buffer, load.index, width);
+    const Buffer& buffer = kernel.buffers[load.buffer];
+    if (aligned == "1" && buffer.role != BufferRole::Scratch &&
+        width * byte_size(buffer.dtype) % kWidestAccess == 0 && width >= kFewestShiftedLanes)
+      aligned = "at::kShifted";
     return guarded ? fmt::format("at::load_if<{}, {}>({}, {})", width, aligned, value(guard), arguments)
                    : fmt::format("at::load<{}, {}>({})", width, aligned, arguments);
   }

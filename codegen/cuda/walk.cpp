@@ -37,6 +37,11 @@ Leader find_leader(const Ir& ir, const std::vector<Buffer>& buffers, VarId axis,
   return {largest, largest ? std::max(1, std::min(bytes / narrowest, 2 * bytes / widest)) : 1};
 }
 
+bool is_load(const Ir& ir, const ElementAccess& access) {
+  const IrValue& value = ir[access.value];
+  return value.kind == Kind::Load && value.buffer == access.buffer && value.index == access.index;
+}
+
 bool moves_in_steps_of(const Index& index, int width) {
   return std::ranges::all_of(index.terms,
                              [&](const Term& term) { return term.scale.divide_exactly(width).has_value(); });
@@ -102,23 +107,43 @@ Walk peel(const Ir& ir, const std::vector<Buffer>& buffers, const Walk& walk,
   const bool is_long =
       ir.end(axis).lower() >= kFewestPeeledVectors * width || ir.end(axis).upper() > kLongestKeptRow;
   if (width == 1 || !is_long) return walk;
-  const Index start = leader.access->index - Index::of(axis);
+  // A load can be shifted into place, and a store cannot.
+  const auto stored = std::ranges::find_if(accesses, [&](const ElementAccess& access) {
+    return !is_load(ir, access) && contains(ir.vars(access.index), axis);
+  });
+  const Index aligned = (stored == accesses.end() ? *leader.access : *stored).index;
+  const Index start = aligned - Index::of(axis);
   const std::optional<Bounds> bounds = ir.bounds(start);
-  if (contains(ir.vars(start), axis) || !ir.operands(start).empty() || !bounds || bounds->low.lower() < 0 ||
-      moves_in_steps_of(start, width))
+  if (contains(ir.vars(start), axis) || !ir.operands(start).empty() || !bounds || bounds->low.lower() < 0)
     return walk;
 
-  // What is not in step with the leader is read an element at a time. That suits a row of weights, unless the
-  // rows may turn out to be aligned.
-  const bool is_surely_odd = walk.width < width;
+  // Rows of a symbolic pitch may turn out to be aligned, and then no load should have to be shifted.
+  const bool is_surely_odd =
+      choose_width(ir, buffers, axis, accesses, bytes) < width ||
+      std::ranges::any_of(
+          start.terms, [&](const Term& term) { return term.scale.constant().value_or(0) % width != 0; });
   const auto suits = [&](const ElementAccess& access) {
-    const Index gap = access.index - leader.access->index;
-    if (!contains(ir.vars(access.index), axis) ||
-        (moves_in_steps_of(gap, width) && gap.offset.divide_exactly(width)))
-      return true;
-    return is_surely_odd && 2 * footprint(ir, buffers, access) < footprint(ir, buffers, *leader.access);
+    const Index gap = access.index - aligned;
+    return !contains(ir.vars(access.index), axis) || (is_surely_odd && is_load(ir, access)) ||
+           (moves_in_steps_of(gap, width) && gap.offset.divide_exactly(width));
   };
-  return std::ranges::all_of(accesses, suits) ? Walk{walk.vars, width, Part::Body, start} : walk;
+  if (!std::ranges::all_of(accesses, suits)) return walk;
+  if (moves_in_steps_of(start, width)) return is_surely_odd ? Walk{walk.vars, width} : walk;
+  return {walk.vars, width, Part::Body, start};
+}
+
+int width_with_shifts(const Ir& ir, const std::vector<Buffer>& buffers, VarId axis,
+                      std::span<const ElementAccess> accesses, int bytes) {
+  const Leader leader = find_leader(ir, buffers, axis, accesses, bytes);
+  const auto is_minor = [&](const ElementAccess& access) {
+    return is_load(ir, access) ||
+           leader.width * footprint(ir, buffers, access) < footprint(ir, buffers, *leader.access);
+  };
+  const bool shifts = leader.access && ir.stride(leader.access->index, axis) == Size(1) &&
+                      leader.width * byte_size(buffers[leader.access->buffer].dtype) >= kWidestAccess &&
+                      ir.end(axis).lower() >= kFewestPeeledVectors * leader.width &&
+                      std::ranges::all_of(accesses, is_minor);
+  return shifts ? leader.width : choose_width(ir, buffers, axis, accesses, bytes);
 }
 
 Size vector_count(const Ir& ir, const Walk& walk) {

@@ -32,7 +32,11 @@ std::vector<VarId> in_memory_order(const Stage& stage, const std::vector<Buffer>
 // The widest vector along `axis` whose accesses are aligned, and have up to `bytes`.
 int choose_width(const Ir& ir, const std::vector<Buffer>& buffers, VarId axis,
                  std::span<const ElementAccess> accesses, int bytes);
-// The body of the walk, if peeling gives it wider vectors, of up to `most_width`. Otherwise the walk itself.
+// The same, but where nearly all is loads, those may be unaligned.
+int width_with_shifts(const Ir& ir, const std::vector<Buffer>& buffers, VarId axis,
+                      std::span<const ElementAccess> accesses, int bytes);
+// The walk with vectors of up to `most_width`, as a body if that takes peeling. Failing that, the walk
+// itself.
 Walk peel(const Ir& ir, const std::vector<Buffer>& buffers, const Walk& walk,
           std::span<const ElementAccess> accesses, int bytes, int most_width);
 // An upper bound where the walk is limited.

@@ -130,9 +130,8 @@ std::vector<std::string> users_nvrtc_flags(const std::vector<std::string>& optio
       flags.push_back("-I" + flag.substr(std::string_view("-isystem").size()));
     } else if (flag.starts_with(kForcedIncludeFlag)) {
       flags.push_back("--pre-include=" + flag.substr(kForcedIncludeFlag.size()));
-    } else if (flag != "-w" && !is_link_flag(flag) &&
-               !starts(flag, {"-O", "-arch=", "--gpu-architecture="})) {
-      flags.push_back(flag);  // NVRTC always optimises, and the target has taken up the architecture
+    } else if (flag != "-w" && !is_link_flag(flag) && !flag.starts_with("-O")) {
+      flags.push_back(flag);  // NVRTC always optimises
     }
   }
   flags.push_back(standard);
@@ -169,7 +168,7 @@ std::vector<std::string> knob_flags(const std::vector<std::string>& options, con
          option.starts_with("${") ? join_flag_values(split_flags(flag)) : std::vector{flag}) {
       if (is_link_flag(word) || word.starts_with("-I") || word.starts_with("-i") || word.starts_with("@"))
         bad_input("a knob gives the option {}, but every config must read the same files", quote_name(word));
-      if (word.starts_with("-arch=") || word.starts_with("--gpu-architecture="))
+      if (word.starts_with("-arch") || word.starts_with("--gpu-architecture"))
         bad_input("a knob gives the option {}, but every config has the same target", quote_name(word));
       flags.push_back(std::move(word));
     }
@@ -193,13 +192,13 @@ std::vector<std::string> join_flag_values(const std::vector<std::string>& words)
   bool wants_value = false;
   for (const std::string& word : words) {
     if (wants_value) {
-      flags.back() += flags.back() == "-arch" ? "=" + word : word;
+      flags.back() += word;
       wants_value = false;
       continue;
     }
     flags.push_back(word);
     wants_value = word == "-I" || word == "-D" || word == "-U" || word == "-L" || word == "-l" ||
-                  word == "-isystem" || word == "-iquote" || word == "-arch" || word == kForcedIncludeFlag;
+                  word == "-isystem" || word == "-iquote" || word == kForcedIncludeFlag;
   }
   return flags;
 }

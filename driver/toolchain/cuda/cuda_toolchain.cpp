@@ -23,12 +23,20 @@ bool sets_standard(const std::string& flag) {
   return flag.starts_with("-std=") || flag.starts_with("--std=");
 }
 
-// The "sm_90a" of -arch=sm_90a, and empty for any other flag.
-std::string_view architecture_in(std::string_view flag) {
-  for (const std::string_view name : {"-arch=", "--gpu-architecture="}) {
-    if (flag.starts_with(name)) return flag.substr(name.size());
+// Takes each -arch out of the flags, and returns their values.
+Flags take_architectures(Flags& flags) {
+  Flags names;
+  for (auto flag = flags.begin(); flag != flags.end();) {
+    const std::string key = flag->substr(0, flag->find('='));
+    if (key != "-arch" && key != "--gpu-architecture") {
+      ++flag;
+      continue;
+    }
+    const bool is_two_words = key == *flag && flag + 1 != flags.end();
+    names.push_back(is_two_words ? flag[1] : flag->substr(flag->find('=') + 1));
+    flag = flags.erase(flag, flag + (is_two_words ? 2 : 1));
   }
-  return {};
+  return names;
 }
 
 class CudaToolchain final : public Toolchain {
@@ -47,18 +55,18 @@ class CudaToolchain final : public Toolchain {
   // A plain architecture is the least that the source needs. One with a suffix is the only one that will do.
   std::optional<std::string> target_asked_by(const Flags& options) const override {
     std::optional<cuda::Architecture> asked;
-    for (const std::string& option : options) {
-      const std::string_view name = architecture_in(option);
-      if (name.empty() || name == "native" || name.starts_with("all")) continue;
+    Flags others = options;
+    for (const std::string& name : take_architectures(others)) {
+      if (name == "native" || name.starts_with("all")) continue;
       asked = cuda::Architecture::parse(name.substr(name.find('_') + 1));
-      if (!asked) bad_input("{} names no architecture: write one such as -arch=sm_90", quote_name(option));
+      if (!asked) bad_input("{} is no architecture: write one such as -arch=sm_90", quote_name(name));
     }
     if (!asked) return std::nullopt;
     if (!asked->runs_on(architecture_.number)) {
       bad_input("the options ask for {0}, and the target is {1}: use the target cuda:{0}, or remove -arch",
                 asked->name(), architecture_.name());
     }
-    if (asked->suffix == 0 || architecture_.suffix != 0) return std::nullopt;
+    if (asked->suffix == 0 || architecture_.suffix == 'a') return std::nullopt;
     return "cuda:" + cuda::Architecture{architecture_.number, asked->suffix}.name();
   }
 
@@ -93,13 +101,13 @@ class CudaToolchain final : public Toolchain {
     // The lowering has already contracted what may be: `x * s - max` as one FMA would break a softmax.
     if (own.empty()) own = {"--std=c++17", "--fmad=false", "--device-as-default-execution-space", "-w"};
     if (std::ranges::any_of(options, sets_standard)) std::erase_if(own, sets_standard);
-    Flags flags = {"--gpu-architecture=" + architecture_.name()};
-    flags.insert(flags.end(), includes.begin(), includes.end());
+    Flags flags = includes;
     flags.insert(flags.end(), own.begin(), own.end());
-    // NVRTC always optimises, and refuses to be told so. The target has taken up any architecture.
-    std::ranges::copy_if(options, std::back_inserter(flags), [](const std::string& option) {
-      return !option.starts_with("-O") && architecture_in(option).empty();
-    });
+    // NVRTC always optimises, and refuses to be told so.
+    std::ranges::copy_if(options, std::back_inserter(flags),
+                         [](const std::string& option) { return !option.starts_with("-O"); });
+    take_architectures(flags);  // the target has taken them up
+    flags.insert(flags.begin(), "--gpu-architecture=" + architecture_.name());
     return flags;
   }
 

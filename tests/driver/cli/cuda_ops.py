@@ -113,6 +113,16 @@ SCHEDULE_OPS = {
         [node("y", "add", "x", "b")],
         [{"name": "y", "into": "x"}],
     ),
+    "shifted_columns": reduced("amax", [37, 259], 0, "i8"),
+    "shifted_neighbours": graph(
+        [tensor("x", [9, 131], "bf16"), tensor("w", [128])],
+        [
+            node("left", "slice", "x", dim=1, start=0, end=128),
+            node("right", "slice", "x", dim=1, start=3, end=131),
+            node("sum", "add", "left", "right"),
+            node("y", "mul", "sum", "w"),
+        ],
+    ),
     "softmax_down_columns": reduced("softmax", [3, 70, 44], 1),
     "split_columns": reduced("sum", [1031, 68], 0, "f16"),
     "split_argmax": reduced("argmax", [66001], 0, "i8"),

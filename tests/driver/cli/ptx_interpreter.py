@@ -80,6 +80,7 @@ ARITHMETIC = {
     "div": lambda a, b: np.float64(a) / b if isinstance(a, float) else math.trunc(a / b),
     "rcp": lambda a: 1 / np.float64(a),
     "ex2": np.exp2,
+    "bfi": lambda field, base, at, count: base ^ ((base ^ (field << at)) & (((1 << count) - 1) << at)),
 }
 COMPARISONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 

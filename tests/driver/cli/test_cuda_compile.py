@@ -91,6 +91,22 @@ def test_other_configs_compile(cli, name):
     compiled(cli, cli.write("op.json", SCHEDULE_OPS[name]), "sm_90", "--config", "random:1")
 
 
+@pytest.mark.parametrize(
+    ("target", "option", "built"),
+    [
+        ("sm_90", "-arch sm_80", "sm_90"),
+        ("sm_90", "--gpu-architecture sm_90a", "sm_90a"),
+        ("sm_100f", "-arch=sm_100a", "sm_100a"),
+        ("sm_100a", "-arch=sm_100f", "sm_100a"),
+    ],
+)
+def test_the_code_is_for_the_target_that_its_build_names(cli, target, option, built):
+    cli.env["AUTOTUNE_NVRTC"] = str(NVRTC)
+    options = ("--target", f"cuda:{target}", f"--compile-options={option}", "--output-file", "op.so")
+    assert cli.json("compile", WORKLOADS[0], *options)[0]["target"] == f"cuda:{built}"
+    assert re.findall(rb"\n\.target (\w+)", (cli.folder / "op.so").read_bytes()) == [built.encode()]
+
+
 def test_an_unknown_architecture_is_refused_with_the_known_ones(cli):
     cli.env["AUTOTUNE_NVRTC"] = str(NVRTC)
     refusal = cli("compile", WORKLOADS[0], "--target", "cuda:sm_35", "--output-file", "op.so", code=3).stderr

@@ -76,6 +76,11 @@ def test_attention(cli):
     np.testing.assert_allclose(result_of(cli, op, inputs, (24, 16)), expected, atol=2**-10)
 
 
+def test_shifted_loads(cli):
+    x = np.random.default_rng(0).integers(-9, 9, (11, 131)).astype(np.float16)
+    assert (result_of(cli, reduced("sum", x.shape, 0, "f16"), [x], [131]) == x.sum(0)).all()
+
+
 def test_peeled_rows(cli):
     x = np.random.default_rng(0).uniform(-3, 3, (9, 131)).astype(ml_dtypes.bfloat16)
     got = result_of(cli, reduced("softmax", x.shape, 1, "bf16"), [x], x.shape)

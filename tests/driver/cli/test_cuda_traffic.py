@@ -50,6 +50,15 @@ def test_tensor_cores_are_fed_without_conflicts(cli, name):
 ODD_ROWS = {
     "softmax": reduced("softmax", [256, 32003], 1, "bf16"),
     "sum_in_pieces": reduced("sum", [3, 1000003], 1, "f16"),
+    "columns": reduced("sum", [1024, 32003], 0, "bf16"),
+    "one_row_product": linear(1, 32003, 512, "f16"),
+    "weighted": graph(
+        [tensor("x", [256, 32003], "bf16"), tensor("w", [32003], "bf16")], [node("y", "rms_norm", "x", "w")]
+    ),
+    "padded": graph(
+        [tensor("x", [256, 32008], "bf16")],
+        [node("used", "slice", "x", dim=1, start=0, end=32003), node("y", "softmax", "used", dim=1)],
+    ),
     "kept": reduced("softmax", [4096, 1001], 1),
     "scaled": graph(
         [tensor("x", [256, 32003], "bf16"), tensor("s", [256, 1], "bf16")], [node("y", "mul", "x", "s")]

@@ -89,4 +89,7 @@ def test_a_bad_op_ends_only_its_job_and_the_run_resumes_on_another_host(cli, pac
     assert rehearse(cli, *jobs, "--resume=earlier.tar.gz", host="other") == (1, ["transposed_odd"])
     (cli.folder / "pairs.json").replace(packed / "cases/check/pairs.json")
     assert rehearse(cli, *jobs, "--again", host="other") == (0, ["pairs"])
+    (packed / "build/bin/property_tests").write_text("#!/bin/sh\necho so far\nsleep 600\n")
+    assert rehearse(cli, "--ops=random_1", "--seconds=20", host="stuck") == (1, ["random_1"])
+    assert list(failures(cli).values()) == ["so far\n\nIt was stopped after 10 s."]
     assert rehearse(cli, host="bare", FAKE_CUDA_FAIL="cuInit 100") == (3, [])

@@ -48,8 +48,36 @@ AT_INLINE void store_strided(S* to, i64 stride, vec<compute<S>, N> v, int count 
   AT_EACH_LANE if (l < count) narrow(to[l * stride], v.lane[l]);
 }
 
+// From the aligned chunks that hold the elements. It reads no chunk that holds none, and so cannot fault.
+template <int N, class S>
+AT_INLINE vec<S, N> read_shifted(const S* from) {
+  constexpr int kWords = N * sizeof(S) / 4;
+  const u32 phase = u64(from) % 16;
+  u32 words[kWords + 4] = {};
+  AT_UNROLL for (int first = 0; first <= kWords; first += 4) {
+    if (first == kWords && phase == 0) break;
+    const auto chunk = read_aligned<Chunk<16>>(reinterpret_cast<const char*>(from) - phase + 4 * first);
+    AT_UNROLL for (int i = 0; i < 4; ++i) words[first + i] = chunk.words[i];
+  }
+  AT_UNROLL for (int i = 0; i < kWords + 2; ++i) words[i] = phase & 8 ? words[i + 2] : words[i];
+  AT_UNROLL for (int i = 0; i < kWords + 1; ++i) words[i] = phase & 4 ? words[i + 1] : words[i];
+  vec<u32, kWords> own;
+  AT_UNROLL for (int i = 0; i < kWords; ++i) {
+    own.lane[i] = sizeof(S) >= 4 ? words[i] : u32((u64(words[i + 1]) << 32 | words[i]) >> phase % 4 * 8);
+  }
+  return bit_cast<vec<S, N>>(own);
+}
+
+constexpr int kShifted = 0;  // in place of an alignment
+
 template <int N, int Aligned = 1, class S>
 AT_INLINE vec<compute<S>, N> load(const S* from, int count = N) {
+  if constexpr (Aligned == kShifted) {
+    if (count == N) {
+      const vec<S, N> stored = read_shifted<N>(from);
+      AT_LANES(compute<S>, widen(stored.lane[l]));
+    }
+  }
   if constexpr (Aligned > 1) {
     if (count == N) {
       vec<S, Aligned> parts[N / Aligned];
