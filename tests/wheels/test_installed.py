@@ -91,7 +91,8 @@ def test_types_are_checked_against_the_stubs(server, tmp_path):
 def test_the_package_is_a_prefix_for_cmake(tuner, server, bundle, tmp_path):
     def built(name, machine):
         source = shutil.copytree(ROOT / "tests/install" / name, tmp_path / name)
-        run("cmake", "-S", source, "-B", source / "build", f"-DCMAKE_PREFIX_PATH={machine.packages}/autotune")
+        prefix = f"-DCMAKE_PREFIX_PATH={machine.packages}/autotune"
+        run("cmake", "-G", "Ninja", "-S", source, "-B", source / "build", prefix)
         run("cmake", "--build", source / "build", env=os.environ | {"AUTOTUNE_HOME": str(tmp_path / "store")})
         return source / "build"
 
