@@ -106,6 +106,17 @@ TEST_CASE("a slow first check does not end the search") {
   CHECK(result.trials > 100);
 }
 
+TEST_CASE("one finalist's stalls do not make another look faster than it ever ran") {
+  FakeProblem problem(Space({counting_knob("a", KnobKind::Variant, 2)}));
+  problem.call_ns = [](const Config&) { return 1e6; };
+  int visits = 0;
+  problem.odd_timing = [&](const Config& config) -> std::optional<Timing> {
+    if (value_of(config, "a") == 0 || ++visits % 5 > 1) return std::nullopt;
+    return Timing{.samples_ns = {1e8}};
+  };
+  for (const Ranked& ranked : search(problem, problem.options(2)).top) CHECK(ranked.low_ns >= 1e6);
+}
+
 TEST_CASE("a budget of nothing still commits the default") {
   FakeProblem problem;
   SearchOptions options = problem.options();

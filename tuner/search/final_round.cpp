@@ -85,7 +85,9 @@ FinalRanking run_final_round(Bench& bench, Ledger& ledger, std::vector<Entry*> l
     if (trial.is_default) ranking.default_ns = real_time_ns(trial);
     ranking.has_starved |= was_starved(trial.verdict);
     if (ranking.top.size() == wanted) continue;
-    const Interval interval = median_interval(has_cost(trial) ? trial.samples_ns : lane.rounds_ns);
+    Interval interval = median_interval(has_cost(trial) ? trial.samples_ns : lane.rounds_ns);
+    // A stall in another lane looks like drift, and dividing by that gives times that this one never had.
+    interval.low = std::max(interval.low, std::min(std::ranges::min(trial.samples_ns), real_time_ns(trial)));
     ranking.top.push_back({lane.entry->candidate(), trial.is_default, real_time_ns(trial), interval.low,
                            interval.high, trial.resources});
   }
