@@ -240,6 +240,7 @@ def test_with_no_op_the_pending_ones_are_tuned_as_they_were_served(cluster, tmp_
 def test_an_interrupt_ends_the_searches_and_leaves_the_callers_connection(cluster, tmp_path):
     script = f"""if True:
         import autotune, ray, signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         ray.init("auto")
         try:
             autotune.tune_many({scale_op("doubled", 2)})
