@@ -52,7 +52,7 @@ def _modules(steps: Iterable[StepRecord]) -> list[str]:
 def _modules_text(data: Data) -> list[str]:
     modules = data.get("modules", [])
     more = f" and {len(modules) - _MOST_MODULES} more" if len(modules) > _MOST_MODULES else ""
-    return [f"           in {', '.join(modules[:_MOST_MODULES])}{more}"] if modules else []
+    return [f"           in module {', '.join(modules[:_MOST_MODULES])}{more}"] if modules else []
 
 
 def _compile_count(window: Window) -> Data:
@@ -134,7 +134,8 @@ def _subgraph_info_text(data: Data) -> list[str]:
     lines = [f"fused ops: {data['count']}; distinct: {data['distinct']}"]
     for one in data["subgraphs"]:
         inputs = ", ".join(one["inputs"]) or "nothing"
-        lines.append(f"  {one['uses']:5}  {one['name']}: {one['nodes']} nodes on {inputs}")
+        nodes = "1 node" if one["nodes"] == 1 else f"{one['nodes']} nodes"
+        lines.append(f"  {one['uses']:5}  {one['name']}: {nodes} on {inputs}")
         lines += _modules_text(one)
         if graph := one.get("graph"):
             lines += [f"           {_node_text(node)}" for node in graph["nodes"]]

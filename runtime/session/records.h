@@ -13,8 +13,8 @@
 namespace autotune {
 
 // The input by which an op with random nodes takes two keys: one that follows the session's seed, and one
-// that does not. Both differ in every call.
-inline constexpr std::string_view kRandomStateName = "random_state";
+// that does not. Both differ in every call. The prefix keeps it apart from a model's own names.
+inline constexpr std::string_view kRandomStateName = "autotune.random_state";
 // A value with more elements never decides a shape.
 inline constexpr std::int64_t kMostDecidingElements = 1024;
 

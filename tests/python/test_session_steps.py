@@ -219,6 +219,18 @@ def test_random_numbers_have_their_distributions(open_model, monkeypatch):
     assert np.abs(correlations - np.eye(6)).max() < 0.02
 
 
+def test_a_model_with_random_nodes_may_have_its_own_random_state(open_model):
+    session = open_model(
+        """g (int64[2] random_state) => (int64[2] next, float[8] u) {
+            next = Add (random_state, random_state)
+            u = RandomUniform <shape = [8]> ()
+        }"""
+    )
+    first, second = (session.run(None, {"random_state": np.int64([1, 2])}) for _ in range(2))
+    assert first[0].tolist() == second[0].tolist() == [2, 4]
+    assert not np.array_equal(first[1], second[1])
+
+
 def test_a_seed_repeats_them(open_model, monkeypatch):
     monkeypatch.setattr(_session, "_seed", None)
 

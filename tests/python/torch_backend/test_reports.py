@@ -107,7 +107,7 @@ def test_breaks_recompiles_and_modules_are_named():
     assert (len(again), again[0]["source"]) == (2, f"{__file__}:{line}")
     assert "size mismatch at index 0. expected 2, actual 3" in again[0]["reason"]
     assert info.report("subgraph_info").data["subgraphs"][0]["modules"] == ["layers.0"]
-    assert "in layers.0" in str(info.report("subgraph_info"))
+    assert "in module layers.0" in str(info.report("subgraph_info"))
 
 
 def test_a_profile_has_the_ops_that_were_left_to_pytorch_and_its_shares_add_up(tmp_path):
