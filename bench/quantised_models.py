@@ -49,6 +49,8 @@ def main() -> None:
         "--folder", type=Path, help="keeps the files and the store (default: a temporary one)"
     )
     arguments = parser.parse_args()
+    if arguments.folder:
+        arguments.folder.mkdir(parents=True, exist_ok=True)
     columns = ["Milliseconds: ours / ONNX Runtime", "Theirs over ours", "Peak MB", "Distance from f32"]
     print_row("Threads", "Model", "Method", *columns, header=True)
     with tempfile.TemporaryDirectory() as temporary:

@@ -98,6 +98,8 @@ def main() -> None:
         "--folder", type=Path, help="keeps the files and the store (default: a temporary one)"
     )
     arguments = parser.parse_args()
+    if arguments.folder:
+        arguments.folder.mkdir(parents=True, exist_ok=True)
     names = "ours / Inductor" if arguments.torch else "ours / ONNX Runtime / OpenVINO"
     columns = [f"Milliseconds: {names}", "Best peer over ours", "Peak MB", "Relative difference"]
     print_row("Threads", "Model", *columns, header=True)
