@@ -4,6 +4,7 @@ Usage: sysroot.py FOLDER
 """
 
 import asyncio
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -34,6 +35,8 @@ def main() -> None:
     shutil.rmtree(folder, ignore_errors=True)
     asyncio.run(fetch(folder))
     stamp.write_text(repr(PACKAGES))
+    # Rattler's threads may still call into Python, which aborts if it is shutting down.
+    os._exit(0)
 
 
 if __name__ == "__main__":
