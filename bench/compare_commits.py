@@ -25,9 +25,11 @@ from peers.side import aligned_copy
 SLOT_SECONDS = 0.01
 
 
-def kernel_of(binary: Path, op: Path, threads: int, budget: str | None, store: Path) -> autotune.Kernel:
+def kernel_of(
+    binary: Path, op: Path, threads: int, budget: str | None, store: Path, *options: str
+) -> autotune.Kernel:
     action = ("tune", "--budget", budget) if budget else ("defer",)
-    command = [str(word) for word in (binary, *action, op, "--threads", threads, "--store", store)]
+    command = [str(word) for word in (binary, *action, op, "--threads", threads, "--store", store, *options)]
     subprocess.run(command, check=True, capture_output=True)
     return autotune.load(op, threads=threads, store=store)
 

@@ -5,22 +5,16 @@ import tempfile
 from pathlib import Path
 from statistics import geometric_mean
 
-import autotune as package
-from command import autotune, print_row, workload_path
-from compare_commits import compare
+from command import BINARY, print_row, workload_path
+from compare_commits import compare, kernel_of
 from tuning import large_workloads
-
-
-def default_kernel(op: Path, threads: int, store: Path, *options: str) -> package.Kernel:
-    autotune("defer", op, "--threads", threads, "--store", store, *options)
-    return package.load(op, threads=threads, store=store)
 
 
 def cost(op: Path, threads: int, rounds: int) -> float:
     with tempfile.TemporaryDirectory() as usual, tempfile.TemporaryDirectory() as same:
         kernels = [
-            default_kernel(op, threads, Path(usual)),
-            default_kernel(op, threads, Path(same), "--same-bits"),
+            kernel_of(Path(BINARY), op, threads, None, Path(usual)),
+            kernel_of(Path(BINARY), op, threads, None, Path(same), "--same-bits"),
         ]
         return compare(op, kernels, rounds)[1]
 
